@@ -1,0 +1,183 @@
+//! Who is calling, and what they may see and decide.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::Call;
+use crate::checks::scope;
+use crate::policy::{Policy, Tool};
+use crate::problem::{Problem, ProblemKind};
+use crate::run::Run;
+
+pub const ADMIN: &str = "admin";
+pub const AUDITOR: &str = "auditor";
+pub const REVIEWER: &str = "reviewer";
+
+/// Someone whom the policy names, and who can hold a token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Principal {
+    Agent(String),
+    Host(String),
+    Person(String),
+}
+
+/// An authenticated caller. An agent is always in a run.
+#[derive(Clone, Debug)]
+pub enum Caller {
+    Agent(Arc<Run>),
+    Host(String),
+    Person(String),
+}
+
+/// What a person offered as strong authentication.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// Only a token, which is never strong.
+    None,
+    /// A right TOTP code, for this time step.
+    Code {
+        step: u64,
+    },
+    WrongCode,
+}
+
+/// The few things about an action that settle who may see it. The store keeps them unsealed, for lists.
+#[derive(Clone, Copy, Debug)]
+pub struct Audience<'a> {
+    pub run: &'a str,
+    pub host: Option<&'a str>,
+    pub tenant: Option<&'a str>,
+    pub tool: &'a str,
+    pub reviewer_role: Option<&'a str>,
+}
+
+impl Principal {
+    pub fn name(&self) -> &str {
+        let (Self::Agent(name) | Self::Host(name) | Self::Person(name)) = self;
+        name
+    }
+}
+
+impl From<Principal> for Caller {
+    fn from(principal: Principal) -> Self {
+        match principal {
+            Principal::Agent(name) => Self::Agent(Arc::new(Run::standing(&name))),
+            Principal::Host(name) => Self::Host(name),
+            Principal::Person(name) => Self::Person(name),
+        }
+    }
+}
+
+impl Caller {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Agent(run) => &run.agent,
+            Self::Host(name) | Self::Person(name) => name,
+        }
+    }
+
+    pub fn as_agent(&self) -> Result<&Arc<Run>, Problem> {
+        match self {
+            Self::Agent(run) => Ok(run),
+            Self::Host(_) | Self::Person(_) => Err(self.is_not("an agent's or a run's")),
+        }
+    }
+
+    pub fn as_host(&self) -> Result<&str, Problem> {
+        match self {
+            Self::Host(name) => Ok(name),
+            Self::Agent(_) | Self::Person(_) => Err(self.is_not("a host's")),
+        }
+    }
+
+    pub fn as_person(&self) -> Result<&str, Problem> {
+        match self {
+            Self::Person(name) => Ok(name),
+            Self::Agent(_) | Self::Host(_) => Err(self.is_not("a person's")),
+        }
+    }
+
+    fn is_not(&self, wanted: &str) -> Problem {
+        ProblemKind::Forbidden
+            .because(format!("This needs {wanted} token, and the one given belongs to {}.", self.name()))
+    }
+}
+
+impl Call {
+    pub fn audience(&self) -> Audience<'_> {
+        Audience {
+            run: self.run.id.as_str(),
+            host: self.run.host.as_deref(),
+            tenant: self.run.tenant.as_deref(),
+            tool: &self.tool,
+            reviewer_role: self.reviewer_role.as_deref(),
+        }
+    }
+}
+
+impl Policy {
+    /// Whether the run's agent is still in the policy, and its host may still act for it.
+    pub fn admits(&self, run: &Run) -> bool {
+        let host_lists_agent = |host| self.host(host).is_some_and(|host| host.agents.contains(&run.agent));
+        self.agent(&run.agent).is_some() && run.host.as_deref().is_none_or(host_lists_agent)
+    }
+
+    /// The registered tools that the run may call, in order of name.
+    pub fn tools_for(&self, run: &Run) -> Vec<Arc<Tool>> {
+        let may_use =
+            |tool: &&Arc<Tool>| self.agent(&run.agent).is_some_and(|agent| scope::may_use(agent, run, tool).is_ok());
+        self.tools().into_iter().filter(may_use).cloned().collect()
+    }
+
+    pub fn may_see(&self, caller: &Caller, action: Audience<'_>) -> bool {
+        match caller {
+            Caller::Agent(run) => run.id.as_str() == action.run,
+            Caller::Host(name) => action.host == Some(name),
+            Caller::Person(name) => {
+                self.is_reviewer(name, action)
+                    || [ADMIN, AUDITOR].iter().any(|role| self.holds(name, role, action.tenant))
+            }
+        }
+    }
+
+    pub fn require_admin(&self, caller: &Caller) -> Result<(), Problem> {
+        match self.person(caller.as_person()?) {
+            Some(person) if person.roles.iter().any(|role| role == ADMIN) => Ok(()),
+            _ => Err(ProblemKind::Forbidden.because("This needs the `admin` role.")),
+        }
+    }
+
+    pub(crate) fn require_reviewer(&self, person: &str, call: &Call) -> Result<(), Problem> {
+        if self.is_reviewer(person, call.audience()) {
+            return Ok(());
+        }
+        let detail = format!("{person} does not hold the role that reviews this action, or not for its tenant.");
+        Err(ProblemKind::ReviewerNotAuthorized.because(detail))
+    }
+
+    /// Separation of duties: the person for whom the agent acts does not judge its actions.
+    pub(crate) fn require_other_than_user(&self, person: &str, call: &Call) -> Result<(), Problem> {
+        let Some(user) = call.run.user.as_ref().map(|user| user.trim().to_lowercase()) else { return Ok(()) };
+        let aliases = self.person(person).into_iter().flat_map(|person| &person.aliases).map(String::as_str);
+        if aliases.chain([person]).any(|name| name.to_lowercase() == user) {
+            let detail = format!("{person} is the user of this run, so someone else must decide.");
+            return Err(ProblemKind::SelfApprovalNotAllowed.because(detail));
+        }
+        Ok(())
+    }
+
+    fn is_reviewer(&self, person: &str, action: Audience<'_>) -> bool {
+        // Today's role comes first, so that renaming a role leaves no action without reviewers.
+        let role = self.tool(action.tool).map(|tool| tool.approval.reviewer_role.as_str()).or(action.reviewer_role);
+        role.is_some_and(|role| self.holds(person, role, action.tenant))
+    }
+
+    fn holds(&self, person: &str, role: &str, tenant: Option<&str>) -> bool {
+        self.person(person).is_some_and(|person| {
+            let serves = |tenants: &Vec<String>| tenants.iter().any(|own| Some(own.as_str()) == tenant);
+            person.roles.iter().any(|held| held == role) && person.tenants.as_ref().is_none_or(serves)
+        })
+    }
+}

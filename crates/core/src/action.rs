@@ -1,0 +1,184 @@
+//! An action: one proposed call, and what has become of it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::checks::Finding;
+use crate::digest::Digest;
+use crate::ids::ActionId;
+use crate::json::Json;
+use crate::policy::{ApprovalTerms, Execute};
+use crate::run::Run;
+use crate::status::{Reason, Risk, Status, words};
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Action {
+    pub call: Arc<Call>,
+    pub status: Status,
+    pub reason: Reason,
+    /// What happened, where the reason alone does not say: a check's finding, or why an upstream failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    pub checks: Vec<Finding>,
+    pub proposed_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<Receipt>,
+    /// The tool's answer, whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Json>,
+    /// The reviewer's edit that took this action's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<ActionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Edit>,
+}
+
+/// What was proposed. It never changes, and it is the one value that is checked, shown and sent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: ActionId,
+    /// The caller's idempotency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action_id: Option<String>,
+    pub run: Arc<Run>,
+    pub environment: String,
+    pub tool: String,
+    /// Absent when the tool is not registered, as are `reviewer_role` and `policy`.
+    pub risk: Option<Risk>,
+    pub reviewer_role: Option<String>,
+    /// The digest of the tool's policy, with all that it refers to.
+    pub policy: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// Canonical: keys sorted, no white space, every digit kept.
+    pub arguments: Json,
+    /// The arguments that `audit.show` puts in events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<Json>,
+    #[serde(with = "hex")]
+    pub salt: [u8; 16],
+    /// Salted, so that an event does not give away arguments that could be guessed.
+    pub arguments_hash: Digest,
+    /// Equal for calls of one tool with the same arguments, numbers compared by value. Never published.
+    pub content: Digest,
+    pub fingerprint: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub terms: ApprovalTerms,
+    pub votes: Vec<Vote>,
+    pub requested_at: Timestamp,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vote {
+    pub by: String,
+    pub choice: Choice,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    pub at: Timestamp,
+}
+
+words! {
+    /// A vote's `decision`.
+    pub enum Choice {
+        Approve = "approve",
+        Reject = "reject",
+        Revise = "revise",
+    }
+}
+
+/// The time in which a dispatch must report back, or become `unknown`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Lease {
+    pub dispatched_at: Timestamp,
+    pub ends_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub settled_at: Timestamp,
+    /// The person who settled an `unknown` outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolved_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+/// Marks an action that a reviewer made by editing another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edit {
+    pub of: ActionId,
+    /// Everyone who edited on the way here, the latest last.
+    pub editors: Vec<String>,
+}
+
+/// An action, as the answer to one request.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub action: Action,
+    /// The outcome belongs to an earlier request, and this one caused nothing.
+    pub replayed: bool,
+}
+
+impl Action {
+    pub fn id(&self) -> ActionId {
+        self.call.id
+    }
+
+    /// When the action runs out of time, if it can.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        if self.status.is_pending() {
+            return self.approval.as_ref().map(|approval| approval.expires_at);
+        }
+        self.lease.filter(|_| self.status == Status::Executing).map(|lease| lease.ends_at)
+    }
+
+    /// Whether the gate is to dispatch the action with no caller waiting.
+    pub fn runs_by_itself(&self) -> bool {
+        self.approval.as_ref().is_some_and(|approval| approval.terms.execute == Execute::OnApproval)
+    }
+
+    /// When the sweeper next has work to do on the action.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        if self.status == Status::Approved && self.runs_by_itself() {
+            return Some(self.proposed_at);
+        }
+        self.deadline()
+    }
+}
+
+impl Call {
+    pub fn is_side_effect(&self) -> bool {
+        self.risk != Some(Risk::Read)
+    }
+
+    /// SHA-256 over everything that an approval binds.
+    pub fn compute_fingerprint(&self) -> Digest {
+        let Run { id: run, agent, user, tenant, .. } = &*self.run;
+        let bound =
+            Json::of(&(self.id, &self.tool, &self.resource, &self.environment, agent, run, user, tenant, self.policy));
+        Digest::of_parts([
+            b"trainstop action 1",
+            &self.salt[..],
+            bound.as_str().as_bytes(),
+            self.arguments.as_str().as_bytes(),
+        ])
+    }
+}
+
+impl From<Action> for Answer {
+    fn from(action: Action) -> Self {
+        Self { action, replayed: false }
+    }
+}

@@ -1,0 +1,49 @@
+//! `schema`: the arguments fit the tool's schema, and a side effect has none that the schema does not name.
+
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind;
+
+use super::{Objection, abridged};
+use crate::policy::{Bindings, Schema, Tool, Unbound};
+use crate::status::{Reason, Risk};
+
+pub(super) fn check(schema: &Schema, tool: &Tool, bindings: Bindings<'_>) -> Result<(), Objection> {
+    let Ok(validator) = &schema.validator else {
+        let message = "The tool's schema cannot be used. Tell the user that an operator must run `trainstop check`.";
+        return Err(Objection::deny(Reason::CheckError, message));
+    };
+    let mut names = bindings.args.as_object().into_iter().flat_map(|fields| fields.keys());
+    if tool.risk != Risk::Read
+        && let Some(name) = names.find(|name| !schema.names.contains(*name))
+    {
+        let message = format!("The tool has no argument `{}`. Leave it out.", abridged(name));
+        return Err(Objection::deny(Reason::SchemaViolation, message).about(name));
+    }
+    validator.validate(bindings.args).map_err(|error| violation(&error))?;
+    if let Some(Err(Unbound::Argument(name))) = tool.resource.as_ref().map(|resource| resource.render(bindings)) {
+        let message = format!("`{name}` names the resource, so it must be given, as text or a number.");
+        return Err(Objection::deny(Reason::SchemaViolation, message).about(&name));
+    }
+    Ok(())
+}
+
+fn violation(error: &ValidationError<'_>) -> Objection {
+    let path = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+    let subject = if path.is_empty() { "The call".to_owned() } else { format!("`{}`", abridged(&path)) };
+    let fault = match error.kind() {
+        // A policy's own schema can serve as an allowlist, and those are never quoted.
+        ValidationErrorKind::Enum { .. }
+        | ValidationErrorKind::Constant { .. }
+        | ValidationErrorKind::Pattern { .. }
+        | ValidationErrorKind::Not { .. } => format!("{subject} is not a value that the tool accepts"),
+        _ => abridged(&error.masked_with(subject).to_string()),
+    };
+    let objection = Objection::deny(Reason::SchemaViolation, format!("{fault}. Correct the arguments and call again."));
+    match error.kind() {
+        ValidationErrorKind::Required { property } if path.is_empty() => {
+            objection.about(property.as_str().unwrap_or_default())
+        }
+        _ if path.is_empty() => objection,
+        _ => objection.about(&path),
+    }
+}

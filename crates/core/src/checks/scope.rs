@@ -1,0 +1,53 @@
+//! `scope`: this agent, in this run and environment, may use this tool on this resource, with these fields.
+
+use super::{Objection, abridged};
+use crate::action::Call;
+use crate::policy::{Agent, Bindings, Tool, Unbound};
+use crate::run::Run;
+use crate::status::Reason;
+
+pub(super) fn check(agent: &Agent, tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Result<(), Objection> {
+    let scope = &tool.scope;
+    may_use(agent, &call.run, tool)?;
+    match (&call.resource, &tool.resource) {
+        (Some(resource), _) if !fits(&scope.resources, resource.split_once(':').map_or(resource, |(kind, _)| kind)) => {
+            return Err(outside("This tool may not be used on that type of resource. Tell the user."));
+        }
+        // An argument that is missing from the resource's name is for the schema check to report.
+        (None, Some(template)) => {
+            if let Err(Unbound::Run(field)) = template.render(bindings) {
+                return Err(outside(format!("This tool needs a run that has a {field}. Tell the user.")));
+            }
+        }
+        _ => {}
+    }
+    let mut fields = bindings.args.as_object().into_iter().flat_map(|fields| fields.keys());
+    if let Some(field) = fields.find(|field| !fits(&scope.allowed_fields, field)) {
+        return Err(outside(format!("The argument `{}` may not be set. Leave it out.", abridged(field))).about(field));
+    }
+    if let Some(tenant) = &scope.tenant
+        && !tenant.render(bindings).is_ok_and(|tenant| Some(tenant) == call.run.tenant)
+    {
+        return Err(outside("The call is not within this run's tenant. Keep to that tenant."));
+    }
+    Ok(())
+}
+
+/// The part of the check that no argument can change. It also decides which tools a run is shown.
+pub(crate) fn may_use(agent: &Agent, run: &Run, tool: &Tool) -> Result<(), Objection> {
+    if !agent.tools.contains(&tool.name) || !run.allows_tool(&tool.name) {
+        return Err(outside("This tool is not available in this run. Use one from the list of tools."));
+    }
+    if !fits(&tool.scope.environments, &agent.environment) {
+        return Err(outside("This tool may not be used from this environment. Tell the user."));
+    }
+    Ok(())
+}
+
+fn fits(permitted: &Option<Vec<String>>, name: &str) -> bool {
+    permitted.as_ref().is_none_or(|permitted| permitted.iter().any(|one| one == name))
+}
+
+fn outside(message: impl Into<String>) -> Objection {
+    Objection::deny(Reason::OutOfScope, message)
+}

@@ -1,0 +1,35 @@
+//! Withdrawing an action that has not been dispatched.
+
+use super::draft::{Draft, Step};
+use super::reviewer::{as_reviewer, out_of_turn};
+use super::{Reply, deadline, resume};
+use crate::access::Caller;
+use crate::action::Action;
+use crate::event::EventKind;
+use crate::ids::ActionId;
+use crate::problem::Problem;
+use crate::status::{Reason, Status};
+
+pub(super) fn cancel(draft: &mut Draft<'_>, id: ActionId, caller: &Caller) -> Step<Reply> {
+    if let Caller::Person(person) = caller {
+        return as_reviewer(draft, id, person, "cancel", |draft, action| withdraw(draft, action, person));
+    }
+    let action = deadline::current(draft, id)?;
+    if !draft.policy.may_see(caller, action.call.audience()) {
+        return Err(Problem::no_such_action().into());
+    }
+    withdraw(draft, action, caller.name())
+}
+
+fn withdraw(draft: &mut Draft<'_>, action: Action, by: &str) -> Step<Reply> {
+    // Whoever cancels a request means a reviewer's edit of it too, which they may not have heard of.
+    let mut action = resume::latest_edit(draft, action)?;
+    if action.status.is_pending() {
+        deadline::leave_pending(draft, &action)?;
+        (action.status, action.reason) = (Status::Cancelled, Reason::CancelledByUser);
+        draft.save(&action, EventKind::Cancelled { by: by.to_owned() });
+    } else if action.status != Status::Cancelled {
+        return Err(out_of_turn(&action, "Only one that is waiting or approved can be cancelled."));
+    }
+    Ok(action.into())
+}

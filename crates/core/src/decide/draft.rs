@@ -1,0 +1,127 @@
+//! A decision in the making: it reads through its own changes to the stored records.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Decision, Dispatch, Reply};
+use crate::action::Action;
+use crate::event::{ActionStamp, Event, EventKind};
+use crate::ids::ActionId;
+use crate::json::Json;
+use crate::policy::Policy;
+use crate::problem::Problem;
+use crate::records::{Key, RawKey, Records, Unreadable};
+use crate::time::Timestamp;
+
+pub(super) struct Draft<'a> {
+    pub policy: &'a Policy,
+    pub now: Timestamp,
+    pub dispatch: Option<Dispatch>,
+    pub published: Option<Arc<Policy>>,
+    stored: &'a dyn Records,
+    actions: Vec<Action>,
+    entries: Vec<(RawKey, Option<Json>)>,
+    events: Vec<Event>,
+}
+
+/// Why a command ends early. What a refused command has already drafted, such as an expiry, is still stored.
+pub(super) enum Halt {
+    Refused(Problem),
+    Unreadable(Unreadable),
+}
+
+pub(super) type Step<T> = Result<T, Halt>;
+
+impl<'a> Draft<'a> {
+    pub fn new(stored: &'a dyn Records, policy: &'a Policy, now: Timestamp) -> Self {
+        let (actions, entries, events) = Default::default();
+        Self { policy, now, dispatch: None, published: None, stored, actions, entries, events }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Step<Option<T>> {
+        Ok(key.load(self)?)
+    }
+
+    pub fn get_or_default<T: DeserializeOwned + Default>(&self, key: &Key<T>) -> Step<T> {
+        Ok(self.get(key)?.unwrap_or_default())
+    }
+
+    pub fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) {
+        self.set(key.raw, Some(Json::of(value)));
+    }
+
+    pub fn delete<T>(&mut self, key: Key<T>) {
+        self.set(key.raw, None);
+    }
+
+    /// Changes an entry. One that is left as it was is not written, and one that is left empty is deleted.
+    pub fn update<T>(&mut self, key: Key<T>, change: impl FnOnce(&mut T)) -> Step<()>
+    where
+        T: Serialize + DeserializeOwned + Default,
+    {
+        let mut value = self.get_or_default(&key)?;
+        let before = Json::of(&value);
+        change(&mut value);
+        let after = Json::of(&value);
+        if after != before {
+            self.set(key.raw, Some(after).filter(|after| *after != Json::of(&T::default())));
+        }
+        Ok(())
+    }
+
+    /// Stores the action, with the event that says why it changed.
+    pub fn save(&mut self, action: &Action, event: EventKind) {
+        self.actions.retain(|drafted| drafted.id() != action.id());
+        self.actions.push(action.clone());
+        self.note(action, event);
+    }
+
+    /// Records an event about an action that is not changing.
+    pub fn note(&mut self, action: &Action, kind: EventKind) {
+        self.events.push(Event { kind, action: Some(ActionStamp::of(action)) });
+    }
+
+    pub fn log(&mut self, kind: EventKind) {
+        self.events.push(Event { kind, action: None });
+    }
+
+    pub fn finish(self, reply: Result<Reply, Problem>) -> Decision {
+        let Self { actions, entries, events, dispatch, published: policy, .. } = self;
+        Decision { actions, entries, events, policy, dispatch, reply }
+    }
+
+    fn set(&mut self, key: RawKey, value: Option<Json>) {
+        self.entries.retain(|(drafted, _)| *drafted != key);
+        self.entries.push((key, value));
+    }
+}
+
+impl Records for Draft<'_> {
+    fn action(&self, id: ActionId) -> Result<Option<Action>, Unreadable> {
+        match self.actions.iter().find(|drafted| drafted.id() == id) {
+            Some(drafted) => Ok(Some(drafted.clone())),
+            None => self.stored.action(id),
+        }
+    }
+
+    fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable> {
+        match self.entries.iter().find(|(drafted, _)| drafted == key) {
+            Some((_, value)) => Ok(value.clone()),
+            None => self.stored.entry(key),
+        }
+    }
+}
+
+impl From<Problem> for Halt {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
+}
+
+impl From<Unreadable> for Halt {
+    fn from(error: Unreadable) -> Self {
+        Self::Unreadable(error)
+    }
+}

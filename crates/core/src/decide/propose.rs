@@ -1,0 +1,156 @@
+//! A proposal: it joins an action that exists, or becomes a new one that is denied, held or dispatched.
+
+use std::sync::Arc;
+
+use super::draft::{Draft, Step};
+use super::{Reply, deadline, dispatch, resume, stops};
+use crate::action::{Action, Answer, Approval, Call};
+use crate::checked::{Checked, FinishedRead};
+use crate::checks::{self, Verdict};
+use crate::event::EventKind;
+use crate::outcome::{Outcome, reason_to_run};
+use crate::policy::Tool;
+use crate::problem::ProblemKind;
+use crate::records::{self, Records};
+use crate::status::{Reason, Status};
+
+pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
+    if checked.policy != draft.policy.digest() {
+        return Ok(Reply::Stale);
+    }
+    let call = checked.call.clone();
+    let earlier = match &call.action_id {
+        Some(action_id) => by_action_id(draft, &call, action_id)?,
+        None => by_content(draft, &call)?,
+    };
+    if let Some(answer) = earlier {
+        return Ok(Reply::Action(answer));
+    }
+
+    deadline::expire_overdue(draft, &call.run.id)?;
+    let mut action = checked.into_action(draft.now);
+    match judge(draft, &mut action)? {
+        None => draft.save(&action, EventKind::proposed(&action)),
+        Some(tool) if tool.pin.is_none() => {
+            // Its upstream has never been reached, so there is no definition to check the call against or to approve.
+            Outcome::unreachable().apply(&mut action);
+            draft.save(&action, EventKind::proposed(&action));
+        }
+        Some(tool) if tool.approval_required || checks::strictest(&action.checks) == Verdict::Hold => {
+            require_room(draft, &call)?;
+            hold(draft, &mut action, &tool)?;
+        }
+        Some(tool) => {
+            (action.status, action.reason) = (Status::Executing, reason_to_run(&action));
+            draft.note(&action, EventKind::proposed(&action));
+            dispatch::dispatch(draft, &mut action, tool)?;
+        }
+    }
+    index(draft, &action);
+    Ok(action.into())
+}
+
+pub(super) fn record_read(draft: &mut Draft<'_>, FinishedRead(action): FinishedRead) -> Step<Reply> {
+    if draft.action(action.id())?.is_some() {
+        return Ok(Reply::Done);
+    }
+    if let Some(action_id) = &action.call.action_id {
+        let key = records::by_action_id(&action.call.run.id, action_id);
+        // Another proposal may have taken the id while the read ran, and it keeps it.
+        if draft.get(&key)?.is_none() {
+            draft.put(key, &action.id());
+        }
+    }
+    draft.save(&action, EventKind::proposed(&action));
+    Ok(Reply::Done)
+}
+
+/// Runs the checks that need stored state. Gives the tool, unless the action is denied.
+pub(super) fn judge(draft: &Draft<'_>, action: &mut Action) -> Step<Option<Arc<Tool>>> {
+    let tool = draft.policy.tool(&action.call.tool);
+    if tool.is_some() && action.call.is_side_effect() {
+        action.checks.push(stops::check(draft, &action.call)?);
+    }
+    match checks::denial(&action.checks) {
+        Some((reason, detail)) => {
+            (action.status, action.reason, action.detail) = (Status::Denied, reason, detail);
+            Ok(None)
+        }
+        None => Ok(tool.cloned()),
+    }
+}
+
+/// Stores the request for a person's approval.
+pub(super) fn hold(draft: &mut Draft<'_>, action: &mut Action, tool: &Tool) -> Step<()> {
+    let expires_at = draft.now.plus_seconds(tool.approval.ttl_seconds);
+    action.approval =
+        Some(Approval { terms: tool.approval.clone(), votes: Vec::new(), requested_at: draft.now, expires_at });
+    (action.status, action.reason) = (Status::WaitingApproval, Reason::ApprovalRequired);
+    draft.update(records::run_state(&action.call.run.id), |run| {
+        run.pending.insert(action.id(), expires_at);
+    })?;
+    draft.save(action, EventKind::proposed(action));
+    Ok(())
+}
+
+/// Lets later proposals find the action.
+pub(super) fn index(draft: &mut Draft<'_>, action: &Action) {
+    let call = &action.call;
+    if let Some(action_id) = &call.action_id {
+        draft.put(records::by_action_id(&call.run.id, action_id), &call.id);
+    }
+    if call.is_side_effect() && action.status.is_open() || action.approval.is_some() {
+        draft.put(records::by_content(call), &call.id);
+    }
+}
+
+fn require_room(draft: &Draft<'_>, call: &Call) -> Step<()> {
+    let limit = draft.policy.limits().waiting_per_run;
+    if draft.get_or_default(&records::run_state(&call.run.id))?.pending.len() >= limit {
+        let detail = format!(
+            "This run already has {limit} actions waiting for approval (limits.waiting_per_run). \
+             Wait for a person, or cancel some."
+        );
+        return Err(ProblemKind::TooManyRequests.because(detail).into());
+    }
+    Ok(())
+}
+
+fn by_action_id(draft: &mut Draft<'_>, call: &Call, action_id: &str) -> Step<Option<Answer>> {
+    let Some(id) = draft.get(&records::by_action_id(&call.run.id, action_id))? else { return Ok(None) };
+    let mut earlier = deadline::current(draft, id)?;
+    if earlier.call.tool == call.tool && earlier.call.arguments == call.arguments {
+        let latest = resume::latest_edit(draft, earlier)?;
+        return Ok(Some(resume::rejoin(draft, latest)));
+    }
+    if earlier.status.is_pending() {
+        let detail = "It was proposed again with other content, which voids its approval. Use a new action_id.";
+        resume::block(draft, &mut earlier, Reason::ActionChanged, Some(detail.to_owned()))?;
+        return Ok(Some(earlier.into()));
+    }
+    let detail = format!("That action_id belongs to {id}, which has other content. Use a new action_id.");
+    Err(ProblemKind::ActionChanged.because(detail).into())
+}
+
+fn by_content(draft: &mut Draft<'_>, call: &Call) -> Step<Option<Answer>> {
+    let Some(id) = draft.get(&records::by_content(call))? else { return Ok(None) };
+    let earlier = deadline::current(draft, id)?;
+    let earlier = resume::latest_edit(draft, earlier)?;
+    let joins = match earlier.status {
+        Status::WaitingApproval | Status::Approved | Status::Executing | Status::Unknown => true,
+        Status::Completed => is_recent_repeat(draft, &earlier)?,
+        Status::Denied | Status::Rejected | Status::Expired | Status::Cancelled | Status::Blocked | Status::Failed => {
+            false
+        }
+    };
+    Ok(joins.then(|| resume::rejoin(draft, earlier)))
+}
+
+fn is_recent_repeat(draft: &Draft<'_>, earlier: &Action) -> Step<bool> {
+    let seconds = draft.policy.tool(&earlier.call.tool).map_or(0, |tool| tool.repeat_seconds);
+    if earlier.receipt.as_ref().is_none_or(|receipt| receipt.settled_at.plus_seconds(seconds) <= draft.now) {
+        return Ok(false);
+    }
+    let target = draft.get_or_default(&records::target(&earlier.call))?;
+    Ok(earlier.call.resource.is_none() || target.changed_by == Some(earlier.id()) && target.executing.is_empty())
+}

@@ -1,0 +1,45 @@
+//! Putting a policy in force.
+
+use std::sync::Arc;
+
+use super::draft::{Draft, Step};
+use super::{Reply, token};
+use crate::event::EventKind;
+use crate::policy::Policy;
+use crate::records::{self, Publication};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Start,
+    /// With no person, a signal asked for it.
+    Reload {
+        by: Option<String>,
+    },
+    /// An upstream was reached for the first time, and its tools were pinned.
+    Pins,
+}
+
+pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) -> Step<Reply> {
+    let digest = policy.digest();
+    let generation = match draft.get(&records::publication())? {
+        Some(earlier) if earlier.digest == digest => earlier.generation,
+        earlier => {
+            let generation = earlier.map_or(1, |earlier| earlier.generation + 1);
+            draft.put(records::policy_source(generation), policy.source());
+            draft.put(records::publication(), &Publication { generation, digest });
+            generation
+        }
+    };
+    // New pins go onto the text in force, which may be older than the file that a token was issued from.
+    if cause != Cause::Pins {
+        token::revoke_absent(draft, &policy)?;
+    }
+    let (cause, by) = match cause {
+        Cause::Start => ("start", None),
+        Cause::Reload { by } => ("reload", by),
+        Cause::Pins => ("pins", None),
+    };
+    draft.log(EventKind::PolicyPublished { generation, digest, cause, by });
+    draft.published = Some(policy);
+    Ok(Reply::Done)
+}

@@ -1,0 +1,47 @@
+//! A person's word on an outcome that is unknown.
+
+use super::draft::{Draft, Step};
+use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn, validate_note};
+use super::{Reply, settle};
+use crate::access::Proof;
+use crate::action::Receipt;
+use crate::event::EventKind;
+use crate::ids::ActionId;
+use crate::status::{Reason, Status, words};
+
+words! {
+    pub enum Resolution {
+        Completed = "completed",
+        Failed = "failed",
+    }
+}
+
+pub(super) fn resolve(
+    draft: &mut Draft<'_>,
+    id: ActionId,
+    person: &str,
+    proof: Proof,
+    resolution: Resolution,
+    note: Option<String>,
+) -> Step<Reply> {
+    let status = match resolution {
+        Resolution::Completed => Status::Completed,
+        Resolution::Failed => Status::Failed,
+    };
+    as_reviewer(draft, id, person, "resolve", |draft, mut action| {
+        validate_note(note.as_deref())?;
+        let resolved_by = action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.as_deref());
+        if action.status == status && resolved_by == Some(person) {
+            return Ok(action.into());
+        }
+        if action.status != Status::Unknown {
+            return Err(out_of_turn(&action, "Only an unknown outcome can be resolved."));
+        }
+        authenticate_if_critical(draft, &action, person, proof)?;
+        (action.status, action.reason, action.detail) = (status, Reason::Resolved, None);
+        action.receipt = Some(Receipt { settled_at: draft.now, resolved_by: Some(person.to_owned()), note });
+        settle::mark_target(draft, &action)?;
+        draft.save(&action, EventKind::Resolved { by: person.to_owned() });
+        Ok(action.into())
+    })
+}

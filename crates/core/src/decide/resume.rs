@@ -1,0 +1,81 @@
+//! Resuming: everything is checked again, and an approved action that still stands is dispatched.
+
+use super::draft::{Draft, Step};
+use super::{Reply, deadline, dispatch, settle};
+use crate::action::{Action, Answer, Choice};
+use crate::checked::Rechecked;
+use crate::checks;
+use crate::event::{CheckStamp, EventKind};
+use crate::outcome::Outcome;
+use crate::status::{Reason, Status};
+
+pub(super) const POLICY_CHANGED: &str = "The policy for it changed while it waited. Propose it again, as a new action.";
+
+pub(super) fn resume(draft: &mut Draft<'_>, Rechecked { id, status, policy, checked }: Rechecked) -> Step<Reply> {
+    let mut action = deadline::current(draft, id)?;
+    if !action.status.is_pending() {
+        let latest = latest_edit(draft, action)?;
+        return Ok(Reply::Action(rejoin(draft, latest)));
+    }
+    if policy != draft.policy.digest() || status != action.status {
+        return Ok(Reply::Stale);
+    }
+    if action.call.compute_fingerprint() != action.call.fingerprint {
+        let detail = "It is no longer what was put before the reviewers. Propose it again, as a new action.";
+        block(draft, &mut action, Reason::ActionChanged, Some(detail.to_owned()))?;
+        return Ok(action.into());
+    }
+    let unchanged = checked.filter(|checked| checked.call.fingerprint == action.call.fingerprint);
+    let (Some(checked), Some(tool)) = (unchanged, draft.policy.tool(&action.call.tool)) else {
+        block(draft, &mut action, Reason::PolicyChanged, Some(POLICY_CHANGED.to_owned()))?;
+        return Ok(action.into());
+    };
+
+    if let Some((reason, detail)) = checks::denial(&checked.findings) {
+        action.checks = checked.findings;
+        block(draft, &mut action, reason, detail)?;
+    } else if has_unauthorized_voter(draft, &action) {
+        let detail = "Someone who approved it may no longer do so. Propose it again, as a new action.";
+        block(draft, &mut action, Reason::ReviewerNotAuthorized, Some(detail.to_owned()))?;
+    } else if action.status == Status::Approved {
+        deadline::leave_pending(draft, &action)?;
+        if checked.is_unreachable {
+            settle::record(draft, &mut action, Outcome::unreachable())?;
+        } else {
+            dispatch::dispatch(draft, &mut action, tool.clone())?;
+        }
+    }
+    Ok(action.into())
+}
+
+/// Ends a waiting or approved action whose approval no longer stands.
+pub(super) fn block(draft: &mut Draft<'_>, action: &mut Action, reason: Reason, detail: Option<String>) -> Step<()> {
+    deadline::leave_pending(draft, action)?;
+    (action.status, action.reason, action.detail) = (Status::Blocked, reason, detail);
+    draft.save(action, EventKind::Blocked { checks: CheckStamp::all(action) });
+    Ok(())
+}
+
+/// Answers a request with an action that an earlier request made.
+pub(super) fn rejoin(draft: &mut Draft<'_>, action: Action) -> Answer {
+    let replayed = !action.status.is_pending();
+    if !action.status.is_open() {
+        draft.note(&action, EventKind::Replayed);
+    }
+    Answer { action, replayed }
+}
+
+/// Follows reviewers' edits to the action that stands in this one's place.
+pub(super) fn latest_edit(draft: &mut Draft<'_>, mut action: Action) -> Step<Action> {
+    while let Some(edit) = action.superseded_by {
+        action = deadline::current(draft, edit)?;
+    }
+    Ok(action)
+}
+
+fn has_unauthorized_voter(draft: &Draft<'_>, action: &Action) -> bool {
+    let votes = action.approval.iter().flat_map(|approval| &approval.votes);
+    votes
+        .filter(|vote| vote.choice == Choice::Approve)
+        .any(|vote| super::vote::may_vote(draft, &vote.by, action).is_err())
+}

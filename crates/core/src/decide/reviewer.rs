@@ -1,0 +1,79 @@
+//! What a person's commands have in common: strong authentication, bounded notes, and refusals on the record.
+
+use super::draft::{Draft, Halt, Step};
+use super::{Reply, deadline};
+use crate::access::Proof;
+use crate::action::Action;
+use crate::event::EventKind;
+use crate::ids::ActionId;
+use crate::problem::{Problem, ProblemKind};
+use crate::records;
+use crate::status::Risk;
+
+const MAX_NOTE_BYTES: usize = 4096;
+const MAX_WRONG_CODES: usize = 10;
+const WRONG_CODE_MINUTES: u32 = 15;
+
+/// Runs a reviewer's `request` on an action, and records it if it is refused.
+pub(super) fn as_reviewer(
+    draft: &mut Draft<'_>,
+    id: ActionId,
+    person: &str,
+    request: &'static str,
+    command: impl FnOnce(&mut Draft<'_>, Action) -> Step<Reply>,
+) -> Step<Reply> {
+    let action = deadline::current(draft, id)?;
+    let reply = match draft.policy.require_reviewer(person, &action.call) {
+        Ok(()) => command(draft, action.clone()),
+        Err(problem) => Err(problem.into()),
+    };
+    if let Err(Halt::Refused(problem)) = &reply {
+        draft.note(&action, EventKind::Refused { by: person.to_owned(), request, problem: problem.kind });
+    }
+    reply
+}
+
+/// Uses up the proof if the action is critical. It comes last, so that a request refused for another reason keeps
+/// its code.
+pub(super) fn authenticate_if_critical(draft: &mut Draft<'_>, action: &Action, person: &str, proof: Proof) -> Step<()> {
+    let risk_now = draft.policy.tool(&action.call.tool).map(|tool| tool.risk);
+    if [action.call.risk, risk_now].contains(&Some(Risk::Critical)) {
+        authenticate(draft, person, proof)?;
+    }
+    Ok(())
+}
+
+fn authenticate(draft: &mut Draft<'_>, person: &str, proof: Proof) -> Step<()> {
+    let key = records::code_use(person);
+    let mut used = draft.get_or_default(&key)?;
+    used.recent_failures.retain(|at| draft.now < at.plus_seconds(WRONG_CODE_MINUTES * 60));
+    let refusal = match proof {
+        Proof::None => "This needs strong authentication. Send a current TOTP code with it.".to_owned(),
+        _ if used.recent_failures.len() >= MAX_WRONG_CODES => {
+            format!("{MAX_WRONG_CODES} wrong TOTP codes were tried in {WRONG_CODE_MINUTES} minutes. Try again later.")
+        }
+        Proof::WrongCode => {
+            used.recent_failures.push(draft.now);
+            draft.put(key, &used);
+            format!("That is not a current TOTP code of {person}.")
+        }
+        Proof::Code { step } if step <= used.last_step => "That TOTP code has been used. Wait for the next.".to_owned(),
+        Proof::Code { step } => {
+            draft.put(key, &records::CodeUse { last_step: step, recent_failures: Vec::new() });
+            return Ok(());
+        }
+    };
+    Err(ProblemKind::AuthenticationStale.because(refusal).into())
+}
+
+pub(super) fn validate_note(note: Option<&str>) -> Result<(), Problem> {
+    if note.is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
+        return Err(ProblemKind::InvalidRequest.because(format!("A note is at most {MAX_NOTE_BYTES} bytes long.")));
+    }
+    Ok(())
+}
+
+/// The refusal of a command that does not apply to the action's status.
+pub(super) fn out_of_turn(action: &Action, rule: &str) -> Halt {
+    ProblemKind::AlreadyDecided.because(format!("The action's status is `{}`. {rule}", action.status)).into()
+}

@@ -1,0 +1,45 @@
+//! A host opens a run, and relays the user's words to it.
+
+use super::Reply;
+use super::draft::{Draft, Step};
+use crate::event::EventKind;
+use crate::ids::RunId;
+use crate::problem::ProblemKind;
+use crate::records;
+use crate::run::{Input, Run};
+
+pub(super) fn open(draft: &mut Draft<'_>, run: Run, task: &Input) -> Step<Reply> {
+    let Some(host) = run.host.clone().filter(|_| draft.policy.admits(&run)) else {
+        return Err(ProblemKind::Forbidden.because("The policy does not list that agent for this host.").into());
+    };
+    run.validate()?;
+    if let Some(earlier) = draft.get(&records::run(&run.id))? {
+        if (&earlier.host, &earlier.agent, &earlier.user, &earlier.tenant)
+            != (&run.host, &run.agent, &run.user, &run.tenant)
+        {
+            return Err(ProblemKind::RunConflict
+                .because("That run_id has another host, agent, user or tenant.")
+                .into());
+        }
+        return Ok(Reply::Done);
+    }
+    draft.put(records::run(&run.id), &run);
+    draft.put(records::input(&run.id, 0), task);
+    draft.log(EventKind::RunOpened { run: run.id, host, agent: run.agent, tenant: run.tenant });
+    Ok(Reply::Done)
+}
+
+pub(super) fn add_input(draft: &mut Draft<'_>, id: &RunId, host: String, text: String) -> Step<Reply> {
+    if !draft.get(&records::run(id))?.is_some_and(|run| run.host.as_ref() == Some(&host) && draft.policy.admits(&run)) {
+        return Err(ProblemKind::NotFound.because("This host has no such run.").into());
+    }
+    if text.trim().is_empty() {
+        return Err(ProblemKind::InvalidRequest.because("`text` is empty.").into());
+    }
+    let mut state = draft.get_or_default(&records::run_state(id))?;
+    state.inputs += 1;
+    draft.put(records::input(id, state.inputs), &Input { text, facts: Vec::new() });
+    draft.put(records::run_state(id), &state);
+    draft.log(EventKind::InputAdded { run: id.clone(), host });
+    Ok(Reply::Done)
+}

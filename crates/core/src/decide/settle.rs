@@ -1,0 +1,74 @@
+//! The outcome of a dispatch.
+
+use super::Reply;
+use super::draft::{Draft, Step};
+use crate::action::{Action, Receipt};
+use crate::event::EventKind;
+use crate::ids::ActionId;
+use crate::outcome::Outcome;
+use crate::problem::Problem;
+use crate::records::{self, Records};
+use crate::status::{Reason, Status};
+
+pub(super) fn settle(draft: &mut Draft<'_>, id: ActionId, outcome: Outcome) -> Step<Reply> {
+    // No deadline is applied: a receipt that comes late still settles its action.
+    let mut action = draft.action(id)?.ok_or_else(Problem::no_such_action)?;
+    let is_certain = !matches!(outcome, Outcome::Doubtful(_));
+    match action.status {
+        Status::Executing => record(draft, &mut action, outcome)?,
+        Status::Unknown if is_certain => record(draft, &mut action, outcome)?,
+        Status::Completed | Status::Failed if is_certain && action.reason == Reason::Resolved => {
+            let resolved_as = action.status;
+            let resolved_by =
+                action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.clone()).unwrap_or_default();
+            record(draft, &mut action, outcome)?;
+            if action.status != resolved_as {
+                draft.note(&action, EventKind::Contradicted { resolved_by });
+            }
+        }
+        Status::Unknown
+        | Status::Completed
+        | Status::Failed
+        | Status::Denied
+        | Status::WaitingApproval
+        | Status::Approved
+        | Status::Rejected
+        | Status::Expired
+        | Status::Cancelled
+        | Status::Blocked => {}
+    }
+    Ok(action.into())
+}
+
+pub(super) fn record(draft: &mut Draft<'_>, action: &mut Action, outcome: Outcome) -> Step<()> {
+    outcome.apply(action);
+    let receipt = Receipt { settled_at: draft.now, resolved_by: None, note: None };
+    action.receipt = (action.status != Status::Unknown).then_some(receipt);
+    mark_target(draft, action)?;
+    draft.save(action, EventKind::Settled);
+    Ok(())
+}
+
+/// Brings the record of the action's target in line with the action's outcome.
+pub(super) fn mark_target(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
+    let (call, id) = (&action.call, action.id());
+    if !call.is_side_effect() {
+        return Ok(());
+    }
+    draft.update(records::target(call), |target| {
+        if action.status == Status::Unknown {
+            target.unknown.insert(id, call.tool.clone());
+        } else {
+            target.unknown.remove(&id);
+        }
+        if call.resource.is_some() {
+            target.version += 1;
+            target.executing.retain(|executing| *executing != id);
+            // A person's resolution says nothing new about what came last.
+            let may_have_acted = action.status != Status::Failed || action.reason == Reason::ToolError;
+            if may_have_acted && action.reason != Reason::Resolved {
+                target.changed_by = Some(id);
+            }
+        }
+    })
+}

@@ -1,0 +1,151 @@
+//! A reviewer's vote: approve, reject, ask for changes, or edit.
+
+use super::draft::{Draft, Step};
+use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn, validate_note};
+use super::{Reply, deadline, propose, resume, stops};
+use crate::access::Proof;
+use crate::action::{Action, Choice, Edit, Vote};
+use crate::checked::Checked;
+use crate::event::EventKind;
+use crate::ids::ActionId;
+use crate::problem::{Problem, ProblemKind};
+use crate::status::{Reason, Risk, Status};
+
+#[derive(Clone, Debug)]
+pub struct Ballot {
+    pub choice: Choice,
+    /// The fingerprint of what the reviewer saw.
+    pub fingerprint: String,
+    pub note: Option<String>,
+    /// With [`Choice::Revise`]: the same tool in the same run, with the reviewer's arguments.
+    pub edit: Option<Checked>,
+}
+
+pub(super) fn vote(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: Proof, ballot: Ballot) -> Step<Reply> {
+    if ballot.edit.as_ref().is_some_and(|edit| edit.policy != draft.policy.digest()) {
+        return Ok(Reply::Stale);
+    }
+    as_reviewer(draft, id, person, "vote", |draft, action| {
+        may_vote(draft, person, &action)?;
+        validate(&ballot, &action)?;
+        if action.status == Status::Expired {
+            return Err(ProblemKind::ApprovalExpired
+                .because("The request has expired. The agent must ask again.")
+                .into());
+        }
+        if is_repeat(draft, &action, person, &ballot)? {
+            let answer = if ballot.edit.is_some() { resume::latest_edit(draft, action)? } else { action };
+            return Ok(answer.into());
+        }
+        // An approval can be taken back until the dispatch, but not added to.
+        if !action.status.is_pending() || (action.status, ballot.choice) == (Status::Approved, Choice::Approve) {
+            return Err(out_of_turn(&action, "It takes no more votes."));
+        }
+        let vote = Vote { by: person.to_owned(), choice: ballot.choice, note: ballot.note, at: draft.now };
+        let answer = match (ballot.choice, ballot.edit) {
+            (Choice::Approve, _) => approve(draft, action, vote, proof)?,
+            (Choice::Reject, _) => {
+                stops::after_rejection(draft, &action.call)?;
+                end(draft, action, vote, Status::Rejected, Reason::RejectedByReviewer)?
+            }
+            (Choice::Revise, None) => {
+                stops::after_revision(draft, &action.call)?;
+                end(draft, action, vote, Status::Rejected, Reason::RevisionRequested)?
+            }
+            (Choice::Revise, Some(edit)) => supersede(draft, action, vote, edit)?,
+        };
+        Ok(answer.into())
+    })
+}
+
+/// Asked when the vote is cast, and again before the dispatch.
+pub(super) fn may_vote(draft: &Draft<'_>, person: &str, action: &Action) -> Result<(), Problem> {
+    draft.policy.require_reviewer(person, &action.call)?;
+    if action.approval.as_ref().is_some_and(|approval| approval.terms.separation_of_duties) {
+        draft.policy.require_other_than_user(person, &action.call)?;
+    }
+    Ok(())
+}
+
+fn validate(ballot: &Ballot, action: &Action) -> Result<(), Problem> {
+    validate_note(ballot.note.as_deref())?;
+    let is_edit_of_action = |edit: &Checked| edit.call.tool == action.call.tool && edit.call.run == action.call.run;
+    if ballot.edit.as_ref().is_some_and(|edit| ballot.choice != Choice::Revise || !is_edit_of_action(edit)) {
+        return Err(ProblemKind::InvalidRequest.because("Only a `revise` vote may carry `arguments`."));
+    }
+    if !ballot.fingerprint.eq_ignore_ascii_case(&action.call.fingerprint.to_string()) {
+        return Err(
+            ProblemKind::FingerprintMismatch.because("That is not this action's fingerprint. Look at it again.")
+        );
+    }
+    Ok(())
+}
+
+fn is_repeat(draft: &mut Draft<'_>, action: &Action, person: &str, ballot: &Ballot) -> Step<bool> {
+    let last = action.approval.as_ref().and_then(|approval| approval.votes.iter().rfind(|vote| vote.by == person));
+    if last.is_none_or(|vote| vote.choice != ballot.choice) {
+        return Ok(false);
+    }
+    Ok(match (&ballot.edit, action.superseded_by) {
+        (Some(edit), Some(earlier)) => deadline::current(draft, earlier)?.call.arguments == edit.call.arguments,
+        (Some(_), None) => false,
+        (None, _) => true,
+    })
+}
+
+fn approve(draft: &mut Draft<'_>, mut action: Action, vote: Vote, proof: Proof) -> Step<Action> {
+    if draft.policy.tool(&action.call.tool).map(|tool| tool.digest) != action.call.policy {
+        // It could never run, and the reviewer should not be left thinking that it will.
+        resume::block(draft, &mut action, Reason::PolicyChanged, Some(resume::POLICY_CHANGED.to_owned()))?;
+        return Ok(action);
+    }
+    if action.call.risk == Some(Risk::Critical)
+        && action.edit.as_ref().is_some_and(|edit| edit.editors.contains(&vote.by))
+    {
+        let detail = "You edited this critical action, so someone else must approve it.";
+        return Err(ProblemKind::SelfApprovalNotAllowed.because(detail).into());
+    }
+    authenticate_if_critical(draft, &action, &vote.by, proof)?;
+    let event = cast(&mut action, vote);
+    if action.approval.as_ref().is_some_and(|approval| approval.votes.len() >= approval.terms.quorum) {
+        (action.status, action.reason) = (Status::Approved, Reason::Approved);
+        stops::after_approval(draft, &action.call)?;
+    }
+    draft.save(&action, event);
+    Ok(action)
+}
+
+/// Puts the edit in the action's place, where it waits for its own approval. An edit that a check denies leaves the
+/// action as it was.
+fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: Checked) -> Step<Action> {
+    let mut edited = edit.into_action(draft.now);
+    let mut editors = action.edit.as_ref().map(|edit| edit.editors.clone()).unwrap_or_default();
+    editors.push(vote.by.clone());
+    edited.edit = Some(Edit { of: action.id(), editors });
+    let Some(tool) = propose::judge(draft, &mut edited)? else {
+        draft.save(&edited, EventKind::proposed(&edited));
+        return Ok(edited);
+    };
+    stops::after_revision(draft, &action.call)?;
+    action.superseded_by = Some(edited.id());
+    end(draft, action, vote, Status::Cancelled, Reason::Superseded)?;
+    propose::hold(draft, &mut edited, &tool)?;
+    propose::index(draft, &edited);
+    Ok(edited)
+}
+
+fn end(draft: &mut Draft<'_>, mut action: Action, vote: Vote, status: Status, reason: Reason) -> Step<Action> {
+    deadline::leave_pending(draft, &action)?;
+    (action.status, action.reason) = (status, reason);
+    let event = cast(&mut action, vote);
+    draft.save(&action, event);
+    Ok(action)
+}
+
+fn cast(action: &mut Action, vote: Vote) -> EventKind {
+    let event = EventKind::Voted { by: vote.by.clone(), decision: vote.choice };
+    if let Some(approval) = &mut action.approval {
+        approval.votes.push(vote);
+    }
+    event
+}

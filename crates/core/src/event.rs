@@ -1,0 +1,139 @@
+//! Audit events. They are stored unsealed, so they hold no payload: only names, salted digests and `audit.show`.
+
+use serde::Serialize;
+
+use crate::action::{Action, Choice};
+use crate::checks::Verdict;
+use crate::digest::Digest;
+use crate::ids::{ActionId, RunId};
+use crate::json::Json;
+use crate::problem::ProblemKind;
+use crate::status::{Reason, Status};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    #[serde(flatten)]
+    pub kind: EventKind,
+    #[serde(flatten)]
+    pub action: Option<ActionStamp>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum EventKind {
+    Proposed {
+        requester: String,
+        environment: String,
+        arguments_hash: Digest,
+        checks: Vec<CheckStamp>,
+    },
+    Voted {
+        by: String,
+        decision: Choice,
+    },
+    /// A person's vote, cancel, resolve or reopen that was turned down.
+    Refused {
+        by: String,
+        request: &'static str,
+        problem: ProblemKind,
+    },
+    Dispatched,
+    Settled,
+    /// A late receipt said the opposite of a person's resolution.
+    Contradicted {
+        resolved_by: String,
+    },
+    Replayed,
+    Expired,
+    Blocked {
+        checks: Vec<CheckStamp>,
+    },
+    Cancelled {
+        by: String,
+    },
+    Resolved {
+        by: String,
+    },
+    Reopened {
+        by: String,
+    },
+    RunOpened {
+        run: RunId,
+        host: String,
+        agent: String,
+        tenant: Option<String>,
+    },
+    InputAdded {
+        run: RunId,
+        host: String,
+    },
+    PolicyPublished {
+        generation: u64,
+        digest: Digest,
+        cause: &'static str,
+        by: Option<String>,
+    },
+    TokenIssued {
+        holder: String,
+    },
+    TokenRevoked {
+        holder: String,
+    },
+}
+
+/// The action that an event is about, as the event left it.
+#[derive(Clone, Debug, Serialize)]
+pub struct ActionStamp {
+    pub action: ActionId,
+    pub run: RunId,
+    pub tool: String,
+    pub fingerprint: Digest,
+    pub status: Status,
+    pub reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub show: Option<Json>,
+}
+
+/// A check that held or denied. Its message may quote an argument, and stays out.
+#[derive(Clone, Debug, Serialize)]
+pub struct CheckStamp {
+    pub check: String,
+    pub outcome: Verdict,
+    pub reason: Option<Reason>,
+}
+
+impl EventKind {
+    pub(crate) fn proposed(action: &Action) -> Self {
+        let call = &action.call;
+        Self::Proposed {
+            requester: call.run.agent.clone(),
+            environment: call.environment.clone(),
+            arguments_hash: call.arguments_hash,
+            checks: CheckStamp::all(action),
+        }
+    }
+}
+
+impl ActionStamp {
+    pub(crate) fn of(action: &Action) -> Self {
+        let call = &action.call;
+        Self {
+            action: call.id,
+            run: call.run.id.clone(),
+            tool: call.tool.clone(),
+            fingerprint: call.fingerprint,
+            status: action.status,
+            reason: action.reason,
+            show: call.shown.clone(),
+        }
+    }
+}
+
+impl CheckStamp {
+    pub(crate) fn all(action: &Action) -> Vec<Self> {
+        let objections = action.checks.iter().filter(|finding| finding.outcome != Verdict::Pass);
+        objections
+            .map(|finding| Self { check: finding.check.clone(), outcome: finding.outcome, reason: finding.reason })
+            .collect()
+    }
+}

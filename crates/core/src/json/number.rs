@@ -1,0 +1,50 @@
+//! Numbers by their value, however they were spelled and however long they are.
+
+use serde_json::Number;
+
+/// Exact arithmetic on a number costs time that grows with its digits and its exponent, so both are bounded.
+pub(super) const MAX_DIGITS: usize = 400;
+
+pub(super) fn is_within_bounds(text: &str) -> bool {
+    let exponent = text.split_once(['e', 'E']).map_or(Ok(0), |(_, exponent)| exponent.parse::<isize>());
+    text.len() <= MAX_DIGITS && exponent.is_ok_and(|exponent| exponent.unsigned_abs() <= MAX_DIGITS)
+}
+
+/// The number with no exponent and no needless zeros: `7`, `7.0` and `0.7e1` are all `7`.
+pub fn plain_decimal(number: &Number) -> String {
+    if !is_within_bounds(number.as_str()) {
+        return number.to_string();
+    }
+    let (sign, digits, exponent) = split(number);
+    let shift = exponent.unsigned_abs();
+    if exponent >= 0 {
+        return format!("{sign}{digits}{}", "0".repeat(shift));
+    }
+    let padded = format!("{digits:0>width$}", width = shift + 1);
+    let (whole, fraction) = padded.split_at(padded.len() - shift);
+    format!("{sign}{whole}.{fraction}")
+}
+
+pub(super) fn scientific(number: &Number) -> String {
+    if !is_within_bounds(number.as_str()) {
+        return number.to_string();
+    }
+    let (sign, digits, exponent) = split(number);
+    format!("{sign}{digits}e{exponent}")
+}
+
+/// The sign, the significant digits, and the power of ten that they are multiplied by.
+fn split(number: &Number) -> (&'static str, String, isize) {
+    let text = number.as_str();
+    let (sign, text) = text.strip_prefix('-').map_or(("", text), |rest| ("-", rest));
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = format!("{whole}{fraction}");
+    let leading = all.trim_end_matches('0');
+    let digits = leading.trim_start_matches('0');
+    if digits.is_empty() {
+        return ("", "0".to_owned(), 0);
+    }
+    let dropped = (all.len() - leading.len()) as isize;
+    (sign, digits.to_owned(), exponent.parse().unwrap_or(0) + dropped - fraction.len() as isize)
+}

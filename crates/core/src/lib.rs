@@ -1,0 +1,39 @@
+//! trainstop's rules, with no IO, async, clock or randomness.
+//!
+//! A call is first [`Checked`] against the [`Policy`], which needs no stored state. [`decide`] then takes a
+//! [`Command`] and the stored [`Records`], and says what to store, what to dispatch and what to answer.
+//!
+//! This crate is a part of the `trainstop` program. Its Rust interface is internal and may change.
+
+pub mod access;
+pub mod action;
+pub mod checked;
+pub mod checks;
+pub mod decide;
+pub mod digest;
+pub mod event;
+pub mod ids;
+pub mod json;
+mod message;
+pub mod outcome;
+pub mod policy;
+pub mod problem;
+pub mod records;
+pub mod run;
+pub mod status;
+pub mod time;
+
+pub use access::{Caller, Principal, Proof};
+pub use action::{Action, Answer, Call};
+pub use checked::{Checked, Proposal, Seed};
+pub use decide::{Command, Decision, Reply, decide};
+pub use digest::Digest;
+pub use ids::{ActionId, RunId};
+pub use json::Json;
+pub use outcome::Outcome;
+pub use policy::Policy;
+pub use problem::{Problem, ProblemKind};
+pub use records::Records;
+pub use run::Run;
+pub use status::{Reason, Risk, Status};
+pub use time::Timestamp;

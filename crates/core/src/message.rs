@@ -1,0 +1,68 @@
+//! What an agent is told about an action: what happened, and what it may do next.
+
+use crate::action::{Action, Answer, Choice};
+use crate::status::{Reason, Status};
+
+impl Answer {
+    pub fn message(&self) -> String {
+        let Self { action, replayed } = self;
+        let id = action.id();
+        let detail = action.detail.as_ref().map_or(String::new(), |detail| format!(" {detail}"));
+        match action.status {
+            Status::Denied => format!("Not run: action {id} was denied.{detail}"),
+            Status::Blocked => format!("Not run: action {id} was blocked.{detail}"),
+            Status::WaitingApproval => format!(
+                "Not run yet: action {id} is waiting for a person's approval, and has not been refused. \
+                 Tell the user, then resume it by that id or repeat the same call."
+            ),
+            Status::Approved if action.runs_by_itself() => format!("Action {id} is approved, and is about to run."),
+            Status::Approved => {
+                format!("Action {id} is approved. Resume it by that id, or repeat the call, to run it.")
+            }
+            Status::Rejected if action.reason == Reason::RevisionRequested => {
+                format!("Not run: a reviewer asked for changes to action {id}.{} Propose a changed call.", note(action))
+            }
+            Status::Rejected => format!(
+                "Not run: a reviewer rejected action {id}.{} Tell the user, and do not try it another way.",
+                note(action)
+            ),
+            Status::Expired => {
+                format!("Not run: the approval of action {id} ran out of time. Propose it again if it is still needed.")
+            }
+            Status::Cancelled => match action.superseded_by {
+                Some(edit) => {
+                    format!("Not run: a reviewer edited action {id}, and {edit} took its place. Resume that.")
+                }
+                None => format!("Not run: action {id} was cancelled."),
+            },
+            Status::Executing => format!("Action {id} is running. Resume it by that id to get its outcome."),
+            Status::Completed if *replayed => {
+                format!("Action {id} had already run. Its outcome is replayed here, and it was not run again.")
+            }
+            Status::Completed if action.reason == Reason::Resolved => {
+                format!("A person confirmed that action {id} took effect.")
+            }
+            Status::Completed if action.edit.is_some() => {
+                format!("Action {id} ran, with arguments that a reviewer edited.")
+            }
+            Status::Completed => format!("Action {id} ran."),
+            Status::Failed => match action.reason {
+                Reason::ToolError => format!("Action {id} ran, and the tool reported an error."),
+                Reason::Resolved => {
+                    format!("A person confirmed that action {id} took no effect. You may propose it again.")
+                }
+                _ => format!("Action {id} failed, and changed nothing.{detail} You may propose it again."),
+            },
+            Status::Unknown => format!(
+                "Action {id} was sent, and may or may not have taken effect.{detail} \
+                 Do not repeat it: tell the user that a person must check and resolve it."
+            ),
+        }
+    }
+}
+
+fn note(action: &Action) -> String {
+    let votes = action.approval.iter().flat_map(|approval| &approval.votes);
+    let note = votes.filter(|vote| vote.choice != Choice::Approve).find_map(|vote| vote.note.as_ref());
+    note.map_or(String::new(), |note| format!(" Their note: \"{note}\""))
+}

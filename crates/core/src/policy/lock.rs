@@ -1,0 +1,74 @@
+//! `trainstop.lock`: each tool's definition as it was when it was vetted.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::diagnostic::Diagnostic;
+use super::source::SourceFile;
+use crate::digest::Digest;
+use crate::json;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    version: u32,
+    /// By upstream, then by the upstream's own name for the tool.
+    upstreams: BTreeMap<String, BTreeMap<String, Value>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pin {
+    pub definition: Value,
+    pub digest: Digest,
+}
+
+impl Lock {
+    pub const FILE_NAME: &str = "trainstop.lock";
+
+    pub fn parse(file: &SourceFile) -> Result<Self, Diagnostic> {
+        let fault = |line, message| Diagnostic {
+            file: file.name.clone(),
+            line,
+            message,
+            hint: "restore it from version control, or delete it to pin every tool afresh".to_owned(),
+        };
+        let lock: Self = serde_json::from_str(file.text.trim_start_matches('\u{feff}'))
+            .map_err(|error| fault(error.line().max(1) as u64, format!("the lock file cannot be read: {error}")))?;
+        if lock.version != 1 {
+            return Err(fault(
+                1,
+                format!("the lock file has version {}, and this trainstop reads version 1", lock.version),
+            ));
+        }
+        Ok(lock)
+    }
+
+    pub fn to_file(&self) -> SourceFile {
+        SourceFile {
+            name: Self::FILE_NAME.to_owned(),
+            text: serde_json::to_string_pretty(self).unwrap_or_default() + "\n",
+        }
+    }
+
+    pub fn get(&self, upstream: &str, tool: &str) -> Option<&Value> {
+        self.upstreams.get(upstream)?.get(tool)
+    }
+
+    pub fn set(&mut self, upstream: &str, tool: &str, definition: Value) {
+        self.upstreams.entry(upstream.to_owned()).or_default().insert(tool.to_owned(), definition);
+    }
+}
+
+impl Default for Lock {
+    fn default() -> Self {
+        Self { version: 1, upstreams: BTreeMap::new() }
+    }
+}
+
+impl Pin {
+    pub fn new(definition: Value) -> Self {
+        Self { digest: json::canonical_digest(&definition), definition }
+    }
+}

@@ -1,0 +1,122 @@
+//! The policy: its text ([`Source`]), the file's types, and the compiled form that the rules consult.
+
+mod compile;
+mod diagnostic;
+mod file;
+mod lock;
+mod principals;
+mod schema;
+mod source;
+mod template;
+mod tool;
+mod upstream;
+mod yaml;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub use diagnostic::{Diagnostic, Invalid, Place};
+pub use file::{Limits, SecretRef, Setting};
+pub use lock::{Lock, Pin};
+pub use principals::{Agent, Host, Person};
+pub use schema::Schema;
+pub use source::{Source, SourceFile};
+pub use template::{Bindings, Template, Unbound};
+pub use tool::{ApprovalTerms, Execute, RESUME_TOOL, Scope, Tool, is_valid_tool_name};
+pub use upstream::UpstreamConfig;
+
+use crate::access::Principal;
+use crate::digest::Digest;
+
+/// A valid policy. [`Policy::compile`] makes one.
+#[derive(Debug)]
+pub struct Policy {
+    source: Source,
+    digest: Digest,
+    lock: Lock,
+    public_url: Option<url::Url>,
+    limits: Limits,
+    agents: BTreeMap<String, Agent>,
+    hosts: BTreeMap<String, Host>,
+    people: BTreeMap<String, Person>,
+    upstreams: BTreeMap<String, UpstreamConfig>,
+    tools: HashMap<String, Arc<Tool>>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Policy {
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// Differs between any two texts, the lock's included.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn lock(&self) -> &Lock {
+        &self.lock
+    }
+
+    pub fn public_url(&self) -> Option<&url::Url> {
+        self.public_url.as_ref()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    pub fn agent(&self, name: &str) -> Option<&Agent> {
+        self.agents.get(name)
+    }
+
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        self.hosts.get(name)
+    }
+
+    pub fn person(&self, name: &str) -> Option<&Person> {
+        self.people.get(name)
+    }
+
+    pub fn people(&self) -> &BTreeMap<String, Person> {
+        &self.people
+    }
+
+    /// Agents, hosts and people share one set of names.
+    pub fn principal(&self, name: &str) -> Option<Principal> {
+        let agent = self.agent(name).map(|_| Principal::Agent(name.to_owned()));
+        let host = || self.host(name).map(|_| Principal::Host(name.to_owned()));
+        agent.or_else(host).or_else(|| self.person(name).map(|_| Principal::Person(name.to_owned())))
+    }
+
+    /// Where each token that the policy names is kept.
+    pub fn tokens(&self) -> impl Iterator<Item = (Principal, &SecretRef)> {
+        let agents = self.agents.iter().map(|(name, agent)| (Principal::Agent(name.clone()), &agent.token));
+        let hosts = self.hosts.iter().map(|(name, host)| (Principal::Host(name.clone()), &host.token));
+        let people = self.people.iter().map(|(name, person)| (Principal::Person(name.clone()), &person.token));
+        agents.chain(hosts).chain(people).filter_map(|(principal, token)| Some((principal, token.as_ref()?)))
+    }
+
+    pub fn upstreams(&self) -> &BTreeMap<String, UpstreamConfig> {
+        &self.upstreams
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.tools.get(name)
+    }
+
+    pub fn has_unpinned_tools(&self) -> bool {
+        self.tools.values().any(|tool| tool.pin.is_none())
+    }
+
+    /// In order of name.
+    pub fn tools(&self) -> Vec<&Arc<Tool>> {
+        let mut tools: Vec<_> = self.tools.values().collect();
+        tools.sort_by_key(|tool| &tool.name);
+        tools
+    }
+}

@@ -1,0 +1,127 @@
+//! Text with placeholders, such as `ticket:{args.ticket_id}`. `{{` and `}}` stand for braces.
+
+use serde_json::Value;
+
+use crate::json;
+use crate::run::Run;
+use crate::status::words;
+
+#[derive(Clone, Debug)]
+pub struct Template(Vec<Part>);
+
+#[derive(Clone, Debug)]
+enum Part {
+    Text(String),
+    /// A dotted path into the arguments.
+    Argument(String),
+    Run(RunField),
+}
+
+words! {
+    pub enum RunField {
+        User = "user",
+        Tenant = "tenant",
+        Agent = "agent",
+        Environment = "environment",
+    }
+}
+
+/// What a placeholder can see.
+#[derive(Clone, Copy, Debug)]
+pub struct Bindings<'a> {
+    pub args: &'a Value,
+    pub run: &'a Run,
+    pub environment: &'a str,
+}
+
+/// A placeholder with no value that can stand in text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unbound {
+    Argument(String),
+    Run(RunField),
+}
+
+impl Template {
+    pub(super) fn parse(mut text: &str) -> Result<Self, String> {
+        let mut parts = Vec::new();
+        while let Some(brace) = text.find(['{', '}']) {
+            let (before, rest) = text.split_at(brace);
+            parts.push(Part::Text(before.to_owned()));
+            if rest.starts_with("{{") || rest.starts_with("}}") {
+                parts.push(Part::Text(rest.split_at(1).0.to_owned()));
+                text = rest.split_at(2).1;
+                continue;
+            }
+            let (name, after) =
+                rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).ok_or("a brace has no partner")?;
+            parts.push(placeholder(name.trim()).ok_or_else(|| format!("unknown placeholder `{{{name}}}`"))?);
+            text = after;
+        }
+        parts.push(Part::Text(text.to_owned()));
+        parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
+        Ok(Self(parts))
+    }
+
+    /// Numbers are written by value, so that `7` and `7.0` name one resource.
+    pub fn render(&self, bindings: Bindings<'_>) -> Result<String, Unbound> {
+        self.0.iter().try_fold(String::new(), |text, part| {
+            Ok(match part {
+                Part::Text(literal) => text + literal,
+                Part::Run(field) => text + bindings.run_field(*field).ok_or(Unbound::Run(*field))?,
+                Part::Argument(path) => match bindings.argument(path) {
+                    Some(Value::String(value)) => text + value,
+                    Some(Value::Number(number)) => text + &json::plain_decimal(number),
+                    Some(Value::Bool(flag)) => text + &flag.to_string(),
+                    Some(Value::Null | Value::Array(_) | Value::Object(_)) | None => {
+                        return Err(Unbound::Argument(path.clone()));
+                    }
+                },
+            })
+        })
+    }
+
+    /// The top-level arguments that it uses.
+    pub(super) fn arguments(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| match part {
+            Part::Argument(path) => path.split('.').next(),
+            Part::Text(_) | Part::Run(_) => None,
+        })
+    }
+
+    /// The type of a resource, where the template fixes it: `ticket` in `ticket:{args.id}`.
+    pub(super) fn resource_type(&self) -> Option<&str> {
+        match self.0.as_slice() {
+            [Part::Text(whole)] => whole.split(':').next(),
+            [Part::Text(start), ..] => start.split_once(':').map(|(kind, _)| kind),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Bindings<'a> {
+    fn argument(self, path: &str) -> Option<&'a Value> {
+        path.split('.').try_fold(self.args, |value, step| match value {
+            Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+            _ => value.get(step),
+        })
+    }
+
+    fn run_field(self, field: RunField) -> Option<&'a str> {
+        match field {
+            RunField::User => self.run.user.as_deref(),
+            RunField::Tenant => self.run.tenant.as_deref(),
+            RunField::Agent => Some(&self.run.agent),
+            RunField::Environment => Some(self.environment),
+        }
+    }
+}
+
+fn placeholder(name: &str) -> Option<Part> {
+    match name.split_once('.')? {
+        ("args", path) if path.split('.').all(|step| !step.is_empty() && !step.contains(['{', '[', ' '])) => {
+            Some(Part::Argument(path.to_owned()))
+        }
+        ("run", field) => RunField::from_word(field).map(Part::Run),
+        _ => None,
+    }
+}

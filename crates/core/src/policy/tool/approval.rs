@@ -1,0 +1,145 @@
+//! Whether a tool needs a person, and on what terms.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Entry;
+use crate::access::{ADMIN, AUDITOR, REVIEWER};
+use crate::policy::diagnostic::{Place, Report};
+use crate::policy::file::{ApprovalFile, PolicyFile};
+use crate::status::{Risk, words};
+
+const MAX_QUORUM: u32 = 100;
+const MAX_TTL_SECONDS: u32 = 365 * 24 * 60 * 60;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalTerms {
+    pub reviewer_role: String,
+    pub quorum: usize,
+    /// From the request to the dispatch.
+    pub ttl_seconds: u32,
+    pub separation_of_duties: bool,
+    pub execute: Execute,
+    pub fresh_auth_seconds: u32,
+}
+
+words! {
+    /// When an approved action is dispatched.
+    pub enum Execute {
+        OnResume = "on_resume",
+        OnApproval = "on_approval",
+    }
+}
+
+/// The tool's own `approval`, over the one in `defaults`.
+struct Layers<'a>([(&'a ApprovalFile, Place); 2]);
+
+impl Layers<'_> {
+    /// A key's value, and where it is written.
+    fn get<T>(&self, key: &str, field: impl Fn(&ApprovalFile) -> Option<T>) -> Option<(T, Place)> {
+        self.0.iter().find_map(|(file, place)| Some((field(file)?, place.at(key))))
+    }
+
+    fn number(
+        &self,
+        key: &str,
+        field: impl Fn(&ApprovalFile) -> Option<u32>,
+        max: u32,
+        report: &mut Report<'_>,
+    ) -> Option<u32> {
+        self.get(key, field).and_then(|(value, place)| report.bounded(&place, Some(value), max))
+    }
+}
+
+pub(super) fn compile(
+    name: &str,
+    entry: &Entry,
+    policy: &PolicyFile,
+    report: &mut Report<'_>,
+) -> (bool, ApprovalTerms) {
+    let (risk, place) = (entry.file.risk, entry.place.at("approval"));
+    let layers = Layers([
+        (&entry.file.approval, place.clone()),
+        (&policy.defaults.approval, Place::section("defaults").at("approval")),
+    ]);
+    let role = layers.get("reviewer_role", |file| file.reviewer_role.clone());
+    match &role {
+        Some((role, place)) => validate_role(role, place, policy, report),
+        None if risk == Risk::Critical => {
+            report.error(
+                &entry.place.at("risk"),
+                "a critical tool needs `approval.reviewer_role`",
+                "name the role that approves it",
+            );
+        }
+        None => {}
+    }
+    let terms = ApprovalTerms {
+        reviewer_role: role.map_or(REVIEWER.to_owned(), |(role, _)| role),
+        quorum: layers.number("quorum", |file| file.quorum, MAX_QUORUM, report).unwrap_or(1) as usize,
+        ttl_seconds: layers.number("ttl_seconds", |file| file.ttl_seconds, MAX_TTL_SECONDS, report).unwrap_or(3600),
+        separation_of_duties: layers
+            .get("separation_of_duties", |file| file.separation_of_duties)
+            .is_none_or(|(on, _)| on),
+        execute: layers.get("execute", |file| file.execute).map_or(Execute::OnResume, |(execute, _)| execute),
+        fresh_auth_seconds: layers
+            .number("fresh_auth_seconds", |file| file.fresh_auth_seconds, MAX_TTL_SECONDS, report)
+            .unwrap_or(300),
+    };
+
+    if risk == Risk::Critical && entry.file.approval.required == Some(false) {
+        report.error(
+            &place.at("required"),
+            "a critical tool always needs a person",
+            "remove `required`, or make the tool external",
+        );
+    }
+    let written = layers.get("required", |file| file.required);
+    let required = risk == Risk::Critical || written.as_ref().map_or(risk == Risk::External, |(required, _)| *required);
+    if let Some((true, place)) = written.filter(|_| risk < Risk::External && entry.file.approval.required.is_none()) {
+        report.warn(
+            &place,
+            "this makes reads and drafts wait for a person too",
+            "external tools need a person without it",
+        );
+    }
+    if required {
+        warn_if_too_few(name, risk, &terms, &place, policy, report);
+    } else if risk == Risk::External {
+        let message = format!("`{name}` can run with no person, and declares no destination, source or cost");
+        report.warn(&place.at("required"), message, "make sure that any call that fits its schema is harmless");
+    }
+    (required, terms)
+}
+
+fn validate_role(role: &str, place: &Place, policy: &PolicyFile, report: &mut Report<'_>) {
+    let held = policy.people.values().flat_map(|person| person.roles.iter().cloned());
+    let roles: BTreeSet<String> = held.chain([REVIEWER, ADMIN, AUDITOR].map(str::to_owned)).collect();
+    if !roles.contains(role) {
+        report.unknown(place, "role", role, &roles);
+    }
+}
+
+/// Only a warning, so that taking a role away from someone is never held up by the tools that need it.
+fn warn_if_too_few(
+    name: &str,
+    risk: Risk,
+    terms: &ApprovalTerms,
+    place: &Place,
+    policy: &PolicyFile,
+    report: &mut Report<'_>,
+) {
+    let (role, is_critical) = (&terms.reviewer_role, risk == Risk::Critical);
+    let able = policy
+        .people
+        .values()
+        .filter(|person| person.roles.contains(role) && (!is_critical || person.totp_secret.is_some()));
+    let able = able.count();
+    if able < terms.quorum {
+        let message = format!("`{name}` can never be approved: its quorum is {}, and {able} can vote", terms.quorum);
+        let hint =
+            format!("give more people the role `{role}`{}", if is_critical { " and a `totp_secret`" } else { "" });
+        report.warn(place, message, hint);
+    }
+}

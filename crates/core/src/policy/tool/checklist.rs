@@ -1,0 +1,73 @@
+//! Keys that restate what always holds. Teams write them down in their checklists; none can be switched off.
+
+use serde_json::Value;
+
+use super::Entry;
+use crate::policy::diagnostic::{Place, Report};
+use crate::policy::file::{ApprovalFile, AuditFile, DefaultsFile};
+
+pub(super) fn validate(Entry { file, place, .. }: &Entry, defaults: &DefaultsFile, report: &mut Report<'_>) {
+    let (execution, failure) = (&file.execution, &file.failure);
+    let guarantees = [
+        ("execution", "receipt_required", execution.receipt_required, "every outcome gets a receipt"),
+        ("failure", "reject_is_terminal", failure.reject_is_terminal, "a rejected action never runs"),
+        ("failure", "expire_is_terminal", failure.expire_is_terminal, "an expired action never runs"),
+        (
+            "failure",
+            "retry_requires_new_proposal",
+            failure.retry_requires_new_proposal,
+            "an action is dispatched at most once",
+        ),
+    ];
+    for (section, key, value, why) in guarantees {
+        if value == Some(false) {
+            report.error(
+                &place.at(section).at(key),
+                format!("`{key}` cannot be false: {why}"),
+                "write true, or remove it",
+            );
+        }
+    }
+    if execution.idempotency_key.as_ref().is_some_and(|key| key != "action_id") {
+        let message = "`idempotency_key` is always `action_id`: that is how a repeated proposal is known";
+        report.error(&place.at("execution").at("idempotency_key"), message, "write action_id, or remove it");
+    }
+    if execution.credential_scope.is_some() {
+        let message = "`credential_scope` has no effect: this version fetches no credentials";
+        report.warn(
+            &place.at("execution").at("credential_scope"),
+            message,
+            "give the upstream itself only the access that it needs",
+        );
+    }
+    validate_shared(&file.approval, &file.audit, place, report);
+    validate_shared(&defaults.approval, &defaults.audit, &Place::section("defaults"), report);
+}
+
+fn validate_shared(approval: &ApprovalFile, audit: &AuditFile, place: &Place, report: &mut Report<'_>) {
+    let lists = [
+        ("approval", "bind", &approval.bind, "an approval binds every part of the action"),
+        ("audit", "redact", &audit.redact, "events hold only the arguments that `audit.show` names"),
+    ];
+    for (section, key, value, why) in lists {
+        if !matches!(value, None | Some(Value::Array(_) | Value::Bool(true))) {
+            report.error(
+                &place.at(section).at(key),
+                format!("`{key}` cannot be switched off: {why}"),
+                "write a list of names, or remove it",
+            );
+        }
+    }
+    let redacted = audit.redact.iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+    for name in redacted.filter(|name| audit.show.iter().flatten().any(|shown| shown == name)) {
+        report.error(
+            &place.at("audit").at("redact"),
+            format!("`{name}` is both shown and redacted"),
+            "take it out of one list",
+        );
+    }
+    if audit.retain_days.is_some() {
+        let message = "`retain_days` has no effect: this version never erases payloads";
+        report.warn(&place.at("audit").at("retain_days"), message, "payloads stay in the store, sealed");
+    }
+}

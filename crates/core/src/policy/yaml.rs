@@ -1,0 +1,135 @@
+//! Reads YAML into the file's types, and finds the line of a key.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
+
+use super::diagnostic::{Diagnostic, suggest};
+use super::file::NOT_YET_SUPPORTED;
+use super::source::SourceFile;
+
+pub(crate) fn read<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Diagnostic> {
+    serde_saphyr::from_str_with_options(&file.text, options()).map_err(|error| {
+        let (message, hint) = explain(error.original_error());
+        let line = error.location().map_or(1, |location| location.line().max(1));
+        Diagnostic { file: file.name.clone(), line, message, hint }
+    })
+}
+
+fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        reject_unsupported_tags: true,
+        // Generated policies repeat one anchor for every tool. The bounds on expansion still hold.
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    }
+}
+
+fn explain(error: &Error) -> (String, String) {
+    match error {
+        Error::SerdeUnknownField { field, .. } if NOT_YET_SUPPORTED.contains(&field.as_str()) => (
+            format!("`{field}` is not supported here by this version of trainstop"),
+            "remove it: a key that nothing enforces is never ignored".to_owned(),
+        ),
+        Error::SerdeUnknownField { field, expected, .. } => {
+            (format!("unknown key `{field}`"), suggest(field, expected))
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            (format!("unknown value `{variant}`"), suggest(variant, expected))
+        }
+        Error::SerdeMissingField { field, .. } => (format!("`{field}` is missing"), format!("add `{field}:`")),
+        Error::DuplicateMappingKey { key, .. } => {
+            (format!("duplicate key `{}`", key.as_deref().unwrap_or("?")), "keep one of the two".to_owned())
+        }
+        Error::InvalidBooleanStrict { .. } => ("this is not a boolean".to_owned(), "write true or false".to_owned()),
+        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
+            ("this is not a whole number in range".to_owned(), "write digits only, with no sign or unit".to_owned())
+        }
+        Error::Unexpected { expected, .. } if expected.contains("sequence") => {
+            ("a list is expected here".to_owned(), "write [one, two]".to_owned())
+        }
+        Error::Unexpected { expected, .. } if expected.contains("mapping") => (
+            "keys and values are expected here".to_owned(),
+            "write { key: value }, or indent the keys below".to_owned(),
+        ),
+        _ => {
+            let message = UserMessageFormatter.format_message(error);
+            // The file's own types put a hint on the second line of their messages.
+            let general = "check the indentation, and put quotes round text that holds { } [ ] * # or a colon";
+            let (message, hint) = message.split_once('\n').unwrap_or((&message, general));
+            (message.to_owned(), hint.to_owned())
+        }
+    }
+}
+
+/// The line of every key and list item in a file.
+#[derive(Default)]
+pub(super) struct Lines(HashMap<String, (u64, Lines)>);
+
+impl Lines {
+    pub fn of(file: &SourceFile) -> Self {
+        read(file).unwrap_or_default()
+    }
+
+    /// The line of the key at `path`, or of its nearest ancestor that is written.
+    pub fn find(&self, path: &[String]) -> u64 {
+        let steps = path.iter().scan(self, |lines, step| {
+            let (line, below) = lines.0.get(step)?;
+            *lines = below;
+            Some(*line)
+        });
+        steps.last().unwrap_or(1)
+    }
+}
+
+impl<'de> Deserialize<'de> for Lines {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+macro_rules! leaves {
+    ($($visit:ident($scalar:ty)),+) => {
+        $(fn $visit<E>(self, _: $scalar) -> Result<Self, E> { Ok(self) })+
+    };
+}
+
+impl<'de> Visitor<'de> for Lines {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("YAML")
+    }
+
+    leaves!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut seq: A) -> Result<Self, A::Error> {
+        while let Some(item) = seq.next_element::<Spanned<Self>>()? {
+            self.0.insert(self.0.len().to_string(), (item.referenced.line(), item.value));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, below)) = map.next_entry::<Spanned<String>, Self>()? {
+            self.0.insert(key.value, (key.referenced.line(), below));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,172 @@
+//! Everything that is stored besides events: actions, and small entries under typed keys.
+//!
+//! A key's text and an entry's fields are part of the store's format.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::access::Principal;
+use crate::action::{Action, Call};
+use crate::digest::Digest;
+use crate::ids::{ActionId, RunId};
+use crate::json::Json;
+use crate::policy::Source;
+use crate::run::{Input, Run};
+use crate::time::Timestamp;
+
+/// What a store must be able to look up.
+pub trait Records {
+    fn action(&self, id: ActionId) -> Result<Option<Action>, Unreadable>;
+
+    fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable>;
+}
+
+/// A record could not be loaded, so nothing can be decided.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("a record could not be read: {0}")]
+pub struct Unreadable(pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RawKey {
+    /// A store keeps one run's entries side by side.
+    pub run: Option<RunId>,
+    /// May hold payload, so a store keeps only a keyed digest of it.
+    pub name: String,
+}
+
+/// The key of an entry that holds a `T`.
+pub struct Key<T> {
+    pub raw: RawKey,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T: DeserializeOwned> Key<T> {
+    pub fn load(&self, records: &(impl Records + ?Sized)) -> Result<Option<T>, Unreadable> {
+        records.entry(&self.raw)?.map(|json| json.parse().map_err(|error| Unreadable(error.to_string()))).transpose()
+    }
+
+    fn global(name: String) -> Self {
+        Self { raw: RawKey { run: None, name }, value: PhantomData }
+    }
+
+    fn within(run: &RunId, name: String) -> Self {
+        Self { raw: RawKey { run: Some(run.clone()), name }, value: PhantomData }
+    }
+}
+
+/// What changes as a run goes on.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct RunState {
+    /// How often the user has spoken since the task.
+    pub inputs: u64,
+    /// The actions that are waiting or approved, and when each expires.
+    pub pending: BTreeMap<ActionId, Timestamp>,
+}
+
+/// What is known about the thing that a side effect acts on: a resource, or with none, the very arguments.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Target {
+    /// Raised at each dispatch and each outcome.
+    pub version: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub executing: Vec<ActionId>,
+    /// The last action that did, or may have, changed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_by: Option<ActionId>,
+    /// The actions whose outcome is unknown, with their tools.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unknown: BTreeMap<ActionId, String>,
+    /// The rejections that hold other runs' side effects, and until when.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rejected: BTreeMap<ActionId, Timestamp>,
+}
+
+/// What restrains one run from a target, or from a tool.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stop {
+    /// Each rejection, with the run's count of inputs at the time.
+    pub rejected: BTreeMap<ActionId, u64>,
+    /// An action that expired or was sent back for changes. What follows it goes to a person.
+    pub unanswered: Option<ActionId>,
+}
+
+/// A person's use of TOTP.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CodeUse {
+    pub last_step: u64,
+    pub recent_failures: Vec<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Publication {
+    pub generation: u64,
+    pub digest: Digest,
+}
+
+pub fn run(id: &RunId) -> Key<Run> {
+    Key::within(id, "run".into())
+}
+
+pub fn run_state(id: &RunId) -> Key<RunState> {
+    Key::within(id, "state".into())
+}
+
+/// Input 0 is the run's task.
+pub fn input(run: &RunId, number: u64) -> Key<Input> {
+    Key::within(run, format!("input/{number}"))
+}
+
+pub fn by_action_id(run: &RunId, action_id: &str) -> Key<ActionId> {
+    Key::within(run, format!("action_id/{action_id}"))
+}
+
+/// The run's latest side effect with this content that was not denied.
+pub fn by_content(call: &Call) -> Key<ActionId> {
+    Key::within(&call.run.id, format!("content/{}", call.content))
+}
+
+pub fn target(call: &Call) -> Key<Target> {
+    Key::global(format!("target/{}", target_name(call)))
+}
+
+pub fn target_stop(call: &Call) -> Key<Stop> {
+    Key::within(&call.run.id, format!("stop/{}", target_name(call)))
+}
+
+/// Used only for tools that name no resource.
+pub fn tool_stop(call: &Call) -> Key<Stop> {
+    Key::within(&call.run.id, format!("stop/tool/{}", call.tool))
+}
+
+pub fn code_use(person: &str) -> Key<CodeUse> {
+    Key::global(format!("totp/{person}"))
+}
+
+pub fn token(digest: Digest) -> Key<Principal> {
+    Key::global(format!("token/{digest}"))
+}
+
+/// The digest of each holder's issued token.
+pub fn issued_tokens() -> Key<BTreeMap<String, Digest>> {
+    Key::global("tokens".into())
+}
+
+pub fn publication() -> Key<Publication> {
+    Key::global("policy".into())
+}
+
+pub fn policy_source(generation: u64) -> Key<Source> {
+    Key::global(format!("policy/{generation}"))
+}
+
+fn target_name(call: &Call) -> String {
+    match &call.resource {
+        Some(resource) => format!("resource/{}", Json::of(&(&call.run.tenant, resource)).as_str()),
+        None => format!("content/{}", call.content),
+    }
+}

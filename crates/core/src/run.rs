@@ -1,0 +1,68 @@
+//! A run: one task or conversation of one agent.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::ids::{RunId, validate_name};
+use crate::problem::{Problem, ProblemKind};
+
+const MAX_TOOL_PATTERNS: usize = 256;
+
+/// What is fixed when a run opens.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub agent: String,
+    /// Absent in a standing run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// Globs that narrow the agent's tools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+}
+
+/// What the host relayed: the user's words, and values that the host vouches for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Input {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fact {
+    pub kind: String,
+    pub value: Value,
+}
+
+impl Run {
+    pub fn standing(agent: &str) -> Self {
+        Self { id: RunId::standing(agent), agent: agent.to_owned(), host: None, user: None, tenant: None, tools: None }
+    }
+
+    pub fn allows_tool(&self, tool: &str) -> bool {
+        let fits = |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(tool));
+        self.tools.as_ref().is_none_or(|patterns| patterns.iter().any(fits))
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), Problem> {
+        self.user.iter().try_for_each(|user| validate_name("user", user))?;
+        self.tenant.iter().try_for_each(|tenant| validate_name("tenant", tenant))?;
+        let patterns = self.tools.as_deref().unwrap_or_default();
+        if patterns.len() > MAX_TOOL_PATTERNS {
+            return Err(
+                ProblemKind::InvalidRequest.because(format!("`tools` has more than {MAX_TOOL_PATTERNS} items."))
+            );
+        }
+        patterns.iter().try_for_each(|pattern| {
+            validate_name("tools", pattern)?;
+            let invalid = |error: glob::PatternError| format!("{pattern:?} in `tools` is not a glob: {}.", error.msg);
+            glob::Pattern::new(pattern).map(drop).map_err(|error| ProblemKind::InvalidRequest.because(invalid(error)))
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! The fixed words of the lifecycle. They are stored and published, so none may ever change.
+
+/// Declares an enum whose variants are stored, sent and displayed as the given words.
+macro_rules! words {
+    ($(#[$doc:meta])* pub enum $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+
+            pub fn from_word(word: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.as_str() == word)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words! {
+    /// What a tool can do, as the policy declares it.
+    pub enum Risk {
+        Read = "read",
+        Staged = "staged",
+        External = "external",
+        Critical = "critical",
+    }
+}
+
+words! {
+    pub enum Status {
+        Denied = "denied",
+        WaitingApproval = "waiting_approval",
+        Approved = "approved",
+        Rejected = "rejected",
+        Expired = "expired",
+        Cancelled = "cancelled",
+        Blocked = "blocked",
+        Executing = "executing",
+        Completed = "completed",
+        Failed = "failed",
+        Unknown = "unknown",
+    }
+}
+
+impl Status {
+    /// Whether the action may still be dispatched.
+    pub const fn is_pending(self) -> bool {
+        match self {
+            Self::WaitingApproval | Self::Approved => true,
+            Self::Denied
+            | Self::Rejected
+            | Self::Expired
+            | Self::Cancelled
+            | Self::Blocked
+            | Self::Executing
+            | Self::Completed
+            | Self::Failed
+            | Self::Unknown => false,
+        }
+    }
+
+    /// Whether the action has yet to reach an outcome, known or unknown.
+    pub fn is_open(self) -> bool {
+        self.is_pending() || self == Self::Executing
+    }
+}
+
+words! {
+    /// Why an action has its status, or a check its outcome.
+    pub enum Reason {
+        UnknownTool = "unknown_tool",
+        ToolChanged = "tool_changed",
+        OutOfScope = "out_of_scope",
+        SchemaViolation = "schema_violation",
+        RetryAfterRejection = "retry_after_rejection",
+        CheckError = "check_error",
+        ApprovalRequired = "approval_required",
+        Approved = "approved",
+        RejectedByReviewer = "rejected_by_reviewer",
+        RevisionRequested = "revision_requested",
+        ApprovalExpired = "approval_expired",
+        CancelledByUser = "cancelled_by_user",
+        Superseded = "superseded",
+        ActionChanged = "action_changed",
+        PolicyChanged = "policy_changed",
+        ReviewerNotAuthorized = "reviewer_not_authorized",
+        AutoAllowed = "auto_allowed",
+        PolicyAllowed = "policy_allowed",
+        Resolved = "resolved",
+        UpstreamUnreachable = "upstream_unreachable",
+        UpstreamRefused = "upstream_refused",
+        UpstreamError = "upstream_error",
+        ToolError = "tool_error",
+        OutcomeUnknown = "outcome_unknown",
+    }
+}
