@@ -1,0 +1,57 @@
+//! What a database must do: begin, load by key, commit, and list. It holds no rule.
+
+use trainstop_core::access::Audience;
+use trainstop_core::{ActionId, Status, Timestamp};
+
+use crate::StoreError;
+
+pub(crate) trait Load {
+    fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError>;
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+}
+
+pub(crate) trait Ledger: Load + Send {
+    /// Takes the ledger's one write lock, and gives its last event.
+    fn begin(&mut self) -> Result<Option<String>, StoreError>;
+
+    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError>;
+
+    /// Ends the transaction, if one is open, and keeps nothing of it.
+    fn abandon(&mut self);
+}
+
+pub(crate) trait Query: Load + Send {
+    /// Offers actions to `each`, newest first, until it returns false. Gives the id to go on from if there may be
+    /// more, which is also so when `max_rows` have been looked at.
+    fn scan(
+        &self,
+        scan: Scan,
+        each: &mut dyn FnMut(ActionId, Audience<'_>) -> bool,
+    ) -> Result<Option<ActionId>, StoreError>;
+
+    /// The actions that are due by `now`, earliest first, after the one given.
+    fn due(&self, now: Timestamp, after: Option<Due>, limit: u32) -> Result<Vec<Due>, StoreError>;
+}
+
+pub(crate) type Due = (Timestamp, ActionId);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Scan {
+    pub status: Option<Status>,
+    pub before: Option<ActionId>,
+    pub max_rows: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub actions: Vec<ActionRow>,
+    /// An entry with no value is deleted.
+    pub entries: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    pub events: Vec<(u64, String)>,
+}
+
+pub(crate) struct ActionRow {
+    pub action: trainstop_core::Action,
+    pub sealed: Vec<u8>,
+}

@@ -1,0 +1,56 @@
+//! What can go wrong with a store.
+
+use std::io;
+use std::path::PathBuf;
+
+use trainstop_core::records::Unreadable;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("the state folder {} is locked by another `trainstop serve`; stop that one, or give this one its own --state", .0.display())]
+    Locked(PathBuf),
+    #[error("there is no store in {}; check --state and --config", .0.display())]
+    Missing(PathBuf),
+    #[error(
+        "the store has format {found}, from a newer trainstop; this one reads up to format {supported}, so upgrade it"
+    )]
+    Newer { found: u32, supported: u32 },
+    #[error(
+        "the root key is not the one that this store was sealed with; set TRAINSTOP_KEY to that key, or restore the key file"
+    )]
+    WrongKey,
+    #[error("the store is sealed, and its key file {} is missing; restore it, or set TRAINSTOP_KEY", .0.display())]
+    MissingKey(PathBuf),
+    #[error("{0} is not a root key: that is 32 bytes in base64, as `openssl rand -base64 32` prints")]
+    MalformedKey(String),
+    #[error("the database failed: {0}")]
+    Database(String),
+    #[error("a commit failed, and may or may not have happened: {0}")]
+    Commit(String),
+    #[error("the store is failing to commit")]
+    Failing,
+    #[error("the gate has too much work waiting")]
+    Full,
+    #[error("the store has stopped")]
+    Stopped,
+}
+
+impl StoreError {
+    pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Io { path: path.into(), cause }
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error.to_string())
+    }
+}
+
+impl From<Unreadable> for StoreError {
+    fn from(error: Unreadable) -> Self {
+        Self::Database(error.to_string())
+    }
+}

@@ -1,0 +1,25 @@
+//! trainstop's store. One writer decides the waiting commands in order and commits them together; only then are
+//! their replies and [`Permit`]s released.
+//!
+//! This crate is a part of the `trainstop` program. Its Rust interface is internal and may change.
+
+mod backend;
+pub mod chain;
+mod error;
+mod folder;
+mod keys;
+mod overlay;
+mod permit;
+mod rows;
+mod sqlite;
+mod store;
+mod watch;
+mod writer;
+
+pub use error::StoreError;
+pub use folder::{create_private_folder, export_events, write_private};
+pub use keys::RootKey;
+pub use permit::Permit;
+pub use store::{Access, Committed, Page, Slot, Store};
+pub use watch::Watch;
+pub use writer::now;

@@ -1,0 +1,28 @@
+//! The changes of a batch that is not yet committed, laid over the stored records.
+
+use std::collections::{BTreeMap, HashMap};
+
+use trainstop_core::records::{RawKey, Unreadable};
+use trainstop_core::{Action, ActionId, Json, Records};
+
+pub(crate) struct Overlay<R> {
+    stored: R,
+    pub actions: BTreeMap<ActionId, Action>,
+    pub entries: HashMap<RawKey, Option<Json>>,
+}
+
+impl<R> Overlay<R> {
+    pub fn new(stored: R) -> Self {
+        Self { stored, actions: BTreeMap::new(), entries: HashMap::new() }
+    }
+}
+
+impl<R: Records> Records for Overlay<R> {
+    fn action(&self, id: ActionId) -> Result<Option<Action>, Unreadable> {
+        self.actions.get(&id).map_or_else(|| self.stored.action(id), |action| Ok(Some(action.clone())))
+    }
+
+    fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable> {
+        self.entries.get(key).map_or_else(|| self.stored.entry(key), |value| Ok(value.clone()))
+    }
+}

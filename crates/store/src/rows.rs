@@ -1,0 +1,53 @@
+//! Between the rules' records and a database's sealed rows.
+
+use trainstop_core::records::{RawKey, Unreadable};
+use trainstop_core::{Action, ActionId, Json, Records};
+
+use crate::StoreError;
+use crate::backend::{ActionRow, Load};
+use crate::keys::Keys;
+
+/// A database's rows, opened.
+pub(crate) struct Unsealed<'a, L: ?Sized> {
+    pub rows: &'a L,
+    pub keys: &'a Keys,
+}
+
+impl<L: Load + ?Sized> Records for Unsealed<'_, L> {
+    fn action(&self, id: ActionId) -> Result<Option<Action>, Unreadable> {
+        self.open(id.as_bytes(), self.rows.action(id))
+    }
+
+    fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable> {
+        let key = self.keys.lookup_key(key);
+        self.open(&key, self.rows.entry(&key))
+    }
+}
+
+impl<L: ?Sized> Unsealed<'_, L> {
+    fn open<T: serde::de::DeserializeOwned>(
+        &self,
+        row: &[u8],
+        loaded: Result<Option<Vec<u8>>, StoreError>,
+    ) -> Result<Option<T>, Unreadable> {
+        let Some(sealed) = loaded.map_err(|error| Unreadable(error.to_string()))? else { return Ok(None) };
+        // The parser's own message could quote a payload.
+        serde_json::from_slice(&self.keys.open(row, &sealed)?)
+            .map(Some)
+            .map_err(|_| Unreadable("its format is unknown".to_owned()))
+    }
+}
+
+pub(crate) fn seal_action(keys: &Keys, action: Action) -> Result<ActionRow, StoreError> {
+    Ok(ActionRow { sealed: keys.seal(action.id().as_bytes(), Json::of(&action).as_str().as_bytes())?, action })
+}
+
+pub(crate) fn seal_entry(
+    keys: &Keys,
+    key: &RawKey,
+    value: Option<&Json>,
+) -> Result<(Vec<u8>, Option<Vec<u8>>), StoreError> {
+    let key = keys.lookup_key(key);
+    let sealed = value.map(|value| keys.seal(&key, value.as_str().as_bytes())).transpose()?;
+    Ok((key, sealed))
+}

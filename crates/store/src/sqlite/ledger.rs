@@ -1,0 +1,59 @@
+//! The writer's side of SQLite.
+
+use rusqlite::{OptionalExtension, Params, params};
+use trainstop_core::Timestamp;
+
+use super::Sqlite;
+use crate::StoreError;
+use crate::backend::{ActionRow, Batch, Ledger};
+
+const PUT_ACTION: &str = "
+    INSERT INTO actions (id, status, due_ms, run, host, tenant, tool, reviewer_role, sealed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET status = excluded.status, due_ms = excluded.due_ms, sealed = excluded.sealed";
+const PUT_ENTRY: &str = "INSERT INTO entries VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed";
+
+impl Ledger for Sqlite {
+    fn begin(&mut self) -> Result<Option<String>, StoreError> {
+        self.run("BEGIN IMMEDIATE", [])?;
+        let mut last = self.0.prepare_cached("SELECT line FROM events ORDER BY seq DESC LIMIT 1")?;
+        Ok(last.query_row([], |row| row.get(0)).optional()?)
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
+        for ActionRow { action, sealed } in &batch.actions {
+            let (id, status, due) = (action.id(), action.status.as_str(), action.due_at().map(Timestamp::millis));
+            let who = action.call.audience();
+            self.run(
+                PUT_ACTION,
+                params![id.as_bytes(), status, due, who.run, who.host, who.tenant, who.tool, who.reviewer_role, sealed],
+            )?;
+        }
+        for (key, sealed) in &batch.entries {
+            match sealed {
+                Some(sealed) => self.run(PUT_ENTRY, params![key, sealed])?,
+                None => self.run("DELETE FROM entries WHERE key = ?", [key])?,
+            }
+        }
+        for (seq, line) in &batch.events {
+            self.run("INSERT INTO events VALUES (?, ?)", params![seq.cast_signed(), line])?;
+        }
+        if batch.events.is_empty() {
+            self.run("UPDATE store SET probes = probes + 1", [])?;
+        }
+        self.run("COMMIT", [])
+    }
+
+    fn abandon(&mut self) {
+        if !self.0.is_autocommit() {
+            // If this fails too, so does the next `begin`, and it is tried again then.
+            drop(self.run("ROLLBACK", []));
+        }
+    }
+}
+
+impl Sqlite {
+    fn run(&self, sql: &str, params: impl Params) -> Result<(), StoreError> {
+        self.0.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads from SQLite: by key, and lists.
+
+use rusqlite::{OptionalExtension, Row, params};
+use trainstop_core::access::Audience;
+use trainstop_core::{ActionId, Status, Timestamp};
+
+use super::Sqlite;
+use crate::StoreError;
+use crate::backend::{Due, Load, Query, Scan};
+
+impl Load for Sqlite {
+    fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
+        self.sealed("SELECT sealed FROM actions WHERE id = ?", id.as_bytes())
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.sealed("SELECT sealed FROM entries WHERE key = ?", key)
+    }
+}
+
+impl Query for Sqlite {
+    fn scan(
+        &self,
+        scan: Scan,
+        each: &mut dyn FnMut(ActionId, Audience<'_>) -> bool,
+    ) -> Result<Option<ActionId>, StoreError> {
+        // SQLite takes a partial index only for a query that repeats the index's own condition.
+        let rows = match scan.status {
+            Some(status @ (Status::WaitingApproval | Status::Approved | Status::Unknown)) => format!(
+                "INDEXED BY actions_for_people WHERE status IN ('waiting_approval', 'approved', 'unknown') AND status = '{status}' AND"
+            ),
+            Some(Status::Executing) => {
+                "INDEXED BY actions_due WHERE due_ms IS NOT NULL AND status = 'executing' AND".to_owned()
+            }
+            Some(
+                Status::Denied
+                | Status::Rejected
+                | Status::Expired
+                | Status::Cancelled
+                | Status::Blocked
+                | Status::Completed
+                | Status::Failed,
+            )
+            | None => "WHERE".to_owned(),
+        };
+        let sql = format!(
+            "SELECT id, status, run, host, tenant, tool, reviewer_role FROM actions {rows} id < ? ORDER BY id DESC LIMIT ?"
+        );
+        let mut statement = self.0.prepare_cached(&sql)?;
+        let mut rows = statement.query(params![scan.before.map_or([0xff; 16], |id| *id.as_bytes()), scan.max_rows])?;
+        let mut seen = 0;
+        while let Some(row) = rows.next()? {
+            let (id, status) = (ActionId::from_bytes(row.get(0)?), text(row, 1)?);
+            let audience = Audience {
+                run: text(row, 2)?.unwrap_or_default(),
+                host: text(row, 3)?,
+                tenant: text(row, 4)?,
+                tool: text(row, 5)?.unwrap_or_default(),
+                reviewer_role: text(row, 6)?,
+            };
+            seen += 1;
+            let is_enough = scan.status.is_none_or(|wanted| status == Some(wanted.as_str())) && !each(id, audience);
+            if is_enough || seen == scan.max_rows {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
+    fn due(&self, now: Timestamp, after: Option<Due>, limit: u32) -> Result<Vec<Due>, StoreError> {
+        let (since, id) = after.map_or((i64::MIN, [0; 16]), |(at, id)| (at.millis(), *id.as_bytes()));
+        let sql =
+            "SELECT due_ms, id FROM actions WHERE due_ms <= ? AND (due_ms, id) > (?, ?) ORDER BY due_ms, id LIMIT ?";
+        let due = |row: &Row<'_>| Ok((Timestamp::from_millis(row.get(0)?), ActionId::from_bytes(row.get(1)?)));
+        Ok(self
+            .0
+            .prepare_cached(sql)?
+            .query_map(params![now.millis(), since, id, limit], due)?
+            .collect::<Result<_, _>>()?)
+    }
+}
+
+impl Sqlite {
+    /// Offers each event, in order, until `each` returns false.
+    pub fn events(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
+        let mut statement = self.0.prepare("SELECT line FROM events ORDER BY seq")?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            if !each(row.get_ref(0)?.as_bytes().unwrap_or_default()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn sealed(&self, sql: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.0.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional()?)
+    }
+}
+
+fn text<'r>(row: &'r Row<'_>, column: usize) -> rusqlite::Result<Option<&'r str>> {
+    Ok(row.get_ref(column)?.as_str_or_null()?)
+}

@@ -1,0 +1,235 @@
+//! The handle through which the gate submits commands and reads records.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread::JoinHandle;
+
+use serde::de::DeserializeOwned;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use trainstop_core::access::Audience;
+use trainstop_core::records::Key;
+use trainstop_core::{Action, ActionId, Command, Policy, Problem, Records, Reply, RunId, Status, Timestamp};
+
+use crate::backend::{Ledger, Query, Scan};
+use crate::keys::Keys;
+use crate::rows::Unsealed;
+use crate::writer::{Job, Signals, Writer};
+use crate::{Permit, RootKey, StoreError, Watch, folder};
+
+/// How many calls may be queued or in flight at once, and apart from those, how many other commands.
+const SLOTS: usize = 4096;
+const PAGE_ACTIONS: usize = 100;
+const PAGE_BYTES: usize = 8 << 20;
+const PAGE_SCAN_ROWS: u32 = 20_000;
+
+/// Dropping the store commits what is still queued.
+pub struct Store {
+    folder: PathBuf,
+    keys: Arc<Keys>,
+    signals: Arc<Signals>,
+    call_slots: Arc<Semaphore>,
+    other_slots: Arc<Semaphore>,
+    idle_readers: Mutex<Vec<Box<dyn Query>>>,
+    writer: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+    _lock: Option<File>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// The folder's one server.
+    Server,
+    /// A command that works beside a running server, and dispatches nothing.
+    Beside,
+}
+
+/// Room in the writer's queue. A call keeps its slot, and so can always record its outcome.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    _room: Arc<OwnedSemaphorePermit>,
+}
+
+#[derive(Debug)]
+pub struct Committed {
+    pub reply: Result<Reply, Problem>,
+    pub permit: Option<Permit>,
+}
+
+#[derive(Debug)]
+pub struct Page {
+    pub actions: Vec<Action>,
+    /// Where the next page starts. A page may be short, or empty, and still have a next.
+    pub next: Option<ActionId>,
+}
+
+impl Store {
+    /// Opens the store in `folder`, creating it if need be. With no `key`, the folder's key file is used.
+    pub fn open(folder: &Path, key: Option<&RootKey>, access: Access, policy: Arc<Policy>) -> Result<Self, StoreError> {
+        Self::open_with(folder, key, access, policy, |ledger| ledger)
+    }
+
+    pub(crate) fn open_with(
+        folder: &Path,
+        key: Option<&RootKey>,
+        access: Access,
+        policy: Arc<Policy>,
+        wrap: impl FnOnce(Box<dyn Ledger>) -> Box<dyn Ledger>,
+    ) -> Result<Self, StoreError> {
+        folder::create_private_folder(folder)?;
+        let lock = (access == Access::Server).then(|| folder::lock(folder)).transpose()?;
+        let (sqlite, keys) = folder::open(folder, key)?;
+        let (keys, signals) = (Arc::new(keys), Arc::<Signals>::default());
+        let writer = Writer { ledger: wrap(Box::new(sqlite)), keys: keys.clone(), policy, signals: signals.clone() };
+        let (queue, jobs) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || writer.run(&jobs));
+        Ok(Self {
+            folder: folder.to_owned(),
+            keys,
+            signals,
+            call_slots: Arc::new(Semaphore::new(SLOTS)),
+            other_slots: Arc::new(Semaphore::new(SLOTS)),
+            idle_readers: Mutex::default(),
+            writer: Some((queue, thread.map_err(StoreError::io(folder))?)),
+            _lock: lock,
+        })
+    }
+
+    /// Room for a call and its outcome. There is none while commits fail, so that not even a read goes unrecorded.
+    pub fn call_slot(&self) -> Result<Slot, StoreError> {
+        if self.is_failing() {
+            return Err(StoreError::Failing);
+        }
+        Slot::take(&self.call_slots)
+    }
+
+    /// Room for a command that dispatches nothing. Slow tools cannot use this up, so a person can always say no.
+    pub fn slot(&self) -> Result<Slot, StoreError> {
+        Slot::take(&self.other_slots)
+    }
+
+    /// Queues the command at once. It is decided and committed whether or not the answer is awaited.
+    pub fn submit(&self, slot: &Slot, command: Command) -> impl Future<Output = Result<Committed, StoreError>> + use<> {
+        self.enqueue(slot, Some(command))
+    }
+
+    /// Waits until all that is queued has been committed. While commits fail, it also tries one.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        self.enqueue(&self.slot()?, None).await.map(drop)
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.signals.is_failing.load(Ordering::Relaxed)
+            || self.writer.as_ref().is_none_or(|(_, thread)| thread.is_finished())
+    }
+
+    /// How many commits this process has made.
+    pub fn commits(&self) -> u64 {
+        self.signals.commits.load(Ordering::Relaxed)
+    }
+
+    pub fn watch(&self, id: ActionId) -> Watch {
+        self.signals.watchers.watch(id)
+    }
+
+    pub fn action(&self, id: ActionId) -> Result<Option<Action>, StoreError> {
+        self.read(|records| Ok(records.action(id)?))
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>, StoreError> {
+        self.read(|records| Ok(key.load(records)?))
+    }
+
+    /// The newest actions before `before` that have the status and that are `wanted`.
+    pub fn list(
+        &self,
+        status: Option<Status>,
+        before: Option<ActionId>,
+        wanted: impl Fn(Audience<'_>) -> bool,
+    ) -> Result<Page, StoreError> {
+        self.read(|records| {
+            let mut ids = Vec::new();
+            let mut next =
+                records.rows.scan(Scan { status, before, max_rows: PAGE_SCAN_ROWS }, &mut |id, audience| {
+                    ids.extend(wanted(audience).then_some(id));
+                    ids.len() < PAGE_ACTIONS
+                })?;
+            let (mut actions, mut bytes) = (Vec::new(), 0);
+            for id in ids {
+                let Some(action) =
+                    records.action(id)?.filter(|action| status.is_none_or(|status| action.status == status))
+                else {
+                    continue;
+                };
+                bytes += action.call.arguments.as_str().len()
+                    + action.output.as_ref().map_or(0, |output| output.as_str().len());
+                actions.push(action);
+                if bytes > PAGE_BYTES {
+                    next = Some(id);
+                    break;
+                }
+            }
+            Ok(Page { actions, next })
+        })
+    }
+
+    /// Up to a page of the actions that are due by `now`, earliest first, going on from `after`.
+    pub fn due(
+        &self,
+        now: Timestamp,
+        after: Option<(Timestamp, ActionId)>,
+    ) -> Result<Vec<(Timestamp, ActionId)>, StoreError> {
+        self.read(|records| records.rows.due(now, after, PAGE_ACTIONS as u32))
+    }
+
+    pub fn sign_run(&self, run: &RunId) -> Vec<u8> {
+        self.keys.sign_run(run.as_str().as_bytes())
+    }
+
+    pub fn is_run_signature(&self, run: &RunId, signature: &[u8]) -> bool {
+        self.keys.verify_run(run.as_str().as_bytes(), signature)
+    }
+
+    fn enqueue(
+        &self,
+        slot: &Slot,
+        command: Option<Command>,
+    ) -> impl Future<Output = Result<Committed, StoreError>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        if let Some((queue, _)) = &self.writer {
+            // A writer that has stopped drops the job, and the wait below says so.
+            drop(queue.send(Job { command, _slot: slot.clone(), reply }));
+        }
+        async { answer.await.unwrap_or(Err(StoreError::Stopped)) }
+    }
+
+    /// Reads are short and never wait for the writer, so they run on the caller's thread.
+    fn read<T>(&self, query: impl FnOnce(&Unsealed<'_, dyn Query>) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let idle = || self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
+        let reader = idle().pop();
+        let reader = match reader {
+            Some(reader) => reader,
+            None => Box::new(folder::open_reader(&self.folder)?),
+        };
+        let answer = query(&Unsealed { rows: &*reader, keys: &self.keys })?;
+        idle().push(reader);
+        Ok(answer)
+    }
+}
+
+impl Slot {
+    fn take(slots: &Arc<Semaphore>) -> Result<Self, StoreError> {
+        slots.clone().try_acquire_owned().map(|permit| Self { _room: Arc::new(permit) }).map_err(|_| StoreError::Full)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // The last connection to close folds the log into the database, and only the writer's can.
+        self.idle_readers = Mutex::default();
+        if let Some((queue, thread)) = self.writer.take() {
+            drop(queue);
+            drop(thread.join());
+        }
+    }
+}
