@@ -1,0 +1,108 @@
+//! A server's process: started with a clean environment, and ended with everything that it started.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::Signals;
+
+/// How long a child gets after its input closes, and again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+const LAST_WORDS_BYTES: usize = 2000;
+
+/// It has no `Debug`, since `env` may hold secrets.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// The child's whole environment.
+    pub env: Vec<(OsString, OsString)>,
+    pub folder: PathBuf,
+}
+
+pub(super) struct Child {
+    /// Set once the process is gone.
+    last_words: watch::Receiver<Option<String>>,
+}
+
+/// Kills what is left of a process group when it is dropped.
+struct Group(Option<Pid>);
+
+impl Child {
+    /// The process lives until `signals` closes, and closes `signals` if it ends first.
+    pub fn spawn(launch: &Launch, signals: Arc<Signals>) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+        let mut process = Command::new(&launch.program)
+            .args(&launch.args)
+            .env_clear()
+            .envs(launch.env.iter().cloned())
+            .current_dir(&launch.folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            // Its own group keeps a Ctrl-C from reaching it while the gate still waits for its answers.
+            .process_group(0)
+            .spawn()?;
+        let group = Group(process.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
+        let ((stdin, stdout), stderr) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
+        let (ended, last_words) = watch::channel(None);
+        let tail = tokio::spawn(tail_of(stderr));
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = process.wait() => signals.close(),
+                () = signals.closed() => {}
+            }
+            if timeout(GRACE, process.wait()).await.is_err() {
+                group.signal(Signal::TERM);
+                drop(timeout(GRACE, process.wait()).await);
+            }
+            drop(group);
+            let status = process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+            let tail = timeout(GRACE, tail).await.ok().and_then(Result::ok).unwrap_or_default();
+            ended.send_replace(Some(format!(
+                "the server ended with {status}{}{tail}",
+                if tail.is_empty() { "" } else { ", saying: " }
+            )));
+        });
+        Ok((Self { last_words }, stdin, stdout))
+    }
+
+    pub async fn ended(&self) {
+        self.last_words().await;
+    }
+
+    /// Waits for the process to end.
+    pub async fn last_words(&self) -> String {
+        self.last_words.clone().wait_for(Option::is_some).await.ok().and_then(|words| words.clone()).unwrap_or_default()
+    }
+}
+
+impl Group {
+    fn signal(&self, signal: Signal) {
+        // An error means that the group is empty already.
+        let _ = self.0.map(|leader| kill_process_group(leader, signal));
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+async fn tail_of(mut stderr: ChildStderr) -> String {
+    let mut tail = Vec::with_capacity(8 << 10);
+    while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {
+        tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
+    }
+    String::from_utf8_lossy(&tail).trim().to_owned()
+}

@@ -1,0 +1,334 @@
+//! A connection to one MCP server, of either generation, over either transport. Calls on it run concurrently.
+
+mod child;
+mod http;
+mod signals;
+mod stdio;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use url::Url;
+
+pub use child::Launch;
+pub use signals::Signals;
+
+use crate::headers::Mirror;
+use crate::wire::{self, Generation};
+
+/// A legacy server may never answer a method that it does not know.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const RELISTEN_PAUSE: Duration = Duration::from_secs(1);
+const MAX_TOOL_PAGES: usize = 1000;
+const MAX_QUOTED_CHARS: usize = 1000;
+const ID_PREFIX: &str = "trainstop-";
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Endpoint {
+    Url(Url),
+    Command(Launch),
+}
+
+/// Why a request has no result. The variants differ in what the server may have done.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    /// Not one byte of it was sent.
+    #[error("{0}")]
+    NotSent(String),
+    /// The server turned it away without acting on it.
+    #[error("{0}")]
+    Refused(String),
+    /// It was sent, and the server may have acted on it.
+    #[error("{0}")]
+    Doubtful(String),
+}
+
+/// Dropping it ends the connection, and any child process.
+pub struct Client {
+    transport: Transport,
+    generation: Generation,
+    /// Whether the server says when its tools change.
+    announces_changes: bool,
+    signals: Arc<Signals>,
+    next_id: AtomicU64,
+}
+
+enum Transport {
+    Http(http::Http),
+    Stdio(stdio::Stdio),
+}
+
+/// A request on its way out.
+struct Outgoing {
+    id: String,
+    body: Vec<u8>,
+    mirror: Option<Mirror>,
+    deadline: Instant,
+}
+
+/// A request's own parameters.
+#[derive(Default, Serialize)]
+struct Params<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<&'a RawValue>,
+    #[serde(flatten)]
+    others: serde_json::Map<String, Value>,
+}
+
+impl Client {
+    /// Connects, and finds out which generation the server speaks. `max_bytes` bounds each message from it.
+    pub async fn connect(endpoint: &Endpoint, max_bytes: usize, deadline: Instant) -> Result<Self, Failure> {
+        let mut client = Self::open(endpoint, max_bytes)?;
+        let probe_deadline = deadline.min(Instant::now() + PROBE_TIMEOUT);
+        match client.discover(probe_deadline).await {
+            Ok(()) => return Ok(client),
+            Err(failure @ Failure::NotSent(_)) if matches!(endpoint, Endpoint::Url(_)) => return Err(failure),
+            // Some legacy servers exit on a first request that is not `initialize`.
+            Err(_) if client.signals.is_closed() => client = Self::open(endpoint, max_bytes)?,
+            Err(_) => {}
+        }
+        let was_slow = Instant::now() >= probe_deadline;
+        match client.initialize(deadline).await {
+            Ok(()) => Ok(client),
+            // A modern server that was only slow to start.
+            Err(_) if was_slow && !client.signals.is_closed() && client.discover(deadline).await.is_ok() => Ok(client),
+            Err(failure) => Err(client.last_words().await.map_or(failure, Failure::NotSent)),
+        }
+    }
+
+    pub fn generation(&self) -> Generation {
+        self.generation
+    }
+
+    pub fn signals(&self) -> &Signals {
+        &self.signals
+    }
+
+    /// Every page of `tools/list`.
+    pub async fn list_tools(&self, deadline: Instant) -> Result<Vec<Value>, Failure> {
+        let (mut tools, mut cursor) = (Vec::new(), None);
+        for _ in 0..MAX_TOOL_PAGES {
+            let others = cursor.take().map(|cursor| ("cursor".to_owned(), cursor)).into_iter().collect();
+            let mut page =
+                self.request(self.prepare("tools/list", Params { others, ..Params::default() }, deadline)).await?;
+            let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
+                return Err(Failure::Doubtful("the server's answer holds no list of tools".to_owned()));
+            };
+            tools.extend(listed);
+            cursor = page.get_mut("nextCursor").map(Value::take).filter(|cursor| !cursor.is_null());
+            if cursor.is_none() {
+                return Ok(tools);
+            }
+        }
+        Err(Failure::Doubtful(format!("the server's list of tools has more than {MAX_TOOL_PAGES} pages")))
+    }
+
+    /// Calls the tool that has this definition, once. `arguments` go out byte for byte.
+    pub async fn call_tool(&self, tool: &Value, arguments: &RawValue, deadline: Instant) -> Result<Value, Failure> {
+        let params = Params { name: tool.get("name"), arguments: Some(arguments), ..Params::default() };
+        let mut request = self.prepare("tools/call", params, deadline);
+        request.mirror = request.mirror.map(|mirror| {
+            mirror
+                .with_name(tool.get("name"))
+                .with_arguments(Some(tool), serde_json::from_str(arguments.get()).ok().as_ref())
+        });
+        let id = request.id.clone();
+        match self.request(request).await {
+            Ok(result)
+                if result.get("resultType").is_none_or(|kind| kind == "complete") && result.get("task").is_none() =>
+            {
+                Ok(result)
+            }
+            Ok(_) => Err(Failure::Doubtful(
+                "the server asked for more input, or for more time, which is not supported".to_owned(),
+            )),
+            Err(failure) => {
+                if matches!(failure, Failure::Doubtful(_)) && Instant::now() >= deadline {
+                    self.transport.cancel(&id, self.generation);
+                }
+                Err(failure)
+            }
+        }
+    }
+
+    /// Keeps open whatever the server needs in order to announce changes to its tools, until the connection closes.
+    pub async fn listen(&self) {
+        let listening = async {
+            while self.announces_changes && self.listen_once().await {
+                self.signals.doubt_tools();
+                tokio::time::sleep(RELISTEN_PAUSE).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = listening => {}
+            () = self.signals.closed() => {}
+        }
+    }
+
+    /// Ends the session or the child, and waits briefly for that.
+    pub async fn close(&self) {
+        self.signals.close();
+        match &self.transport {
+            Transport::Http(http) => http.end_session().await,
+            Transport::Stdio(stdio) => stdio.child().ended().await,
+        }
+    }
+
+    /// If the child has gone: how it ended, and the last that it wrote to standard error.
+    pub async fn last_words(&self) -> Option<String> {
+        match &self.transport {
+            Transport::Stdio(stdio) if self.signals.is_closed() => Some(stdio.child().last_words().await),
+            Transport::Stdio(_) | Transport::Http(_) => None,
+        }
+    }
+
+    fn open(endpoint: &Endpoint, max_bytes: usize) -> Result<Self, Failure> {
+        let signals = Arc::<Signals>::default();
+        let transport = match endpoint {
+            Endpoint::Url(url) => Transport::Http(http::Http::new(url.clone(), max_bytes, signals.clone())?),
+            Endpoint::Command(launch) => Transport::Stdio(stdio::Stdio::start(launch, max_bytes, signals.clone())?),
+        };
+        Ok(Self {
+            transport,
+            generation: Generation::Modern,
+            announces_changes: false,
+            signals,
+            next_id: AtomicU64::new(1),
+        })
+    }
+
+    async fn discover(&mut self, deadline: Instant) -> Result<(), Failure> {
+        self.generation = Generation::Modern;
+        let found = self.request(self.prepare("server/discover", Params::default(), deadline)).await?;
+        if !found
+            .get("supportedVersions")
+            .and_then(Value::as_array)
+            .is_some_and(|versions| versions.contains(&wire::MODERN.into()))
+        {
+            return Err(Failure::Refused(format!("the server does not speak {}", wire::MODERN)));
+        }
+        self.note_capabilities(&found);
+        Ok(())
+    }
+
+    async fn initialize(&mut self, deadline: Instant) -> Result<(), Failure> {
+        self.generation = Generation::Legacy;
+        let hello =
+            json!({ "protocolVersion": wire::LEGACY[0], "capabilities": {}, "clientInfo": wire::implementation() });
+        let answer = self.request(self.prepare("initialize", Params::of(hello), deadline)).await?;
+        let spoken = answer.get("protocolVersion").and_then(Value::as_str).unwrap_or_default();
+        let Some(version) = wire::LEGACY.into_iter().find(|version| *version == spoken) else {
+            return Err(Failure::Refused(format!("the server speaks revision {spoken:.20?}, which is not supported")));
+        };
+        self.note_capabilities(&answer);
+        let initialized = wire::notification("notifications/initialized", json!({}));
+        match &self.transport {
+            Transport::Http(http) => http.begin_session(version, &initialized, deadline).await,
+            Transport::Stdio(stdio) => stdio.send(initialized.to_string().into_bytes(), deadline).await,
+        }
+    }
+
+    /// Gives false if there is nothing to keep open.
+    async fn listen_once(&self) -> bool {
+        match (&self.transport, self.generation) {
+            (Transport::Stdio(_), Generation::Legacy) => false,
+            (Transport::Http(http), Generation::Legacy) => http.listen().await,
+            (_, Generation::Modern) => {
+                let params = Params::of(json!({ "notifications": { "toolsListChanged": true } }));
+                let far_off = Instant::now() + Duration::from_secs(365 * 24 * 60 * 60);
+                !matches!(
+                    self.request(self.prepare("subscriptions/listen", params, far_off)).await,
+                    Err(Failure::Refused(_))
+                )
+            }
+        }
+    }
+
+    fn note_capabilities(&mut self, greeting: &Value) {
+        self.announces_changes = greeting.pointer("/capabilities/tools/listChanged").is_some_and(|flag| *flag == true);
+    }
+
+    fn prepare(&self, method: &str, mut params: Params<'_>, deadline: Instant) -> Outgoing {
+        #[derive(Serialize)]
+        struct Envelope<'a> {
+            jsonrpc: &'a str,
+            id: &'a str,
+            method: &'a str,
+            params: Params<'a>,
+        }
+        let is_modern = self.generation == Generation::Modern;
+        if is_modern {
+            let meta = json!({ wire::META_VERSION: wire::MODERN, wire::META_CLIENT_INFO: wire::implementation(), wire::META_CLIENT_CAPABILITIES: {} });
+            params.others.insert("_meta".to_owned(), meta);
+        }
+        let id = format!("{ID_PREFIX}{}", self.next_id.fetch_add(1, Ordering::Relaxed));
+        let body = serde_json::to_vec(&Envelope { jsonrpc: "2.0", id: &id, method, params }).unwrap_or_default();
+        let mirror =
+            (is_modern && matches!(self.transport, Transport::Http(_))).then(|| Mirror::new(wire::MODERN, method));
+        Outgoing { id, body, mirror, deadline }
+    }
+
+    async fn request(&self, request: Outgoing) -> Result<Value, Failure> {
+        let mut response = match &self.transport {
+            Transport::Http(http) => http.exchange(request).await?,
+            Transport::Stdio(stdio) => stdio.exchange(request).await?,
+        };
+        let result = response.get_mut("result").map(Value::take);
+        match (result, response.get("error").filter(|error| !error.is_null())) {
+            (Some(result @ Value::Object(_)), None) => Ok(result),
+            (None | Some(Value::Null), Some(_)) => {
+                let said = format!("the server answered with an error{}", quote_error(&response));
+                let is_refusal = wire::error_code(&response)
+                    .is_some_and(|code| (wire::INVALID_PARAMS..=wire::INVALID_REQUEST).contains(&code));
+                Err(if is_refusal { Failure::Refused(said) } else { Failure::Doubtful(said) })
+            }
+            _ => Err(Failure::Doubtful("the server's answer is neither a result nor an error".to_owned())),
+        }
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.signals.close();
+    }
+}
+
+impl Transport {
+    /// Tells the server that nobody waits for the answer any more. Nothing depends on its hearing.
+    fn cancel(&self, id: &str, generation: Generation) {
+        let cancelled = wire::notification("notifications/cancelled", json!({ "requestId": id, "reason": "timeout" }));
+        match (self, generation) {
+            (Self::Stdio(stdio), _) => stdio.send_in_background(&cancelled),
+            (Self::Http(http), Generation::Legacy) => http.send_in_background(&cancelled),
+            // Closing the response stream was the cancellation.
+            (Self::Http(_), Generation::Modern) => {}
+        }
+    }
+}
+
+impl Params<'_> {
+    fn of(object: Value) -> Self {
+        Self {
+            others: if let Value::Object(fields) = object { fields } else { serde_json::Map::new() },
+            ..Self::default()
+        }
+    }
+}
+
+fn timed_out() -> Failure {
+    Failure::Doubtful("the server did not answer in time".to_owned())
+}
+
+fn quote_error(response: &Value) -> String {
+    let message = response.pointer("/error/message").and_then(Value::as_str);
+    message
+        .map_or(String::new(), |message| format!(": {:?}", message.chars().take(MAX_QUOTED_CHARS).collect::<String>()))
+}

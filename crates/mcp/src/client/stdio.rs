@@ -1,0 +1,158 @@
+//! The stdio transport: many requests share a child's two pipes, and are told apart by their ids.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use super::child::{Child, Launch};
+use super::{Failure, Outgoing, Signals, timed_out};
+use crate::lines::{self, Line};
+use crate::transfer::TransferError;
+use crate::wire;
+
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_BACKGROUND_SENDS: usize = 64;
+
+type Waiting = HashMap<String, oneshot::Sender<Result<Value, TransferError>>>;
+
+#[derive(Clone)]
+pub(super) struct Stdio(Arc<Pipes>);
+
+struct Pipes {
+    child: Child,
+    /// Taken away when the connection closes, which is how the child is asked to exit.
+    stdin: tokio::sync::Mutex<Option<ChildStdin>>,
+    /// Taken away when the child's output ends.
+    waiting: Mutex<Option<Waiting>>,
+    background: Arc<Semaphore>,
+    signals: Arc<Signals>,
+}
+
+/// Forgets a request when its caller stops waiting, for whatever reason.
+struct Registration<'a>(&'a Stdio, &'a str);
+
+impl Stdio {
+    pub fn start(launch: &Launch, max_bytes: usize, signals: Arc<Signals>) -> Result<Self, Failure> {
+        let (child, stdin, stdout) = Child::spawn(launch, signals.clone())
+            .map_err(|error| Failure::NotSent(format!("cannot start {}: {error}", launch.program.display())))?;
+        let (stdin, waiting) = (Some(stdin).into(), Some(Waiting::new()).into());
+        let stdio = Self(Arc::new(Pipes {
+            child,
+            stdin,
+            waiting,
+            background: Semaphore::new(MAX_BACKGROUND_SENDS).into(),
+            signals,
+        }));
+        tokio::spawn(stdio.clone().read(stdout, max_bytes));
+        let closer = stdio.clone();
+        tokio::spawn(async move {
+            closer.0.signals.closed().await;
+            closer.0.stdin.lock().await.take();
+        });
+        Ok(stdio)
+    }
+
+    pub fn child(&self) -> &Child {
+        &self.0.child
+    }
+
+    /// Sends a request once, and gives the JSON-RPC response to it.
+    pub async fn exchange(&self, Outgoing { id, body, deadline, .. }: Outgoing) -> Result<Value, Failure> {
+        let (answer, answered) = oneshot::channel();
+        self.waiting().as_mut().ok_or_else(not_running)?.insert(id.clone(), answer);
+        let _registration = Registration(self, &id);
+        self.send(body, deadline).await?;
+        match timeout_at(deadline, answered).await.map_err(|_| timed_out())? {
+            Ok(answer) => {
+                answer.map_err(|error| Failure::Doubtful(format!("the server's answer was not received: {error}")))
+            }
+            Err(_) => Err(Failure::Doubtful("the server exited before it answered".to_owned())),
+        }
+    }
+
+    pub async fn send(&self, mut line: Vec<u8>, deadline: Instant) -> Result<(), Failure> {
+        line.push(b'\n');
+        let not_reading = |_| Failure::NotSent("the server is not reading its input".to_owned());
+        let mut slot = timeout_at(deadline, self.0.stdin.lock()).await.map_err(not_reading)?;
+        let stdin = slot.as_mut().ok_or_else(not_running)?;
+        let Ok(written) = timeout_at(deadline, stdin.write(&line)).await.map_err(not_reading)? else {
+            self.0.signals.close();
+            return Err(not_running());
+        };
+        // Half a line would run into the next message, so the pipe goes back only once the line is whole. If this
+        // future is dropped first, the pipe closes, and the child is started afresh.
+        let Some(mut stdin) = slot.take() else { return Ok(()) };
+        if !matches!(timeout_at(deadline, stdin.write_all(line.split_at(written).1)).await, Ok(Ok(()))) {
+            self.0.signals.close();
+            return Err(Failure::Doubtful("the server stopped reading in the middle of the request".to_owned()));
+        }
+        *slot = Some(stdin);
+        Ok(())
+    }
+
+    pub fn send_in_background(&self, message: &Value) {
+        let Ok(turn) = self.0.background.clone().try_acquire_owned() else { return };
+        let (stdio, line) = (self.clone(), message.to_string().into_bytes());
+        tokio::spawn(async move { drop((stdio.send(line, Instant::now() + BACKGROUND_TIMEOUT).await, turn)) });
+    }
+
+    async fn read(self, stdout: ChildStdout, max_bytes: usize) {
+        let mut stdout = BufReader::with_capacity(64 << 10, stdout);
+        while let Ok(Some(line)) = lines::read(&mut stdout, max_bytes).await {
+            match line {
+                Line::Whole(bytes) => match serde_json::from_slice(&bytes) {
+                    Ok(message) => self.deliver(message),
+                    Err(_) if bytes.trim_ascii_start().starts_with(b"{") => {
+                        self.fail_its_request(&bytes, TransferError::NotJson)
+                    }
+                    // Servers do print banners and logs here, though they should not.
+                    Err(_) => {}
+                },
+                Line::TooLong(edges) => self.fail_its_request(&edges, TransferError::TooLarge(max_bytes)),
+            }
+        }
+        self.0.signals.close();
+        self.waiting().take();
+    }
+
+    fn deliver(&self, message: Value) {
+        if wire::method(&message).is_some() {
+            return self.0.signals.hear(&message).iter().for_each(|answer| self.send_in_background(answer));
+        }
+        let waiter = message.get("id").and_then(Value::as_str).and_then(|id| self.waiting().as_mut()?.remove(id));
+        if let Some(waiter) = waiter {
+            drop(waiter.send(Ok(message)));
+        }
+    }
+
+    /// An answer that cannot be parsed usually still shows its id, and so costs one call at once.
+    fn fail_its_request(&self, unreadable: &[u8], error: TransferError) {
+        let text = String::from_utf8_lossy(unreadable);
+        let mut ids = text.split('"').filter(|word| word.starts_with(super::ID_PREFIX));
+        if let Some(waiter) = ids.find_map(|id| self.waiting().as_mut()?.remove(id)) {
+            drop(waiter.send(Err(error)));
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Option<Waiting>> {
+        self.0.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        if let Some(waiting) = self.0.waiting().as_mut() {
+            waiting.remove(self.1);
+        }
+    }
+}
+
+fn not_running() -> Failure {
+    Failure::NotSent("the server is not running".to_owned())
+}

@@ -1,0 +1,77 @@
+//! JSON-RPC envelopes, and the names and numbers that the protocol fixes.
+
+use serde_json::{Value, json};
+
+/// The revision with no handshake, in which every request carries its version.
+pub const MODERN: &str = "2026-07-28";
+/// The revisions that start with `initialize`, newest first.
+pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+
+pub const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const META_CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+pub const META_CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const META_SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+
+pub const PARSE_ERROR: i64 = -32700;
+pub const INVALID_REQUEST: i64 = -32600;
+pub const METHOD_NOT_FOUND: i64 = -32601;
+pub const INVALID_PARAMS: i64 = -32602;
+pub const INTERNAL_ERROR: i64 = -32603;
+pub const HEADER_MISMATCH: i64 = -32020;
+pub const UNSUPPORTED_VERSION: i64 = -32022;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generation {
+    Legacy,
+    Modern,
+}
+
+pub fn implementation() -> Value {
+    json!({ "name": "trainstop", "version": env!("CARGO_PKG_VERSION") })
+}
+
+pub fn result(id: &Value, result: Value) -> Value {
+    let mut message = json!({ "jsonrpc": "2.0", "id": id });
+    insert(&mut message, "result", result);
+    message
+}
+
+pub fn error(id: &Value, code: i64, message: &str) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
+}
+
+pub fn notification(method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "method": method, "params": params })
+}
+
+pub fn text_block(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+pub fn method(message: &Value) -> Option<&str> {
+    message.get("method")?.as_str()
+}
+
+pub fn error_code(message: &Value) -> Option<i64> {
+    message.pointer("/error/code")?.as_i64()
+}
+
+/// The version that a request declares in its `_meta`, which makes it a modern one.
+pub fn declared_version(message: &Value) -> Option<&Value> {
+    message.get("params")?.get("_meta")?.get(META_VERSION)
+}
+
+/// Sets a field of an object.
+pub fn insert(object: &mut Value, key: &str, value: Value) {
+    if let Some(fields) = object.as_object_mut() {
+        fields.insert(key.to_owned(), value);
+    }
+}
+
+/// Sets a field of a result's `_meta`, and keeps the others.
+pub fn insert_meta(result: &mut Value, key: &str, value: Value) {
+    match result.get_mut("_meta").filter(|meta| meta.is_object()) {
+        Some(meta) => insert(meta, key, value),
+        None => insert(result, "_meta", json!({ key: value })),
+    }
+}
