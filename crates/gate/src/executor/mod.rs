@@ -1,0 +1,141 @@
+//! The only code that touches an upstream. It sends a call for a [`Permit`] or a [`ReadPass`], and for nothing else.
+
+mod endpoint;
+mod link;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+use trainstop_core::checked::ReadPass;
+use trainstop_core::checks::Upstream as Seen;
+use trainstop_core::policy::{Invalid, Tool};
+use trainstop_core::{Call, Json, Outcome, Problem, ProblemKind};
+use trainstop_mcp::client::Failure;
+use trainstop_store::Permit;
+
+pub(crate) use self::link::Freshness;
+use self::upstream::Upstream;
+use crate::pins::Offers;
+use crate::secrets::Secrets;
+
+/// The longest that a call waits for its upstream to start, or to list its tools.
+const MAX_LOOK_SECONDS: u32 = 30;
+
+pub(crate) struct Executor {
+    upstreams: BTreeMap<String, Arc<Upstream>>,
+}
+
+impl Executor {
+    /// Starts connecting. An upstream that `previous` has, set up just the same, keeps its connection.
+    pub fn new(secrets: &Secrets<'_>, previous: Option<&Self>) -> Result<Self, Invalid> {
+        let targets = secrets
+            .policy
+            .upstreams()
+            .iter()
+            .map(|(name, config)| Ok((name, endpoint::resolve(name, config, secrets)?)));
+        let upstreams = targets.collect::<Result<Vec<_>, Invalid>>()?.into_iter().map(|(name, target)| {
+            let kept =
+                previous.and_then(|previous| previous.upstreams.get(name)).filter(|upstream| upstream.is_for(&target));
+            (name.clone(), kept.cloned().unwrap_or_else(|| Arc::new(Upstream::start(name.clone(), target))))
+        });
+        Ok(Self { upstreams: upstreams.collect() })
+    }
+
+    /// What the tool's upstream offers under its name.
+    pub async fn look(&self, tool: &Tool, freshness: Freshness) -> Seen {
+        let Some(upstream) = self.upstreams.get(&tool.upstream) else { return Seen::Unreachable };
+        match upstream.tools(freshness, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS))).await {
+            Ok(tools) => tools.get(&tool.upstream_name).map_or(Seen::Lacks, |offered| Seen::Offers(offered.digest)),
+            Err(_) => Seen::Unreachable,
+        }
+    }
+
+    /// Asks every upstream for its tools, all at once.
+    pub async fn survey(&self, patience: Duration) -> Offers {
+        let deadline = Instant::now() + patience;
+        let asked = self.upstreams.iter().map(async |(name, upstream)| {
+            (name.clone(), upstream.tools(Freshness::Now, deadline).await.map(Arc::unwrap_or_clone))
+        });
+        join_all(asked).await.into_iter().collect()
+    }
+
+    /// What the connected upstreams last listed. It asks nothing.
+    pub fn last_offers(&self, wanted: impl Fn(&str) -> bool) -> Offers {
+        let upstreams = self.upstreams.iter().filter(|(name, _)| wanted(name));
+        upstreams
+            .filter_map(|(name, upstream)| {
+                Some((name.clone(), Ok(Arc::unwrap_or_clone(upstream.link()?.last_tools()))))
+            })
+            .collect()
+    }
+
+    /// A share of the upstream's calls in flight, so that one that hangs cannot use up the whole gate's.
+    pub fn reserve(&self, tool: &Tool) -> Result<Option<OwnedSemaphorePermit>, Problem> {
+        let busy = || {
+            ProblemKind::TooManyRequests.because("The tool's server has too many calls in flight. Try again shortly.")
+        };
+        self.upstreams.get(&tool.upstream).map(|upstream| upstream.reserve().ok_or_else(busy)).transpose()
+    }
+
+    /// Uses up the permit.
+    pub async fn dispatch(&self, permit: Permit) -> Outcome {
+        self.send(permit.call(), permit.tool(), || permit.has_lapsed()).await
+    }
+
+    pub async fn read(&self, pass: &ReadPass) -> Outcome {
+        let outcome = self.send(pass.call(), pass.tool(), || false).await;
+        let has_hung_up = self.upstreams.get(&pass.tool().upstream).is_some_and(|upstream| upstream.link().is_none());
+        // A server that was restarted turns away the old session's first request. Only a read is ever sent again.
+        if has_hung_up
+            && matches!(outcome, Outcome::Refused(_))
+            && self.look(pass.tool(), Freshness::Known).await != Seen::Unreachable
+        {
+            return self.send(pass.call(), pass.tool(), || false).await;
+        }
+        outcome
+    }
+
+    pub async fn close(&self) {
+        join_all(self.upstreams.values().map(|upstream| upstream.close())).await;
+    }
+
+    async fn send(&self, call: &Call, tool: &Tool, has_lapsed: impl Fn() -> bool) -> Outcome {
+        let (Some(upstream), Some(pin)) = (self.upstreams.get(&tool.upstream), &tool.pin) else {
+            return Outcome::unreachable();
+        };
+        let Some(link) = upstream.link() else { return Outcome::unreachable() };
+        // The connection may be a newer one than the checks saw.
+        match link.tools(Freshness::Known, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS))).await {
+            Ok(tools) if tools.get(&tool.upstream_name).is_some_and(|offered| offered.digest == pin.digest) => {}
+            Ok(_) => return Outcome::NotSent("The tool's definition changed just before the call.".to_owned()),
+            Err(_) => return Outcome::unreachable(),
+        }
+        if has_lapsed() {
+            return Outcome::NotSent("The gate was too slow to send it in time.".to_owned());
+        }
+        match link.client.call_tool(&pin.definition, call.arguments.as_raw(), after_seconds(tool.timeout_seconds)).await
+        {
+            Ok(result) if result.get("isError").is_some_and(|flag| !flag.is_null() && *flag != false) => {
+                Outcome::Erred(Json::of(&result))
+            }
+            Ok(result) => Outcome::Succeeded(Json::of(&result)),
+            Err(Failure::NotSent(_)) => Outcome::unreachable(),
+            Err(Failure::Refused(why)) => Outcome::Refused(sentence(&upstream.scrub(why))),
+            Err(Failure::Doubtful(why)) => Outcome::Doubtful(sentence(&upstream.scrub(why))),
+        }
+    }
+}
+
+fn after_seconds(seconds: u32) -> Instant {
+    Instant::now() + Duration::from_secs(seconds.into())
+}
+
+fn sentence(clause: &str) -> String {
+    let mut chars = clause.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
+}

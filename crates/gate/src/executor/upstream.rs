@@ -1,0 +1,131 @@
+//! Keeps one upstream connected: a task reconnects it, or restarts its child, for as long as the policy has it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use super::endpoint::Target;
+use super::link::{Freshness, Link, Tools};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// Half of what the store has room for.
+const MAX_CALLS_IN_FLIGHT: usize = 2048;
+
+pub(super) struct Upstream {
+    shared: Arc<Shared>,
+    calls: Arc<Semaphore>,
+    supervisor: TaskTracker,
+    _stop_on_drop: DropGuard,
+}
+
+struct Shared {
+    name: String,
+    target: Target,
+    /// How the last attempt to connect ended.
+    attempt: watch::Sender<Result<Arc<Link>, String>>,
+    /// A caller is waiting, so the next attempt should not.
+    demand: Notify,
+    stop: CancellationToken,
+}
+
+impl Upstream {
+    pub fn start(name: String, target: Target) -> Self {
+        let attempt = watch::Sender::new(Err(String::new()));
+        let shared = Arc::new(Shared { name, target, attempt, demand: Notify::new(), stop: CancellationToken::new() });
+        let supervisor = TaskTracker::new();
+        supervisor.spawn(shared.clone().supervise());
+        supervisor.close();
+        Self {
+            _stop_on_drop: shared.stop.clone().drop_guard(),
+            shared,
+            calls: Semaphore::new(MAX_CALLS_IN_FLIGHT).into(),
+            supervisor,
+        }
+    }
+
+    pub fn is_for(&self, target: &Target) -> bool {
+        (&self.shared.target.endpoint, self.shared.target.max_bytes) == (&target.endpoint, target.max_bytes)
+    }
+
+    /// The connection, if it is up now.
+    pub fn link(&self) -> Option<Arc<Link>> {
+        self.shared.attempt.borrow().as_ref().ok().filter(|link| !link.client.signals().is_closed()).cloned()
+    }
+
+    /// The tools on offer, connecting first if need be. The error is for the operator.
+    pub async fn tools(&self, freshness: Freshness, deadline: Instant) -> Result<Tools, String> {
+        let mut attempts = self.shared.attempt.subscribe();
+        if let Some(link) = self.link() {
+            match link.tools(freshness, deadline).await {
+                Ok(tools) => return Ok(tools),
+                Err(failure) if !link.client.signals().is_closed() => return Err(self.scrub(failure.to_string())),
+                Err(_) => {}
+            }
+        }
+        self.shared.demand.notify_one();
+        timeout_at(deadline, attempts.changed())
+            .await
+            .map_err(|_| "it has not answered yet")?
+            .map_err(|_| "it has stopped")?;
+        attempts.borrow().as_ref().map(|link| link.last_tools()).map_err(Clone::clone)
+    }
+
+    pub fn reserve(&self) -> Option<OwnedSemaphorePermit> {
+        self.calls.clone().try_acquire_owned().ok()
+    }
+
+    pub fn scrub(&self, text: String) -> String {
+        self.shared.scrub(text)
+    }
+
+    pub async fn close(&self) {
+        self.shared.stop.cancel();
+        self.supervisor.wait().await;
+    }
+}
+
+impl Shared {
+    async fn supervise(self: Arc<Self>) {
+        self.stop.run_until_cancelled(self.keep_connected()).await;
+        if let Ok(link) = self.attempt.send_replace(Err("it has stopped".to_owned())) {
+            link.client.close().await;
+        }
+    }
+
+    async fn keep_connected(&self) {
+        let (name, mut pause) = (&self.name, MIN_PAUSE);
+        loop {
+            let attempt = Link::connect(&self.target, Instant::now() + CONNECT_TIMEOUT).await;
+            let attempt = attempt.map(Arc::new).map_err(|failure| self.scrub(failure.to_string()));
+            let before = self.attempt.send_replace(attempt.clone());
+            match attempt {
+                Ok(link) => {
+                    drop(before);
+                    tracing::info!("upstream {name} is connected");
+                    let since = Instant::now();
+                    link.client.listen().await;
+                    let why = link.client.last_words().await.unwrap_or_else(|| "the connection broke".to_owned());
+                    tracing::warn!("upstream {name} was lost: {:?}", self.scrub(why));
+                    pause = if since.elapsed() > MAX_PAUSE { MIN_PAUSE } else { pause };
+                }
+                Err(why) if before.as_ref().err() != Some(&why) => tracing::warn!("upstream {name} is down: {why:?}"),
+                Err(_) => {}
+            }
+            tokio::select! {
+                () = sleep(pause) => pause = (pause * 2).min(MAX_PAUSE),
+                () = self.demand.notified() => {}
+            }
+        }
+    }
+
+    fn scrub(&self, text: String) -> String {
+        self.target.secrets.iter().fold(text, |text, secret| text.replace(secret.expose_secret(), "[secret]"))
+    }
+}

@@ -1,0 +1,120 @@
+//! An agent's calls: check, commit, send, and commit the outcome.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use trainstop_core::checks::Upstream as Seen;
+use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, Proposal, Reason, Reply, Status};
+use trainstop_store::{Slot, StoreError};
+
+use super::reload::InForce;
+use super::{Gate, seed};
+use crate::error::unavailable;
+use crate::executor::Freshness;
+
+/// An outcome exists only in memory until it is committed, so a failed commit is tried again after these.
+const RECEIPT_PAUSES_MS: [u64; 3] = [50, 500, 2000];
+
+impl Gate {
+    /// Decides a call, and runs it if it may run. It does not wait for a person: see [`Gate::wait`].
+    pub async fn propose(&self, caller: &Caller, proposal: &Proposal) -> Result<Answer, Problem> {
+        let (run, seed) = (caller.as_agent()?, seed());
+        let answer = self.until_current(|| async {
+            let (in_force, seen) = self.look(proposal.tool(), Freshness::Known).await;
+            let checked = in_force.policy.check(run, proposal, seen, seed)?;
+            match self.as_fresh_read(checked, &in_force)? {
+                Ok(read) => self.read(in_force, read).await.map(Reply::Action),
+                Err(checked) => self.carry_out(in_force, proposal.tool(), Command::Propose(checked)).await,
+            }
+        });
+        let answer = answer.await?;
+        // Repeating a proposal resumes it.
+        if answer.action.id() != seed.id && answer.action.status.is_pending() {
+            return self.resume_unchecked(answer.action.id()).await;
+        }
+        Ok(answer)
+    }
+
+    /// Checks a stored action again, and runs it if it is approved. A finished one answers with its outcome.
+    pub async fn resume(&self, caller: &Caller, id: ActionId) -> Result<Answer, Problem> {
+        caller.as_agent()?;
+        self.visible(caller, id).await?;
+        self.resume_unchecked(id).await
+    }
+
+    /// Resumes without asking who wants it.
+    pub(super) async fn resume_unchecked(&self, mut id: ActionId) -> Result<Answer, Problem> {
+        loop {
+            let answer = self.until_current(|| async { self.resume_as_stored(self.stored(id)?).await }).await?;
+            // A reviewer's edit may stand in the action's place.
+            if answer.action.id() == id || !answer.action.status.is_pending() {
+                return Ok(answer);
+            }
+            id = answer.action.id();
+        }
+    }
+
+    async fn resume_as_stored(&self, action: Action) -> Result<Reply, Problem> {
+        let (in_force, seen) = if action.status.is_pending() {
+            self.look(
+                &action.call.tool,
+                if action.status == Status::Approved { Freshness::Now } else { Freshness::Known },
+            )
+            .await
+        } else {
+            (self.in_force(), Seen::Unreachable)
+        };
+        let command = Command::Resume(in_force.policy.check_again(&action, seen));
+        self.carry_out(in_force, &action.call.tool, command).await
+    }
+
+    /// What the tool's upstream offers, and the policy to hold that against.
+    pub(super) async fn look(&self, name: &str, freshness: Freshness) -> (Arc<InForce>, Seen) {
+        let in_force = self.in_force();
+        let Some(tool) = in_force.policy.tool(name) else { return (in_force, Seen::Lacks) };
+        let seen = in_force.executor.look(tool, freshness).await;
+        if tool.pin.is_none() && matches!(seen, Seen::Offers(_)) {
+            self.pin_late_tools().await;
+        }
+        // The look may have been slow, and a read has no commit at which a reload meanwhile would be noticed.
+        if !Arc::ptr_eq(&in_force, &self.in_force()) {
+            return Box::pin(self.look(name, freshness)).await;
+        }
+        (in_force, seen)
+    }
+
+    /// Commits a command. If that gives a permit, sends the call and commits its outcome.
+    async fn carry_out(&self, in_force: Arc<InForce>, tool: &str, command: Command) -> Result<Reply, Problem> {
+        let share = in_force.policy.tool(tool).map(|tool| in_force.executor.reserve(tool)).transpose()?;
+        let (gate, slot) = (self.clone(), self.0.store.call_slot().map_err(unavailable)?);
+        self.see_through(async move {
+            let committed = gate.0.store.submit(&slot, command).await.map_err(unavailable)?;
+            let Some(permit) = committed.permit else { return committed.reply };
+            let id = permit.call().id;
+            let outcome = in_force.executor.dispatch(permit).await;
+            drop(share);
+            let reply = gate.record(&slot, Command::Settle { id, outcome }).await;
+            if matches!(&reply, Ok(Reply::Action(answer)) if answer.action.reason == Reason::OutcomeUnknown) {
+                tracing::warn!("the outcome of {id} is unknown; check it, then `trainstop resolve` it");
+            }
+            reply
+        })
+        .await
+    }
+
+    /// Commits what has already happened. The command is queued at once, and must be safe to repeat.
+    pub(super) fn record(&self, slot: &Slot, command: Command) -> impl Future<Output = Result<Reply, Problem>> + use<> {
+        let (gate, slot) = (self.clone(), slot.clone());
+        let first = self.0.store.submit(&slot, command.clone());
+        async move {
+            let mut committed = first.await;
+            for pause in RECEIPT_PAUSES_MS {
+                if matches!(committed, Err(StoreError::Commit(_))) {
+                    tokio::time::sleep(Duration::from_millis(pause)).await;
+                    committed = gate.0.store.submit(&slot, command.clone()).await;
+                }
+            }
+            committed.map_err(unavailable)?.reply
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! [`Gate`]: starting it, stopping it, and the way from a command to the store. Each kind of request has a file.
+
+mod calls;
+mod queries;
+mod reads;
+mod reload;
+mod review;
+mod runs;
+mod sweeper;
+mod waiting;
+
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use tokio::sync::{Mutex, Notify};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use trainstop_core::decide::Cause;
+use trainstop_core::{ActionId, Answer, Caller, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
+use trainstop_store::{Access, RootKey, Store};
+
+use self::reload::InForce;
+pub use self::review::Vote;
+pub use self::runs::NewRun;
+pub use self::waiting::Wait;
+use crate::error::unavailable;
+use crate::{SetupError, load_policy};
+
+/// How often a request is checked again because the policy, or its action, moved in the meantime.
+const MAX_RECHECKS: usize = 8;
+
+#[derive(Debug)]
+pub struct Settings {
+    /// The policy file.
+    pub config: PathBuf,
+    /// The folder of the store.
+    pub state: PathBuf,
+    /// With none, the state folder's key file is used.
+    pub key: Option<RootKey>,
+    /// Refuse a policy that has unpinned tools, and never write the lock file.
+    pub locked: bool,
+}
+
+/// Clones share one gate.
+#[derive(Clone)]
+pub struct Gate(Arc<Inner>);
+
+struct Inner {
+    settings: Settings,
+    store: Store,
+    in_force: RwLock<Arc<InForce>>,
+    /// Held from reading a new policy until it is in force.
+    reloading: Mutex<()>,
+    unrecorded_reads: reads::Unrecorded,
+    /// Work that must finish though its caller has gone, and before the gate stops.
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+    wake_sweeper: Notify,
+}
+
+impl Gate {
+    pub async fn open(settings: Settings) -> Result<Self, SetupError> {
+        let policy = Arc::new(load_policy(&settings.config)?);
+        // The store's lock comes first: a second server must start no child and write no pin.
+        let store = Store::open(&settings.state, settings.key.as_ref(), Access::Server, policy.clone())?;
+        let in_force = InForce::prepare(policy, &settings, None).await?;
+        let publish = Command::Publish { policy: in_force.policy.clone(), cause: Cause::Start };
+        store.submit(&store.slot()?, publish).await?.reply?;
+        let gate = Self(Arc::new(Inner {
+            settings,
+            store,
+            in_force: Arc::new(in_force).into(),
+            reloading: Mutex::default(),
+            unrecorded_reads: reads::Unrecorded::default(),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            wake_sweeper: Notify::new(),
+        }));
+        gate.abandon_dispatches().await?;
+        gate.0.tasks.spawn(gate.clone().sweep());
+        Ok(gate)
+    }
+
+    /// Ends every wait for a person, refuses new calls, lets those in flight finish, and stops the upstreams.
+    pub async fn stop(&self) {
+        self.0.stopping.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+        self.in_force().executor.close().await;
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.0.stopping.is_cancelled() && !self.0.store.is_failing()
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.in_force().policy.clone()
+    }
+
+    /// How many commits the gate has made since it started.
+    pub fn commits(&self) -> u64 {
+        self.0.store.commits()
+    }
+
+    pub fn authenticate(&self, token: &str) -> Result<Caller, Problem> {
+        let in_force = self.in_force();
+        let caller = in_force.identities.authenticate(token, &in_force.policy, &self.0.store).map_err(unavailable)?;
+        caller.ok_or_else(|| ProblemKind::Unauthenticated.because("The token is not one that this gate knows."))
+    }
+
+    fn in_force(&self) -> Arc<InForce> {
+        self.0.in_force.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Commits a command that dispatches nothing.
+    async fn submit(&self, command: Command) -> Result<Reply, Problem> {
+        let store = &self.0.store;
+        store.submit(&store.slot().map_err(unavailable)?, command).await.map_err(unavailable)?.reply
+    }
+
+    async fn submit_for_action(&self, command: Command) -> Result<Answer, Problem> {
+        match self.submit(command).await? {
+            Reply::Action(answer) => Ok(answer),
+            Reply::Done | Reply::Stale => Err(unsettled()),
+        }
+    }
+
+    /// Makes `attempt` again for as long as its checks turn out to be stale by the time that they are decided.
+    async fn until_current<F>(&self, attempt: impl Fn() -> F) -> Result<Answer, Problem>
+    where
+        F: Future<Output = Result<Reply, Problem>>,
+    {
+        for _ in 0..MAX_RECHECKS {
+            match attempt().await? {
+                Reply::Action(answer) => return Ok(answer),
+                // A reload commits just before it swaps the policy in.
+                Reply::Stale | Reply::Done => drop(self.0.reloading.lock().await),
+            }
+        }
+        Err(unsettled())
+    }
+
+    /// Runs `work` to its end, even if the caller disconnects or the gate is told to stop meanwhile.
+    async fn see_through<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Problem>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        // Counted as a task before the look at `stopping`, so that `stop` cannot slip between the two.
+        let work = self.0.tasks.track_future(work);
+        if self.0.stopping.is_cancelled() {
+            return Err(
+                ProblemKind::Unavailable.because("The gate is shutting down. Nothing was done; try again shortly.")
+            );
+        }
+        tokio::spawn(work)
+            .await
+            .map_err(|_| ProblemKind::Unavailable.because("The gate failed while handling the request."))?
+    }
+
+    /// Whatever was executing when the last server stopped may or may not have happened.
+    async fn abandon_dispatches(&self) -> Result<(), SetupError> {
+        let mut before = None;
+        loop {
+            let page = self.0.store.list(Some(Status::Executing), before, |_| true)?;
+            futures_util::future::try_join_all(
+                page.actions.iter().map(|action| self.submit(Command::Abandon(action.id()))),
+            )
+            .await?;
+            for action in page.actions.iter().filter(|action| action.call.is_side_effect()) {
+                tracing::warn!(
+                    "{} was in flight when the gate stopped; check it, then `trainstop resolve` it",
+                    action.id()
+                );
+            }
+            before = page.next;
+            if before.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn seed() -> Seed {
+    Seed { id: ActionId::from_bytes(uuid::Uuid::now_v7().into_bytes()), salt: rand::random() }
+}
+
+fn unsettled() -> Problem {
+    ProblemKind::Unavailable
+        .because("The policy kept changing while the request was checked. Nothing was done; try again.")
+}

@@ -1,0 +1,128 @@
+//! Putting a policy in force, with its secrets, its upstreams and its pins.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use trainstop_core::decide::Cause;
+use trainstop_core::policy::Invalid;
+use trainstop_core::{Caller, Command, Policy, Problem};
+
+use super::{Gate, Settings};
+use crate::executor::Executor;
+use crate::identity::Identities;
+use crate::secrets::Secrets;
+use crate::{SetupError, load_policy, pins};
+
+/// How long a start or a reload waits for upstreams. One that is slower joins when it is ready.
+pub(super) const UPSTREAM_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct InForce {
+    pub policy: Arc<Policy>,
+    pub identities: Arc<Identities>,
+    pub executor: Arc<Executor>,
+    /// Set when late pins did not fit the policy, which only a reload can mend.
+    has_given_up_pinning: AtomicBool,
+}
+
+impl InForce {
+    pub async fn prepare(
+        policy: Arc<Policy>,
+        settings: &Settings,
+        previous: Option<&Self>,
+    ) -> Result<Self, SetupError> {
+        if settings.locked {
+            require_pins(&policy)?;
+        }
+        let secrets = Secrets::new(&policy, &settings.config)?;
+        let identities = Identities::load(&secrets)?.into();
+        let executor = Arc::new(Executor::new(&secrets, previous.map(|previous| &*previous.executor))?);
+        let offers = executor.survey(UPSTREAM_PATIENCE).await;
+        let policy = pins::add_missing(&policy, &settings.config, &offers)?.map_or(policy, Arc::new);
+        for change in pins::changes(&policy, &offers) {
+            match change.offered {
+                Some(_) => {
+                    tracing::warn!("{} has changed, and is refused until `trainstop pin` accepts it", change.tool)
+                }
+                None => tracing::warn!(
+                    "{} is refused: upstream {} has no tool {:?}",
+                    change.tool,
+                    change.upstream,
+                    change.upstream_name
+                ),
+            }
+        }
+        for warning in policy.warnings() {
+            tracing::warn!("{}:{}: {}", warning.file, warning.line, warning.message);
+        }
+        Ok(Self { policy, identities, executor, has_given_up_pinning: AtomicBool::new(false) })
+    }
+}
+
+impl Gate {
+    /// Reads the policy file again. If that fails, the old policy stays in force. With no caller, the operator of
+    /// the process asked for it.
+    pub async fn reload(&self, caller: Option<&Caller>) -> Result<Arc<Policy>, Problem> {
+        caller.iter().try_for_each(|caller| self.policy().require_admin(caller))?;
+        let (gate, by) = (self.clone(), caller.map(|caller| caller.name().to_owned()));
+        self.see_through(async move {
+            let _reloading = gate.0.reloading.lock().await;
+            let policy = Arc::new(load_policy(&gate.0.settings.config)?);
+            let next = InForce::prepare(policy, &gate.0.settings, Some(&gate.in_force())).await?;
+            gate.publish(next, Cause::Reload { by }).await?;
+            tracing::info!("the policy was reloaded");
+            Ok(gate.policy())
+        })
+        .await
+    }
+
+    /// Pins the tools of upstreams that were down when the policy was loaded.
+    pub(super) async fn pin_late_tools(&self) {
+        let gate = self.clone();
+        let pinning = self.see_through(async move {
+            let _reloading = gate.0.reloading.lock().await;
+            let current = gate.in_force();
+            if current.has_given_up_pinning.load(Ordering::Relaxed) {
+                return Ok(());
+            }
+            let tools = current.policy.tools();
+            let offers = current
+                .executor
+                .last_offers(|name| tools.iter().any(|tool| tool.pin.is_none() && tool.upstream == name));
+            let pinned = pins::add_missing(&current.policy, &gate.0.settings.config, &offers).inspect_err(|error| {
+                current.has_given_up_pinning.store(true, Ordering::Relaxed);
+                tracing::error!(
+                    "new tools could not be pinned, and are refused until a reload: {:?}",
+                    error.to_string()
+                );
+            })?;
+            let Some(policy) = pinned else { return Ok(()) };
+            let (identities, executor) = (current.identities.clone(), current.executor.clone());
+            gate.publish(
+                InForce { policy: policy.into(), identities, executor, has_given_up_pinning: false.into() },
+                Cause::Pins,
+            )
+            .await
+        });
+        // A tool that is left unpinned is refused, and the cause is in the log.
+        drop(pinning.await);
+    }
+
+    async fn publish(&self, next: InForce, cause: Cause) -> Result<(), Problem> {
+        self.submit(Command::Publish { policy: next.policy.clone(), cause }).await?;
+        *self.0.in_force.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(next);
+        Ok(())
+    }
+}
+
+fn require_pins(policy: &Policy) -> Result<(), Invalid> {
+    let unpinned = policy.tools().into_iter().filter(|tool| tool.pin.is_none());
+    let errors = unpinned.map(|tool| {
+        policy.source().diagnose(
+            &tool.place,
+            format!("`{}` has no pin, and --locked adds none", tool.name),
+            "run `trainstop pin`",
+        )
+    });
+    Some(errors.collect::<Vec<_>>()).filter(|errors| !errors.is_empty()).map_or(Ok(()), |errors| Err(Invalid(errors)))
+}

@@ -1,0 +1,75 @@
+//! What people do to an action: vote, cancel, resolve and reopen.
+
+use serde_json::{Map, Value};
+use trainstop_core::action::Choice;
+use trainstop_core::decide::{Ballot, Resolution};
+use trainstop_core::{ActionId, Answer, Caller, Checked, Command, Problem, Proof, Proposal, Status};
+
+use super::{Gate, seed};
+use crate::executor::Freshness;
+
+#[derive(Debug, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Vote {
+    pub decision: Choice,
+    /// The fingerprint of what the reviewer saw.
+    pub fingerprint: String,
+    pub note: Option<String>,
+    pub totp: Option<String>,
+    /// With `revise`: the reviewer's own arguments, which make a new action.
+    #[serde(skip)]
+    pub arguments: Option<Map<String, Value>>,
+}
+
+impl Gate {
+    pub async fn vote(&self, caller: &Caller, id: ActionId, vote: &Vote) -> Result<Answer, Problem> {
+        let (person, proof) = self.person(caller, vote.totp.as_deref())?;
+        let answer = self.until_current(|| async {
+            let edit = match &vote.arguments {
+                Some(arguments) => Some(self.check_edit(id, arguments.clone()).await?),
+                None => None,
+            };
+            let ballot =
+                Ballot { choice: vote.decision, fingerprint: vote.fingerprint.clone(), note: vote.note.clone(), edit };
+            self.submit(Command::Vote { id, person: person.clone(), proof, ballot }).await
+        });
+        let answer = answer.await?;
+        if answer.action.status == Status::Approved && answer.action.runs_by_itself() {
+            self.0.wake_sweeper.notify_one();
+        }
+        Ok(answer)
+    }
+
+    pub async fn cancel(&self, caller: &Caller, id: ActionId) -> Result<Answer, Problem> {
+        self.submit_for_action(Command::Cancel { id, caller: caller.clone() }).await
+    }
+
+    pub async fn resolve(
+        &self,
+        caller: &Caller,
+        id: ActionId,
+        resolution: Resolution,
+        note: Option<String>,
+        totp: Option<&str>,
+    ) -> Result<Answer, Problem> {
+        let (person, proof) = self.person(caller, totp)?;
+        self.submit_for_action(Command::Resolve { id, person, proof, resolution, note }).await
+    }
+
+    pub async fn reopen(&self, caller: &Caller, id: ActionId, totp: Option<&str>) -> Result<Answer, Problem> {
+        let (person, proof) = self.person(caller, totp)?;
+        self.submit_for_action(Command::Reopen { id, person, proof }).await
+    }
+
+    fn person(&self, caller: &Caller, totp: Option<&str>) -> Result<(String, Proof), Problem> {
+        let person = caller.as_person()?;
+        Ok((person.to_owned(), self.in_force().identities.prove(person, totp)))
+    }
+
+    async fn check_edit(&self, id: ActionId, arguments: Map<String, Value>) -> Result<Checked, Problem> {
+        let original = self.stored(id)?.call;
+        let proposal = Proposal::new(original.tool.clone(), arguments, None)?;
+        let (in_force, seen) = self.look(&original.tool, Freshness::Known).await;
+        in_force.policy.check(&original.run, &proposal, seen, seed())
+    }
+}

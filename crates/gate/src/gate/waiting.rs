@@ -1,0 +1,48 @@
+//! Holding a caller while a person decides, or while a duplicate of its call is in flight.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+use trainstop_core::{Answer, Problem, Status};
+
+use super::Gate;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    pub duration: Duration,
+    /// Go on past `duration` for a call that has been dispatched. Its lease bounds that.
+    pub outlast_dispatch: bool,
+}
+
+impl Gate {
+    /// Follows the answer to a proposal or a resume until the action has an outcome or the time is up, and runs it
+    /// if it is approved meanwhile. Dropping the future ends the wait, and an approval is then kept for a retry.
+    pub async fn wait(&self, mut answer: Answer, wait: Wait) -> Result<Answer, Problem> {
+        let until = Instant::now() + wait.duration;
+        loop {
+            let outlasts = wait.outlast_dispatch && answer.action.status == Status::Executing;
+            if !answer.action.status.is_open()
+                || self.0.stopping.is_cancelled()
+                || (Instant::now() >= until && !outlasts)
+            {
+                return Ok(answer);
+            }
+            let (id, before) = (answer.action.id(), answer.action.status);
+            let mut watch = self.0.store.watch(id);
+            answer.action = self.stored(id)?;
+            if answer.action.status == Status::Approved || answer.action.superseded_by.is_some() {
+                answer = self.resume_unchecked(id).await?;
+                answer.replayed &= !answer.action.runs_by_itself();
+            } else if answer.action.status == before {
+                tokio::select! {
+                    () = watch.changed() => {}
+                    () = sleep_until(until), if !outlasts => {}
+                    () = self.0.stopping.cancelled() => {}
+                }
+            } else {
+                // Another caller's resume dispatched it.
+                answer.replayed |= answer.action.lease.is_some() && !answer.action.runs_by_itself();
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! From a bearer token to a caller, and from a TOTP code to a proof.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use secrecy::{ExposeSecret, SecretString};
+use totp_rs::Totp;
+use trainstop_core::policy::{Diagnostic, Invalid, Place, SecretRef};
+use trainstop_core::{Caller, Digest, Policy, Principal, Proof, RunId, records};
+use trainstop_store::{Store, StoreError};
+
+use crate::secrets::Secrets;
+
+pub(crate) const ISSUED_PREFIX: &str = "tst_";
+const RUN_PREFIX: &str = "tsr_";
+const MIN_TOKEN_CHARS: usize = 16;
+const MIN_TOTP_BYTES: usize = 10;
+
+/// The tokens and TOTP secrets that the policy points to.
+#[derive(Default)]
+pub(crate) struct Identities {
+    /// Looked up by digest, so the time that a lookup takes says nothing of a token.
+    tokens: HashMap<Digest, Principal>,
+    totp: HashMap<String, Totp>,
+}
+
+impl Identities {
+    pub fn load(secrets: &Secrets<'_>) -> Result<Self, Invalid> {
+        let mut identities = Self::default();
+        let mut errors: Vec<_> = secrets
+            .policy
+            .tokens()
+            .filter_map(|(who, token)| identities.add_token(who, token, secrets).err())
+            .collect();
+        for (name, person) in secrets.policy.people() {
+            errors.extend(
+                person.totp_secret.as_ref().and_then(|secret| identities.add_totp(name, secret, secrets).err()),
+            );
+        }
+        if errors.is_empty() { Ok(identities) } else { Err(Invalid(errors)) }
+    }
+
+    pub fn authenticate(&self, token: &str, policy: &Policy, store: &Store) -> Result<Option<Caller>, StoreError> {
+        let digest = Digest::of(token);
+        if let Some(principal) = self.tokens.get(&digest) {
+            return Ok(Some(principal.clone().into()));
+        }
+        if token.starts_with(ISSUED_PREFIX) {
+            let holder = store.get(&records::token(digest))?;
+            return Ok(holder
+                .filter(|holder| policy.principal(holder.name()).as_ref() == Some(holder))
+                .map(Caller::from));
+        }
+        let Some(id) = signed_run(token, store) else { return Ok(None) };
+        Ok(store.get(&records::run(&id))?.filter(|run| policy.admits(run)).map(|run| Caller::Agent(Arc::new(run))))
+    }
+
+    /// Says whether the code is right. Whether it has been used is for the rules to say.
+    pub fn prove(&self, person: &str, code: Option<&str>) -> Proof {
+        let Some(code) = code else { return Proof::None };
+        let seconds = trainstop_store::now().millis().cast_unsigned() / 1000;
+        let step = self.totp.get(person).and_then(|totp| totp.check(&code.replace(' ', ""), seconds));
+        step.map_or(Proof::WrongCode, |step| Proof::Code { step })
+    }
+
+    fn add_token(&mut self, principal: Principal, secret: &SecretRef, secrets: &Secrets<'_>) -> Result<(), Diagnostic> {
+        let section = match principal {
+            Principal::Agent(_) => "agents",
+            Principal::Host(_) => "hosts",
+            Principal::Person(_) => "people",
+        };
+        let place = Place::section(section).at(principal.name()).at("token");
+        let token = secrets.fetch(secret, &place)?;
+        let token = token.expose_secret();
+        let hint = "make one with `openssl rand -hex 32`, or remove `token` and use `trainstop token create`";
+        if token.len() < MIN_TOKEN_CHARS || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let message = format!("a token must be at least {MIN_TOKEN_CHARS} ASCII characters, with no spaces");
+            return Err(secrets.fault(&place, message, hint));
+        }
+        match self.tokens.insert(Digest::of(token), principal) {
+            Some(other) => Err(secrets.fault(&place, format!("{} has the same token", other.name()), hint)),
+            None => Ok(()),
+        }
+    }
+
+    fn add_totp(&mut self, person: &str, secret: &SecretRef, secrets: &Secrets<'_>) -> Result<(), Diagnostic> {
+        let place = Place::section("people").at(person).at("totp_secret");
+        // Authenticator apps show a secret in lower case, and in groups.
+        let base32 = secrets.fetch(secret, &place)?.expose_secret().replace([' ', '='], "").to_ascii_uppercase();
+        let Some(secret) =
+            totp_rs::Secret::try_from_base32(base32).ok().filter(|secret| secret.len() >= MIN_TOTP_BYTES)
+        else {
+            return Err(secrets.fault(
+                &place,
+                "a TOTP secret is at least 16 characters of base32",
+                "make one with `head -c 20 /dev/urandom | base32`",
+            ));
+        };
+        // The compliant builder wants 128 bits, and many apps and services hand out 80.
+        self.totp
+            .insert(person.to_owned(), totp_rs::Builder::new().with_secret(secret).with_skew(1).build_noncompliant());
+        Ok(())
+    }
+}
+
+/// A run's token is its id and a signature, so no token is stored and the same run always has the same one.
+pub(crate) fn run_token(run: &RunId, store: &Store) -> SecretString {
+    format!("{RUN_PREFIX}{}.{}", URL_SAFE_NO_PAD.encode(run.as_str()), URL_SAFE_NO_PAD.encode(store.sign_run(run)))
+        .into()
+}
+
+fn signed_run(token: &str, store: &Store) -> Option<RunId> {
+    let (id, signature) = token.strip_prefix(RUN_PREFIX)?.split_once('.')?;
+    let id = RunId::hosted(String::from_utf8(URL_SAFE_NO_PAD.decode(id).ok()?).ok()?).ok()?;
+    store.is_run_signature(&id, &URL_SAFE_NO_PAD.decode(signature).ok()?).then_some(id)
+}

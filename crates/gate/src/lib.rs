@@ -1,0 +1,19 @@
+//! The gate: it checks an agent's call, waits for a person where the policy says so, and only then acts, once.
+//!
+//! [`Gate`] is the one type that a door needs. This crate is a part of the `trainstop` program. Its Rust interface
+//! is internal and may change.
+
+mod error;
+mod executor;
+mod files;
+mod gate;
+mod identity;
+pub mod pins;
+mod secrets;
+pub mod tokens;
+pub mod view;
+
+pub use error::SetupError;
+pub use files::load_policy;
+pub use gate::{Gate, NewRun, Settings, Vote, Wait};
+pub use trainstop_store::{RootKey, StoreError, chain, create_private_folder, export_events, now, write_private};

@@ -1,0 +1,138 @@
+//! An action as callers see it. These fields are public, and none may be renamed or taken away.
+
+use serde::Serialize;
+use serde_json::Value;
+use trainstop_core::action::{Action, Approval, Choice, Receipt};
+use trainstop_core::checks::Finding;
+use trainstop_core::{ActionId, Answer, Digest, Json, Reason, Risk, RunId, Status, outcome};
+
+#[derive(Serialize)]
+pub struct ActionView<'a> {
+    id: ActionId,
+    action_id: Option<&'a str>,
+    run_id: &'a RunId,
+    tool: &'a str,
+    title: Option<&'a str>,
+    risk: Option<Risk>,
+    resource: Option<&'a str>,
+    environment: &'a str,
+    requester: &'a str,
+    user: Option<&'a str>,
+    tenant: Option<&'a str>,
+    arguments: &'a Json,
+    status: Status,
+    reason: Reason,
+    message: String,
+    fingerprint: Digest,
+    proposed_at: String,
+    checks: &'a [Finding],
+    approval: Option<ApprovalView<'a>>,
+    result: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content: Option<Value>,
+    receipt: Option<ReceiptView<'a>>,
+    replayed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    supersedes: Option<ActionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    superseded_by: Option<ActionId>,
+}
+
+#[derive(Serialize)]
+struct ApprovalView<'a> {
+    approval_id: String,
+    arguments_hash: Digest,
+    required_role: &'a str,
+    quorum: usize,
+    votes: Vec<VoteView<'a>>,
+    requested_at: String,
+    expires_at: String,
+    url: String,
+}
+
+#[derive(Serialize)]
+struct VoteView<'a> {
+    by: &'a str,
+    decision: Choice,
+    note: Option<&'a str>,
+    at: String,
+}
+
+#[derive(Serialize)]
+struct ReceiptView<'a> {
+    receipt_id: String,
+    settled_at: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resolved_by: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'a str>,
+}
+
+impl<'a> ActionView<'a> {
+    /// `base_url` is the base of links, with no slash at its end.
+    pub fn new(answer: &'a Answer, base_url: &str) -> Self {
+        let (action, call) = (&answer.action, &*answer.action.call);
+        let mut output: Value = action.output.as_ref().and_then(|output| output.parse().ok()).unwrap_or_default();
+        Self {
+            id: call.id,
+            action_id: call.action_id.as_deref(),
+            run_id: &call.run.id,
+            tool: &call.tool,
+            title: call.title.as_deref(),
+            risk: call.risk,
+            resource: call.resource.as_deref(),
+            environment: &call.environment,
+            requester: &call.run.agent,
+            user: call.run.user.as_deref(),
+            tenant: call.run.tenant.as_deref(),
+            arguments: &call.arguments,
+            status: action.status,
+            reason: action.reason,
+            message: answer.message(),
+            fingerprint: call.fingerprint,
+            proposed_at: action.proposed_at.to_string(),
+            checks: &action.checks,
+            approval: action.approval.as_ref().map(|approval| ApprovalView::new(action, approval, base_url)),
+            result: outcome::data_of(&output),
+            content: output.get_mut("content").map(Value::take),
+            receipt: action.receipt.as_ref().map(|receipt| ReceiptView::new(call.id, receipt)),
+            replayed: answer.replayed,
+            supersedes: action.edit.as_ref().map(|edit| edit.of),
+            superseded_by: action.superseded_by,
+        }
+    }
+}
+
+impl<'a> ApprovalView<'a> {
+    fn new(action: &Action, approval: &'a Approval, base_url: &str) -> Self {
+        let votes = approval.votes.iter();
+        Self {
+            approval_id: action.id().with_prefix("apr"),
+            arguments_hash: action.call.arguments_hash,
+            required_role: &approval.terms.reviewer_role,
+            quorum: approval.terms.quorum,
+            votes: votes
+                .map(|vote| VoteView {
+                    by: &vote.by,
+                    decision: vote.choice,
+                    note: vote.note.as_deref(),
+                    at: vote.at.to_string(),
+                })
+                .collect(),
+            requested_at: approval.requested_at.to_string(),
+            expires_at: approval.expires_at.to_string(),
+            url: format!("{base_url}/v1/actions/{}", action.id()),
+        }
+    }
+}
+
+impl<'a> ReceiptView<'a> {
+    fn new(id: ActionId, receipt: &'a Receipt) -> Self {
+        Self {
+            receipt_id: id.with_prefix("rcp"),
+            settled_at: receipt.settled_at.to_string(),
+            resolved_by: receipt.resolved_by.as_deref(),
+            note: receipt.note.as_deref(),
+        }
+    }
+}
