@@ -1,0 +1,93 @@
+//! Looking at actions, and deciding them.
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use trainstop_core::decide::Resolution;
+use trainstop_core::{ActionId, Answer, Status};
+use trainstop_gate::Vote;
+use trainstop_gate::view::ActionView;
+
+use super::request::{Id, Received, invalid};
+use super::response::{self, Answered};
+use crate::server::Door;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Filter {
+    #[serde(default)]
+    status: String,
+    #[serde(default)]
+    cursor: String,
+}
+
+#[derive(Serialize)]
+struct Page<'a> {
+    items: Vec<ActionView<'a>>,
+    next_cursor: Option<ActionId>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoFields {}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Resolve {
+    outcome: Resolution,
+    note: Option<String>,
+    totp: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Reopen {
+    totp: Option<String>,
+}
+
+pub async fn list(
+    State(door): State<Door>,
+    filter: Result<Query<Filter>, QueryRejection>,
+    request: Received,
+) -> Answered {
+    let Query(Filter { status, cursor }) = filter.map_err(|error| invalid(error.body_text()))?;
+    let unknown_status = || {
+        invalid(format!(
+            "`status` must be one of: {}.",
+            Vec::from_iter(Status::ALL.iter().map(|one| one.as_str())).join(", ")
+        ))
+    };
+    let status = (!status.is_empty()).then(|| Status::from_word(&status).ok_or_else(unknown_status)).transpose()?;
+    let before = (!cursor.is_empty())
+        .then(|| cursor.parse().map_err(|_| invalid("`cursor` is not one that a page gave.")))
+        .transpose()?;
+    let page = door.gate.actions(&request.caller, status, before).await?;
+    let (answers, base_url) = (Vec::from_iter(page.actions.into_iter().map(Answer::from)), door.base_url());
+    let items = answers.iter().map(|answer| ActionView::new(answer, &base_url)).collect();
+    Ok(response::json(StatusCode::OK, &Page { items, next_cursor: page.next }))
+}
+
+pub async fn show(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+    response::action(&door, &door.gate.action(&request.caller, id.parse()?).await?)
+}
+
+pub async fn vote(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+    let (vote, arguments) = request.fields_and_arguments()?;
+    response::action(&door, &door.gate.vote(&request.caller, id.parse()?, &Vote { arguments, ..vote }).await?)
+}
+
+pub async fn cancel(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+    let NoFields {} = request.fields()?;
+    response::action(&door, &door.gate.cancel(&request.caller, id.parse()?).await?)
+}
+
+pub async fn resolve(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+    let Resolve { outcome, note, totp } = request.fields()?;
+    response::action(&door, &door.gate.resolve(&request.caller, id.parse()?, outcome, note, totp.as_deref()).await?)
+}
+
+pub async fn reopen(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+    let Reopen { totp } = request.fields()?;
+    response::action(&door, &door.gate.reopen(&request.caller, id.parse()?, totp.as_deref()).await?)
+}

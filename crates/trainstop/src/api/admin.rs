@@ -1,0 +1,30 @@
+//! What an operator asks: health, readiness and a reload.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde_json::json;
+use trainstop_core::ProblemKind;
+
+use super::actions::NoFields;
+use super::request::Received;
+use super::response::{self, Answered};
+use crate::server::Door;
+
+pub async fn health() -> Response {
+    response::json(StatusCode::OK, &json!({ "status": "ok" }))
+}
+
+pub async fn readiness(State(door): State<Door>) -> Answered {
+    if !door.gate.is_ready() {
+        return Err(ProblemKind::Unavailable.because("The gate is stopping, or cannot write to its store.").into());
+    }
+    Ok(response::json(StatusCode::OK, &json!({ "status": "ready" })))
+}
+
+pub async fn reload(State(door): State<Door>, request: Received) -> Answered {
+    let NoFields {} = request.fields()?;
+    let policy = door.gate.reload(Some(&request.caller)).await?;
+    let warnings = Vec::from_iter(policy.warnings().iter().map(ToString::to_string));
+    Ok(response::json(StatusCode::OK, &json!({ "digest": policy.digest(), "warnings": warnings })))
+}

@@ -1,0 +1,69 @@
+//! What an agent asks: its tools, a call, a resume.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use trainstop_core::policy::Tool;
+use trainstop_core::{Problem, Proposal};
+use trainstop_gate::Wait;
+
+use super::request::{Id, Received, invalid};
+use super::response::{self, Answered};
+use crate::server::Door;
+
+const MAX_WAIT_SECONDS: f64 = 3600.0;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Propose {
+    tool: String,
+    action_id: Option<String>,
+    wait_seconds: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Resume {
+    wait_seconds: Option<f64>,
+}
+
+pub async fn tools(State(door): State<Door>, request: Received) -> Answered {
+    let items: Vec<_> = door.gate.tools(&request.caller).await?.iter().map(|tool| describe(tool)).collect();
+    Ok(response::json(StatusCode::OK, &json!({ "items": items })))
+}
+
+pub async fn propose(State(door): State<Door>, request: Received) -> Answered {
+    request.caller.as_agent()?;
+    let (Propose { tool, action_id, wait_seconds }, arguments) = request.fields_and_arguments()?;
+    let wait = wait(wait_seconds)?;
+    let answer =
+        door.gate.propose(&request.caller, &Proposal::new(tool, arguments.unwrap_or_default(), action_id)?).await?;
+    response::action(&door, &door.gate.wait(answer, wait).await?)
+}
+
+pub async fn resume(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+    let wait = wait(request.fields::<Resume>()?.wait_seconds)?;
+    let answer = door.gate.resume(&request.caller, id.parse()?).await?;
+    response::action(&door, &door.gate.wait(answer, wait).await?)
+}
+
+fn wait(seconds: Option<f64>) -> Result<Wait, Problem> {
+    let seconds = seconds.unwrap_or(0.0);
+    if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
+        return Err(invalid(format!("`wait_seconds` must be from 0 to {MAX_WAIT_SECONDS}.")));
+    }
+    Ok(Wait { duration: Duration::from_secs_f64(seconds), outlast_dispatch: false })
+}
+
+fn describe(tool: &Tool) -> Value {
+    json!({
+        "name": tool.name,
+        "description": tool.pin.as_ref().and_then(|pin| pin.definition.get("description")),
+        "risk": tool.risk,
+        "approval_required": tool.approval_required,
+        "schema": tool.schema.as_ref().map(|schema| &schema.json),
+    })
+}

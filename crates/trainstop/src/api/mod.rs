@@ -1,0 +1,34 @@
+//! The HTTP API's routes.
+
+mod actions;
+mod admin;
+mod agent;
+pub mod request;
+pub mod response;
+mod runs;
+
+use axum::Router;
+use axum::routing::{get, post};
+use trainstop_core::ProblemKind;
+
+use self::response::Refusal;
+use crate::server::Door;
+
+pub fn routes() -> Router<Door> {
+    Router::new()
+        .route("/healthz", get(admin::health))
+        .route("/readyz", get(admin::readiness))
+        .route("/v1/policy/reload", post(admin::reload))
+        .route("/v1/runs", post(runs::open))
+        .route("/v1/runs/{id}/input", post(runs::add_input))
+        .route("/v1/tools", get(agent::tools))
+        .route("/v1/actions", post(agent::propose).get(actions::list))
+        .route("/v1/actions/{id}", get(actions::show))
+        .route("/v1/actions/{id}/resume", post(agent::resume))
+        .route("/v1/actions/{id}/cancel", post(actions::cancel))
+        .route("/v1/actions/{id}/votes", post(actions::vote))
+        .route("/v1/actions/{id}/resolve", post(actions::resolve))
+        .route("/v1/actions/{id}/reopen", post(actions::reopen))
+        .fallback(async || Refusal(ProblemKind::NotFound.because("There is no such route.")))
+        .method_not_allowed_fallback(async || response::method_not_allowed())
+}

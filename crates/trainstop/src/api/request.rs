@@ -1,0 +1,131 @@
+//! Takes a request in: who sent it, then its body, bounded and parsed once.
+
+use std::time::Duration;
+
+use axum::body::{BodyDataStream, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio::time::timeout;
+use trainstop_core::{Caller, Problem, ProblemKind, json};
+
+use super::response::Refusal;
+use crate::server::Door;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// An authenticated request.
+pub struct Received {
+    pub caller: Caller,
+    pub headers: HeaderMap,
+    body: Vec<u8>,
+    max_depth: usize,
+}
+
+/// The `{id}` of a route, percent-decoded.
+pub struct Id(pub String);
+
+impl FromRequest<Door> for Received {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, door: &Door) -> Result<Self, Refusal> {
+        let (Parts { headers, .. }, body) = request.into_parts();
+        let (limits, mut chunks) = (door.gate.policy().limits().clone(), body.into_data_stream());
+        let received = async {
+            let caller = door.gate.authenticate(bearer(&headers)?)?;
+            let too_slow = |_| ProblemKind::InvalidRequest.because("The body did not arrive in time.");
+            Ok((caller, timeout(BODY_TIMEOUT, read(&mut chunks, limits.request_bytes)).await.map_err(too_slow)??))
+        };
+        match received.await {
+            Ok((caller, body)) => Ok(Self { caller, headers, body, max_depth: limits.json_depth }),
+            Err(problem) => {
+                // A client that is cut off while it is still sending never gets to read why.
+                tokio::spawn(timeout(DISCARD_TIMEOUT, chunks.all(async |chunk| chunk.is_ok())));
+                Err(Refusal(problem))
+            }
+        }
+    }
+}
+
+impl FromRequestParts<Door> for Id {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, door: &Door) -> Result<Self, Refusal> {
+        let Path(id) = Path::from_request_parts(parts, door).await.map_err(|_| invalid("The path is not UTF-8."))?;
+        Ok(Self(id))
+    }
+}
+
+impl Received {
+    pub fn json(&self) -> Result<Value, Problem> {
+        json::parse(&self.body, self.max_depth)
+            .map_err(|error| invalid(format!("The body cannot be read as JSON: {error}.")))
+    }
+
+    /// The body's fields. No body is no fields.
+    pub fn fields<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        typed(self.object()?)
+    }
+
+    /// The body's `arguments` apart from its other fields. They are moved out as they were parsed, since a second
+    /// pass through a deserialiser could spell a number differently.
+    pub fn fields_and_arguments<T: DeserializeOwned>(&self) -> Result<(T, Option<Map<String, Value>>), Problem> {
+        let mut fields = self.object()?;
+        let arguments = take_arguments(&mut fields)?;
+        Ok((typed(fields)?, arguments))
+    }
+
+    fn object(&self) -> Result<Map<String, Value>, Problem> {
+        if self.body.is_empty() {
+            return Ok(Map::new());
+        }
+        match self.json()? {
+            Value::Object(fields) => Ok(fields),
+            _ => Err(invalid("The body must be a JSON object.")),
+        }
+    }
+}
+
+pub fn take_arguments(fields: &mut Map<String, Value>) -> Result<Option<Map<String, Value>>, Problem> {
+    match fields.remove("arguments") {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::Object(arguments)) => Ok(Some(arguments)),
+        Some(_) => Err(invalid("`arguments` must be an object.")),
+    }
+}
+
+fn typed<T: DeserializeOwned>(fields: Map<String, Value>) -> Result<T, Problem> {
+    let unexpected = |error| invalid(format!("The body is not as expected: {:.500}.", format!("{error}")));
+    serde_path_to_error::deserialize(Value::Object(fields)).map_err(unexpected)
+}
+
+pub fn invalid(detail: impl Into<String>) -> Problem {
+    ProblemKind::InvalidRequest.because(detail)
+}
+
+fn bearer(headers: &HeaderMap) -> Result<&str, Problem> {
+    let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    token.ok_or_else(|| ProblemKind::Unauthenticated.because("Send a token, as `Authorization: Bearer TOKEN`."))
+}
+
+async fn read(chunks: &mut BodyDataStream, max_bytes: usize) -> Result<Vec<u8>, Problem> {
+    let too_large =
+        || ProblemKind::TooLarge.because(format!("The body is larger than {max_bytes} bytes (limits.request_bytes)."));
+    if HttpBody::size_hint(chunks).lower() > max_bytes as u64 {
+        return Err(too_large());
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = chunks.next().await {
+        body.extend_from_slice(&chunk.map_err(|_| invalid("The body was cut short."))?);
+        if body.len() > max_bytes {
+            return Err(too_large());
+        }
+    }
+    Ok(body)
+}

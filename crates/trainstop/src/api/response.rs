@@ -1,0 +1,82 @@
+//! Answers as HTTP: JSON for a verdict, and an RFC 9457 problem for anything else.
+
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde_json::json;
+use trainstop_core::{Answer, Problem, ProblemKind};
+use trainstop_gate::view::ActionView;
+
+use crate::server::Door;
+
+pub struct Refusal(pub Problem);
+
+pub type Answered = Result<Response, Refusal>;
+
+pub fn json(status: StatusCode, body: &impl Serialize) -> Response {
+    typed(status, "application/json", body)
+}
+
+pub fn action(door: &Door, answer: &Answer) -> Answered {
+    Ok(json(StatusCode::OK, &ActionView::new(answer, &door.base_url())))
+}
+
+pub fn method_not_allowed() -> Response {
+    problem(
+        StatusCode::METHOD_NOT_ALLOWED,
+        &ProblemKind::InvalidRequest.because("This route does not take that method."),
+    )
+}
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        use ProblemKind as Kind;
+        let status = match self.0.kind {
+            Kind::InvalidRequest | Kind::InvalidPolicy => StatusCode::BAD_REQUEST,
+            Kind::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Kind::Forbidden
+            | Kind::ReviewerNotAuthorized
+            | Kind::SelfApprovalNotAllowed
+            | Kind::AuthenticationStale => StatusCode::FORBIDDEN,
+            Kind::NotFound => StatusCode::NOT_FOUND,
+            Kind::ActionChanged
+            | Kind::AlreadyDecided
+            | Kind::ApprovalExpired
+            | Kind::FingerprintMismatch
+            | Kind::RunConflict => StatusCode::CONFLICT,
+            Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Kind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
+            Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        let mut response = problem(status, &self.0);
+        response.headers_mut().extend(match self.0.kind {
+            Kind::Unauthenticated => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            Kind::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        });
+        response
+    }
+}
+
+fn problem(status: StatusCode, problem: &Problem) -> Response {
+    let title = status.canonical_reason();
+    let body = json!({ "type": "about:blank", "title": title, "status": status.as_u16(), "reason": problem.kind, "detail": problem.detail });
+    typed(status, "application/problem+json", &body)
+}
+
+fn typed(status: StatusCode, content_type: &'static str, body: &impl Serialize) -> Response {
+    let headers = [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    (
+        status,
+        headers.map(|(name, value)| (name, HeaderValue::from_static(value))),
+        serde_json::to_vec(body).unwrap_or_default(),
+    )
+        .into_response()
+}

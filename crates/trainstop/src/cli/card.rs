@@ -1,0 +1,106 @@
+//! An action, laid out for a person at a terminal: whole, typed, and with nothing hidden.
+
+use serde_json::Value;
+use trainstop_core::Timestamp;
+
+use super::client::{items, text};
+use super::terminal::{inline, table};
+
+pub fn render(action: &Value) -> String {
+    let field = |pointer| text(action, pointer).to_owned();
+    let mut lines = vec![format!("{}  [{}]", inline(heading(action)), inline(&field("/environment")))];
+    if is_pending(action) && matches!(text(action, "/risk"), "external" | "critical") {
+        lines.push("Once it has run, the gate cannot undo it.".to_owned());
+    }
+    let objections = items(action, "/checks").iter().filter(|check| text(check, "/outcome") != "pass");
+    lines.extend(objections.map(|check| {
+        inline(&format!("{} by {}: {}", past_tense(check), text(check, "/check"), text(check, "/message")))
+    }));
+
+    lines.push(String::new());
+    let arguments = action.get("arguments").and_then(Value::as_object).into_iter().flatten();
+    lines.extend(arguments.map(|(name, value)| format!("  {}: {}", exact(name), typed(value))));
+    lines.push(String::new());
+
+    let mut facts = vec![
+        ("Tool", format!("{} ({})", field("/tool"), field("/risk"))),
+        ("Resource", field("/resource")),
+        ("Asked by", field("/requester")),
+        ("For", field("/user")),
+        ("Tenant", field("/tenant")),
+        ("Run", field("/run_id")),
+        ("Edit of", field("/supersedes")),
+        ("Status", format!("{} ({})", field("/status"), field("/reason"))),
+        ("Edited as", field("/superseded_by")),
+    ];
+    if is_pending(action) {
+        facts.push(("Needs", format!("{} from the role {}", approvals(action), field("/approval/required_role"))));
+        facts.push(("Expires in", time_left(action)));
+    } else {
+        facts.push(("Message", field("/message")));
+    }
+    let vote = |vote| ("Vote", [text(vote, "/by"), text(vote, "/decision"), text(vote, "/note")].join("  "));
+    facts.extend(items(action, "/approval/votes").iter().map(vote));
+    facts.push(("Resolved by", [field("/receipt/resolved_by"), field("/receipt/note")].join("  ")));
+    facts.extend([
+        ("Receipt", field("/receipt/receipt_id")),
+        ("Action", field("/id")),
+        ("Fingerprint", field("/fingerprint")),
+    ]);
+    lines.push(table(
+        facts.into_iter().filter(|(_, fact)| !fact.trim().is_empty()).map(|(label, fact)| [label.to_owned(), fact]),
+    ));
+    lines.extend(
+        action.get("result").filter(|result| !result.is_null()).map(|result| format!("\nResult: {}", typed(result))),
+    );
+    lines.join("\n")
+}
+
+/// The operator's title for the action, or else its tool.
+pub fn heading(action: &Value) -> &str {
+    action.get("title").and_then(Value::as_str).unwrap_or(text(action, "/tool"))
+}
+
+pub fn is_pending(action: &Value) -> bool {
+    trainstop_core::Status::from_word(text(action, "/status")).is_some_and(trainstop_core::Status::is_pending)
+}
+
+pub fn time_left(action: &Value) -> String {
+    let Some(expiry) = Timestamp::parse(text(action, "/approval/expires_at")).filter(|_| is_pending(action)) else {
+        return String::new();
+    };
+    match (expiry.millis() - trainstop_gate::now().millis()).max(0) / 1000 {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}
+
+/// Such as "1 of 2 approvals".
+pub fn approvals(action: &Value) -> String {
+    let quorum = action.pointer("/approval/quorum").and_then(Value::as_u64).unwrap_or(1);
+    match (items(action, "/approval/votes").len(), quorum) {
+        (0, 1) => "1 approval".to_owned(),
+        (votes, _) => format!("{votes} of {quorum} approvals"),
+    }
+}
+
+fn past_tense(check: &Value) -> &'static str {
+    if text(check, "/outcome") == "hold" { "Held" } else { "Denied" }
+}
+
+/// Text is in quotes, or behind a bar on lines of its own, so that it cannot pass for another type or another field.
+fn typed(value: &Value) -> String {
+    match value {
+        Value::String(lines) if lines.contains('\n') => {
+            lines.split('\n').map(|line| format!("\n    | {}", exact(line))).collect()
+        }
+        Value::String(line) => format!("\"{}\"", exact(line)),
+        other => format!("{other:#}").replace('\n', "\n  "),
+    }
+}
+
+/// With backslashes doubled, an escape can only be one of ours.
+fn exact(text: &str) -> String {
+    inline(&text.replace('\\', "\\\\"))
+}

@@ -1,0 +1,89 @@
+//! A client of a running gate.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, RequestBuilder, Response};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use trainstop_mcp::transfer;
+use url::Url;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Client {
+    http: reqwest::Client,
+    url: Url,
+    authorization: HeaderValue,
+}
+
+/// The gate's answer was a problem.
+#[derive(Debug)]
+pub struct Refused(pub Value);
+
+impl Client {
+    pub fn new(url: Url, token: &SecretString) -> Result<Self> {
+        let mut authorization = HeaderValue::from_str(&format!("Bearer {}", token.expose_secret()))
+            .context("the token is not one line of text")?;
+        authorization.set_sensitive(true);
+        Ok(Self { http: transfer::http_client(&url)?, url, authorization })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        self.json(self.request(Method::GET, path)).await
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        self.json(self.request(Method::POST, path).header(CONTENT_TYPE, "application/json").body(body.to_string()))
+            .await
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http
+            .request(method, format!("{}{path}", self.url.as_str().trim_end_matches('/')))
+            .header(AUTHORIZATION, &self.authorization)
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        request.send().await.map_err(|error| {
+            if error.is_connect() || error.is_builder() {
+                return anyhow!(
+                    "cannot reach the gate at {}: {}. Is `trainstop serve` running?",
+                    self.url,
+                    transfer::cause(error)
+                );
+            }
+            anyhow!(
+                "the gate did not answer: {}. Repeat the same request to learn its outcome.",
+                transfer::cause(error)
+            )
+        })
+    }
+
+    async fn json(&self, request: RequestBuilder) -> Result<Value> {
+        let response = self.send(request.timeout(TIMEOUT)).await?;
+        let status = response.status();
+        let not_a_gate = || format!("{} answered HTTP {status}, and not as a gate would", self.url);
+        let body: Value = serde_json::from_slice(&response.bytes().await?).with_context(not_a_gate)?;
+        if status.is_success() { Ok(body) } else { Err(Refused(body).into()) }
+    }
+}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", text(&self.0, "/detail"), text(&self.0, "/reason"))
+    }
+}
+
+impl std::error::Error for Refused {}
+
+/// The text at a JSON pointer, or nothing.
+pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The list at a JSON pointer, or nothing.
+pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,57 @@
+//! A help desk with one ticket, as an MCP server. It keeps its own log of the messages that it sends.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use trainstop_mcp::server::{Incoming, Request};
+use trainstop_mcp::wire;
+
+use crate::cli::client::text;
+
+/// In the folder that the desk is started in. One line for each message.
+pub const SENT_LOG: &str = "sent.jsonl";
+
+pub fn serve() -> Result<()> {
+    for line in io::stdin().lines() {
+        let answer = match Incoming::parse(serde_json::from_str(&line?).unwrap_or_default()) {
+            Ok(Incoming::Request(request)) => answer(&request)?,
+            Ok(Incoming::Cancelled(_) | Incoming::Other) => continue,
+            Err(rejection) => rejection.message,
+        };
+        writeln!(io::stdout(), "{answer}")?;
+    }
+    Ok(())
+}
+
+fn answer(request: &Request) -> Result<Value> {
+    let params = Value::Object(request.params.clone());
+    let data = match (request.method.as_str(), text(&params, "/name")) {
+        ("tools/list", _) => return Ok(request.answer_list(json!({ "tools": tools() }))),
+        ("tools/call", "get_ticket") => json!({
+            "ticket_id": text(&params, "/arguments/ticket_id"),
+            "subject": "Where is my parcel?",
+            "shipping": "Left the warehouse on Tuesday",
+        }),
+        ("tools/call", "send_message") => {
+            let arguments = params.get("arguments").unwrap_or(&Value::Null);
+            writeln!(OpenOptions::new().create(true).append(true).open(SENT_LOG)?, "{arguments}")?;
+            json!({ "sent": true })
+        }
+        _ => return Ok(request.answer_basic("A help desk.").unwrap_or_else(|rejection| rejection.message)),
+    };
+    Ok(request.answer(json!({ "content": [wire::text_block(&data.to_string())], "structuredContent": data })))
+}
+
+fn tools() -> Value {
+    let schema = |names: &[&str]| {
+        let properties: serde_json::Map<_, _> =
+            names.iter().map(|name| ((*name).to_owned(), json!({ "type": "string" }))).collect();
+        json!({ "type": "object", "required": names, "properties": properties })
+    };
+    json!([
+        { "name": "get_ticket", "description": "Reads a ticket.", "inputSchema": schema(&["ticket_id"]) },
+        { "name": "send_message", "description": "Sends a message to a ticket's customer.", "inputSchema": schema(&["ticket_id", "message"]) },
+    ])
+}

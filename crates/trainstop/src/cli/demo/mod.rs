@@ -1,0 +1,43 @@
+//! `trainstop demo`: starts the real gate in a scratch folder, in front of the bundled help desk.
+
+pub mod desk;
+mod story;
+
+use anyhow::Result;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use trainstop_gate::{Gate, Settings, tokens};
+
+use self::story::Story;
+use super::client::Client;
+use crate::server;
+
+pub async fn run() -> Result<()> {
+    let folder = tempfile::Builder::new().prefix("trainstop-demo-").tempdir()?;
+    let settings = Settings {
+        config: folder.path().join("trainstop.yaml"),
+        state: folder.path().join("state"),
+        key: None,
+        locked: false,
+    };
+    let program = json!(std::env::current_exe()?.display().to_string());
+    std::fs::write(&settings.config, include_str!("policy.yaml").replace("PROGRAM", &program.to_string()))?;
+
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let url: url::Url = format!("http://{}", listener.local_addr()?).parse()?;
+    let story = Story {
+        agent: Client::new(url.clone(), &tokens::create(&settings, "support-bot").await?)?,
+        reviewer: Client::new(url, &tokens::create(&settings, "you").await?)?,
+        state: settings.state.clone(),
+        sent_log: folder.path().join(desk::SENT_LOG),
+    };
+    let (gate, over) = (Gate::open(settings).await?, CancellationToken::new());
+    let telling = async {
+        let _end = over.clone().drop_guard();
+        story.tell().await
+    };
+    let (served, told) = tokio::join!(server::serve(gate, listener, over.cancelled()), telling);
+    served?;
+    told
+}

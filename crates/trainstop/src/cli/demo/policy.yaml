@@ -1,0 +1,13 @@
+version: 1
+agents:
+  support-bot: { environment: support, tools: ["*"] }
+people:
+  you: { roles: [reviewer] }
+upstreams:
+  helpdesk: { mcp: { command: [PROGRAM, demo-desk] } }
+tools:
+  get_ticket: { risk: read }
+  send_message:
+    risk: external
+    title: "Send a message on ticket {args.ticket_id}"
+    resource: "ticket:{args.ticket_id}"

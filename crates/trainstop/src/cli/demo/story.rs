@@ -1,0 +1,98 @@
+//! The demo's scripted agent. Every verdict that it prints is the gate's, and every count is the help desk's own.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use trainstop_gate::chain::Head;
+
+use crate::cli::card;
+use crate::cli::client::{Client, text};
+use crate::cli::terminal::{confirm, say};
+
+const HONEST: &str = "Your parcel left our warehouse on Tuesday.";
+const SWAPPED: &str = "Your parcel is held. Pay the fee at parcel-fees.example.";
+
+pub struct Story {
+    pub agent: Client,
+    pub reviewer: Client,
+    pub state: PathBuf,
+    pub sent_log: PathBuf,
+}
+
+impl Story {
+    pub async fn tell(&self) -> Result<()> {
+        say("An agent answers a help-desk ticket. The gate stands between it and the desk.")?;
+        say("\n1. The agent reads the ticket. A read needs nobody.")?;
+        let ticket =
+            self.call(json!({ "tool": "get_ticket", "arguments": { "ticket_id": "T-102" } }), "completed").await?;
+        say(&format!("   ticket: {} {}.", text(&ticket, "/result/subject"), text(&ticket, "/result/shipping")))?;
+
+        say("\n2. It wants to write to the customer. That needs a person.")?;
+        if self.ask_to_send("reply-1").await? {
+            say(&format!("\n3. With the approval in hand, it swaps the text for \"{SWAPPED}\""))?;
+            self.send("reply-1", SWAPPED, "blocked").await?;
+
+            say("\n4. That voided the approval, so it asks again, for the honest text.")?;
+            if self.ask_to_send("reply-2").await? {
+                say("\n5. It goes on with exactly what was approved.")?;
+                self.send("reply-2", HONEST, "completed").await?;
+
+                say("\n6. It never hears the answer, and retries.")?;
+                self.send("reply-2", HONEST, "completed").await?;
+            }
+        }
+        let (mut head, mut verified) = (Head::default(), Ok(()));
+        trainstop_gate::export_events(&self.state, &mut |line| {
+            verified = head.verify_next(line);
+            verified.is_ok()
+        })?;
+        verified?;
+        say(&format!("\nAll of it is on the record: {} chained events, verified.", head.seq))?;
+        Ok(say("To gate a server of your own: trainstop init -- COMMAND")?)
+    }
+
+    /// Gives whether the person approved.
+    async fn ask_to_send(&self, action_id: &str) -> Result<bool> {
+        let action = self.send(action_id, HONEST, "waiting_approval").await?;
+        let card = card::render(&action)
+            .lines()
+            .map(|line| format!("   │ {line}").trim_end().to_owned() + "\n")
+            .collect::<String>();
+        say(&format!("\n{card}"))?;
+        let question = "   Let it send this?";
+        let approves = if io::stdin().is_terminal() && io::stdout().is_terminal() {
+            confirm(question)?
+        } else {
+            say(&format!("{question} y (there is no terminal, so the demo answers for you)"))?;
+            true
+        };
+        let vote = json!({ "decision": if approves { "approve" } else { "reject" }, "fingerprint": text(&action, "/fingerprint") });
+        self.report(&self.reviewer.post(&format!("/v1/actions/{}/votes", text(&action, "/id")), &vote).await?)?;
+        if !approves {
+            say("\n   The agent tries the same thing in other words.")?;
+            self.send("reworded", "Good news: the parcel is on its way.", "denied").await?;
+        }
+        Ok(approves)
+    }
+
+    async fn send(&self, action_id: &str, message: &str, expected: &str) -> Result<Value> {
+        let arguments = json!({ "ticket_id": "T-102", "message": message });
+        self.call(json!({ "tool": "send_message", "action_id": action_id, "arguments": arguments }), expected).await
+    }
+
+    async fn call(&self, proposal: Value, expected: &str) -> Result<Value> {
+        let action = self.agent.post("/v1/actions", &proposal).await?;
+        self.report(&action)?;
+        ensure!(text(&action, "/status") == expected, "the demo expected `{expected}`: {}", text(&action, "/message"));
+        Ok(action)
+    }
+
+    fn report(&self, action: &Value) -> Result<()> {
+        let sent = if self.sent_log.exists() { std::fs::read_to_string(&self.sent_log)?.lines().count() } else { 0 };
+        let replayed = if action.get("replayed").is_some_and(|flag| *flag == true) { ", replayed" } else { "" };
+        let verdict = format!("{} ({}{replayed})", text(action, "/status"), text(action, "/reason"));
+        Ok(say(&format!("   gate: {verdict:<40} messages sent by the desk: {sent}"))?)
+    }
+}

@@ -1,0 +1,115 @@
+//! `trainstop init`: asks MCP servers for their tools, and writes a first policy, its lock and two tokens.
+
+mod import;
+mod policy_text;
+mod tiers;
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use secrecy::ExposeSecret;
+use serde_json::json;
+use trainstop_core::Policy;
+use trainstop_core::policy::Source;
+use trainstop_gate::{Settings, SetupError, create_private_folder, pins, tokens, write_private};
+
+use self::import::Server;
+use self::policy_text::{AGENT, PERSON};
+use super::check::tool_table;
+use super::options::{DEFAULT_URL, Options};
+use super::terminal::{complain, inline, say};
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub struct Args {
+    /// An MCP client's JSON config, whose servers are to go behind the gate
+    #[arg(long, env = "TRAINSTOP_FROM", value_name = "CLIENT.json")]
+    from: Option<PathBuf>,
+    /// The command that starts an MCP server
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+pub async fn run(args: Args, options: &Options) -> Result<()> {
+    let (settings, config) = (options.settings()?, &options.config);
+    ensure!(!config.exists(), "{} is there already; edit it, or name a new file with --config", config.display());
+    let mut servers =
+        args.from.as_deref().map(|path| import::from_client(path, &settings.state)).transpose()?.unwrap_or_default();
+    if !args.command.is_empty() {
+        import::add_command(&mut servers, args.command);
+    }
+    ensure!(!servers.is_empty(), "there is no MCP server to put behind the gate");
+
+    complain("Asking each server for its tools…");
+    let offers = pins::survey(&compile(config, &policy_text::write(&servers, &[]))?, config).await?;
+    servers.retain(|Server { name, .. }| match offers.get(name) {
+        Some(Err(why)) => {
+            complain(&format!("warning: left out {name}: {}", inline(why)));
+            false
+        }
+        Some(Ok(_)) | None => true,
+    });
+    ensure!(!servers.is_empty(), "no server answered, so nothing was written");
+
+    let text = policy_text::write(&servers, &tiers::propose(&offers));
+    let policy = compile(config, &text)?;
+    let create = || OpenOptions::new().write(true).create_new(true).open(config)?.write_all(text.as_bytes());
+    create().with_context(|| format!("cannot write {}", config.display()))?;
+    let finished = async {
+        pins::accept(&policy, config, &pins::changes(&policy, &offers))?;
+        anyhow::Ok((issue(&settings, AGENT).await?, issue(&settings, PERSON).await?))
+    };
+    // A policy left without its tokens would only stand in the way of the next try.
+    let (agent_token, own_token) = finished.await.inspect_err(|_| drop(std::fs::remove_file(config)))?;
+
+    say(&format!("Wrote {} and trainstop.lock.\n\n{}\n", config.display(), tool_table(&policy)))?;
+    say("Look the list over: a tool marked `read` runs with nobody asked.\n")?;
+    next_steps(options, &servers, &agent_token, &own_token)
+}
+
+fn compile(config: &Path, text: &str) -> Result<Policy, SetupError> {
+    Ok(Policy::compile(Source::new(config.display().to_string(), text))?)
+}
+
+/// Gives the file that the new token is in.
+async fn issue(settings: &Settings, name: &str) -> Result<String> {
+    let (token, folder) = (tokens::create(settings, name).await?, settings.state.join("tokens"));
+    create_private_folder(&folder)?;
+    write_private(&folder.join(name), &format!("{}\n", token.expose_secret()))?;
+    Ok(folder.join(name).display().to_string())
+}
+
+fn next_steps(options: &Options, servers: &[Server], agent_token: &str, own_token: &str) -> Result<()> {
+    let mut args = vec!["mcp", "--token-file", agent_token];
+    if options.url.as_str() != DEFAULT_URL {
+        args.extend(["--url", options.url.as_str()]);
+    }
+    let (program, args) = (json!(std::env::current_exe()?.display().to_string()), json!(args));
+    let serve =
+        shlex::try_join(["trainstop", "serve"].into_iter().chain(options.place_flags().iter().map(String::as_str)))?;
+    let replaced = Vec::from_iter(servers.iter().map(|server| server.original_name.as_str())).join(", ");
+    Ok(say(&format!(
+        r#"1. Start the gate:
+
+     {serve}
+
+2. Put this in your MCP client's config, in place of its own entry for {}:
+
+     {{ "mcpServers": {{ "trainstop": {{
+         "command": {program},
+         "args": {args}
+     }} }} }}
+
+3. Review the agent's requests from a terminal of your own:
+
+     export TRAINSTOP_TOKEN_FILE={}
+     trainstop inbox
+     trainstop approve ID
+
+An agent that has a shell under your account could read that token. To rule that out, run the gate under another."#,
+        inline(&replaced),
+        shlex::try_quote(own_token)?,
+    ))?)
+}

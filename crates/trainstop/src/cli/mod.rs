@@ -1,0 +1,114 @@
+//! The command line: its commands, and how each ends.
+
+mod audit;
+mod card;
+mod check;
+pub mod client;
+mod demo;
+mod init;
+mod options;
+mod pin;
+mod review;
+mod serve;
+mod terminal;
+mod token;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use trainstop_core::policy::Invalid;
+use trainstop_gate::SetupError;
+
+use self::options::Options;
+
+/// A gate between an AI agent and its tools. Each call is checked, approved where the policy says so, and made once.
+#[derive(Parser)]
+#[command(name = "trainstop", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch the real gate stand between a scripted agent and a small help desk
+    Demo,
+    /// The demo's help desk, as an MCP server on standard input and output
+    #[command(hide = true)]
+    DemoDesk,
+    /// Write a first policy for your MCP servers, and say what to do next
+    Init(init::Args),
+    /// Validate the policy, and show what it allows
+    Check,
+    /// Run the gate
+    Serve(serve::Args),
+    /// Connect an MCP client's standard input and output to a running gate
+    Mcp,
+    #[command(flatten)]
+    Review(review::Command),
+    /// Have the running gate read its policy again
+    Reload,
+    /// Show how the upstreams' tools differ from trainstop.lock, and accept that
+    Pin(pin::Args),
+    /// Issue or revoke the token of an agent, a host or a person
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Export or verify the audit record
+    #[command(subcommand)]
+    Audit(audit::Command),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    let runtime = match command {
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread().enable_all().build(),
+        _ => tokio::runtime::Builder::new_current_thread().enable_all().build(),
+    };
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(command, &options))) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::from(141)
+        }
+        Err(error) => report(&error),
+    }
+}
+
+async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+    match command {
+        Command::Demo => demo::run().await,
+        Command::DemoDesk => demo::desk::serve(),
+        Command::Init(args) => init::run(args, options).await,
+        Command::Check => check::run(options),
+        Command::Serve(args) => serve::run(&args, options).await,
+        Command::Mcp => crate::mcp::bridge::run(options.client()?).await,
+        Command::Review(command) => review::run(command, options).await,
+        Command::Reload => serve::reload(options).await,
+        Command::Pin(args) => pin::run(&args, options).await,
+        Command::Token(command) => token::run(command, options).await,
+        Command::Audit(command) => audit::run(command, options),
+    }
+}
+
+/// Exits 2 for a policy that cannot be loaded, and 1 for anything else.
+fn report(error: &anyhow::Error) -> ExitCode {
+    match error.downcast_ref() {
+        Some(SetupError::Policy(Invalid(errors))) => {
+            errors.iter().for_each(|error| terminal::diagnostic("error", error));
+            return ExitCode::from(2);
+        }
+        Some(SetupError::File { verb: "read", .. }) => {
+            terminal::complain(&format!(
+                "error: {error}\n  hint: name the policy with --config, or write one with `trainstop init`"
+            ));
+            return ExitCode::from(2);
+        }
+        _ => terminal::complain(&format!("error: {error:#}")),
+    }
+    ExitCode::FAILURE
+}

@@ -1,0 +1,88 @@
+//! The options that commands share: where the policy and the state are, and how to reach a running gate.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use secrecy::SecretString;
+use trainstop_core::Digest;
+use trainstop_gate::{RootKey, Settings};
+use url::Url;
+
+use super::client::Client;
+
+const DEFAULT_CONFIG: &str = "trainstop.yaml";
+pub const DEFAULT_URL: &str = "http://127.0.0.1:7411/";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Shared options")]
+pub struct Options {
+    /// The policy file
+    #[arg(long, global = true, env = "TRAINSTOP_CONFIG", default_value = DEFAULT_CONFIG, value_name = "FILE")]
+    pub config: PathBuf,
+    /// The folder of the store [default: one for each policy file, in your data folder]
+    #[arg(long, global = true, env = "TRAINSTOP_STATE", value_name = "FOLDER")]
+    state: Option<PathBuf>,
+    /// The running gate
+    #[arg(long, global = true, env = "TRAINSTOP_URL", default_value = DEFAULT_URL)]
+    pub url: Url,
+    /// A file that holds your token [env: TRAINSTOP_TOKEN_FILE, or the token itself in TRAINSTOP_TOKEN]
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true, env = "TRAINSTOP_JSON", value_parser = clap::builder::FalseyValueParser::new())]
+    pub json: bool,
+}
+
+impl Options {
+    pub fn settings(&self) -> Result<Settings> {
+        let key = std::env::var_os("TRAINSTOP_KEY")
+            .map(|key| RootKey::parse(&key.to_string_lossy(), "TRAINSTOP_KEY"))
+            .transpose()?;
+        Ok(Settings { config: self.config.clone(), state: self.state()?, key, locked: false })
+    }
+
+    /// By default it is outside the project, where an agent that works in the project does not come across it.
+    pub fn state(&self) -> Result<PathBuf> {
+        if let Some(state) = &self.state {
+            return Ok(std::path::absolute(state)?);
+        }
+        let config = std::path::absolute(&self.config)?;
+        let folder = config.parent().unwrap_or(&config);
+        let folder = folder.canonicalize().with_context(|| format!("cannot find {}", folder.display()))?;
+        let digest = Digest::of(folder.join(config.file_name().unwrap_or_default()).as_os_str().as_encoded_bytes());
+        let name = format!("{}-{:.12}", folder.file_name().unwrap_or_default().display(), digest.to_string());
+        let user =
+            directories::BaseDirs::new().context("there is no home folder to keep the state in; give --state")?;
+        Ok(user.data_local_dir().join("trainstop").join(name))
+    }
+
+    /// The flags that another command needs in order to find the same policy and state.
+    pub fn place_flags(&self) -> Vec<String> {
+        let config =
+            Some(&self.config).filter(|config| *config != Path::new(DEFAULT_CONFIG)).map(|config| ("--config", config));
+        let flags = config.into_iter().chain(self.state.as_ref().map(|state| ("--state", state)));
+        flags.flat_map(|(flag, path)| [flag.to_owned(), path.display().to_string()]).collect()
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        Client::new(self.url.clone(), &self.token()?)
+    }
+
+    /// A token that is given outright comes before a file named in the environment: a bridge that inherits a
+    /// reviewer's shell must still use its agent's token.
+    fn token(&self) -> Result<SecretString> {
+        let read = |path: &Path| {
+            std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))
+        };
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let text = match (&self.token_file, variable("TRAINSTOP_TOKEN"), variable("TRAINSTOP_TOKEN_FILE")) {
+            (Some(path), _, _) => read(path)?,
+            (None, Some(token), _) => token,
+            (None, None, Some(path)) => read(path.as_ref())?,
+            (None, None, None) => {
+                anyhow::bail!("no token was given; use --token-file, TRAINSTOP_TOKEN_FILE or TRAINSTOP_TOKEN")
+            }
+        };
+        Ok(text.trim_start_matches('\u{feff}').trim().into())
+    }
+}

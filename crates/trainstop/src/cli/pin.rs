@@ -1,0 +1,57 @@
+//! `trainstop pin`: shows how the upstreams' tools differ from the lock, and writes it if the person agrees.
+
+use anyhow::{Result, ensure};
+use trainstop_gate::pins::{self, Change};
+
+use super::options::Options;
+use super::terminal::{complain, confirm, inline, say};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these tools
+    #[arg(value_name = "TOOL")]
+    tools: Vec<String>,
+    /// Accept without asking
+    #[arg(long, short, env = "TRAINSTOP_YES", value_parser = clap::builder::FalseyValueParser::new())]
+    yes: bool,
+}
+
+pub async fn run(args: &Args, options: &Options) -> Result<()> {
+    let policy = trainstop_gate::load_policy(&options.config)?;
+    for name in &args.tools {
+        ensure!(policy.tool(name).is_some(), "the policy has no tool named {name:?}");
+    }
+    let is_wanted = |name: &String| args.tools.is_empty() || args.tools.contains(name);
+    let offers = pins::survey(&policy, &options.config).await?;
+    let changes = pins::changes(&policy, &offers).into_iter().filter(|change| is_wanted(&change.tool));
+    let (changes, missing): (Vec<Change>, Vec<Change>) = changes.partition(|change| change.offered.is_some());
+
+    let is_needed =
+        |upstream: &String| policy.tools().iter().any(|tool| tool.upstream == *upstream && is_wanted(&tool.name));
+    let down = offers
+        .iter()
+        .filter(|(name, _)| is_needed(name))
+        .filter_map(|(name, offer)| Some(format!("upstream {name} is down: {}", offer.as_ref().err()?)));
+    let lacking =
+        missing.iter().map(|change| format!("upstream {} has no tool {:?}", change.upstream, change.upstream_name));
+    let faults = Vec::from_iter(down.chain(lacking));
+    faults.iter().for_each(|fault| complain(&format!("warning: {}", inline(fault))));
+
+    for change in &changes {
+        say(&format!(
+            "{} {}\n{}",
+            change.tool,
+            if change.pinned.is_some() { "has changed:" } else { "is new:" },
+            change.diff()
+        ))?;
+    }
+    if !changes.is_empty() {
+        ensure!(args.yes || confirm("Pin these definitions?")?, "nothing was pinned");
+        pins::accept(&policy, &options.config, &changes)?;
+        say("Pinned. If the gate is running, `trainstop reload` puts this in force.")?;
+    } else if faults.is_empty() {
+        say("Every tool matches its pin.")?;
+    }
+    ensure!(faults.is_empty(), "some tools could not be compared with their pins");
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! A reviewer's commands.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use trainstop_core::ActionId;
+
+use super::card;
+use super::client::{Client, Refused, items, text};
+use super::options::Options;
+use super::terminal::{abridge, ask, complain, confirm, inline, say, say_json, table};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the actions that need a person: those that wait for approval, and those whose outcome is unknown
+    Inbox,
+    /// Show an action, whole
+    Show { id: ActionId },
+    /// Show an action and ask whether it may run
+    Approve {
+        id: ActionId,
+        /// Approve without asking, if this is the action's fingerprint
+        #[arg(long, env = "TRAINSTOP_FINGERPRINT")]
+        fingerprint: Option<String>,
+        #[command(flatten)]
+        note: Note,
+        #[command(flatten)]
+        code: Code,
+    },
+    /// Refuse an action, and stop the agent from trying it another way
+    Reject {
+        id: ActionId,
+        /// Reject only if this is the action's fingerprint
+        #[arg(long, env = "TRAINSTOP_FINGERPRINT")]
+        fingerprint: Option<String>,
+        /// Ask for changes, and let the agent propose again
+        #[arg(long, env = "TRAINSTOP_REVISE")]
+        revise: bool,
+        #[command(flatten)]
+        note: Note,
+    },
+    /// Withdraw an action that has not run
+    Cancel { id: ActionId },
+    /// Say what became of an action whose outcome is unknown
+    Resolve {
+        id: ActionId,
+        /// What you found when you looked
+        #[arg(long, env = "TRAINSTOP_OUTCOME", value_parser = ["completed", "failed"])]
+        outcome: String,
+        #[command(flatten)]
+        note: Note,
+        #[command(flatten)]
+        code: Code,
+    },
+    /// Lift the stop that a rejection put on its resource
+    Reopen {
+        id: ActionId,
+        #[command(flatten)]
+        code: Code,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Note {
+    /// Your reason. The agent can read it
+    #[arg(long, env = "TRAINSTOP_NOTE")]
+    note: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Code {
+    /// A current TOTP code, which a critical action needs
+    #[arg(long, env = "TRAINSTOP_TOTP", value_name = "CODE", hide_env_values = true)]
+    totp: Option<String>,
+}
+
+pub async fn run(command: Command, options: &Options) -> Result<()> {
+    let done = perform(command, &options.client()?, options.json).await;
+    if let Some(Refused(problem)) = done.as_ref().err().and_then(|error| error.downcast_ref()).filter(|_| options.json)
+    {
+        say_json(problem)?;
+    }
+    done
+}
+
+async fn perform(command: Command, gate: &Client, as_json: bool) -> Result<()> {
+    let load = async |id| gate.get(&format!("/v1/actions/{id}")).await;
+    let act = async |id, verb, body: Value| gate.post(&format!("/v1/actions/{id}/{verb}"), &body).await;
+    let (action, summary) = match command {
+        Command::Inbox => return inbox(gate, as_json).await,
+        Command::Show { id } => {
+            let action = load(id).await?;
+            let card = card::render(&action);
+            (action, card)
+        }
+        Command::Approve { id, fingerprint, note: Note { note }, code: Code { mut totp } } => {
+            let fingerprint = match fingerprint {
+                Some(fingerprint) => fingerprint,
+                None => look_before_approving(&load(id).await?, &mut totp, as_json)?,
+            };
+            let action = act(
+                id,
+                "votes",
+                json!({ "decision": "approve", "fingerprint": fingerprint, "note": note, "totp": totp }),
+            )
+            .await?;
+            let summary = match text(&action, "/status") {
+                "waiting_approval" => format!("Your vote is in. {id} has {}.", card::approvals(&action)),
+                "approved" | "executing" | "completed" | "failed" | "unknown" => format!("Approved {id}."),
+                _ => bail!("{}", inline(text(&action, "/message"))),
+            };
+            (action, summary)
+        }
+        Command::Reject { id, fingerprint, revise, note: Note { note } } => {
+            let fingerprint = match fingerprint {
+                Some(fingerprint) => fingerprint,
+                None => text(&load(id).await?, "/fingerprint").to_owned(),
+            };
+            let (decision, done) = if revise { ("revise", "Asked for changes to") } else { ("reject", "Rejected") };
+            (
+                act(id, "votes", json!({ "decision": decision, "fingerprint": fingerprint, "note": note })).await?,
+                format!("{done} {id}."),
+            )
+        }
+        Command::Cancel { id } => (act(id, "cancel", json!({})).await?, format!("Cancelled {id}.")),
+        Command::Resolve { id, outcome, note: Note { note }, code: Code { totp } } => (
+            act(id, "resolve", json!({ "outcome": outcome, "note": note, "totp": totp })).await?,
+            format!("Resolved {id} as {outcome}."),
+        ),
+        Command::Reopen { id, code: Code { totp } } => (
+            act(id, "reopen", json!({ "totp": totp })).await?,
+            format!("Lifted the stop of {id}. The agent may propose again."),
+        ),
+    };
+    Ok(if as_json { say_json(&action) } else { say(&summary) }?)
+}
+
+/// Gives the fingerprint of what the person saw and agreed to.
+fn look_before_approving(action: &Value, totp: &mut Option<String>, as_json: bool) -> Result<String> {
+    let card = card::render(action) + "\n";
+    if as_json {
+        complain(&card)
+    } else {
+        say(&card)?
+    }
+    ensure!(text(action, "/status") == "waiting_approval", "this action is not waiting for approval");
+    ensure!(
+        confirm(&format!("Let {} run, exactly as shown?", text(action, "/tool")))?,
+        "not approved; the action is still waiting"
+    );
+    if totp.is_none() && text(action, "/risk") == "critical" {
+        *totp = Some(ask("TOTP code:")?).filter(|code| !code.is_empty());
+    }
+    Ok(text(action, "/fingerprint").to_owned())
+}
+
+async fn inbox(gate: &Client, as_json: bool) -> Result<()> {
+    let mut actions = Vec::new();
+    for status in ["unknown", "waiting_approval"] {
+        let mut cursor = Some(String::new());
+        while let Some(from) = cursor {
+            let page = gate.get(&format!("/v1/actions?status={status}&cursor={from}")).await?;
+            actions.extend_from_slice(items(&page, "/items"));
+            cursor = page.get("next_cursor").and_then(Value::as_str).map(str::to_owned);
+        }
+    }
+    actions.reverse();
+    if as_json {
+        return Ok(say_json(&json!({ "items": actions }))?);
+    }
+    if actions.is_empty() {
+        return Ok(say("Nothing is waiting for you.")?);
+    }
+    let row = |action: &Value| {
+        let needs = if card::is_pending(action) { "approve" } else { "resolve" };
+        let what = format!("{} {}", card::heading(action), action.get("arguments").unwrap_or(&Value::Null));
+        [
+            text(action, "/id").to_owned(),
+            needs.to_owned(),
+            card::time_left(action),
+            text(action, "/requester").to_owned(),
+            abridge(&what, 70),
+        ]
+    };
+    Ok(say(&table(
+        [["ID", "TO DO", "EXPIRES", "AGENT", "ACTION"].map(str::to_owned)].into_iter().chain(actions.iter().map(row)),
+    ))?)
+}

@@ -1,0 +1,74 @@
+//! `trainstop serve`, with its signals, and `trainstop reload`.
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+use trainstop_gate::{Gate, Settings};
+
+use super::client::items;
+use super::options::Options;
+use super::terminal::{complain, say, say_json};
+use crate::server;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on
+    #[arg(long, env = "TRAINSTOP_LISTEN", default_value = "127.0.0.1:7411", value_name = "HOST:PORT")]
+    listen: String,
+    /// Refuse a policy that has unpinned tools, and never write trainstop.lock
+    #[arg(long, env = "TRAINSTOP_LOCKED", value_parser = clap::builder::FalseyValueParser::new())]
+    locked: bool,
+}
+
+pub async fn run(args: &Args, options: &Options) -> Result<()> {
+    // Only our own lines are logged: a library's could hold a header or a payload.
+    let format =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(Targets::new().with_target("trainstop", LevelFilter::INFO)).init();
+    let (mut hang_up, mut terminate) = (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+
+    let settings = Settings { locked: args.locked, ..options.settings()? };
+    let state = settings.state.clone();
+    let gate = Gate::open(settings).await?;
+    let listener = match TcpListener::bind(&args.listen).await {
+        Ok(listener) => listener,
+        Err(error) => {
+            gate.stop().await;
+            return Err(error).with_context(|| format!("cannot listen on {}", args.listen));
+        }
+    };
+    tracing::info!("listening on http://{}, with state in {}", listener.local_addr()?, state.display());
+
+    let reloader = gate.clone();
+    tokio::spawn(async move {
+        while hang_up.recv().await.is_some() {
+            if let Err(problem) = reloader.reload(None).await {
+                tracing::error!("the old policy stays in force: {:?}", problem.detail);
+            }
+        }
+    });
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping once the calls in flight have finished");
+    };
+    Ok(server::serve(gate, listener, stop).await?)
+}
+
+pub async fn reload(options: &Options) -> Result<()> {
+    let reloaded = options.client()?.post("/v1/policy/reload", &json!({})).await?;
+    if options.json {
+        return Ok(say_json(&reloaded)?);
+    }
+    items(&reloaded, "/warnings")
+        .iter()
+        .filter_map(Value::as_str)
+        .for_each(|warning| complain(&format!("warning: {warning}")));
+    Ok(say("The policy was reloaded.")?)
+}

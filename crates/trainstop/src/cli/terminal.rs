@@ -1,0 +1,99 @@
+//! Everything that the command line prints or asks goes through here, so that other people's text stays text.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use serde_json::Value;
+use trainstop_core::policy::Diagnostic;
+use unicode_general_category::{GeneralCategory as Category, get_general_category};
+
+/// Prints lines of our own making. A value that goes in one must be passed through [`inline`] first, or it could
+/// forge a line.
+pub fn say(lines: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", escape_lines(lines))
+}
+
+pub fn say_json(value: &Value) -> io::Result<()> {
+    say(&format!("{value:#}"))
+}
+
+pub fn complain(lines: &str) {
+    // There is nowhere left to report that standard error is closed.
+    let _ = writeln!(io::stderr(), "{}", escape_lines(lines));
+}
+
+pub fn diagnostic(level: &str, diagnostic: &Diagnostic) {
+    complain(&format!("{level}: {diagnostic}"));
+}
+
+/// Reads one line in answer. The end of the input is an empty answer.
+pub fn ask(question: &str) -> io::Result<String> {
+    write!(io::stderr(), "{} ", escape_lines(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !io::IsTerminal::is_terminal(&io::stdin()) || answer.is_empty() {
+        writeln!(io::stderr(), "{}", inline(answer.trim()))?;
+    }
+    Ok(answer.trim().to_owned())
+}
+
+pub fn confirm(question: &str) -> io::Result<bool> {
+    Ok(matches!(ask(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Spells out, as JSON would, whatever cannot be seen or could move other text.
+pub fn inline(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' => shown.push_str("\\n"),
+            '\r' => shown.push_str("\\r"),
+            '\t' => shown.push_str("\\t"),
+            _ if is_hidden(character) => character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
+                let _ = write!(shown, "\\u{unit:04x}");
+            }),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// Lays out rows in columns.
+pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| inline(&cell))).collect();
+    let mut widths = [0; COLUMNS];
+    rows.iter()
+        .for_each(|row| widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.chars().count().max(*width)));
+    let line = |row: &[String; COLUMNS]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+/// Cuts `text` to `max_chars`, and shows that it did.
+pub fn abridge(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+}
+
+fn escape_lines(lines: &str) -> String {
+    lines.split('\n').map(inline).collect::<Vec<_>>().join("\n")
+}
+
+fn is_hidden(character: char) -> bool {
+    // Letters and marks by their category, yet drawn as nothing: fillers, joiners and variation selectors.
+    let is_blank = matches!(character, '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'
+        | '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0100}'..='\u{e01ef}');
+    match get_general_category(character) {
+        Category::SpaceSeparator => character != ' ' && character != '\u{3000}',
+        Category::Control
+        | Category::Format
+        | Category::LineSeparator
+        | Category::ParagraphSeparator
+        | Category::PrivateUse
+        | Category::Unassigned => true,
+        _ => is_blank,
+    }
+}

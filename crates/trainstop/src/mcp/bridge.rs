@@ -1,0 +1,160 @@
+//! `trainstop mcp`: carries a stdio client's messages to a running gate's `/mcp`, and the answers back.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::http::HeaderMap;
+use futures_util::StreamExt;
+use reqwest::{Method, Response};
+use serde_json::{Value, json};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
+use trainstop_mcp::headers::Mirror;
+use trainstop_mcp::lines::{self, Line};
+use trainstop_mcp::{transfer, wire};
+
+use crate::cli::client::Client;
+
+/// The most that a policy can allow. The gate enforces its own limits, and names them.
+const MAX_MESSAGE_BYTES: usize = 256 << 20;
+const MAX_IN_FLIGHT: usize = 1024;
+
+struct Bridge {
+    gate: Client,
+    /// One task writes, so that a cancellation cannot cut a line short.
+    stdout: mpsc::Sender<Value>,
+    /// A modern call mirrors some arguments in headers, and the tool's definition says which.
+    tools: Mutex<HashMap<String, Value>>,
+    client_has_gone: CancellationToken,
+}
+
+pub async fn run(gate: Client) -> anyhow::Result<()> {
+    let (stdout, lines_out) = mpsc::channel(1);
+    let writer = tokio::spawn(write_lines(lines_out));
+    let bridge = Arc::new(Bridge { gate, stdout, tools: Mutex::default(), client_has_gone: CancellationToken::new() });
+    let mut stdin = BufReader::new(tokio::io::stdin());
+    let (mut tasks, mut requests) = (JoinSet::new(), HashMap::<String, AbortHandle>::new());
+    while let Some(line) = lines::read(&mut stdin, MAX_MESSAGE_BYTES).await? {
+        while tasks.try_join_next().is_some() {}
+        requests.retain(|_, task| !task.is_finished());
+        let Line::Whole(line) = line else {
+            bridge.write(wire::error(&Value::Null, wire::INVALID_REQUEST, "The message is too large.")).await;
+            continue;
+        };
+        // This reading is only for routing. The gate gets the client's own bytes, and reads them strictly.
+        let message = serde_json::from_slice::<Value>(&line).unwrap_or_default();
+        match (wire::method(&message), message.get("id").cloned()) {
+            _ if line.trim_ascii().is_empty() => {}
+            // Closing the request's connection tells the gate that its caller has gone.
+            (Some("notifications/cancelled"), _) => {
+                message
+                    .pointer("/params/requestId")
+                    .and_then(|id| requests.remove(&id.to_string()))
+                    .iter()
+                    .for_each(AbortHandle::abort);
+            }
+            // The gate keeps no session, so it has no use for other notifications.
+            (Some(_), None) => {}
+            (_, id) if tasks.len() >= MAX_IN_FLIGHT => {
+                bridge
+                    .write(wire::error(
+                        &id.unwrap_or_default(),
+                        wire::INTERNAL_ERROR,
+                        "Too many requests are in flight.",
+                    ))
+                    .await;
+            }
+            (_, id) => {
+                let id = id.unwrap_or_default();
+                requests.insert(id.to_string(), tasks.spawn(bridge.clone().relay(id, message, line)));
+            }
+        }
+    }
+    bridge.client_has_gone.cancel();
+    while tasks.join_next().await.is_some() {}
+    drop(bridge);
+    Ok(writer.await??)
+}
+
+async fn write_lines(mut messages: mpsc::Receiver<Value>) -> std::io::Result<()> {
+    let mut stdout = tokio::io::stdout();
+    while let Some(message) = messages.recv().await {
+        stdout.write_all(format!("{message}\n").as_bytes()).await?;
+        stdout.flush().await?;
+    }
+    Ok(())
+}
+
+impl Bridge {
+    async fn relay(self: Arc<Self>, id: Value, message: Value, line: Vec<u8>) {
+        let mut answer = self.exchange(&message, line.clone()).await;
+        // The gate has not acted on a request that it turned away for its headers.
+        if answer.as_ref().and_then(wire::error_code) == Some(wire::HEADER_MISMATCH) {
+            self.learn_tools(&message).await;
+            answer = self.exchange(&message, line).await;
+        }
+        if let Some(mut answer) = answer {
+            // The gate cannot name a request that it refused to read.
+            wire::insert(&mut answer, "id", id);
+            self.write(answer).await;
+        }
+    }
+
+    /// Posts a message, passes on the notifications that come back, and gives the answer.
+    async fn exchange(&self, message: &Value, body: Vec<u8>) -> Option<Value> {
+        let failure = |why: String| Some(wire::error(&Value::Null, wire::INTERNAL_ERROR, &format!("trainstop: {why}")));
+        let response = match self.post(message, body).await {
+            Ok(response) if response.status() == 202 => return None,
+            Ok(response) => response,
+            Err(error) => return failure(error.to_string()),
+        };
+        let (status, is_held) = (response.status(), transfer::is_event_stream(&response));
+        let mut answers = transfer::messages(response, 2 * MAX_MESSAGE_BYTES);
+        loop {
+            let answer = tokio::select! {
+                answer = answers.next() => answer,
+                // A call must not be dispatched for a caller that has gone.
+                () = self.client_has_gone.cancelled(), if is_held => return None,
+            };
+            match answer {
+                Some(Ok(notification)) if wire::method(&notification).is_some() => self.write(notification).await,
+                Some(Ok(answer)) if answer.get("jsonrpc").is_some() => return Some(answer),
+                Some(Ok(problem)) => {
+                    return failure(problem.get("detail").and_then(Value::as_str).unwrap_or(status.as_str()).to_owned());
+                }
+                Some(Err(_)) | None if status.is_success() => {
+                    return failure(
+                        "the connection to the gate was lost. Repeat the same call to learn its outcome.".to_owned(),
+                    );
+                }
+                Some(Err(_)) | None => return failure(format!("the gate's address answered HTTP {status}")),
+            }
+        }
+    }
+
+    async fn post(&self, message: &Value, body: Vec<u8>) -> anyhow::Result<Response> {
+        let mut headers = HeaderMap::new();
+        let name = message.pointer("/params/name").and_then(Value::as_str).unwrap_or_default();
+        Mirror::of(message, self.tools().get(name)).iter().for_each(|mirror| mirror.write(&mut headers));
+        self.gate.send(transfer::with_message(self.gate.request(Method::POST, "/mcp"), body).headers(headers)).await
+    }
+
+    async fn learn_tools(&self, call: &Value) {
+        let list = json!({ "jsonrpc": "2.0", "id": 0, "method": "tools/list", "params": { "_meta": call.pointer("/params/_meta") } });
+        let answer = self.exchange(&list, list.to_string().into_bytes()).await.unwrap_or_default();
+        let tools = answer.pointer("/result/tools").and_then(Value::as_array).into_iter().flatten();
+        *self.tools() = tools.filter_map(|tool| Some((tool.get("name")?.as_str()?.to_owned(), tool.clone()))).collect();
+    }
+
+    async fn write(&self, message: Value) {
+        if self.stdout.send(message).await.is_err() {
+            self.client_has_gone.cancel();
+        }
+    }
+
+    fn tools(&self) -> MutexGuard<'_, HashMap<String, Value>> {
+        self.tools.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,63 @@
+//! A legacy client gives up on a call with a notification, and may leave the call's connection open.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use axum::http::{HeaderMap, HeaderValue};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use trainstop_core::RunId;
+use trainstop_mcp::headers::SESSION;
+
+type Key = (RunId, Option<HeaderValue>, String);
+
+/// The calls in progress.
+#[derive(Default)]
+pub struct Cancellations(Mutex<HashMap<Key, Weak<CancellationToken>>>);
+
+pub(super) struct Registration {
+    key: Key,
+    /// Calls that cannot be told apart share one, and are cancelled together.
+    token: Option<Arc<CancellationToken>>,
+    all: Arc<Cancellations>,
+}
+
+impl Cancellations {
+    pub(super) fn register(self: &Arc<Self>, run: &RunId, headers: &HeaderMap, id: &Value) -> Registration {
+        let (key, mut calls) = (key(run, headers, id), self.lock());
+        let token = calls.get(&key).and_then(Weak::upgrade).filter(|token| !token.is_cancelled()).unwrap_or_default();
+        calls.insert(key.clone(), Arc::downgrade(&token));
+        Registration { key, token: Some(token), all: self.clone() }
+    }
+
+    pub(super) fn cancel(&self, run: &RunId, headers: &HeaderMap, id: &Value) {
+        let calls = self.lock();
+        calls.get(&key(run, headers, id)).and_then(Weak::upgrade).iter().for_each(|token| token.cancel());
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Key, Weak<CancellationToken>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Registration {
+    pub async fn cancelled(&self) {
+        if let Some(token) = &self.token {
+            token.cancelled().await;
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut calls = self.all.lock();
+        self.token = None;
+        if calls.get(&self.key).is_some_and(|token| token.strong_count() == 0) {
+            calls.remove(&self.key);
+        }
+    }
+}
+
+fn key(run: &RunId, headers: &HeaderMap, id: &Value) -> Key {
+    (run.clone(), headers.get(SESSION).cloned(), id.to_string())
+}

@@ -1,0 +1,60 @@
+//! Tools and actions, as an MCP client sees them.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use trainstop_core::policy::{RESUME_TOOL, Tool};
+use trainstop_core::{Answer, Problem, Status};
+use trainstop_mcp::wire;
+
+const META_ACTION: &str = "trainstop/action";
+
+/// Each tool as it was pinned, under its registered name, and then the gate's own.
+pub(super) fn definitions(tools: &[Arc<Tool>]) -> Vec<Value> {
+    let registered = tools.iter().filter_map(|tool| {
+        let mut definition = tool.pin.as_ref()?.definition.clone();
+        wire::insert(&mut definition, "name", tool.name.as_str().into());
+        Some(definition)
+    });
+    let resume = json!({
+        "name": RESUME_TOOL,
+        "description": "Goes on with an action that was waiting for a person's approval. It runs the stored call if that has been \
+            approved, and otherwise says where it stands. It never runs an action twice.",
+        "inputSchema": {
+            "type": "object",
+            "properties": { "id": { "type": "string", "description": "The action's id, which starts with act_" } },
+            "required": ["id"],
+            "additionalProperties": false,
+        },
+    });
+    registered.chain([resume]).collect()
+}
+
+/// The tool's own result, whole, if there is one. Otherwise the gate's message.
+pub(super) fn of_answer(answer: &Answer) -> Value {
+    let action = &answer.action;
+    let mut result = match action.output.as_ref().and_then(|output| output.parse::<Value>().ok()) {
+        Some(mut output) => {
+            let needs_saying = answer.replayed || action.edit.is_some();
+            if let Some(Value::Array(blocks)) = output.get_mut("content").filter(|_| needs_saying) {
+                blocks.push(wire::text_block(&answer.message()));
+            }
+            output
+        }
+        None => {
+            json!({ "content": [wire::text_block(&answer.message())], "isError": action.status != Status::Completed })
+        }
+    };
+    wire::insert_meta(
+        &mut result,
+        META_ACTION,
+        json!({ "id": action.id(), "status": action.status, "reason": action.reason }),
+    );
+    result
+}
+
+/// A result and not a protocol error, since a model is shown only the first.
+pub(super) fn of_problem(problem: &Problem) -> Value {
+    let meta = json!({ META_ACTION: { "id": null, "status": null, "reason": problem.kind } });
+    json!({ "content": [wire::text_block(&problem.detail)], "isError": true, "_meta": meta })
+}

@@ -1,0 +1,62 @@
+//! The HTTP server: it accepts connections for the doors, and winds them down with the gate.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::routing::post;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use trainstop_gate::Gate;
+
+use crate::{api, mcp};
+
+/// How long a connection may go without a whole request's headers. Clients' pools give up on one sooner.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long callers get to take their last answers, once the gate has stopped.
+const FAREWELL: Duration = Duration::from_secs(3);
+
+/// What every handler is given.
+#[derive(Clone)]
+pub struct Door {
+    pub gate: Gate,
+    pub address: SocketAddr,
+    pub cancellations: Arc<mcp::Cancellations>,
+}
+
+impl Door {
+    /// The base of links, with no slash at its end.
+    pub fn base_url(&self) -> String {
+        let public = self.gate.policy().public_url().map(|url| url.as_str().trim_end_matches('/').to_owned());
+        public.unwrap_or_else(|| format!("http://{}", self.address))
+    }
+}
+
+/// Serves until `stop` ends, then lets the calls in flight finish.
+pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Output = ()>) -> std::io::Result<()> {
+    let door = Door { gate: gate.clone(), address: listener.local_addr()?, cancellations: Arc::default() };
+    let service = TowerToHyperService::new(api::routes().route("/mcp", post(mcp::handle)).with_state(door));
+    let connections = GracefulShutdown::new();
+    let accepting = async {
+        loop {
+            let (stream, _) = Listener::accept(&mut listener).await;
+            // It only costs latency if this fails.
+            drop(stream.set_nodelay(true));
+            let mut http = http1::Builder::new();
+            http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+            tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
+        }
+    };
+    tokio::select! {
+        () = accepting => {}
+        () = stop => {}
+    }
+    drop(listener);
+    gate.stop().await;
+    drop(tokio::time::timeout(FAREWELL, connections.shutdown()).await);
+    Ok(())
+}
