@@ -1,1 +1,16 @@
-fn main() {}
+//! trainstop's benchmarks. `bench/run` builds and starts this.
+
+mod latency;
+mod peers;
+
+use anyhow::{Result, bail};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let args = Vec::from_iter(std::env::args().skip(1));
+    match Vec::from_iter(args.iter().map(String::as_str)).as_slice() {
+        [] | ["latency"] => latency::run().await,
+        ["peer", role, rest @ ..] => peers::serve(role, rest).await,
+        _ => bail!("usage: bench/run [latency]"),
+    }
+}

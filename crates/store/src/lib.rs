@@ -13,6 +13,8 @@ mod permit;
 mod rows;
 mod sqlite;
 mod store;
+#[cfg(test)]
+mod tests;
 mod watch;
 mod writer;
 

@@ -122,7 +122,9 @@ impl Bridge {
                 Some(Ok(notification)) if wire::method(&notification).is_some() => self.write(notification).await,
                 Some(Ok(answer)) if answer.get("jsonrpc").is_some() => return Some(answer),
                 Some(Ok(problem)) => {
-                    return failure(problem.get("detail").and_then(Value::as_str).unwrap_or(status.as_str()).to_owned());
+                    return failure(
+                        problem.get("detail").and_then(Value::as_str).unwrap_or(status.as_str()).to_owned(),
+                    );
                 }
                 Some(Err(_)) | None if status.is_success() => {
                     return failure(

@@ -1,0 +1,274 @@
+//! Drives `decide` over records in memory, and keeps a list of what it would have sent.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use trainstop_core::action::Choice;
+use trainstop_core::checks::Upstream;
+use trainstop_core::decide::{Ballot, Cause, Resolution};
+use trainstop_core::policy::{Invalid, Lock, Source};
+use trainstop_core::records::{RawKey, Unreadable};
+use trainstop_core::run::Input;
+use trainstop_core::*;
+
+pub const POLICY: &str = r#"
+version: 1
+agents:
+  bot: { environment: support, tools: ["*"] }
+  other-bot: { environment: support, tools: ["*"] }
+hosts:
+  app: { agents: [bot] }
+people:
+  ann: { roles: [reviewer], aliases: [ann@example.com] }
+  bob: { roles: [reviewer] }
+  acme-lead: { roles: [reviewer], tenants: [acme] }
+  dev: { roles: [developer] }
+  kim: { roles: [release], totp_secret: { env: A } }
+  lee: { roles: [release], totp_secret: { env: B } }
+upstreams:
+  desk: { mcp: { url: "http://127.0.0.1:1/mcp" } }
+tools:
+  look: { risk: read }
+  draft: { risk: staged, promoted_by: [send] }
+  send: { risk: external, resource: "ticket:{args.id}", approval: { ttl_seconds: 600 } }
+  close: { risk: external, resource: "ticket:{args.id}", approval: { required: false } }
+  mail: { risk: external }
+  deploy: { risk: critical, approval: { reviewer_role: release, quorum: 2 } }
+"#;
+
+pub type Answered = Result<Answer, Problem>;
+
+#[derive(Clone)]
+pub struct Rig {
+    pub policy: Arc<Policy>,
+    pub now: Timestamp,
+    pub actions: HashMap<ActionId, Action>,
+    pub entries: HashMap<RawKey, Json>,
+    pub events: Vec<Value>,
+    /// The tool and arguments of every dispatch.
+    pub sent: Vec<(String, Value)>,
+    /// What the upstream offers, where that is not the pin.
+    pub upstream: Option<Upstream>,
+    serial: u128,
+}
+
+/// Compiles `text`, with every tool pinned to one definition.
+pub fn compile(text: &str) -> Result<Policy, Invalid> {
+    let unpinned = Policy::compile(Source::new("trainstop.yaml", text))?;
+    let mut lock = Lock::default();
+    for tool in unpinned.tools() {
+        let properties = json!({ "id": { "type": ["string", "number"] }, "text": { "type": "string" }, "to": {}, "amount": {}, "org": {} });
+        lock.set(
+            &tool.upstream,
+            &tool.upstream_name,
+            json!({ "inputSchema": { "type": "object", "properties": properties } }),
+        );
+    }
+    unpinned.with_lock(&lock)
+}
+
+/// `POLICY` with one piece of text replaced.
+pub fn edited(from: &str, to: &str) -> String {
+    assert!(POLICY.contains(from), "{from}");
+    POLICY.replacen(from, to, 1)
+}
+
+pub fn verdict(answered: &Answered) -> String {
+    match answered {
+        Ok(Answer { action, .. }) => format!("{}/{}", action.status, action.reason),
+        Err(problem) => problem.kind.to_string(),
+    }
+}
+
+pub fn id(answered: &Answered) -> ActionId {
+    answered.as_ref().unwrap().action.id()
+}
+
+pub fn hello() -> Value {
+    json!({ "id": "T-1", "text": "Hello" })
+}
+
+pub fn success() -> Outcome {
+    Outcome::Succeeded(Json::of(&json!({ "content": [] })))
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::with(POLICY)
+    }
+
+    /// `POLICY` with more lines at the end of its tools.
+    pub fn adding(more: &str) -> Self {
+        Self::with(&format!("{POLICY}{more}\n"))
+    }
+
+    pub fn with(policy: &str) -> Self {
+        let (policy, now) = (
+            Arc::new(compile(policy).unwrap_or_else(|error| panic!("{error}"))),
+            Timestamp::from_millis(1_800_000_000_000),
+        );
+        Self {
+            policy,
+            now,
+            actions: HashMap::new(),
+            entries: HashMap::new(),
+            events: Vec::new(),
+            sent: Vec::new(),
+            upstream: None,
+            serial: 0,
+        }
+    }
+
+    pub fn decide(&mut self, command: Command) -> Result<Reply, Problem> {
+        let decision = decide(command, self, &self.policy, self.now).unwrap();
+        // Through text and back, as a store would take them.
+        self.actions.extend(decision.actions.iter().map(|action| (action.id(), Json::of(action).parse().unwrap())));
+        for (key, value) in decision.entries {
+            match value {
+                Some(value) => self.entries.insert(key, value),
+                None => self.entries.remove(&key),
+            };
+        }
+        self.events.extend(decision.events.iter().map(|event| json!(event)));
+        self.sent.extend(
+            decision
+                .dispatch
+                .map(|dispatch| (dispatch.call().tool.clone(), dispatch.call().arguments.parse().unwrap())),
+        );
+        self.policy = decision.policy.unwrap_or(self.policy.clone());
+        decision.reply
+    }
+
+    pub fn answer(&mut self, command: Command) -> Answered {
+        match self.decide(command)? {
+            Reply::Action(answer) => Ok(answer),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn reload(&mut self, text: &str) {
+        self.decide(Command::Publish { policy: Arc::new(compile(text).unwrap()), cause: Cause::Reload { by: None } })
+            .unwrap();
+    }
+
+    pub fn wait(&mut self, seconds: u32) {
+        self.now = self.now.plus_seconds(seconds);
+    }
+
+    pub fn run(&mut self) -> Arc<Run> {
+        self.run_as(|_| {})
+    }
+
+    pub fn run_as(&mut self, change: impl FnOnce(&mut Run)) -> Arc<Run> {
+        let id = RunId::hosted(format!("run-{}", self.seed().id)).unwrap();
+        let mut run = Run { id, host: Some("app".into()), user: Some("customer".into()), ..Run::standing("bot") };
+        change(&mut run);
+        self.decide(Command::OpenRun { run: run.clone(), task: Input::default() }).unwrap();
+        Arc::new(run)
+    }
+
+    pub fn hears(&mut self, run: &Run) {
+        self.decide(Command::AddInput { run: run.id.clone(), host: "app".into(), text: "Try again.".into() }).unwrap();
+    }
+
+    pub fn check(&mut self, run: &Arc<Run>, tool: &str, arguments: Value, action_id: Option<&str>) -> Checked {
+        let proposal =
+            Proposal::new(tool.into(), arguments.as_object().unwrap().clone(), action_id.map(Into::into)).unwrap();
+        let seed = self.seed();
+        self.policy.check(run, &proposal, self.offer(tool), seed).unwrap()
+    }
+
+    /// Leaves a dispatched action `executing`.
+    pub fn propose(&mut self, run: &Arc<Run>, tool: &str, arguments: Value, action_id: Option<&str>) -> Answered {
+        let checked = self.check(run, tool, arguments, action_id);
+        self.answer(Command::Propose(checked))
+    }
+
+    /// Proposes a new action, and lets it succeed if it is dispatched.
+    pub fn call(&mut self, run: &Arc<Run>, tool: &str, arguments: Value) -> Answered {
+        let action_id = self.seed().id.to_string();
+        let answered = self.propose(run, tool, arguments, Some(&action_id));
+        self.finish(answered)
+    }
+
+    pub fn finish(&mut self, answered: Answered) -> Answered {
+        match answered? {
+            Answer { action, replayed: false } if action.status == Status::Executing => {
+                self.settle(action.id(), success())
+            }
+            other => Ok(other),
+        }
+    }
+
+    pub fn settle(&mut self, id: ActionId, outcome: Outcome) -> Answered {
+        self.answer(Command::Settle { id, outcome })
+    }
+
+    pub fn resume(&mut self, id: ActionId) -> Answered {
+        let action = &self.actions[&id];
+        self.answer(Command::Resume(self.policy.check_again(action, self.offer(&action.call.tool))))
+    }
+
+    pub fn ballot(&self, id: ActionId, choice: Choice) -> Ballot {
+        Ballot { choice, fingerprint: self.actions[&id].call.fingerprint.to_string(), note: None, edit: None }
+    }
+
+    pub fn vote(&mut self, id: ActionId, person: &str, choice: Choice) -> Answered {
+        self.cast(id, person, Proof::None, self.ballot(id, choice))
+    }
+
+    pub fn cast(&mut self, id: ActionId, person: &str, proof: Proof, ballot: Ballot) -> Answered {
+        self.answer(Command::Vote { id, person: person.into(), proof, ballot })
+    }
+
+    pub fn edit(&mut self, id: ActionId, person: &str, arguments: Value) -> Answered {
+        let call = self.actions[&id].call.clone();
+        let edit = Some(self.check(&call.run, &call.tool, arguments, None));
+        self.cast(id, person, Proof::None, Ballot { edit, ..self.ballot(id, Choice::Revise) })
+    }
+
+    pub fn cancel(&mut self, id: ActionId) -> Answered {
+        self.answer(Command::Cancel { id, caller: Caller::Agent(self.actions[&id].call.run.clone()) })
+    }
+
+    pub fn resolve(&mut self, id: ActionId, person: &str, resolution: Resolution) -> Answered {
+        self.answer(Command::Resolve { id, person: person.into(), proof: Proof::None, resolution, note: None })
+    }
+
+    pub fn reopen(&mut self, id: ActionId, person: &str) -> Answered {
+        self.answer(Command::Reopen { id, person: person.into(), proof: Proof::None })
+    }
+
+    /// A `send` in a new run, approved by ann, under the `action_id` "it".
+    pub fn approved(&mut self) -> (Arc<Run>, ActionId) {
+        let run = self.run();
+        let action = id(&self.propose(&run, "send", hello(), Some("it")));
+        assert_eq!(verdict(&self.vote(action, "ann", Choice::Approve)), "approved/approved");
+        (run, action)
+    }
+
+    fn offer(&self, tool: &str) -> Upstream {
+        let pinned = self
+            .policy
+            .tool(tool)
+            .and_then(|tool| tool.pin.as_ref())
+            .map_or(Upstream::Lacks, |pin| Upstream::Offers(pin.digest));
+        self.upstream.unwrap_or(pinned)
+    }
+
+    fn seed(&mut self) -> Seed {
+        self.serial += 1;
+        Seed { id: ActionId::from_bytes(self.serial.to_be_bytes()), salt: self.serial.to_le_bytes() }
+    }
+}
+
+impl Records for Rig {
+    fn action(&self, id: ActionId) -> Result<Option<Action>, Unreadable> {
+        Ok(self.actions.get(&id).cloned())
+    }
+
+    fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable> {
+        Ok(self.entries.get(key).cloned())
+    }
+}

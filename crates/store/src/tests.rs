@@ -1,0 +1,253 @@
+//! The writer on real SQLite, behind a ledger that can be made to fail or to stall.
+
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+use tempfile::TempDir;
+use trainstop_core::checks::Upstream;
+use trainstop_core::policy::{Lock, Source};
+use trainstop_core::{ActionId, Command, Policy, Proposal, Reply, Run, Seed, Status, Timestamp};
+
+use crate::backend::{Batch, Ledger, Load};
+use crate::chain::Head;
+use crate::*;
+
+enum Fault {
+    /// The commit does not happen.
+    Before,
+    /// It happens, and reports an error all the same.
+    After,
+    /// It says that it has begun, and waits to be let go.
+    Stall(Sender<()>, Receiver<()>),
+}
+
+struct Faulty(Box<dyn Ledger>, Arc<Mutex<Option<Fault>>>);
+
+impl Load for Faulty {
+    fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
+        self.0.action(id)
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.0.entry(key)
+    }
+}
+
+impl Ledger for Faulty {
+    fn begin(&mut self) -> Result<Option<String>, StoreError> {
+        self.0.begin()
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
+        let (fault, failed) = (self.1.lock().unwrap().take(), Err(StoreError::Database("disk full".into())));
+        match fault {
+            Some(Fault::Before) => failed,
+            Some(Fault::After) => self.0.commit(batch).and(failed),
+            Some(Fault::Stall(begun, go)) => {
+                begun.send(()).unwrap();
+                go.recv().unwrap();
+                self.0.commit(batch)
+            }
+            None => self.0.commit(batch),
+        }
+    }
+
+    fn abandon(&mut self) {
+        self.0.abandon();
+    }
+}
+
+struct Fixture {
+    store: Store,
+    fault: Arc<Mutex<Option<Fault>>>,
+    folder: TempDir,
+}
+
+fn policy() -> Arc<Policy> {
+    let text = "{ version: 1, agents: { bot: { tools: ['*'] } }, upstreams: { u: { mcp: { command: [x] } } },
+        tools: { pay: { risk: external, approval: { required: false } } } }";
+    let mut lock = Lock::default();
+    lock.set("u", "pay", json!({ "inputSchema": { "properties": { "note": {} } } }));
+    Policy::compile(Source::new("", text)).unwrap().with_lock(&lock).unwrap().into()
+}
+
+fn id(number: u32) -> ActionId {
+    ActionId::from_bytes(u128::from(number).to_be_bytes())
+}
+
+fn pay(number: u32, action_id: &str) -> Command {
+    let policy = policy();
+    let proposal =
+        Proposal::new("pay".into(), json!({ "note": "private" }).as_object().unwrap().clone(), Some(action_id.into()))
+            .unwrap();
+    let offered = Upstream::Offers(policy.tool("pay").unwrap().pin.as_ref().unwrap().digest);
+    Command::Propose(
+        policy.check(&Run::standing("bot").into(), &proposal, offered, Seed { id: id(number), salt: [0; 16] }).unwrap(),
+    )
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let (folder, fault) = (TempDir::new().unwrap(), Arc::<Mutex<_>>::default());
+        let store = Store::open_with(folder.path(), None, Access::Server, policy(), |ledger| {
+            Box::new(Faulty(ledger, fault.clone()))
+        });
+        Self { store: store.unwrap(), fault, folder }
+    }
+
+    fn submit(&self, command: Command) -> impl Future<Output = Result<Committed, StoreError>> + use<> {
+        self.store.submit(&self.store.slot().unwrap(), command)
+    }
+
+    fn sql(&self, sql: &str) {
+        rusqlite::Connection::open(self.folder.path().join("trainstop.db")).unwrap().execute_batch(sql).unwrap();
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        export_events(self.folder.path(), &mut |line| {
+            lines.push(String::from_utf8(line.to_vec()).unwrap());
+            true
+        })
+        .unwrap();
+        lines
+    }
+}
+
+fn verify(lines: &[String]) -> Result<Head, u64> {
+    let mut head = Head::default();
+    lines.iter().try_for_each(|line| head.verify_next(line.as_bytes())).map(|()| head).map_err(|broken| broken.seq)
+}
+
+#[tokio::test]
+async fn commands_that_wait_together_share_a_commit_and_see_each_other() {
+    let fixture = Fixture::new();
+    let ((begun, has_begun), (go, goes)) = (channel(), channel());
+    *fixture.fault.lock().unwrap() = Some(Fault::Stall(begun, goes));
+    let first = fixture.submit(pay(0, "first"));
+    has_begun.recv().unwrap();
+    let duplicates = Vec::from_iter((1..=50).map(|number| fixture.submit(pay(number, "same"))));
+    assert!(fixture.store.action(id(0)).unwrap().is_none());
+    go.send(()).unwrap();
+
+    assert!(first.await.unwrap().permit.is_some());
+    let mut permits = 0;
+    for duplicate in duplicates {
+        permits += usize::from(duplicate.await.unwrap().permit.is_some());
+    }
+    assert_eq!((permits, fixture.store.commits()), (1, 2));
+}
+
+#[tokio::test]
+async fn a_commit_that_errs_releases_no_permit_whether_or_not_it_happened() {
+    for (fault, did_happen) in [(Fault::Before, false), (Fault::After, true)] {
+        let fixture = Fixture::new();
+        *fixture.fault.lock().unwrap() = Some(fault);
+        assert!(matches!(fixture.submit(pay(1, "it")).await, Err(StoreError::Commit(_))));
+        assert!(matches!(fixture.store.call_slot(), Err(StoreError::Failing)));
+        fixture.store.flush().await.unwrap();
+        assert!(fixture.store.call_slot().is_ok());
+
+        assert_eq!(fixture.submit(pay(2, "it")).await.unwrap().permit.is_some(), !did_happen);
+        assert!(verify(&fixture.lines()).is_ok());
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_calls_and_still_takes_outcomes_and_votes() {
+    let fixture = Fixture::new();
+    let slots = Vec::from_iter(std::iter::from_fn(|| fixture.store.call_slot().ok()));
+    assert!(matches!(fixture.store.call_slot(), Err(StoreError::Full)));
+    assert!(fixture.store.submit(&slots[0], pay(1, "it")).await.is_ok());
+    assert!(fixture.submit(Command::Abandon(id(1))).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_record_moved_to_another_row_cannot_be_read_and_costs_only_its_own_commands() {
+    let fixture = Fixture::new();
+    for number in [1, 2] {
+        drop(fixture.submit(pay(number, &number.to_string())).await.unwrap());
+    }
+    fixture.sql("UPDATE actions SET sealed = (SELECT sealed FROM actions WHERE rowid = 2) WHERE rowid = 1");
+    let (damaged, sound) = (fixture.submit(pay(3, "1")), fixture.submit(pay(4, "2")));
+    assert!(damaged.await.unwrap_err().to_string().contains("seal is broken"));
+    assert!(matches!(sound.await.unwrap().reply, Ok(Reply::Action(answer)) if answer.action.id() == id(2)));
+}
+
+#[tokio::test]
+async fn stored_time_never_goes_back() {
+    let fixture = Fixture::new();
+    drop(fixture.submit(pay(1, "a")).await.unwrap());
+    fixture.sql("UPDATE events SET line = json_set(line, '$.at', '2999-01-01T00:00:00Z')");
+    drop(fixture.submit(pay(2, "b")).await.unwrap());
+    assert_eq!(
+        Some(fixture.store.action(id(2)).unwrap().unwrap().proposed_at),
+        Timestamp::parse("2999-01-01T00:00:00Z")
+    );
+}
+
+#[tokio::test]
+async fn verifying_names_the_first_bad_event() {
+    let fixture = Fixture::new();
+    for number in 1..=3 {
+        drop(fixture.submit(pay(number, &number.to_string())).await.unwrap());
+    }
+    let lines = fixture.lines();
+    let damaged = |damage: fn(&mut Vec<String>)| {
+        let mut lines = lines.clone();
+        damage(&mut lines);
+        verify(&lines).map(|head| head.seq)
+    };
+    assert_eq!(damaged(|_| {}), Ok(6));
+    assert_eq!(damaged(|lines| drop(lines.remove(0))), Err(1));
+    assert_eq!(damaged(|lines| lines.swap(2, 3)), Err(3));
+    assert_eq!(damaged(|lines| lines[3] = lines[3].replace("pay", "pat")), Err(4));
+    assert_eq!(damaged(|lines| lines[4] = lines[4].replace("\"}", "\",\"more\":\"x\"}")), Err(5));
+}
+
+#[tokio::test]
+async fn pages_and_due_lists_cover_every_action_once() {
+    let fixture = Fixture::new();
+    for committed in Vec::from_iter((1..=250).map(|number| fixture.submit(pay(number, &number.to_string())))) {
+        drop(committed.await.unwrap());
+    }
+    drop(fixture.submit(Command::Abandon(id(7))).await.unwrap());
+    let all = |status| {
+        let pages = std::iter::successors(fixture.store.list(status, None, |_| true).ok(), |page| {
+            page.next.map(|next| fixture.store.list(status, Some(next), |_| true).unwrap())
+        });
+        Vec::from_iter(pages.flat_map(|page| page.actions).map(|action| action.id()))
+    };
+    assert_eq!(all(None), Vec::from_iter((1..=250).rev().map(id)));
+    assert_eq!(
+        (all(Some(Status::Executing)).len(), all(Some(Status::Unknown)), all(Some(Status::Failed))),
+        (249, vec![id(7)], vec![])
+    );
+
+    let due = |after| Some(fixture.store.due(now().plus_seconds(3600), after).unwrap()).filter(|due| !due.is_empty());
+    assert_eq!(std::iter::successors(due(None), |page| due(page.last().copied())).flatten().count(), 249);
+}
+
+#[test]
+fn a_store_that_cannot_be_used_says_why_and_is_left_as_it_was() {
+    let Fixture { store, folder, .. } = Fixture::new();
+    let open = |key: Option<&RootKey>, access| Store::open(folder.path(), key, access, policy()).err();
+    assert!(matches!(open(None, Access::Server), Some(StoreError::Locked(_))));
+    assert!(open(None, Access::Beside).is_none());
+    drop(store);
+
+    let other = RootKey::parse(&RootKey::generate_text(), "").unwrap();
+    assert!(matches!(open(Some(&other), Access::Server), Some(StoreError::WrongKey)));
+    let (key, moved) = (folder.path().join("key"), folder.path().join("moved"));
+    std::fs::rename(&key, &moved).unwrap();
+    assert!(matches!(open(None, Access::Server), Some(StoreError::MissingKey(_))) && !key.exists());
+    let own = RootKey::parse(&std::fs::read_to_string(moved).unwrap(), "").unwrap();
+    assert!(open(Some(&own), Access::Server).is_none());
+
+    rusqlite::Connection::open(folder.path().join("trainstop.db"))
+        .unwrap()
+        .execute_batch("PRAGMA user_version = 99")
+        .unwrap();
+    assert!(matches!(open(Some(&own), Access::Server), Some(StoreError::Newer { found: 99, .. })));
+}
