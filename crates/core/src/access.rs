@@ -111,7 +111,7 @@ impl Call {
             run: self.run.id.as_str(),
             host: self.run.host.as_deref(),
             tenant: self.run.tenant.as_deref(),
-            tool: &self.tool,
+            tool: self.public_tool(),
             reviewer_role: self.reviewer_role.as_deref(),
         }
     }

@@ -8,7 +8,7 @@ use crate::checks::Finding;
 use crate::digest::Digest;
 use crate::ids::ActionId;
 use crate::json::Json;
-use crate::policy::{ApprovalTerms, Execute};
+use crate::policy::{ApprovalTerms, Execute, is_valid_tool_name};
 use crate::run::Run;
 use crate::status::{Reason, Risk, Status, words};
 use crate::time::Timestamp;
@@ -161,6 +161,11 @@ impl Action {
 impl Call {
     pub fn is_side_effect(&self) -> bool {
         self.risk != Some(Risk::Read)
+    }
+
+    /// The tool's name for whatever is stored unsealed. An unknown tool's is the agent's own text, and could be anything.
+    pub fn public_tool(&self) -> &str {
+        if is_valid_tool_name(&self.tool) { &self.tool } else { "(not a tool's name)" }
     }
 
     /// SHA-256 over everything that an approval binds.

@@ -120,7 +120,7 @@ impl ActionStamp {
         Self {
             action: call.id,
             run: call.run.id.clone(),
-            tool: call.tool.clone(),
+            tool: call.public_tool().to_owned(),
             fingerprint: call.fingerprint,
             status: action.status,
             reason: action.reason,

@@ -74,15 +74,22 @@ pub struct Target {
     pub version: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub executing: Vec<ActionId>,
-    /// The last action that did, or may have, changed it.
+    /// The last to be dispatched of the actions that are known to have run on it, and when that was.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub changed_by: Option<ActionId>,
+    pub last_change: Option<(Timestamp, ActionId)>,
     /// The actions whose outcome is unknown, with their tools.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unknown: BTreeMap<ActionId, String>,
     /// The rejections that hold other runs' side effects, and until when.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rejected: BTreeMap<ActionId, Timestamp>,
+}
+
+impl Target {
+    /// Whether an action may be changing it, or may have.
+    pub fn is_busy(&self) -> bool {
+        !self.executing.is_empty() || !self.unknown.is_empty()
+    }
 }
 
 /// What restrains one run from a target, or from a tool.
@@ -125,8 +132,8 @@ pub fn by_action_id(run: &RunId, action_id: &str) -> Key<ActionId> {
     Key::within(run, format!("action_id/{action_id}"))
 }
 
-/// The run's latest side effect with this content that was not denied.
-pub fn by_content(call: &Call) -> Key<ActionId> {
+/// The run's latest side effects with this content that were not denied, newest first.
+pub fn by_content(call: &Call) -> Key<Vec<ActionId>> {
     Key::within(&call.run.id, format!("content/{}", call.content))
 }
 

@@ -59,7 +59,7 @@ pub fn accept(policy: &Policy, config: &Path, changes: &[Change]) -> Result<(), 
 }
 
 /// Pins the tools that have no pin and that are on offer. Gives the policy with them, if there are any.
-pub(crate) fn add_missing(policy: &Policy, config: &Path, offers: &Offers) -> Result<Option<Policy>, SetupError> {
+pub fn add_missing(policy: &Policy, config: &Path, offers: &Offers) -> Result<Option<Policy>, SetupError> {
     let mut missing = changes(policy, offers);
     missing.retain(|change| change.pinned.is_none() && change.offered.is_some());
     if missing.is_empty() {

@@ -11,6 +11,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use trainstop_gate::Gate;
 
 use crate::{api, mcp};
@@ -19,6 +20,9 @@ use crate::{api, mcp};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long callers get to take their last answers, once the gate has stopped.
 const FAREWELL: Duration = Duration::from_secs(3);
+
+/// Any more wait in the listener's queue.
+const MAX_CONNECTIONS: usize = 16_384;
 
 /// What every handler is given.
 #[derive(Clone)]
@@ -41,14 +45,16 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
     let door = Door { gate: gate.clone(), address: listener.local_addr()?, cancellations: Arc::default() };
     let service = TowerToHyperService::new(api::routes().route("/mcp", post(mcp::handle)).with_state(door));
     let connections = GracefulShutdown::new();
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accepting = async {
-        loop {
+        while let Ok(place) = room.clone().acquire_owned().await {
             let (stream, _) = Listener::accept(&mut listener).await;
             // It only costs latency if this fails.
             drop(stream.set_nodelay(true));
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-            tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
+            let connection = connections.watch(http.serve_connection(TokioIo::new(stream), service.clone()));
+            tokio::spawn(async move { drop((connection.await, place)) });
         }
     };
     tokio::select! {

@@ -3,9 +3,13 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 
+use serde_json::Value;
+
 use super::{Objection, abridged};
 use crate::policy::{Bindings, Schema, Tool, Unbound};
 use crate::status::{Reason, Risk};
+
+const MAX_EXPLAINED_DEPTH: usize = 8;
 
 pub(super) fn check(schema: &Schema, tool: &Tool, bindings: Bindings<'_>) -> Result<(), Objection> {
     let Ok(validator) = &schema.validator else {
@@ -19,7 +23,19 @@ pub(super) fn check(schema: &Schema, tool: &Tool, bindings: Bindings<'_>) -> Res
         let message = format!("The tool has no argument `{}`. Leave it out.", abridged(name));
         return Err(Objection::deny(Reason::SchemaViolation, message).about(name));
     }
-    validator.validate(bindings.args).map_err(|error| violation(&error))?;
+    if !validator.is_valid(bindings.args) {
+        // Saying why can take time that doubles with each level of a recursive schema.
+        let error = is_within_depth(bindings.args, MAX_EXPLAINED_DEPTH)
+            .then(|| validator.validate(bindings.args).err())
+            .flatten();
+        let unexplained = || {
+            Objection::deny(
+                Reason::SchemaViolation,
+                "The arguments do not fit the tool's schema. Correct them and call again.",
+            )
+        };
+        return Err(error.as_ref().map_or_else(unexplained, violation));
+    }
     if let Some(Err(Unbound::Argument(name))) = tool.resource.as_ref().map(|resource| resource.render(bindings)) {
         let message = format!("`{name}` names the resource, so it must be given, as text or a number.");
         return Err(Objection::deny(Reason::SchemaViolation, message).about(&name));
@@ -46,4 +62,10 @@ fn violation(error: &ValidationError<'_>) -> Objection {
         _ if path.is_empty() => objection,
         _ => objection.about(&path),
     }
+}
+
+fn is_within_depth(value: &Value, depth: usize) -> bool {
+    let mut inside =
+        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    inside.all(|value| depth > 0 && is_within_depth(value, depth - 1))
 }

@@ -14,6 +14,9 @@ use crate::problem::ProblemKind;
 use crate::records::{self, Records};
 use crate::status::{Reason, Status};
 
+/// How many actions with the same content, under different `action_id`s, a repeat can find.
+const MAX_TWINS: usize = 16;
+
 pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
     if checked.policy != draft.policy.digest() {
         return Ok(Reply::Stale);
@@ -46,7 +49,7 @@ pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
             dispatch::dispatch(draft, &mut action, tool)?;
         }
     }
-    index(draft, &action);
+    index(draft, &action)?;
     Ok(action.into())
 }
 
@@ -94,14 +97,19 @@ pub(super) fn hold(draft: &mut Draft<'_>, action: &mut Action, tool: &Tool) -> S
 }
 
 /// Lets later proposals find the action.
-pub(super) fn index(draft: &mut Draft<'_>, action: &Action) {
+pub(super) fn index(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
     let call = &action.call;
     if let Some(action_id) = &call.action_id {
         draft.put(records::by_action_id(&call.run.id, action_id), &call.id);
     }
     if call.is_side_effect() && action.status.is_open() || action.approval.is_some() {
-        draft.put(records::by_content(call), &call.id);
+        draft.update(records::by_content(call), |twins| {
+            // With no `action_id`, this is new only because none of the others could be joined.
+            twins.truncate(if call.action_id.is_some() || action.edit.is_some() { MAX_TWINS - 1 } else { 0 });
+            twins.insert(0, call.id);
+        })?;
     }
+    Ok(())
 }
 
 fn require_room(draft: &Draft<'_>, call: &Call) -> Step<()> {
@@ -132,18 +140,20 @@ fn by_action_id(draft: &mut Draft<'_>, call: &Call, action_id: &str) -> Step<Opt
     Err(ProblemKind::ActionChanged.because(detail).into())
 }
 
+/// Joins an identical action that is open or in doubt, or else one that has just completed.
 fn by_content(draft: &mut Draft<'_>, call: &Call) -> Step<Option<Answer>> {
-    let Some(id) = draft.get(&records::by_content(call))? else { return Ok(None) };
-    let earlier = deadline::current(draft, id)?;
-    let earlier = resume::latest_edit(draft, earlier)?;
-    let joins = match earlier.status {
-        Status::WaitingApproval | Status::Approved | Status::Executing | Status::Unknown => true,
-        Status::Completed => is_recent_repeat(draft, &earlier)?,
-        Status::Denied | Status::Rejected | Status::Expired | Status::Cancelled | Status::Blocked | Status::Failed => {
-            false
+    let mut completed = None;
+    for id in draft.get_or_default(&records::by_content(call))? {
+        let twin = deadline::current(draft, id)?;
+        let twin = resume::latest_edit(draft, twin)?;
+        if twin.status.is_open() || twin.status == Status::Unknown {
+            return Ok(Some(resume::rejoin(draft, twin)));
         }
-    };
-    Ok(joins.then(|| resume::rejoin(draft, earlier)))
+        if completed.is_none() && twin.status == Status::Completed && is_recent_repeat(draft, &twin)? {
+            completed = Some(twin);
+        }
+    }
+    Ok(completed.map(|twin| resume::rejoin(draft, twin)))
 }
 
 fn is_recent_repeat(draft: &Draft<'_>, earlier: &Action) -> Step<bool> {
@@ -152,5 +162,6 @@ fn is_recent_repeat(draft: &Draft<'_>, earlier: &Action) -> Step<bool> {
         return Ok(false);
     }
     let target = draft.get_or_default(&records::target(&earlier.call))?;
-    Ok(earlier.call.resource.is_none() || target.changed_by == Some(earlier.id()) && target.executing.is_empty())
+    let is_last_change = target.last_change.is_some_and(|(_, id)| id == earlier.id());
+    Ok(earlier.call.resource.is_none() || is_last_change && !target.is_busy())
 }

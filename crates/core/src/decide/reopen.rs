@@ -1,11 +1,12 @@
 //! Lifting the stop that a rejection left. The rejected action itself never runs.
 
 use super::draft::{Draft, Step};
-use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn};
-use super::{Reply, stops, vote};
+use super::reviewer::{as_reviewer, authenticate_if_critical, is_critical, out_of_turn};
+use super::{Reply, deadline, stops, vote};
 use crate::access::Proof;
 use crate::event::EventKind;
 use crate::ids::ActionId;
+use crate::records;
 use crate::status::Status;
 
 pub(super) fn reopen(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: Proof) -> Step<Reply> {
@@ -16,8 +17,23 @@ pub(super) fn reopen(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: P
             return Err(out_of_turn(&action, "Only a rejected one can be reopened."));
         }
         authenticate_if_critical(draft, &action, person, proof)?;
-        stops::lift(draft, &action.call)?;
-        draft.note(&action, EventKind::Reopened { by: person.to_owned() });
+        // The stop stands while any of the run's rejections there does, so the others go with this one, as far as
+        // this request would have sufficed for them.
+        let mut lifted = vec![action.clone()];
+        for sibling in draft
+            .get_or_default(&records::target_stop(&action.call))?
+            .rejected
+            .into_keys()
+            .filter(|sibling| *sibling != id)
+        {
+            let sibling = deadline::current(draft, sibling)?;
+            let is_covered = is_critical(draft, &action) || !is_critical(draft, &sibling);
+            lifted.extend((is_covered && vote::may_vote(draft, person, &sibling).is_ok()).then_some(sibling));
+        }
+        for rejected in &lifted {
+            stops::lift(draft, &rejected.call)?;
+            draft.note(rejected, EventKind::Reopened { by: person.to_owned() });
+        }
         Ok(action.into())
     })
 }

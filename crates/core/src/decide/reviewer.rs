@@ -36,11 +36,14 @@ pub(super) fn as_reviewer(
 /// Uses up the proof if the action is critical. It comes last, so that a request refused for another reason keeps
 /// its code.
 pub(super) fn authenticate_if_critical(draft: &mut Draft<'_>, action: &Action, person: &str, proof: Proof) -> Step<()> {
-    let risk_now = draft.policy.tool(&action.call.tool).map(|tool| tool.risk);
-    if [action.call.risk, risk_now].contains(&Some(Risk::Critical)) {
+    if is_critical(draft, action) {
         authenticate(draft, person, proof)?;
     }
     Ok(())
+}
+
+pub(super) fn is_critical(draft: &Draft<'_>, action: &Action) -> bool {
+    [action.call.risk, draft.policy.tool(&action.call.tool).map(|tool| tool.risk)].contains(&Some(Risk::Critical))
 }
 
 fn authenticate(draft: &mut Draft<'_>, person: &str, proof: Proof) -> Step<()> {

@@ -21,6 +21,10 @@ pub(super) fn open(draft: &mut Draft<'_>, run: Run, task: &Input) -> Step<Reply>
                 .because("That run_id has another host, agent, user or tenant.")
                 .into());
         }
+        // A host that asks for fewer tools must not be handed a token for more.
+        if run.tools.is_some() && run.tools != earlier.tools {
+            return Err(ProblemKind::RunConflict.because("That run_id was opened with other tools.").into());
+        }
         return Ok(Reply::Done);
     }
     draft.put(records::run(&run.id), &run);

@@ -64,10 +64,8 @@ pub(super) fn mark_target(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
         if call.resource.is_some() {
             target.version += 1;
             target.executing.retain(|executing| *executing != id);
-            // A person's resolution says nothing new about what came last.
-            let may_have_acted = action.status != Status::Failed || action.reason == Reason::ToolError;
-            if may_have_acted && action.reason != Reason::Resolved {
-                target.changed_by = Some(id);
+            if action.status == Status::Completed || action.reason == Reason::ToolError {
+                target.last_change = target.last_change.max(action.lease.map(|lease| (lease.dispatched_at, id)));
             }
         }
     })

@@ -89,7 +89,8 @@ fn is_repeat(draft: &mut Draft<'_>, action: &Action, person: &str, ballot: &Ball
     Ok(match (&ballot.edit, action.superseded_by) {
         (Some(edit), Some(earlier)) => deadline::current(draft, earlier)?.call.arguments == edit.call.arguments,
         (Some(_), None) => false,
-        (None, _) => true,
+        (None, Some(_)) => ballot.choice != Choice::Revise,
+        (None, None) => true,
     })
 }
 
@@ -130,7 +131,7 @@ fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: Checke
     action.superseded_by = Some(edited.id());
     end(draft, action, vote, Status::Cancelled, Reason::Superseded)?;
     propose::hold(draft, &mut edited, &tool)?;
-    propose::index(draft, &edited);
+    propose::index(draft, &edited)?;
     Ok(edited)
 }
 

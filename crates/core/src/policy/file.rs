@@ -42,22 +42,22 @@ pub(super) const NOT_YET_SUPPORTED: &[&str] = &[
 #[serde(deny_unknown_fields)]
 pub(super) struct PolicyFile {
     pub version: u32,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub include: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub defaults: DefaultsFile,
     pub public_url: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub limits: Limits,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub agents: BTreeMap<String, AgentFile>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub hosts: BTreeMap<String, super::Host>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub people: BTreeMap<String, super::Person>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub upstreams: BTreeMap<String, UpstreamFile>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub tools: BTreeMap<String, ToolFile>,
 }
 
@@ -264,4 +264,9 @@ impl<'de> Visitor<'de> for SettingVisitor {
             _ => Err(de::Error::custom(format!("a secret is kept in exactly one place\n{SECRET_FORMS}"))),
         }
     }
+}
+
+/// A section with nothing under it, as when its entries are commented out, is an empty one.
+fn or_empty<'de, D: de::Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }

@@ -109,8 +109,8 @@ impl Policy {
         self.tools.get(name)
     }
 
-    pub fn has_unpinned_tools(&self) -> bool {
-        self.tools.values().any(|tool| tool.pin.is_none())
+    pub fn unpinned_tools(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.tools.values().filter(|tool| tool.pin.is_none())
     }
 
     /// In order of name.

@@ -4,6 +4,69 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
+use super::diagnostic::{Place, Report, suggest};
+
+/// The keywords of drafts 7 to 2020-12 that hold one schema or a list of them, a map of them, and anything else.
+const NESTING: &[&str] = &[
+    "additionalItems",
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "contains",
+    "contentSchema",
+    "else",
+    "if",
+    "items",
+    "not",
+    "oneOf",
+    "prefixItems",
+    "propertyNames",
+    "then",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+];
+const MAPPING: &[&str] =
+    &["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"];
+const PLAIN: &[&str] = &[
+    "$anchor",
+    "$comment",
+    "$dynamicAnchor",
+    "$dynamicRef",
+    "$id",
+    "$ref",
+    "$schema",
+    "const",
+    "contentEncoding",
+    "contentMediaType",
+    "default",
+    "dependentRequired",
+    "deprecated",
+    "description",
+    "enum",
+    "examples",
+    "exclusiveMaximum",
+    "exclusiveMinimum",
+    "format",
+    "maxContains",
+    "maxItems",
+    "maxLength",
+    "maxProperties",
+    "maximum",
+    "minContains",
+    "minItems",
+    "minLength",
+    "minProperties",
+    "minimum",
+    "multipleOf",
+    "pattern",
+    "readOnly",
+    "required",
+    "title",
+    "type",
+    "uniqueItems",
+    "writeOnly",
+];
+
 #[derive(Debug)]
 pub struct Schema {
     pub json: Value,
@@ -13,11 +76,22 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub(super) fn new(json: Value) -> Self {
+    /// An upstream's schema. Its `format`s are only notes, as the specification has it.
+    pub(super) fn pinned(json: Value) -> Self {
+        Self::new(json, jsonschema::options())
+    }
+
+    /// The policy's own schema, in which whatever looks like a restriction must be one.
+    pub(super) fn written(json: Value, place: &Place, report: &mut Report<'_>) -> Self {
+        refuse_unknown_keywords(&json, place, report);
+        Self::new(json, jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(false))
+    }
+
+    fn new(json: Value, options: jsonschema::ValidationOptions<'_>) -> Self {
         // Arguments arrive sorted, and the validator compares objects key by key.
         let mut sorted = json.clone();
         sorted.sort_all_objects();
-        let validator = jsonschema::options().offline().build(&sorted).map_err(|error| error.to_string());
+        let validator = options.offline().build(&sorted).map_err(|error| error.to_string());
         Self { names: names(&json), json, validator }
     }
 }
@@ -37,4 +111,29 @@ fn names(root: &Value) -> BTreeSet<String> {
         schemas.extend(pointer.filter(|pointer| followed.insert(*pointer)).and_then(|pointer| root.pointer(pointer)));
     }
     names
+}
+
+/// JSON Schema ignores a keyword that it does not know, so `maximun: 100` would let anything through.
+fn refuse_unknown_keywords(schema: &Value, place: &Place, report: &mut Report<'_>) {
+    for (index, schema) in schema.as_array().into_iter().flatten().enumerate() {
+        refuse_unknown_keywords(schema, &place.at(index), report);
+    }
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let (place, keyword) = (place.at(keyword), keyword.as_str());
+        if NESTING.contains(&keyword) {
+            refuse_unknown_keywords(value, &place, report);
+        } else if MAPPING.contains(&keyword) {
+            value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(name, schema)| refuse_unknown_keywords(schema, &place.at(name), report));
+        } else if !PLAIN.contains(&keyword) && !keyword.starts_with("x-") {
+            report.error(
+                &place,
+                format!("unknown schema keyword `{keyword}`"),
+                suggest(keyword, &[NESTING, MAPPING, PLAIN].concat()),
+            );
+        }
+    }
 }

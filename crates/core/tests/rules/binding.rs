@@ -12,7 +12,8 @@ use crate::rig::*;
 
 #[test]
 fn each_bound_field_changed_alone_in_the_store_blocks_the_action() {
-    let changes: [(&str, fn(&mut Call)); 11] = [
+    type Change = fn(&mut Call);
+    let changes: [(&str, Change); 11] = [
         ("tool", |call| call.tool = "close".into()),
         ("resource", |call| call.resource = Some("ticket:T-2".into())),
         ("arguments", |call| call.arguments = Json::of(&json!({ "id": "T-1", "text": "Hello!" }))),

@@ -80,6 +80,7 @@ fn scope_and_schema_each_refuse_their_own_faults() {
         (combined, json!({ "a": 9_007_199_254_740_992_u64, "b": 1 }), RAN),
         (combined, json!({ "a": 9_007_199_254_740_993_u64 }), UNFIT),
         (combined, json!({ "c": 1 }), UNFIT),
+        ("schema: { properties: { to: { format: email } } }", json!({ "to": "nobody" }), UNFIT),
         ("schema: { properties: { to: { const: { b: 1, a: 2 } } } }", json!({ "to": { "a": 2, "b": 1 } }), RAN),
     ];
     for (keys, arguments, expected) in cases {

@@ -63,3 +63,16 @@ fn a_failed_or_cancelled_action_can_be_proposed_anew() {
     rig.cancel(cancelled).unwrap();
     assert_ne!(id(&rig.propose(&run, "mail", hello(), None)), cancelled);
 }
+
+#[test]
+fn another_action_that_turns_out_to_have_failed_does_not_end_the_replay() {
+    for arguments in [json!({ "id": 1 }), json!({ "id": 1, "text": "other" })] {
+        let mut rig = Rig::new();
+        let run = rig.run();
+        call(&mut rig, &run, "close", r#"{"id": 1}"#);
+        let doubtful = id(&rig.propose(&run, "close", arguments, Some("twin")));
+        rig.answer(Command::Abandon(doubtful)).unwrap();
+        rig.resolve(doubtful, "ann", decide::Resolution::Failed).unwrap();
+        assert!(call(&mut rig, &run, "close", r#"{"id": 1}"#).replayed);
+    }
+}

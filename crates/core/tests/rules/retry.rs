@@ -50,15 +50,19 @@ fn a_rejection_stops_every_tool_on_that_resource() {
 }
 
 #[test]
-fn reopening_lifts_that_rejection_and_no_other() {
-    let mut rig = Rig::new();
+fn reopening_lifts_the_run_s_rejections_there_that_the_person_could_have_made() {
+    let mut rig = Rig::adding(
+        r#"  ship: { risk: external, resource: "ticket:{args.id}", approval: { reviewer_role: release } }"#,
+    );
     let (run, other) = (rig.run_as(|run| run.user = Some("bob".into())), rig.run());
-    let [first, second] = ["One", "Two"].map(|text| id(&rig.call(&run, "send", json!({ "id": 7, "text": text }))));
-    [first, second].iter().for_each(|action| drop(rig.vote(*action, "ann", Choice::Reject)));
+    let [first, second, third] = ["send", "send", "ship"].map(|tool| id(&rig.call(&run, tool, json!({ "id": 7 }))));
+    for (action, person) in [(first, "ann"), (second, "ann"), (third, "kim")] {
+        rig.vote(action, person, Choice::Reject).unwrap();
+    }
     assert_eq!(verdict(&rig.reopen(first, "bob")), "self_approval_not_allowed");
     rig.reopen(first, "ann").unwrap();
     assert_eq!(attempt(&rig, &run, "close", json!({ "id": 7 })), DENIED);
-    rig.reopen(second, "ann").unwrap();
+    rig.reopen(third, "kim").unwrap();
     assert_eq!([&run, &other].map(|run| attempt(&rig, run, "close", json!({ "id": 7 }))), [RAN, RAN]);
     assert_eq!(verdict(&rig.resume(first)), "rejected/rejected_by_reviewer");
 }

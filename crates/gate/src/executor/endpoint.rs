@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use trainstop_core::policy::{Diagnostic, Place, Setting, UpstreamConfig};
 use trainstop_mcp::client::{Endpoint, Launch};
 
+use super::scrub::Scrubber;
 use crate::secrets::Secrets;
 
 /// All that a child gets of the gate's own environment.
@@ -14,12 +15,12 @@ const INHERITED: [&str; 2] = ["PATH", "HOME"];
 pub(super) struct Target {
     pub endpoint: Endpoint,
     pub max_bytes: usize,
-    /// The secrets in a child's environment, which it might repeat in an error.
-    pub secrets: Vec<SecretString>,
+    /// The secrets in a child's environment, which it might repeat.
+    pub scrubber: Scrubber,
 }
 
 pub(super) fn resolve(name: &str, config: &UpstreamConfig, secrets: &Secrets<'_>) -> Result<Target, Diagnostic> {
-    let mut fetched = Vec::new();
+    let mut scrubber = Scrubber::default();
     let endpoint = match config {
         UpstreamConfig::McpUrl(url) => Endpoint::Url(url.clone()),
         UpstreamConfig::McpCommand { program, args, env: named } => {
@@ -32,7 +33,7 @@ pub(super) fn resolve(name: &str, config: &UpstreamConfig, secrets: &Secrets<'_>
                         let value =
                             secrets.fetch(secret, &Place::section("upstreams").at(name).at("mcp").at("env").at(key))?;
                         env.push((key.into(), value.expose_secret().into()));
-                        fetched.push(value);
+                        scrubber.add(&value);
                     }
                 }
             }
@@ -41,5 +42,5 @@ pub(super) fn resolve(name: &str, config: &UpstreamConfig, secrets: &Secrets<'_>
             Endpoint::Command(Launch { program, args: args.clone(), env, folder: secrets.folder.clone() })
         }
     };
-    Ok(Target { endpoint, max_bytes: secrets.policy.limits().result_bytes, secrets: fetched })
+    Ok(Target { endpoint, max_bytes: secrets.policy.limits().result_bytes, scrubber })
 }

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod link;
+mod scrub;
 mod upstream;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use trainstop_core::checked::ReadPass;
 use trainstop_core::checks::Upstream as Seen;
+use trainstop_core::decide::PERMIT_SECONDS;
 use trainstop_core::policy::{Invalid, Tool};
 use trainstop_core::{Call, Json, Outcome, Problem, ProblemKind};
 use trainstop_mcp::client::Failure;
@@ -25,6 +27,9 @@ use crate::secrets::Secrets;
 
 /// The longest that a call waits for its upstream to start, or to list its tools.
 const MAX_LOOK_SECONDS: u32 = 30;
+
+/// How much of an upstream's error reaches the agent.
+const MAX_QUOTED_CHARS: usize = 1000;
 
 pub(crate) struct Executor {
     upstreams: BTreeMap<String, Arc<Upstream>>,
@@ -50,7 +55,9 @@ impl Executor {
     pub async fn look(&self, tool: &Tool, freshness: Freshness) -> Seen {
         let Some(upstream) = self.upstreams.get(&tool.upstream) else { return Seen::Unreachable };
         match upstream.tools(freshness, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS))).await {
-            Ok(tools) => tools.get(&tool.upstream_name).map_or(Seen::Lacks, |offered| Seen::Offers(offered.digest)),
+            Ok((_, tools)) => {
+                tools.get(&tool.upstream_name).map_or(Seen::Lacks, |offered| Seen::Offers(offered.digest))
+            }
             Err(_) => Seen::Unreachable,
         }
     }
@@ -59,19 +66,21 @@ impl Executor {
     pub async fn survey(&self, patience: Duration) -> Offers {
         let deadline = Instant::now() + patience;
         let asked = self.upstreams.iter().map(async |(name, upstream)| {
-            (name.clone(), upstream.tools(Freshness::Now, deadline).await.map(Arc::unwrap_or_clone))
+            (name.clone(), upstream.tools(Freshness::Now, deadline).await.map(|(_, tools)| Arc::unwrap_or_clone(tools)))
         });
         join_all(asked).await.into_iter().collect()
     }
 
+    /// Whether the tool's upstream listed it when it was last asked.
+    pub fn was_offered(&self, tool: &Tool) -> bool {
+        let link = self.upstreams.get(&tool.upstream).and_then(|upstream| upstream.link());
+        link.is_some_and(|link| link.last_tools().contains_key(&tool.upstream_name))
+    }
+
     /// What the connected upstreams last listed. It asks nothing.
-    pub fn last_offers(&self, wanted: impl Fn(&str) -> bool) -> Offers {
-        let upstreams = self.upstreams.iter().filter(|(name, _)| wanted(name));
-        upstreams
-            .filter_map(|(name, upstream)| {
-                Some((name.clone(), Ok(Arc::unwrap_or_clone(upstream.link()?.last_tools()))))
-            })
-            .collect()
+    pub fn last_offers(&self) -> Offers {
+        let offer = |upstream: &Upstream| Some(Ok(Arc::unwrap_or_clone(upstream.link()?.last_tools())));
+        self.upstreams.iter().filter_map(|(name, upstream)| Some((name.clone(), offer(upstream)?))).collect()
     }
 
     /// A share of the upstream's calls in flight, so that one that hangs cannot use up the whole gate's.
@@ -91,10 +100,7 @@ impl Executor {
         let outcome = self.send(pass.call(), pass.tool(), || false).await;
         let has_hung_up = self.upstreams.get(&pass.tool().upstream).is_some_and(|upstream| upstream.link().is_none());
         // A server that was restarted turns away the old session's first request. Only a read is ever sent again.
-        if has_hung_up
-            && matches!(outcome, Outcome::Refused(_))
-            && self.look(pass.tool(), Freshness::Known).await != Seen::Unreachable
-        {
+        if has_hung_up && matches!(outcome, Outcome::Refused(_)) {
             return self.send(pass.call(), pass.tool(), || false).await;
         }
         outcome
@@ -108,25 +114,26 @@ impl Executor {
         let (Some(upstream), Some(pin)) = (self.upstreams.get(&tool.upstream), &tool.pin) else {
             return Outcome::unreachable();
         };
-        let Some(link) = upstream.link() else { return Outcome::unreachable() };
-        // The connection may be a newer one than the checks saw.
-        match link.tools(Freshness::Known, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS))).await {
-            Ok(tools) if tools.get(&tool.upstream_name).is_some_and(|offered| offered.digest == pin.digest) => {}
-            Ok(_) => return Outcome::NotSent("The tool's definition changed just before the call.".to_owned()),
-            Err(_) => return Outcome::unreachable(),
+        // The connection may have been made anew since the checks saw it.
+        let patience = after_seconds(tool.timeout_seconds.min(PERMIT_SECONDS));
+        let Ok((link, tools)) = upstream.tools(Freshness::Known, patience).await else { return Outcome::unreachable() };
+        if tools.get(&tool.upstream_name).is_none_or(|offered| offered.digest != pin.digest) {
+            return Outcome::NotSent("The tool's definition changed just before the call.".to_owned());
         }
         if has_lapsed() {
             return Outcome::NotSent("The gate was too slow to send it in time.".to_owned());
         }
-        match link.client.call_tool(&pin.definition, call.arguments.as_raw(), after_seconds(tool.timeout_seconds)).await
-        {
+        let answer =
+            link.client.call_tool(&pin.definition, call.arguments.as_raw(), after_seconds(tool.timeout_seconds));
+        let scrubber = upstream.scrubber();
+        match answer.await.map(|result| scrubber.value(result)) {
             Ok(result) if result.get("isError").is_some_and(|flag| !flag.is_null() && *flag != false) => {
                 Outcome::Erred(Json::of(&result))
             }
             Ok(result) => Outcome::Succeeded(Json::of(&result)),
             Err(Failure::NotSent(_)) => Outcome::unreachable(),
-            Err(Failure::Refused(why)) => Outcome::Refused(sentence(&upstream.scrub(why))),
-            Err(Failure::Doubtful(why)) => Outcome::Doubtful(sentence(&upstream.scrub(why))),
+            Err(Failure::Refused(why)) => Outcome::Refused(sentence(&scrubber.text(why))),
+            Err(Failure::Doubtful(why)) => Outcome::Doubtful(sentence(&scrubber.text(why))),
         }
     }
 }
@@ -137,5 +144,5 @@ fn after_seconds(seconds: u32) -> Instant {
 
 fn sentence(clause: &str) -> String {
     let mut chars = clause.chars();
-    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars.take(MAX_QUOTED_CHARS)).chain(['.']).collect()
 }

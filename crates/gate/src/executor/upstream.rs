@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use secrecy::ExposeSecret;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::endpoint::Target;
 use super::link::{Freshness, Link, Tools};
+use super::scrub::Scrubber;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
+const MAX_LIST_TRIES: u32 = 3;
 /// Half of what the store has room for.
 const MAX_CALLS_IN_FLIGHT: usize = 2048;
 
@@ -59,14 +60,19 @@ impl Upstream {
         self.shared.attempt.borrow().as_ref().ok().filter(|link| !link.client.signals().is_closed()).cloned()
     }
 
-    /// The tools on offer, connecting first if need be. The error is for the operator.
-    pub async fn tools(&self, freshness: Freshness, deadline: Instant) -> Result<Tools, String> {
+    /// The connection and the tools on offer there, connecting first if need be. The error is for the operator.
+    pub async fn tools(&self, freshness: Freshness, deadline: Instant) -> Result<(Arc<Link>, Tools), String> {
         let mut attempts = self.shared.attempt.subscribe();
-        if let Some(link) = self.link() {
+        let mut tries = 0;
+        // An approval is lost if this fails, so one hiccup is not enough.
+        while let Some(link) = self.link() {
+            tries += 1;
             match link.tools(freshness, deadline).await {
-                Ok(tools) => return Ok(tools),
-                Err(failure) if !link.client.signals().is_closed() => return Err(self.scrub(failure.to_string())),
-                Err(_) => {}
+                Ok(tools) => return Ok((link, tools)),
+                Err(failure) if tries == MAX_LIST_TRIES || Instant::now() >= deadline => {
+                    return Err(self.scrubber().text(failure.to_string()));
+                }
+                Err(_) => sleep(MIN_PAUSE).await,
             }
         }
         self.shared.demand.notify_one();
@@ -74,15 +80,15 @@ impl Upstream {
             .await
             .map_err(|_| "it has not answered yet")?
             .map_err(|_| "it has stopped")?;
-        attempts.borrow().as_ref().map(|link| link.last_tools()).map_err(Clone::clone)
+        attempts.borrow().clone().map(|link| (link.clone(), link.last_tools()))
     }
 
     pub fn reserve(&self) -> Option<OwnedSemaphorePermit> {
         self.calls.clone().try_acquire_owned().ok()
     }
 
-    pub fn scrub(&self, text: String) -> String {
-        self.shared.scrub(text)
+    pub fn scrubber(&self) -> &Scrubber {
+        &self.shared.target.scrubber
     }
 
     pub async fn close(&self) {
@@ -102,8 +108,9 @@ impl Shared {
     async fn keep_connected(&self) {
         let (name, mut pause) = (&self.name, MIN_PAUSE);
         loop {
-            let attempt = Link::connect(&self.target, Instant::now() + CONNECT_TIMEOUT).await;
-            let attempt = attempt.map(Arc::new).map_err(|failure| self.scrub(failure.to_string()));
+            let began = Instant::now();
+            let attempt = Link::connect(&self.target, began + CONNECT_TIMEOUT).await;
+            let attempt = attempt.map(Arc::new).map_err(|failure| self.target.scrubber.text(failure.to_string()));
             let before = self.attempt.send_replace(attempt.clone());
             match attempt {
                 Ok(link) => {
@@ -111,21 +118,21 @@ impl Shared {
                     tracing::info!("upstream {name} is connected");
                     let since = Instant::now();
                     link.client.listen().await;
-                    let why = link.client.last_words().await.unwrap_or_else(|| "the connection broke".to_owned());
-                    tracing::warn!("upstream {name} was lost: {:?}", self.scrub(why));
+                    let why = link.client.exit().await.map_or("the connection broke".to_owned(), |exit| exit.status);
+                    tracing::warn!("upstream {name} was lost: {why}");
                     pause = if since.elapsed() > MAX_PAUSE { MIN_PAUSE } else { pause };
                 }
-                Err(why) if before.as_ref().err() != Some(&why) => tracing::warn!("upstream {name} is down: {why:?}"),
+                Err(why) if before.as_ref().err() != Some(&why) => {
+                    tracing::warn!("upstream {name} is down: {why:.2000?}")
+                }
                 Err(_) => {}
             }
+            // However many callers wait, a child that cannot start is not started in a tight loop.
+            sleep_until(began + MIN_PAUSE).await;
             tokio::select! {
                 () = sleep(pause) => pause = (pause * 2).min(MAX_PAUSE),
                 () = self.demand.notified() => {}
             }
         }
-    }
-
-    fn scrub(&self, text: String) -> String {
-        self.target.secrets.iter().fold(text, |text, secret| text.replace(secret.expose_secret(), "[secret]"))
     }
 }

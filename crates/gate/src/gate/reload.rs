@@ -57,6 +57,11 @@ impl InForce {
         }
         Ok(Self { policy, identities, executor, has_given_up_pinning: AtomicBool::new(false) })
     }
+
+    fn has_tools_to_pin(&self) -> bool {
+        !self.has_given_up_pinning.load(Ordering::Relaxed)
+            && self.policy.unpinned_tools().any(|tool| self.executor.was_offered(tool))
+    }
 }
 
 impl Gate {
@@ -78,17 +83,14 @@ impl Gate {
 
     /// Pins the tools of upstreams that were down when the policy was loaded.
     pub(super) async fn pin_late_tools(&self) {
+        if !self.in_force().has_tools_to_pin() {
+            return;
+        }
         let gate = self.clone();
         let pinning = self.see_through(async move {
             let _reloading = gate.0.reloading.lock().await;
             let current = gate.in_force();
-            if current.has_given_up_pinning.load(Ordering::Relaxed) {
-                return Ok(());
-            }
-            let tools = current.policy.tools();
-            let offers = current
-                .executor
-                .last_offers(|name| tools.iter().any(|tool| tool.pin.is_none() && tool.upstream == name));
+            let offers = current.executor.last_offers();
             let pinned = pins::add_missing(&current.policy, &gate.0.settings.config, &offers).inspect_err(|error| {
                 current.has_given_up_pinning.store(true, Ordering::Relaxed);
                 tracing::error!(
@@ -116,8 +118,7 @@ impl Gate {
 }
 
 fn require_pins(policy: &Policy) -> Result<(), Invalid> {
-    let unpinned = policy.tools().into_iter().filter(|tool| tool.pin.is_none());
-    let errors = unpinned.map(|tool| {
+    let errors = policy.unpinned_tools().map(|tool| {
         policy.source().diagnose(
             &tool.place,
             format!("`{}` has no pin, and --locked adds none", tool.name),

@@ -23,9 +23,7 @@ impl Gate {
             }
             // A failure has been logged, and what was due stays due.
             drop(self.sweep_once(&mut resuming).await);
-            if self.policy().has_unpinned_tools() {
-                self.pin_late_tools().await;
-            }
+            self.pin_late_tools().await;
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}
                 () = self.0.wake_sweeper.notified() => {}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{Instant, sleep_until};
 use trainstop_core::{Answer, Problem, Status};
 
@@ -17,7 +18,8 @@ pub struct Wait {
 impl Gate {
     /// Follows the answer to a proposal or a resume until the action has an outcome or the time is up, and runs it
     /// if it is approved meanwhile. Dropping the future ends the wait, and an approval is then kept for a retry.
-    pub async fn wait(&self, mut answer: Answer, wait: Wait) -> Result<Answer, Problem> {
+    /// So it is if the caller's `token` stops working.
+    pub async fn wait(&self, token: &SecretString, mut answer: Answer, wait: Wait) -> Result<Answer, Problem> {
         let until = Instant::now() + wait.duration;
         loop {
             let outlasts = wait.outlast_dispatch && answer.action.status == Status::Executing;
@@ -29,6 +31,7 @@ impl Gate {
             }
             let (id, before) = (answer.action.id(), answer.action.status);
             let mut watch = self.0.store.watch(id);
+            self.authenticate(token.expose_secret())?;
             answer.action = self.stored(id)?;
             if answer.action.status == Status::Approved || answer.action.superseded_by.is_some() {
                 answer = self.resume_unchecked(id).await?;

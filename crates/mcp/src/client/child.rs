@@ -29,9 +29,16 @@ pub struct Launch {
     pub folder: PathBuf,
 }
 
+#[derive(Clone, Default)]
+pub struct Exit {
+    pub status: String,
+    /// The last that it wrote to standard error. After its first call, that may quote a payload.
+    pub last_words: String,
+}
+
 pub(super) struct Child {
     /// Set once the process is gone.
-    last_words: watch::Receiver<Option<String>>,
+    exit: watch::Receiver<Option<Exit>>,
 }
 
 /// Kills what is left of a process group when it is dropped.
@@ -54,7 +61,7 @@ impl Child {
         let group = Group(process.id().and_then(|id| Pid::from_raw(id.cast_signed())));
         let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
         let ((stdin, stdout), stderr) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
-        let (ended, last_words) = watch::channel(None);
+        let (ended, exit) = watch::channel(None);
         let tail = tokio::spawn(tail_of(stderr));
         tokio::spawn(async move {
             tokio::select! {
@@ -67,22 +74,15 @@ impl Child {
             }
             drop(group);
             let status = process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
-            let tail = timeout(GRACE, tail).await.ok().and_then(Result::ok).unwrap_or_default();
-            ended.send_replace(Some(format!(
-                "the server ended with {status}{}{tail}",
-                if tail.is_empty() { "" } else { ", saying: " }
-            )));
+            let last_words = timeout(GRACE, tail).await.ok().and_then(Result::ok).unwrap_or_default();
+            ended.send_replace(Some(Exit { status, last_words }));
         });
-        Ok((Self { last_words }, stdin, stdout))
-    }
-
-    pub async fn ended(&self) {
-        self.last_words().await;
+        Ok((Self { exit }, stdin, stdout))
     }
 
     /// Waits for the process to end.
-    pub async fn last_words(&self) -> String {
-        self.last_words.clone().wait_for(Option::is_some).await.ok().and_then(|words| words.clone()).unwrap_or_default()
+    pub async fn exit(&self) -> Exit {
+        self.exit.clone().wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone()).unwrap_or_default()
     }
 }
 

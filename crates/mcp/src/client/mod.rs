@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use url::Url;
 
-pub use child::Launch;
+pub use child::{Exit, Launch};
 pub use signals::Signals;
 
 use crate::headers::Mirror;
@@ -25,7 +25,6 @@ use crate::wire::{self, Generation};
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_TOOL_PAGES: usize = 1000;
-const MAX_QUOTED_CHARS: usize = 1000;
 const ID_PREFIX: &str = "trainstop-";
 
 #[derive(Clone, PartialEq, Eq)]
@@ -99,7 +98,15 @@ impl Client {
             Ok(()) => Ok(client),
             // A modern server that was only slow to start.
             Err(_) if was_slow && !client.signals.is_closed() && client.discover(deadline).await.is_ok() => Ok(client),
-            Err(failure) => Err(client.last_words().await.map_or(failure, Failure::NotSent)),
+            Err(failure) => Err(match client.exit().await {
+                Some(Exit { status, last_words }) if last_words.is_empty() => {
+                    Failure::NotSent(format!("the server ended with {status}"))
+                }
+                Some(Exit { status, last_words }) => {
+                    Failure::NotSent(format!("the server ended with {status}, saying: {last_words}"))
+                }
+                None => failure,
+            }),
         }
     }
 
@@ -141,11 +148,7 @@ impl Client {
         });
         let id = request.id.clone();
         match self.request(request).await {
-            Ok(result)
-                if result.get("resultType").is_none_or(|kind| kind == "complete") && result.get("task").is_none() =>
-            {
-                Ok(result)
-            }
+            Ok(result) if result.get("resultType").is_none_or(|kind| kind == "complete") => Ok(result),
             Ok(_) => Err(Failure::Doubtful(
                 "the server asked for more input, or for more time, which is not supported".to_owned(),
             )),
@@ -178,14 +181,14 @@ impl Client {
         self.signals.close();
         match &self.transport {
             Transport::Http(http) => http.end_session().await,
-            Transport::Stdio(stdio) => stdio.child().ended().await,
+            Transport::Stdio(stdio) => drop(stdio.child().exit().await),
         }
     }
 
-    /// If the child has gone: how it ended, and the last that it wrote to standard error.
-    pub async fn last_words(&self) -> Option<String> {
+    /// How the child ended, if it has gone.
+    pub async fn exit(&self) -> Option<Exit> {
         match &self.transport {
-            Transport::Stdio(stdio) if self.signals.is_closed() => Some(stdio.child().last_words().await),
+            Transport::Stdio(stdio) if self.signals.is_closed() => Some(stdio.child().exit().await),
             Transport::Stdio(_) | Transport::Http(_) => None,
         }
     }
@@ -327,8 +330,7 @@ fn timed_out() -> Failure {
     Failure::Doubtful("the server did not answer in time".to_owned())
 }
 
+/// The server's own words, untouched, so that the caller can find its secrets in them.
 fn quote_error(response: &Value) -> String {
-    let message = response.pointer("/error/message").and_then(Value::as_str);
-    message
-        .map_or(String::new(), |message| format!(": {:?}", message.chars().take(MAX_QUOTED_CHARS).collect::<String>()))
+    response.pointer("/error/message").and_then(Value::as_str).map_or(String::new(), |message| format!(": {message}"))
 }

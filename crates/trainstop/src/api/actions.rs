@@ -72,22 +72,22 @@ pub async fn show(State(door): State<Door>, Id(id): Id, request: Received) -> An
     response::action(&door, &door.gate.action(&request.caller, id.parse()?).await?)
 }
 
-pub async fn vote(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+pub async fn vote(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
     let (vote, arguments) = request.fields_and_arguments()?;
     response::action(&door, &door.gate.vote(&request.caller, id.parse()?, &Vote { arguments, ..vote }).await?)
 }
 
-pub async fn cancel(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+pub async fn cancel(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
     let NoFields {} = request.fields()?;
     response::action(&door, &door.gate.cancel(&request.caller, id.parse()?).await?)
 }
 
-pub async fn resolve(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+pub async fn resolve(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
     let Resolve { outcome, note, totp } = request.fields()?;
     response::action(&door, &door.gate.resolve(&request.caller, id.parse()?, outcome, note, totp.as_deref()).await?)
 }
 
-pub async fn reopen(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+pub async fn reopen(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
     let Reopen { totp } = request.fields()?;
     response::action(&door, &door.gate.reopen(&request.caller, id.parse()?, totp.as_deref()).await?)
 }

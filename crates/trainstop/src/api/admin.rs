@@ -22,7 +22,7 @@ pub async fn readiness(State(door): State<Door>) -> Answered {
     Ok(response::json(StatusCode::OK, &json!({ "status": "ready" })))
 }
 
-pub async fn reload(State(door): State<Door>, request: Received) -> Answered {
+pub async fn reload(State(door): State<Door>, mut request: Received) -> Answered {
     let NoFields {} = request.fields()?;
     let policy = door.gate.reload(Some(&request.caller)).await?;
     let warnings = Vec::from_iter(policy.warnings().iter().map(ToString::to_string));

@@ -35,19 +35,19 @@ pub async fn tools(State(door): State<Door>, request: Received) -> Answered {
     Ok(response::json(StatusCode::OK, &json!({ "items": items })))
 }
 
-pub async fn propose(State(door): State<Door>, request: Received) -> Answered {
+pub async fn propose(State(door): State<Door>, mut request: Received) -> Answered {
     request.caller.as_agent()?;
     let (Propose { tool, action_id, wait_seconds }, arguments) = request.fields_and_arguments()?;
     let wait = wait(wait_seconds)?;
     let answer =
         door.gate.propose(&request.caller, &Proposal::new(tool, arguments.unwrap_or_default(), action_id)?).await?;
-    response::action(&door, &door.gate.wait(answer, wait).await?)
+    response::action(&door, &door.gate.wait(&request.token, answer, wait).await?)
 }
 
-pub async fn resume(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+pub async fn resume(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
     let wait = wait(request.fields::<Resume>()?.wait_seconds)?;
     let answer = door.gate.resume(&request.caller, id.parse()?).await?;
-    response::action(&door, &door.gate.wait(answer, wait).await?)
+    response::action(&door, &door.gate.wait(&request.token, answer, wait).await?)
 }
 
 fn wait(seconds: Option<f64>) -> Result<Wait, Problem> {

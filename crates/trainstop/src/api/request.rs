@@ -8,6 +8,7 @@ use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use futures_util::StreamExt;
+use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::timeout;
@@ -22,6 +23,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// An authenticated request.
 pub struct Received {
     pub caller: Caller,
+    pub token: SecretString,
     pub headers: HeaderMap,
     body: Vec<u8>,
     max_depth: usize,
@@ -37,12 +39,17 @@ impl FromRequest<Door> for Received {
         let (Parts { headers, .. }, body) = request.into_parts();
         let (limits, mut chunks) = (door.gate.policy().limits().clone(), body.into_data_stream());
         let received = async {
-            let caller = door.gate.authenticate(bearer(&headers)?)?;
+            let token = SecretString::from(bearer(&headers)?);
+            let caller = door.gate.authenticate(token.expose_secret())?;
             let too_slow = |_| ProblemKind::InvalidRequest.because("The body did not arrive in time.");
-            Ok((caller, timeout(BODY_TIMEOUT, read(&mut chunks, limits.request_bytes)).await.map_err(too_slow)??))
+            Ok((
+                caller,
+                token,
+                timeout(BODY_TIMEOUT, read(&mut chunks, limits.request_bytes)).await.map_err(too_slow)??,
+            ))
         };
         match received.await {
-            Ok((caller, body)) => Ok(Self { caller, headers, body, max_depth: limits.json_depth }),
+            Ok((caller, token, body)) => Ok(Self { caller, token, headers, body, max_depth: limits.json_depth }),
             Err(problem) => {
                 // A client that is cut off while it is still sending never gets to read why.
                 tokio::spawn(timeout(DISCARD_TIMEOUT, chunks.all(async |chunk| chunk.is_ok())));
@@ -62,25 +69,26 @@ impl FromRequestParts<Door> for Id {
 }
 
 impl Received {
-    pub fn json(&self) -> Result<Value, Problem> {
-        json::parse(&self.body, self.max_depth)
+    /// The bytes go as they are parsed, so that a caller who waits does not keep them in memory.
+    pub fn json(&mut self) -> Result<Value, Problem> {
+        json::parse(&std::mem::take(&mut self.body), self.max_depth)
             .map_err(|error| invalid(format!("The body cannot be read as JSON: {error}.")))
     }
 
     /// The body's fields. No body is no fields.
-    pub fn fields<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+    pub fn fields<T: DeserializeOwned>(&mut self) -> Result<T, Problem> {
         typed(self.object()?)
     }
 
     /// The body's `arguments` apart from its other fields. They are moved out as they were parsed, since a second
     /// pass through a deserialiser could spell a number differently.
-    pub fn fields_and_arguments<T: DeserializeOwned>(&self) -> Result<(T, Option<Map<String, Value>>), Problem> {
+    pub fn fields_and_arguments<T: DeserializeOwned>(&mut self) -> Result<(T, Option<Map<String, Value>>), Problem> {
         let mut fields = self.object()?;
         let arguments = take_arguments(&mut fields)?;
         Ok((typed(fields)?, arguments))
     }
 
-    fn object(&self) -> Result<Map<String, Value>, Problem> {
+    fn object(&mut self) -> Result<Map<String, Value>, Problem> {
         if self.body.is_empty() {
             return Ok(Map::new());
         }

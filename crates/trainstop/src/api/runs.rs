@@ -16,12 +16,13 @@ struct Input {
     text: String,
 }
 
-pub async fn open(State(door): State<Door>, request: Received) -> Answered {
-    let (run_id, token) = door.gate.open_run(&request.caller, request.fields()?).await?;
+pub async fn open(State(door): State<Door>, mut request: Received) -> Answered {
+    let run = request.fields()?;
+    let (run_id, token) = door.gate.open_run(&request.caller, run).await?;
     Ok(response::json(StatusCode::CREATED, &json!({ "run_id": run_id, "token": token.expose_secret() })))
 }
 
-pub async fn add_input(State(door): State<Door>, Id(run_id): Id, request: Received) -> Answered {
+pub async fn add_input(State(door): State<Door>, Id(run_id): Id, mut request: Received) -> Answered {
     let Input { text } = request.fields()?;
     door.gate.add_input(&request.caller, run_id.clone(), text).await?;
     Ok(response::json(StatusCode::OK, &json!({ "run_id": run_id })))

@@ -19,7 +19,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     say(&tool_table(&policy))?;
     policy.warnings().iter().for_each(|warning| diagnostic("warning", warning));
-    if policy.has_unpinned_tools() {
+    if policy.unpinned_tools().next().is_some() {
         say(
             "\nSome tools have no pin yet, so the arguments that the policy names for them will be checked when they get one.",
         )?;

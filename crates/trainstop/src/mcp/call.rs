@@ -26,7 +26,7 @@ use crate::server::Door;
 const QUIET_TIME: Duration = Duration::from_secs(5);
 
 pub(super) async fn call(door: Door, received: Received, mut request: Request) -> Answered {
-    let Received { caller, headers, .. } = received;
+    let Received { caller, token, headers, .. } = received;
     let run = caller.as_agent()?;
     let (Some(Value::String(tool)), Ok(arguments)) =
         (request.params.remove("name"), take_arguments(&mut request.params))
@@ -47,12 +47,12 @@ pub(super) async fn call(door: Door, received: Received, mut request: Request) -
             if answer.action.status.is_open() {
                 let _ = held.send(());
             }
-            door.gate.wait(answer, Wait { duration: Duration::from_secs(hold_seconds.into()), outlast_dispatch: true }).await
+            door.gate.wait(&token, answer, Wait { duration: Duration::from_secs(hold_seconds.into()), outlast_dispatch: true }).await
         };
         tokio::select! {
             biased;
             () = cancellation.cancelled() => wire::error(&request.id, wire::INTERNAL_ERROR, "The client cancelled the request."),
-            outcome = outcome => request.answer(outcome.map_or_else(|problem| results::of_problem(&problem), |answer| results::of_answer(&answer))),
+            outcome = outcome => request.answer(outcome.map_or_else(|problem| results::of_problem(&problem), |answer| results::of_answer(&answer, &door.gate.policy()))),
         }
     }
     .boxed();

@@ -27,8 +27,8 @@ pub async fn handle(State(door): State<Door>, request: HttpRequest) -> Answered 
     if request.headers().get_all(ORIGIN).iter().any(|origin| !is_own_origin(&door, origin)) {
         return Err(ProblemKind::Forbidden.because("Pages of that origin may not call the gate.").into());
     }
-    let received = Received::from_request(request, &door).await?;
-    let run = received.caller.as_agent()?;
+    let mut received = Received::from_request(request, &door).await?;
+    let run = received.caller.as_agent()?.clone();
     let message = received.json().map_err(|problem| Rejection::new(&Value::Null, wire::PARSE_ERROR, &problem.detail));
     match message.and_then(Incoming::parse) {
         Ok(Incoming::Request(request)) => return answer(door, received, request).await,

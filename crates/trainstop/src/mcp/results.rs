@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trainstop_core::policy::{RESUME_TOOL, Tool};
-use trainstop_core::{Answer, Problem, Status};
+use trainstop_core::{Answer, Policy, Problem, Status};
 use trainstop_mcp::wire;
 
 const META_ACTION: &str = "trainstop/action";
@@ -31,7 +31,7 @@ pub(super) fn definitions(tools: &[Arc<Tool>]) -> Vec<Value> {
 }
 
 /// The tool's own result, whole, if there is one. Otherwise the gate's message.
-pub(super) fn of_answer(answer: &Answer) -> Value {
+pub(super) fn of_answer(answer: &Answer, policy: &Policy) -> Value {
     let action = &answer.action;
     let mut result = match action.output.as_ref().and_then(|output| output.parse::<Value>().ok()) {
         Some(mut output) => {
@@ -42,7 +42,10 @@ pub(super) fn of_answer(answer: &Answer) -> Value {
             output
         }
         None => {
-            json!({ "content": [wire::text_block(&answer.message())], "isError": action.status != Status::Completed })
+            // Clients throw on a success that lacks the promised structure, and the model would never read the message.
+            let pin = policy.tool(&action.call.tool).and_then(|tool| tool.pin.as_ref());
+            let promises_structure = pin.is_some_and(|pin| pin.definition.get("outputSchema").is_some());
+            json!({ "content": [wire::text_block(&answer.message())], "isError": action.status != Status::Completed || promises_structure })
         }
     };
     wire::insert_meta(

@@ -95,6 +95,10 @@ pub(super) fn compile(
             "remove `required`, or make the tool external",
         );
     }
+    if risk != Risk::Critical && entry.file.approval.fresh_auth_seconds.is_some() {
+        let message = "`fresh_auth_seconds` has no effect: only a critical tool needs strong authentication";
+        report.error(&place.at("fresh_auth_seconds"), message, "make the tool critical, or remove it");
+    }
     let written = layers.get("required", |file| file.required);
     let required = risk == Risk::Critical || written.as_ref().map_or(risk == Risk::External, |(required, _)| *required);
     if let Some((true, place)) = written.filter(|_| risk < Risk::External && entry.file.approval.required.is_none()) {

@@ -197,9 +197,12 @@ impl Context<'_> {
 }
 
 fn schema(Entry { file, place, .. }: &Entry, pin: Option<&Pin>, report: &mut Report<'_>) -> Option<Schema> {
-    let pinned =
-        || pin.map(|pin| pin.definition.get("inputSchema").cloned().unwrap_or_else(|| json!({ "type": "object" })));
-    let schema = Schema::new(file.schema.clone().or_else(pinned)?);
+    let schema = match &file.schema {
+        Some(written) => Schema::written(written.clone(), &place.at("schema"), report),
+        None => {
+            Schema::pinned(pin?.definition.get("inputSchema").cloned().unwrap_or_else(|| json!({ "type": "object" })))
+        }
+    };
     match &schema.validator {
         Ok(_) => {}
         Err(why) if file.schema.is_some() => {

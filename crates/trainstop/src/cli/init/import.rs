@@ -15,6 +15,11 @@ use crate::cli::terminal::{complain, inline};
 const LAUNCHERS: &[&str] =
     &["npx", "bunx", "uvx", "uv", "run", "pipx", "node", "python", "python3", "deno", "env", "sh", "bash"];
 
+/// A variable whose name ends in one of these is written out. Any other is kept as a secret, and so is also
+/// scrubbed from results.
+const PLAIN_SETTINGS: &[&str] =
+    &["DIR", "DIRECTORY", "ENV", "FILE", "HOME", "HOST", "LANG", "LEVEL", "MODE", "PATH", "REGION", "ROOT", "TZ"];
+
 pub struct Server {
     /// Its name in the policy.
     pub name: String,
@@ -131,6 +136,9 @@ fn setting(name: &str, value: Scalar, secrets: &Path) -> Result<Value> {
         return Ok(json!({ "env": variable }));
     }
     ensure!(!text.contains("${"), "{name} uses a ${{variable}} of the client's; write the value out");
+    if name.rsplit('_').next().is_some_and(|last| PLAIN_SETTINGS.contains(&last)) {
+        return Ok(text.into());
+    }
     ensure!(plain_name(name) == name, "{name:?} is not a plain name for a variable");
     create_private_folder(secrets)?;
     write_private(&secrets.join(name), &text)?;

@@ -58,14 +58,17 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let create = || OpenOptions::new().write(true).create_new(true).open(config)?.write_all(text.as_bytes());
     create().with_context(|| format!("cannot write {}", config.display()))?;
     let finished = async {
-        pins::accept(&policy, config, &pins::changes(&policy, &offers))?;
+        // Another policy in this folder may have pins in the same lock, and those stay.
+        pins::add_missing(&policy, config, &offers)?;
         anyhow::Ok((issue(&settings, AGENT).await?, issue(&settings, PERSON).await?))
     };
     // A policy left without its tokens would only stand in the way of the next try.
     let (agent_token, own_token) = finished.await.inspect_err(|_| drop(std::fs::remove_file(config)))?;
 
     say(&format!("Wrote {} and trainstop.lock.\n\n{}\n", config.display(), tool_table(&policy)))?;
-    say("Look the list over: a tool marked `read` runs with nobody asked.\n")?;
+    say(
+        "Look the list over: a tool marked `read` runs with nobody asked. Commands and URLs were copied as they are, so\ntake any key out of them before you commit the policy.\n",
+    )?;
     next_steps(options, &servers, &agent_token, &own_token)
 }
 
