@@ -18,11 +18,7 @@ class Project:
         self.env = {"PATH": f"{node}:{os.environ['PATH']}", "HOME": str(folder / "home")}
 
     def trainstop(self, *words, answer=""):
-        done = subprocess.run(
-            ["trainstop", *words], cwd=self.folder, env=self.env, input=answer, text=True, capture_output=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        return subprocess.check_output(["trainstop", *words], cwd=self.folder, env=self.env, input=answer, text=True)
 
     def init_and_serve(self, *words):
         printed = self.trainstop("init", *words)
