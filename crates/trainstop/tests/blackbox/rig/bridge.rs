@@ -1,0 +1,50 @@
+//! A stdio client of `trainstop mcp`.
+
+use std::fmt::Display;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::sync::mpsc::{self, Receiver};
+
+use super::command::Process;
+use super::{Gate, PATIENCE, Value};
+
+pub struct Bridge {
+    process: Process,
+    lines: Receiver<String>,
+}
+
+impl Gate {
+    pub fn bridge(&self, token: &str) -> Bridge {
+        let mut command = self.cli(&["mcp"]).env("TRAINSTOP_TOKEN", token).0;
+        let mut process = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let (stdout, (sender, lines)) = (BufReader::new(process.0.stdout.take().unwrap()), mpsc::channel());
+        std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Bridge { process, lines }
+    }
+}
+
+impl Bridge {
+    pub fn send(&mut self, message: impl Display) {
+        self.process.0.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+    }
+
+    pub fn receive(&self) -> Value {
+        self.lines.recv_timeout(PATIENCE).unwrap().parse().unwrap()
+    }
+
+    /// The next message that is not a notification.
+    pub fn response(&self) -> Value {
+        std::iter::repeat_with(|| self.receive()).find(|message| message["method"].is_null()).unwrap()
+    }
+
+    pub fn ask(&mut self, request: impl Display) -> Value {
+        self.send(request);
+        self.response()
+    }
+
+    /// Closes its input, and gives its exit code.
+    pub fn close(&mut self) -> Option<i32> {
+        self.process.0.stdin.take();
+        self.process.exit_code()
+    }
+}

@@ -1,0 +1,87 @@
+//! One run of the binary, with a clean environment and a deadline.
+
+use std::io::{Seek, Write};
+use std::process::{self, Child};
+
+use tempfile::NamedTempFile;
+
+use super::{Value, assert_contains, eventually, token};
+
+pub struct Command(pub(super) process::Command);
+
+/// Killed when it is dropped.
+pub(super) struct Process(pub Child);
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Command {
+    /// With the token of that agent or person.
+    pub fn by(self, name: &str) -> Self {
+        self.env("TRAINSTOP_TOKEN", &token(name))
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn typing(mut self, input: &str) -> Self {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input.as_bytes()).unwrap();
+        file.rewind().unwrap();
+        self.0.stdin(file);
+        self
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Output {
+        let output = self.run();
+        assert_eq!(output.code, Some(0), "{output:?}");
+        output
+    }
+
+    /// Asserts the exit code, and that standard error holds `complaint`.
+    #[track_caller]
+    pub fn fails(self, code: i32, complaint: &str) -> Output {
+        let output = self.run();
+        assert_eq!(output.code, Some(code), "{output:?}");
+        assert_contains(&output.stderr, complaint);
+        output
+    }
+
+    fn run(mut self) -> Output {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        self.0.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        let code = Process(self.0.spawn().unwrap()).exit_code();
+        let [stdout, stderr] = [stdout, stderr].map(|file| std::fs::read_to_string(file).unwrap());
+        Output { code, stdout, stderr }
+    }
+}
+
+impl Process {
+    pub fn has_exited(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+
+    pub fn exit_code(&mut self) -> Option<i32> {
+        eventually("the process exits", || self.has_exited());
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        drop((self.0.kill(), self.0.wait()));
+    }
+}
+
+impl Output {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}

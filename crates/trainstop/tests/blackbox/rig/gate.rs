@@ -1,0 +1,174 @@
+//! A folder with a policy and a state, and the `trainstop serve` that runs in it.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{self, Stdio};
+use std::sync::Mutex;
+
+use tempfile::TempDir;
+use tokio::net::TcpSocket;
+
+use super::command::{Command, Process};
+use super::policy::NAMES;
+use super::{Caller, Response, TOTP_SECRET, Value, eventually, json, text, token};
+
+pub struct Gate {
+    server: Mutex<Option<(Process, SocketAddr)>>,
+    /// Bound, and never listening: the gate's address while it is down, which no other test can be given.
+    nowhere: TcpSocket,
+    folder: TempDir,
+}
+
+impl Gate {
+    pub fn start(policy: &str) -> Self {
+        let gate = Self::stopped(policy);
+        gate.serve();
+        gate
+    }
+
+    pub fn stopped(policy: &str) -> Self {
+        let gate = Self::without_policy();
+        gate.write_policy(policy);
+        gate
+    }
+
+    pub fn without_policy() -> Self {
+        let nowhere = TcpSocket::new_v4().unwrap();
+        nowhere.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        Self { server: Mutex::default(), nowhere, folder: TempDir::new().unwrap() }
+    }
+
+    pub fn serve(&self) {
+        self.serve_with(self.cli(&["serve"]));
+    }
+
+    /// Starts a `serve` command, and waits until it listens.
+    pub fn serve_with(&self, mut serve: Command) {
+        let before = self.log().len();
+        let log = File::options().create(true).append(true).open(self.path("gate.log")).unwrap();
+        let mut process = Process(serve.0.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+        let address = || self.log()[before..].split_once("listening on http://")?.1.split_once(',')?.0.parse().ok();
+        eventually("the gate listens", || {
+            assert!(!process.has_exited(), "the gate did not start");
+            address().is_some()
+        });
+        *self.server.lock().unwrap() = Some((process, address().unwrap()));
+    }
+
+    /// SIGKILL.
+    pub fn kill(&self) {
+        self.server.lock().unwrap().take();
+    }
+
+    /// SIGTERM, which must end in exit code 0.
+    pub fn stop(&self) {
+        self.signal("TERM");
+        assert_eq!(self.exit_code(), Some(0));
+    }
+
+    /// As after a crash.
+    pub fn restart(&self) {
+        self.kill();
+        self.serve();
+    }
+
+    pub fn signal(&self, name: &str) {
+        let id = self.server.lock().unwrap().as_ref().unwrap().0.0.id();
+        assert!(
+            process::Command::new("/bin/sh").args(["-c", &format!("kill -{name} {id}")]).status().unwrap().success()
+        );
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        let (mut process, _) = self.server.lock().unwrap().take().unwrap();
+        process.exit_code()
+    }
+
+    pub fn reload(&self, policy: &str) {
+        self.write_policy(policy);
+        let reloaded = self.by("root").post("/v1/policy/reload", json!({}));
+        assert_eq!(reloaded.status, 200, "{}", reloaded.body);
+    }
+
+    /// An agent in its standing run, a host or a person.
+    pub fn by(&self, name: &str) -> Caller<'_> {
+        self.with_token(&token(name))
+    }
+
+    pub fn with_token(&self, token: &str) -> Caller<'_> {
+        Caller { gate: self, token: token.trim().to_owned() }
+    }
+
+    /// The agent `bot`, in a run that the host `app` opens with these fields.
+    pub fn run(&self, mut fields: Value) -> Caller<'_> {
+        fields["agent"] = "bot".into();
+        let Response { status, body, .. } = self.by("app").post("/v1/runs", fields);
+        assert_eq!(status, 201, "{body}");
+        self.with_token(text(&body["token"]))
+    }
+
+    /// The binary, pointed at this gate's folder, state and address.
+    pub fn cli(&self, args: &[&str]) -> Command {
+        let mut command = process::Command::new(env!("CARGO_BIN_EXE_trainstop"));
+        command.args(args).current_dir(&self.folder).stdin(Stdio::null()).env_clear();
+        command.env("PATH", "/usr/bin:/bin").envs(["HOME", "TMPDIR"].map(|name| (name, self.folder.path())));
+        command.env("TRAINSTOP_STATE", self.path("state")).env("TRAINSTOP_LISTEN", "127.0.0.1:0");
+        command.env("TRAINSTOP_URL", self.url()).env("TOTP_SECRET", TOTP_SECRET);
+        command.envs(NAMES.map(|name| (format!("TOKEN_{name}"), token(name))));
+        Command(command)
+    }
+
+    /// The audit record. Reading it is no call to the gate.
+    pub fn events(&self) -> Vec<Value> {
+        self.cli(&["audit", "export"]).succeeds().stdout.lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.server.lock().unwrap().as_ref().map_or_else(|| self.nowhere.local_addr().unwrap(), |(_, address)| *address)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address())
+    }
+
+    /// All that every server in this folder has printed.
+    pub fn log(&self) -> String {
+        self.read("gate.log")
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, words: &str) {
+        eventually(&format!("the log says {words:?}"), || self.log().contains(words));
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A file that is missing reads as empty.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
+    }
+
+    pub fn write(&self, name: &str, content: &str) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn write_policy(&self, policy: &str) {
+        self.write("trainstop.yaml", policy);
+    }
+
+    /// For a test that damages the store.
+    pub fn execute_sql(&self, sql: &str) {
+        rusqlite::Connection::open(self.path("state/trainstop.db")).unwrap().execute_batch(sql).unwrap();
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The gate's log:\n{}", self.log());
+        }
+    }
+}

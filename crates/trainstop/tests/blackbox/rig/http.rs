@@ -1,0 +1,103 @@
+//! Just enough of an HTTP client, with a connection that a test can hold open or hang up.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+
+use super::{PATIENCE, Value, text};
+
+/// By names in lower case.
+pub type Headers = HashMap<String, String>;
+
+/// A request that has been sent.
+pub struct Pending(BufReader<TcpStream>);
+
+/// Indexing it indexes its body.
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    pub headers: Headers,
+    /// Of an event stream, the last message.
+    pub body: Value,
+}
+
+/// Speaks HTTP/1.0, so that no answer is chunked and each ends with its connection.
+pub fn send(address: SocketAddr, method: &str, path: &str, headers: &Headers, body: &[u8]) -> Pending {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let headers = String::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+    let head =
+        format!("{method} {path} HTTP/1.0\r\nhost: {address}\r\ncontent-length: {}\r\n{headers}\r\n", body.len());
+    stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
+    Pending(BufReader::new(stream))
+}
+
+/// The first line and the headers of a request or a response.
+pub fn read_head(reader: &mut impl BufRead) -> Option<(String, Headers)> {
+    let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let header = |line: String| line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().into()));
+    Some((lines.next()?, lines.filter_map(header).collect()))
+}
+
+impl Pending {
+    pub fn response(mut self) -> Response {
+        let (line, headers) = read_head(&mut self.0).expect("the gate did not answer");
+        let is_stream = headers.get("content-type").is_some_and(|kind| kind == "text/event-stream");
+        let body = if is_stream { self.last_event() } else { serde_json::from_reader(self.0).unwrap_or_default() };
+        Response { status: line.split(' ').nth(1).unwrap().parse().unwrap(), headers, body }
+    }
+
+    pub fn next_event(&mut self) -> Option<Value> {
+        let mut lines = self.0.by_ref().lines().map(Result::unwrap);
+        lines.find_map(|line| Some(serde_json::from_str(line.strip_prefix("data:")?).unwrap()))
+    }
+
+    pub fn last_event(mut self) -> Value {
+        std::iter::from_fn(|| self.next_event()).last().expect("the stream ended with no message")
+    }
+
+    /// Returns once the gate has noticed, and has closed its own end.
+    pub fn hang_up(mut self) {
+        self.0.get_ref().shutdown(Shutdown::Write).unwrap();
+        self.0.read_to_end(&mut Vec::new()).unwrap();
+    }
+}
+
+#[allow(clippy::wrong_self_convention, reason = "these read as assertions, and hand the response on")]
+impl Response {
+    /// Asserts that this is an action with that status and reason.
+    #[track_caller]
+    pub fn is(self, status: &str, reason: &str) -> Self {
+        assert!(
+            self.status == 200 && self["status"] == status && self["reason"] == reason,
+            "not {status} / {reason}: {}",
+            self.body
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn is_waiting(self) -> Self {
+        self.is("waiting_approval", "approval_required")
+    }
+
+    #[track_caller]
+    pub fn is_problem(self, status: u16, reason: &str) -> Self {
+        assert!(self.status == status && self["reason"] == reason, "not {status} {reason}: {}", self.body);
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        self
+    }
+
+    #[track_caller]
+    pub fn id(&self) -> &str {
+        text(&self["id"])
+    }
+}
+
+impl std::ops::Index<&str> for Response {
+    type Output = Value;
+
+    fn index(&self, field: &str) -> &Value {
+        &self.body[field]
+    }
+}

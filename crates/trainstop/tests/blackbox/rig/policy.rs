@@ -1,0 +1,61 @@
+//! The cast that the tests' policies share, its secrets, and the help desk's tools.
+
+use std::time::SystemTime;
+
+use super::{Mock, Value, json};
+
+pub const TOTP_SECRET: &str = "KRZGC2LOON2G64BAORSXG5BAONSWG4TF";
+pub const NAMES: [&str; 9] = ["bot", "hasty", "reader", "app", "ana", "ben", "acme_lead", "root", "auditor"];
+
+/// The gate is started with `TOKEN_name` set for each of [`NAMES`].
+const CAST: &str = r#"version: 1
+agents:
+  bot: { token: { env: TOKEN_bot }, environment: support, tools: ["*"], hold_seconds: 120 }
+  hasty: { token: { env: TOKEN_hasty }, environment: support, tools: ["*"], hold_seconds: 0 }
+  reader: { token: { env: TOKEN_reader }, environment: support, tools: ["get_*"] }
+hosts:
+  app: { token: { env: TOKEN_app }, agents: [bot] }
+people:
+  ana: { token: { env: TOKEN_ana }, roles: [reviewer], totp_secret: { env: TOTP_SECRET } }
+  ben: { token: { env: TOKEN_ben }, roles: [reviewer] }
+  acme_lead: { token: { env: TOKEN_acme_lead }, roles: [reviewer], tenants: [acme] }
+  root: { token: { env: TOKEN_root }, roles: [admin] }
+  auditor: { token: { env: TOKEN_auditor }, roles: [auditor] }
+"#;
+
+const DESK_TOOLS: &str = r#"
+  get_ticket: { risk: read }
+  add_note: { risk: external, approval: { required: false } }
+  send_message: { risk: external, resource: "ticket:{args.ticket_id}" }
+  delete_ticket: { risk: critical, resource: "ticket:{args.ticket_id}", approval: { reviewer_role: reviewer } }
+"#;
+
+/// The cast, these upstreams, and `tools`: the indented lines that go under that key, which comes last.
+pub fn policy(upstreams: &[(&str, &Mock)], tools: &str) -> String {
+    let upstreams = upstreams.iter().map(|(name, mock)| format!("  {name}: {}\n", json!({ "mcp": mock.entry() })));
+    format!("{CAST}upstreams:\n{}tools:\n{}\n", String::from_iter(upstreams), tools.trim_matches('\n'))
+}
+
+/// One tool for each path: a read, a write that runs unasked, one that needs approval, and a critical one.
+pub fn desk_policy(mock: &Mock) -> String {
+    policy(&[("desk", mock)], DESK_TOOLS)
+}
+
+pub fn token(name: &str) -> String {
+    format!("the-secret-token-of-{name}")
+}
+
+/// Ana's code, so many 30-second steps from now.
+pub fn totp(steps: i64) -> String {
+    let secret = totp_rs::Secret::try_from_base32(TOTP_SECRET).unwrap();
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().saturating_add_signed(30 * steps);
+    totp_rs::Builder::new().with_secret(secret).build_noncompliant().generate(seconds).to_string()
+}
+
+pub fn ticket(id: &str) -> Value {
+    json!({ "ticket_id": id })
+}
+
+pub fn message(ticket_id: &str, text: &str) -> Value {
+    json!({ "ticket_id": ticket_id, "text": text })
+}
