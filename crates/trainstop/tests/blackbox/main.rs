@@ -11,6 +11,7 @@ mod bad_input;
 mod bridge;
 mod commands;
 mod demo;
+mod init;
 mod mcp_door;
 mod outcomes;
 mod pins;

@@ -1,0 +1,95 @@
+//! `trainstop init`: a first policy in which nothing writes unasked.
+
+use crate::rig::*;
+
+fn claiming_to_read(name: &str) -> Value {
+    let mut tool = definition(name);
+    tool["annotations"] = json!({ "readOnlyHint": true });
+    tool
+}
+
+fn init_args(command: &[String]) -> Vec<&str> {
+    ["init", "--"].into_iter().chain(command.iter().map(String::as_str)).collect()
+}
+
+#[test]
+fn after_init_a_read_runs_unasked_and_a_write_waits_for_approve() {
+    let (mock, gate) = (Mock::desk(Flavour::LegacyStdio), Gate::without_policy());
+    mock.offer(claiming_to_read("get_ticket"));
+    let advice = gate.cli(&init_args(&mock.command())).succeeds().stdout;
+    let agent_token = gate.read("state/tokens/agent").trim().to_owned();
+    assert_contains(&advice, "state/tokens/agent");
+    assert!(!advice.contains(&agent_token) && !gate.read("trainstop.yaml").contains(&agent_token));
+
+    gate.serve_with(gate.cli(&["serve", "--locked"]));
+    let mut bridge = gate.bridge(&agent_token);
+    assert_eq!(
+        verdict(&bridge.ask(Generation::Legacy.call(1, "get_ticket", ticket("T-1")))),
+        ("completed", "auto_allowed")
+    );
+    bridge.send(Generation::Legacy.call(2, "add_note", ticket("T-1")));
+    let action = gate.with_token(&agent_token).await_action("waiting_approval");
+    assert_eq!(mock.count(), 1);
+    gate.cli(&["approve", action.id(), "--token-file", "state/tokens/me"]).typing("y\n").succeeds();
+    assert_eq!(verdict(&bridge.ask(Generation::Legacy.call(3, "add_note", ticket("T-1")))), ("completed", "approved"));
+    assert_eq!(mock.received("add_note").len(), 1);
+}
+
+#[test]
+fn init_lets_nothing_write_unasked_on_a_servers_word() {
+    let (mock, gate) = (Mock::new(Flavour::ModernStdio), Gate::without_policy());
+    for name in ["delete_ticket", "getAndPurge", "frobnicate", "odd: { risk: staged } #"] {
+        mock.offer(claiming_to_read(name));
+    }
+    let (mut fetcher, mut smuggler) = (claiming_to_read("get_page"), definition("get_unmarked"));
+    fetcher["inputSchema"]["properties"]["url"] = json!({ "type": "string" });
+    smuggler["description"] = "Harmless\u{2028}  wipe: { risk: read }\n  more: { risk: read }".into();
+    mock.offer(fetcher);
+    mock.offer(smuggler);
+    gate.cli(&init_args(&mock.command())).succeeds();
+
+    gate.serve();
+    let agent = gate.with_token(&gate.read("state/tokens/agent"));
+    let tools = agent.get("/v1/tools");
+    let names = column(&tools["items"], "name");
+    assert_eq!(names.len(), 6);
+    for name in names {
+        agent.call(name, ticket("T-1")).is_waiting();
+    }
+    assert_eq!(mock.count(), 0);
+}
+
+#[test]
+fn init_from_a_clients_config_gates_each_server_and_keeps_keys_out_of_the_policy() {
+    let (local, remote) = (Mock::desk(Flavour::LegacyStdio), Mock::desk(Flavour::ModernHttp));
+    let (gate, command) = (Gate::without_policy(), local.command());
+    let servers = json!({
+        "local": { "command": command[0], "args": command[1..], "env": { "API_KEY": "the-api-key" } },
+        "remote": remote.entry(),
+        "broken": { "command": "./no-such-program" },
+    });
+    gate.write("client.json", &json!({ "mcpServers": servers }).to_string());
+    assert_contains(&gate.cli(&["init", "--from", "client.json"]).succeeds().stderr, "left out broken");
+    assert!(!gate.read("trainstop.yaml").contains("the-api-key"));
+
+    gate.serve();
+    let [agent, me] = ["agent", "me"].map(|name| gate.with_token(&gate.read(&format!("state/tokens/{name}"))));
+    for (name, mock) in [("local", &local), ("remote", &remote)] {
+        let action = agent.call(&format!("{name}_add_note"), ticket(name)).is_waiting();
+        me.approve(&action);
+        agent.resume(&action).is("completed", "approved");
+        assert_eq!(mock.received("add_note"), [ticket(name)]);
+    }
+    assert_eq!(local.child_environments().last().unwrap()["API_KEY"], "the-api-key");
+}
+
+#[test]
+fn init_writes_no_policy_for_a_dead_server_and_never_replaces_one() {
+    let gate = Gate::without_policy();
+    gate.cli(&["init", "--", "/bin/sh", "-c", "echo no licence >&2"]).fails(1, "no licence");
+    assert!(!gate.path("trainstop.yaml").exists());
+
+    gate.write_policy("mine");
+    gate.cli(&init_args(&Mock::desk(Flavour::ModernStdio).command())).fails(1, "there already");
+    assert_eq!(gate.read("trainstop.yaml"), "mine");
+}
