@@ -9,6 +9,7 @@ use crate::checks::scope;
 use crate::policy::{Policy, Tool};
 use crate::problem::{Problem, ProblemKind};
 use crate::run::Run;
+use crate::time::Timestamp;
 
 pub const ADMIN: &str = "admin";
 pub const AUDITOR: &str = "auditor";
@@ -41,6 +42,10 @@ pub enum Proof {
         step: u64,
     },
     WrongCode,
+    /// A strong sign-in, at this time.
+    SignedIn {
+        at: Timestamp,
+    },
 }
 
 /// The few things about an action that settle who may see it. The store keeps them unsealed, for lists.
@@ -149,6 +154,14 @@ impl Policy {
         }
     }
 
+    /// An admin who is kept to some tenants may change only what belongs to one of those.
+    pub(crate) fn require_admin_of(&self, person: &str, tenant: Option<&str>) -> Result<(), Problem> {
+        if self.holds(person, ADMIN, tenant) {
+            return Ok(());
+        }
+        Err(ProblemKind::Forbidden.because("This needs the `admin` role, for every tenant that it affects."))
+    }
+
     pub(crate) fn require_reviewer(&self, person: &str, call: &Call) -> Result<(), Problem> {
         if self.is_reviewer(person, call.audience()) {
             return Ok(());
@@ -174,10 +187,14 @@ impl Policy {
         role.is_some_and(|role| self.holds(person, role, action.tenant))
     }
 
-    fn holds(&self, person: &str, role: &str, tenant: Option<&str>) -> bool {
-        self.person(person).is_some_and(|person| {
-            let serves = |tenants: &Vec<String>| tenants.iter().any(|own| Some(own.as_str()) == tenant);
-            person.roles.iter().any(|held| held == role) && person.tenants.as_ref().is_none_or(serves)
-        })
+    pub(crate) fn holds(&self, person: &str, role: &str, tenant: Option<&str>) -> bool {
+        self.person(person).is_some_and(|person| person.roles.iter().any(|held| held == role))
+            && self.serves(person, tenant)
+    }
+
+    /// What belongs to no tenant is only for people who are not kept to some.
+    pub(crate) fn serves(&self, person: &str, tenant: Option<&str>) -> bool {
+        let is_listed = |tenants: &Vec<String>| tenants.iter().any(|own| Some(own.as_str()) == tenant);
+        self.person(person).is_some_and(|person| person.tenants.as_ref().is_none_or(is_listed))
     }
 }

@@ -1,14 +1,18 @@
 //! An action: one proposed call, and what has become of it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::amount::Amount;
+use crate::budget::AccountId;
 use crate::checks::Finding;
 use crate::digest::Digest;
 use crate::ids::ActionId;
 use crate::json::Json;
 use crate::policy::{ApprovalTerms, Execute, is_valid_tool_name};
+use crate::records::Instance;
 use crate::run::Run;
 use crate::status::{Reason, Risk, Status, words};
 use crate::time::Timestamp;
@@ -23,6 +27,8 @@ pub struct Action {
     pub detail: Option<String>,
     pub checks: Vec<Finding>,
     pub proposed_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Claims::is_empty")]
+    pub claims: Claims,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,6 +69,9 @@ pub struct Call {
     /// The arguments that `audit.show` puts in events.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shown: Option<Json>,
+    /// By argument: an amount with its currency, as a person would write it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub amounts: BTreeMap<String, String>,
     #[serde(with = "hex")]
     pub salt: [u8; 16],
     /// Salted, so that an event does not give away arguments that could be guessed.
@@ -70,6 +79,41 @@ pub struct Call {
     /// Equal for calls of one tool with the same arguments, numbers compared by value. Never published.
     pub content: Digest,
     pub fingerprint: Digest,
+}
+
+/// What an action takes up of budgets and workflows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Claims {
+    pub reservations: Vec<Reservation>,
+    pub transition: Option<Transition>,
+    pub stage: Stage,
+}
+
+/// How the records count an action's claims at present.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    #[default]
+    Free,
+    Reserved,
+    Spent,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reservation {
+    pub account: AccountId,
+    pub amount: Amount,
+    pub limit: Amount,
+    /// What was left once it was made.
+    pub left: Amount,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transition {
+    pub instance: Instance,
+    /// Absent if it could not be read, and an override let the call through.
+    pub from: Option<String>,
+    pub to: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,6 +199,12 @@ impl Action {
             return Some(self.proposed_at);
         }
         self.deadline()
+    }
+}
+
+impl Claims {
+    pub fn is_empty(&self) -> bool {
+        self.reservations.is_empty() && self.transition.is_none()
     }
 }
 

@@ -1,10 +1,11 @@
 //! The first step of every action: the checks that need no stored state, run outside any lock.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::action::{Action, Call, Receipt};
+use crate::action::{Action, Call, Claims, Receipt};
 use crate::checks::{self, Finding, Upstream, Verdict};
 use crate::digest::Digest;
 use crate::ids::{ActionId, validate_name};
@@ -12,6 +13,8 @@ use crate::json::{self, Json};
 use crate::outcome::Outcome;
 use crate::policy::{Bindings, Policy, Tool};
 use crate::problem::{Problem, ProblemKind};
+use crate::reads::{Reading, Readings};
+use crate::records::{Records, Unreadable};
 use crate::run::Run;
 use crate::status::{Reason, Risk, Status};
 use crate::time::Timestamp;
@@ -21,7 +24,7 @@ use crate::time::Timestamp;
 pub struct Proposal {
     tool: String,
     /// An object, with its keys sorted at every level.
-    arguments: Value,
+    arguments: Arc<Value>,
     action_id: Option<String>,
 }
 
@@ -32,35 +35,42 @@ pub struct Seed {
     pub salt: [u8; 16],
 }
 
-/// A call with the findings of the stateless checks. Only [`Policy::check`] makes one.
+/// A call with the findings of the stateless checks. [`Policy::bind`] makes one that is denied for being late, and
+/// only [`Checked::examine`] puts real findings in its place, so checks that never finish never pass.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Checked {
     pub(crate) call: Arc<Call>,
+    pub(crate) tool: Option<Arc<Tool>>,
+    arguments: Arc<Value>,
     pub(crate) findings: Vec<Finding>,
     /// The policy that it was checked under.
     pub(crate) policy: Digest,
     /// The tool's definition could not be compared with its pin.
     pub(crate) is_unreachable: bool,
+    pub(crate) readings: Option<Readings>,
 }
 
-/// A stored action, checked afresh. Only [`Policy::check_again`] makes one.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Rechecked {
+/// A stored action that is to be resumed, as it stood when it was bound again.
+#[derive(Clone, Copy, Debug)]
+pub struct Resumption {
     pub(crate) id: ActionId,
-    /// The status that it had when it was checked.
     pub(crate) status: Status,
     pub(crate) policy: Digest,
-    /// It has the stored fingerprint only if nothing that the fingerprint binds has moved. Absent if the policy no
-    /// longer admits the action's run.
-    pub(crate) checked: Option<Checked>,
 }
 
-/// Leave to run a read with no commit before it. Only [`Checked::as_read`] makes one.
+/// Leave to run a read with no commit before it. Only a read that has passed its checks gets one.
 #[derive(Debug)]
 #[must_use]
-pub struct ReadPass(Checked, Arc<Tool>);
+pub struct ReadPass {
+    checked: Checked,
+    tool: Arc<Tool>,
+    timeout_seconds: u32,
+}
+
+/// A read that has run, and has yet to be put on the record.
+#[derive(Clone, Debug)]
+pub struct FinishedRead(pub(crate) Action);
 
 impl Proposal {
     pub fn new(tool: String, arguments: Map<String, Value>, action_id: Option<String>) -> Result<Self, Problem> {
@@ -68,7 +78,7 @@ impl Proposal {
         action_id.iter().try_for_each(|id| validate_name("action_id", id))?;
         let mut arguments = Value::Object(arguments);
         arguments.sort_all_objects();
-        Ok(Self { tool, arguments, action_id })
+        Ok(Self { tool, arguments: arguments.into(), action_id })
     }
 
     pub fn tool(&self) -> &str {
@@ -77,13 +87,8 @@ impl Proposal {
 }
 
 impl Policy {
-    pub fn check(
-        &self,
-        run: &Arc<Run>,
-        proposal: &Proposal,
-        upstream: Upstream,
-        seed: Seed,
-    ) -> Result<Checked, Problem> {
+    /// Fixes what the call is, and takes its fingerprint. The time that this takes is linear in the arguments.
+    pub fn bind(&self, run: &Arc<Run>, proposal: &Proposal, seed: Seed) -> Result<Checked, Problem> {
         let Some(agent) = self.agent(&run.agent).filter(|_| self.admits(run)) else {
             return Err(ProblemKind::Forbidden.because("This run's agent or host is no longer in the policy."));
         };
@@ -102,6 +107,7 @@ impl Policy {
             resource: tool.and_then(|tool| tool.resource.as_ref()?.render(bindings).ok()),
             title: tool.and_then(|tool| tool.title.as_ref()?.render(bindings).ok()),
             shown: tool.and_then(|tool| shown(tool, &proposal.arguments)),
+            amounts: tool.map(|tool| amounts(tool, bindings)).unwrap_or_default(),
             salt: seed.salt,
             arguments_hash: Digest::of_parts([&seed.salt, arguments.as_str().as_bytes()]),
             content: Digest::of_parts([&proposal.tool, &json::by_value(&proposal.arguments)]),
@@ -109,23 +115,25 @@ impl Policy {
             arguments,
         };
         call.fingerprint = call.compute_fingerprint();
-        let findings = checks::stateless(agent, tool, upstream, &call, bindings);
         Ok(Checked {
             call: Arc::new(call),
-            findings,
+            tool: tool.cloned(),
+            arguments: proposal.arguments.clone(),
+            findings: vec![checks::late()],
             policy: self.digest(),
-            is_unreachable: upstream == Upstream::Unreachable,
+            is_unreachable: false,
+            readings: None,
         })
     }
 
-    /// Checks a stored action under today's policy. For an approved one, `upstream` must have just been looked up.
-    pub fn check_again(&self, action: &Action, upstream: Upstream) -> Rechecked {
+    /// Binds a stored action under today's policy. The call has the stored fingerprint only if nothing that the
+    /// fingerprint binds has moved, and there is none if the policy no longer admits the action's run.
+    pub fn bind_again(&self, action: &Action) -> (Resumption, Option<Checked>) {
         let Call { id, salt, run, tool, arguments, action_id, .. } = &*action.call;
         let proposal =
             arguments.parse().ok().and_then(|arguments| Proposal::new(tool.clone(), arguments, action_id.clone()).ok());
-        let checked =
-            proposal.and_then(|proposal| self.check(run, &proposal, upstream, Seed { id: *id, salt: *salt }).ok());
-        Rechecked { id: *id, status: action.status, policy: self.digest(), checked }
+        let bound = proposal.and_then(|proposal| self.bind(run, &proposal, Seed { id: *id, salt: *salt }).ok());
+        (Resumption { id: *id, status: action.status, policy: self.digest() }, bound)
     }
 }
 
@@ -134,22 +142,52 @@ impl Checked {
         &self.call
     }
 
-    /// Gives a pass if this is a read that nothing stands in the way of, so that nothing need be stored before it runs.
-    pub fn as_read(&self, policy: &Policy) -> Option<ReadPass> {
-        let tool = policy.tool(&self.call.tool).filter(|tool| tool.risk == Risk::Read && !tool.approval_required)?;
-        let is_clear = checks::strictest(&self.findings) == Verdict::Pass;
-        (is_clear && self.policy == policy.digest()).then(|| ReadPass(self.clone(), tool.clone()))
+    /// Runs the stateless checks. For an approved action, `upstream` must have just been looked up.
+    pub fn examine(mut self, policy: &Policy, upstream: Upstream) -> Self {
+        if let Some(agent) = policy.agent(&self.call.run.agent).filter(|_| policy.digest() == self.policy) {
+            self.findings = checks::stateless(Some(agent), self.tool.as_ref(), upstream, &self.call, self.bindings());
+            self.is_unreachable = upstream == Upstream::Unreachable;
+        }
+        self
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// Gives a pass if this is a read that nothing stands in the way of, and that changes no record by running.
+    pub fn as_read(&self, records: &dyn Records) -> Result<Option<ReadPass>, Unreadable> {
+        let is_plain = |tool: &&Arc<Tool>| {
+            let moves = tool.workflow.as_ref().is_some_and(|step| step.to.is_some());
+            tool.risk == Risk::Read
+                && !tool.approval_required
+                && tool.costs.is_empty()
+                && !moves
+                && tool.reading_checks().next().is_none()
+        };
+        let Some(tool) = self.tool.as_ref().filter(is_plain) else { return Ok(None) };
+        let mut checked = self.clone();
+        if let Some(step) = &tool.workflow {
+            checked.findings.push(checks::workflow::check(step, &self.call, self.bindings(), None, records)?.0);
+        }
+        Ok((checks::strictest(&checked.findings) == Verdict::Pass)
+            .then(|| ReadPass::new(checked, tool.clone(), tool.timeout_seconds)))
+    }
+
+    pub(crate) fn bindings(&self) -> Bindings<'_> {
+        Bindings { args: &self.arguments, run: &self.call.run, environment: &self.call.environment }
     }
 
     /// The action as it stands before its verdict.
-    pub(crate) fn into_action(self, now: Timestamp) -> Action {
+    pub(crate) fn to_action(&self, now: Timestamp) -> Action {
         Action {
-            call: self.call,
+            call: self.call.clone(),
             status: Status::Denied,
             reason: Reason::CheckError,
             detail: None,
-            checks: self.findings,
+            checks: Vec::new(),
             proposed_at: now,
+            claims: Claims::default(),
             approval: None,
             lease: None,
             receipt: None,
@@ -161,25 +199,41 @@ impl Checked {
 }
 
 impl ReadPass {
+    pub(crate) fn new(checked: Checked, tool: Arc<Tool>, timeout_seconds: u32) -> Self {
+        Self { checked, tool, timeout_seconds }
+    }
+
     pub fn call(&self) -> &Arc<Call> {
-        &self.0.call
+        &self.checked.call
     }
 
     pub fn tool(&self) -> &Tool {
-        &self.1
+        &self.tool
     }
 
+    pub fn timeout_seconds(&self) -> u32 {
+        self.timeout_seconds
+    }
+
+    /// Ends an agent's read.
     pub fn finish(self, outcome: Outcome, started_at: Timestamp, now: Timestamp) -> FinishedRead {
-        let mut action = self.0.into_action(started_at);
+        let mut action = Action { checks: self.checked.findings.clone(), ..self.checked.to_action(started_at) };
         outcome.apply(&mut action);
         action.receipt = Some(Receipt { settled_at: now, resolved_by: None, note: None });
         FinishedRead(action)
     }
-}
 
-/// A read that has run, and has yet to be put on the record.
-#[derive(Clone, Debug)]
-pub struct FinishedRead(pub(crate) Action);
+    /// Ends one of the gate's own reads. A check sees the data uncut, but never another tenant's.
+    pub fn reading(&self, mut result: Value) -> Reading {
+        let data = self
+            .tool
+            .guard
+            .data(&mut result, &self.checked.call.run)
+            .ok()
+            .filter(|_| !crate::outcome::is_error(&result));
+        data.map_or(Reading::Failed, Reading::Data)
+    }
+}
 
 impl FinishedRead {
     pub fn action(&self) -> &Action {
@@ -190,4 +244,14 @@ impl FinishedRead {
 fn shown(tool: &Tool, arguments: &Value) -> Option<Json> {
     let fields = tool.audit_show.iter().filter_map(|name| Some((name.clone(), arguments.get(name)?.clone())));
     Some(fields.collect::<Map<_, _>>()).filter(|fields| !fields.is_empty()).map(|fields| Json::of(&fields))
+}
+
+fn amounts(tool: &Tool, bindings: Bindings<'_>) -> BTreeMap<String, String> {
+    let displayed = tool.arguments.iter().filter_map(|argument| {
+        let (money, currency) = (&argument.money, argument.money.currency(bindings)?);
+        let display = |value| Some(currency.display(&money.major_units(money.amount(value).ok()?, bindings)?));
+        let amounts = argument.values(bindings.args).into_iter().map(display).collect::<Option<Vec<_>>>()?;
+        (!amounts.is_empty()).then(|| (argument.name.clone(), amounts.join(", ")))
+    });
+    displayed.collect()
 }

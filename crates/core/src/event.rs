@@ -37,7 +37,10 @@ pub enum EventKind {
         request: &'static str,
         problem: ProblemKind,
     },
-    Dispatched,
+    Dispatched {
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        checks: Vec<CheckStamp>,
+    },
     Settled,
     /// A late receipt said the opposite of a person's resolution.
     Contradicted {
@@ -59,19 +62,42 @@ pub enum EventKind {
     },
     RunOpened {
         run: RunId,
-        host: String,
+        host: Option<String>,
         agent: String,
         tenant: Option<String>,
     },
     InputAdded {
         run: RunId,
-        host: String,
+        host: Option<String>,
     },
     PolicyPublished {
         generation: u64,
         digest: Digest,
         cause: &'static str,
         by: Option<String>,
+    },
+    OverrideBegun {
+        r#override: String,
+        check: String,
+        tool: String,
+        by: String,
+        why: String,
+        expires_at: String,
+    },
+    OverrideEnded {
+        r#override: String,
+        check: String,
+        tool: String,
+        by: String,
+    },
+    StateCorrected {
+        workflow: String,
+        subject: String,
+        tenant: Option<String>,
+        from: Option<String>,
+        to: String,
+        by: String,
+        why: String,
     },
     TokenIssued {
         holder: String,
@@ -94,12 +120,14 @@ pub struct ActionStamp {
     pub show: Option<Json>,
 }
 
-/// A check that held or denied. Its message may quote an argument, and stays out.
+/// A check that held, denied or was overridden. Its message may quote an argument, and stays out.
 #[derive(Clone, Debug, Serialize)]
 pub struct CheckStamp {
     pub check: String,
     pub outcome: Verdict,
     pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overridden_by: Option<String>,
 }
 
 impl EventKind {
@@ -131,9 +159,15 @@ impl ActionStamp {
 
 impl CheckStamp {
     pub(crate) fn all(action: &Action) -> Vec<Self> {
-        let objections = action.checks.iter().filter(|finding| finding.outcome != Verdict::Pass);
+        let objections =
+            action.checks.iter().filter(|finding| finding.outcome != Verdict::Pass || finding.overridden_by.is_some());
         objections
-            .map(|finding| Self { check: finding.check.clone(), outcome: finding.outcome, reason: finding.reason })
+            .map(|finding| Self {
+                check: finding.check.clone(),
+                outcome: finding.outcome,
+                reason: finding.reason,
+                overridden_by: finding.overridden_by.clone(),
+            })
             .collect()
     }
 }

@@ -81,10 +81,14 @@ impl RunId {
     /// The id of a run that a host opens, which can never be an agent's standing run.
     pub fn hosted(id: String) -> Result<Self, Problem> {
         validate_name("run_id", &id)?;
-        if id.starts_with(Self::STANDING) {
+        if Self::is_standing(&id) {
             return Err(ProblemKind::InvalidRequest.because("A `run_id` may not start with `standing:`."));
         }
         Ok(Self(id))
+    }
+
+    pub fn is_standing(id: &str) -> bool {
+        id.starts_with(Self::STANDING)
     }
 
     pub fn as_str(&self) -> &str {

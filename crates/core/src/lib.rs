@@ -7,19 +7,27 @@
 
 pub mod access;
 pub mod action;
+pub mod amount;
+pub mod budget;
 pub mod checked;
 pub mod checks;
 pub mod decide;
+pub mod destination;
 pub mod digest;
 pub mod event;
+mod expression;
+pub mod guard;
 pub mod ids;
 pub mod json;
 mod message;
 pub mod outcome;
 pub mod policy;
 pub mod problem;
+pub mod reads;
 pub mod records;
 pub mod run;
+pub mod scenario;
+pub mod standing;
 pub mod status;
 pub mod time;
 

@@ -45,9 +45,12 @@ impl Answer {
             Status::Completed if action.edit.is_some() => {
                 format!("Action {id} ran, with arguments that a reviewer edited.")
             }
-            Status::Completed => format!("Action {id} ran."),
+            Status::Completed => format!("Action {id} ran.{detail}"),
             Status::Failed => match action.reason {
-                Reason::ToolError => format!("Action {id} ran, and the tool reported an error."),
+                Reason::ToolError => format!("Action {id} ran, and the tool reported an error.{detail}"),
+                Reason::OutOfScope => {
+                    format!("Action {id} failed.{detail} Tell the user, and do not try to read it another way.")
+                }
                 Reason::Resolved => {
                     format!("A person confirmed that action {id} took no effect. You may propose it again.")
                 }

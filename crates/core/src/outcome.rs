@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use crate::action::Action;
 use crate::json::Json;
+use crate::policy::Tool;
+use crate::run::Run;
 use crate::status::{Reason, Risk, Status};
 
 #[derive(Clone, Debug)]
@@ -12,6 +14,8 @@ pub enum Outcome {
     Succeeded(Json),
     /// The tool ran, and answered with an error of its own.
     Erred(Json),
+    /// The tool answered, and its `result` guard keeps that from the run.
+    Withheld { is_error: bool },
     /// Nothing left the gate.
     NotSent(String),
     /// The upstream turned the request away without acting on it.
@@ -21,6 +25,16 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// From a tool's result, as far as the run may see it.
+    pub fn of_result(result: Value, tool: &Tool, run: &Run) -> Self {
+        let is_error = is_error(&result);
+        match tool.guard.apply(result, run) {
+            Ok(result) if is_error => Self::Erred(Json::of(&result)),
+            Ok(result) => Self::Succeeded(Json::of(&result)),
+            Err(_) => Self::Withheld { is_error },
+        }
+    }
+
     /// The cause is for the operator's log: it may name hosts and programs that are none of an agent's business.
     pub fn unreachable() -> Self {
         Self::NotSent("The tool's server could not be reached.".to_owned())
@@ -31,6 +45,20 @@ impl Outcome {
         let (status, reason, output, detail) = match self {
             Self::Succeeded(output) => (Status::Completed, reason_to_run(action), Some(output), None),
             Self::Erred(output) => (Status::Failed, Reason::ToolError, Some(output), None),
+            Self::Withheld { is_error } => {
+                let (status, reason) = match action.call.is_side_effect() {
+                    _ if is_error => (Status::Failed, Reason::ToolError),
+                    // It happened, and calling it a failure would invite a repeat.
+                    true => (Status::Completed, reason_to_run(action)),
+                    false => (Status::Failed, Reason::OutOfScope),
+                };
+                (
+                    status,
+                    reason,
+                    None,
+                    Some("Its result is withheld, since it may be outside this run's scope.".to_owned()),
+                )
+            }
             Self::NotSent(why) => (Status::Failed, Reason::UpstreamUnreachable, None, Some(why)),
             Self::Refused(why) => (Status::Failed, Reason::UpstreamRefused, None, Some(why)),
             Self::Doubtful(why) if action.call.is_side_effect() => {
@@ -48,6 +76,10 @@ pub(crate) fn reason_to_run(action: &Action) -> Reason {
         Some(Risk::Read | Risk::Staged) => Reason::AutoAllowed,
         Some(Risk::External | Risk::Critical) | None => Reason::PolicyAllowed,
     }
+}
+
+pub(crate) fn is_error(result: &Value) -> bool {
+    result.get("isError").is_some_and(|flag| !flag.is_null() && *flag != false)
 }
 
 /// A result's data: its structured content, else its first text block as JSON, else that text.

@@ -22,6 +22,7 @@ crate::status::words! {
         AlreadyDecided = "already_decided",
         ApprovalExpired = "approval_expired",
         FingerprintMismatch = "fingerprint_mismatch",
+        ResourceBusy = "resource_busy",
         RunConflict = "run_conflict",
         TooLarge = "too_large",
         TooManyRequests = "too_many_requests",

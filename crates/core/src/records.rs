@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::Principal;
 use crate::action::{Action, Call};
+use crate::budget::{Account, AccountId, RunningTotal};
 use crate::digest::Digest;
 use crate::ids::{ActionId, RunId};
 use crate::json::Json;
-use crate::policy::Source;
+use crate::policy::{Per, Source, WorkflowPer};
 use crate::run::{Input, Run};
 use crate::time::Timestamp;
 
@@ -32,7 +33,7 @@ pub struct Unreadable(pub String);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RawKey {
     /// A store keeps one run's entries side by side.
-    pub run: Option<RunId>,
+    pub run: Option<String>,
     /// May hold payload, so a store keeps only a keyed digest of it.
     pub name: String,
 }
@@ -53,7 +54,11 @@ impl<T: DeserializeOwned> Key<T> {
     }
 
     fn within(run: &RunId, name: String) -> Self {
-        Self { raw: RawKey { run: Some(run.clone()), name }, value: PhantomData }
+        Self::of_subject(true, run.as_str(), name)
+    }
+
+    fn of_subject(is_run: bool, subject: &str, name: String) -> Self {
+        Self { raw: RawKey { run: is_run.then(|| subject.to_owned()), name }, value: PhantomData }
     }
 }
 
@@ -100,6 +105,36 @@ pub struct Stop {
     pub rejected: BTreeMap<ActionId, u64>,
     /// An action that expired or was sent back for changes. What follows it goes to a person.
     pub unanswered: Option<ActionId>,
+}
+
+/// One resource's, or one run's, way through a workflow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    pub workflow: String,
+    pub per: WorkflowPer,
+    /// The resource, or the run's id.
+    pub subject: String,
+    /// The tenant that a resource belongs to.
+    pub tenant: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkflowState {
+    /// Absent until the first move.
+    pub state: Option<String>,
+    /// The actions that are making a move. Only an override makes that more than one.
+    pub open: Vec<ActionId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Override {
+    pub id: String,
+    pub check: String,
+    pub tool: String,
+    pub by: String,
+    pub reason: String,
+    pub expires_at: Timestamp,
 }
 
 /// A person's use of TOTP.
@@ -150,6 +185,26 @@ pub fn tool_stop(call: &Call) -> Key<Stop> {
     Key::within(&call.run.id, format!("stop/tool/{}", call.tool))
 }
 
+pub fn account(id: &AccountId) -> Key<Account> {
+    Key::of_subject(id.per == Per::Run, &id.subject, account_name(id))
+}
+
+pub fn running_total(id: &AccountId, number: u64) -> Key<RunningTotal> {
+    Key::of_subject(id.per == Per::Run, &id.subject, format!("{}/{number}", account_name(id)))
+}
+
+pub fn workflow_state(Instance { workflow, per, subject, tenant }: &Instance) -> Key<WorkflowState> {
+    Key::of_subject(
+        *per == WorkflowPer::Run,
+        subject,
+        format!("workflow/{}", Json::of(&(workflow, per, subject, tenant)).as_str()),
+    )
+}
+
+pub fn overrides() -> Key<Vec<Override>> {
+    Key::global("overrides".into())
+}
+
 pub fn code_use(person: &str) -> Key<CodeUse> {
     Key::global(format!("totp/{person}"))
 }
@@ -169,6 +224,10 @@ pub fn publication() -> Key<Publication> {
 
 pub fn policy_source(generation: u64) -> Key<Source> {
     Key::global(format!("policy/{generation}"))
+}
+
+fn account_name(AccountId { budget, per, subject, tenant, currency }: &AccountId) -> String {
+    format!("budget/{}", Json::of(&(budget, per, subject, tenant, currency)).as_str())
 }
 
 fn target_name(call: &Call) -> String {

@@ -4,7 +4,7 @@
 macro_rules! words {
     ($(#[$doc:meta])* pub enum $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
         }
@@ -89,7 +89,15 @@ words! {
         OutOfScope = "out_of_scope",
         SchemaViolation = "schema_violation",
         RetryAfterRejection = "retry_after_rejection",
+        DestinationNotAllowed = "destination_not_allowed",
+        RuleMatched = "rule_matched",
+        VerificationFailed = "verification_failed",
+        ResourceBusy = "resource_busy",
+        IllegalTransition = "illegal_transition",
+        BudgetExceeded = "budget_exceeded",
+        InvalidCost = "invalid_cost",
         CheckError = "check_error",
+        CheckTimeout = "check_timeout",
         ApprovalRequired = "approval_required",
         Approved = "approved",
         RejectedByReviewer = "rejected_by_reviewer",

@@ -5,21 +5,30 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use trainstop_core::Policy;
 use trainstop_core::policy::{Lock, Place, Source, SourceFile};
 
 use crate::SetupError;
+use crate::machine::ThisMachine;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Needs no secret and no upstream.
 pub fn load_policy(config: &Path) -> Result<Policy, SetupError> {
-    Ok(Policy::compile(read_source(config)?)?)
+    compile_policy(read_source(config)?, config)
 }
 
-pub(crate) fn read_source(config: &Path) -> Result<Source, SetupError> {
-    let mut source = Source { main: read(config)?, included: Vec::new(), lock: read_lock(config)? };
+/// Compiles a policy whose file is, or will be, `config`.
+pub fn compile_policy(source: Source, config: &Path) -> Result<Policy, SetupError> {
+    let folder =
+        folder_of(config).map_err(|cause| SetupError::File { verb: "find", path: config.to_owned(), cause })?;
+    Ok(Policy::compile(source, Arc::new(ThisMachine(folder)))?)
+}
+
+fn read_source(config: &Path) -> Result<Source, SetupError> {
+    let mut source = Source { main: read_file(config)?, included: Vec::new(), lock: read_lock(config)? };
     let folder = config.parent().unwrap_or(Path::new(""));
     let mut paths = BTreeSet::new();
     for (index, pattern) in source.include_patterns()?.iter().enumerate() {
@@ -37,12 +46,12 @@ pub(crate) fn read_source(config: &Path) -> Result<Source, SetupError> {
         }
         paths.extend(matches);
     }
-    source.included = paths.iter().map(|path| read(path)).collect::<Result<_, _>>()?;
+    source.included = paths.iter().map(|path| read_file(path)).collect::<Result<_, _>>()?;
     Ok(source)
 }
 
 pub(crate) fn read_lock(config: &Path) -> Result<Option<SourceFile>, SetupError> {
-    match read(&lock_path(config)) {
+    match read_file(&lock_path(config)) {
         Err(SetupError::File { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
@@ -79,7 +88,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-fn read(path: &Path) -> Result<SourceFile, SetupError> {
+pub fn read_file(path: &Path) -> Result<SourceFile, SetupError> {
     let text = read_text(path).map_err(|cause| SetupError::File { verb: "read", path: path.to_owned(), cause })?;
     Ok(SourceFile { name: path.display().to_string(), text })
 }

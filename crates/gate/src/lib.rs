@@ -8,12 +8,13 @@ mod executor;
 mod files;
 mod gate;
 mod identity;
+mod machine;
 pub mod pins;
 mod secrets;
 pub mod tokens;
 pub mod view;
 
 pub use error::SetupError;
-pub use files::load_policy;
+pub use files::{compile_policy, load_policy, read_file};
 pub use gate::{Gate, NewRun, Settings, Vote, Wait};
 pub use trainstop_store::{RootKey, StoreError, chain, create_private_folder, export_events, now, write_private};

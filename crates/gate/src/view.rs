@@ -1,8 +1,11 @@
 //! An action as callers see it. These fields are public, and none may be renamed or taken away.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::Value;
-use trainstop_core::action::{Action, Approval, Choice, Receipt};
+use trainstop_core::action::{Action, Approval, Choice, Receipt, Reservation, Transition};
+use trainstop_core::amount::Amount;
 use trainstop_core::checks::Finding;
 use trainstop_core::{ActionId, Answer, Digest, Json, Reason, Risk, RunId, Status, outcome};
 
@@ -26,6 +29,12 @@ pub struct ActionView<'a> {
     fingerprint: Digest,
     proposed_at: String,
     checks: &'a [Finding],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    amounts: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    costs: Vec<CostView<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workflow: Option<MoveView<'a>>,
     approval: Option<ApprovalView<'a>>,
     result: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,6 +45,22 @@ pub struct ActionView<'a> {
     supersedes: Option<ActionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     superseded_by: Option<ActionId>,
+}
+
+#[derive(Serialize)]
+struct CostView<'a> {
+    budget: &'a str,
+    amount: &'a Amount,
+    currency: Option<&'a str>,
+    limit: &'a Amount,
+    left: &'a Amount,
+}
+
+#[derive(Serialize)]
+struct MoveView<'a> {
+    name: &'a str,
+    from: Option<&'a str>,
+    to: &'a str,
 }
 
 #[derive(Serialize)]
@@ -92,6 +117,9 @@ impl<'a> ActionView<'a> {
             fingerprint: call.fingerprint,
             proposed_at: action.proposed_at.to_string(),
             checks: &action.checks,
+            amounts: &call.amounts,
+            costs: action.claims.reservations.iter().map(CostView::new).collect(),
+            workflow: action.claims.transition.as_ref().map(MoveView::new),
             approval: action.approval.as_ref().map(|approval| ApprovalView::new(action, approval, base_url)),
             result: outcome::data_of(&output),
             content: output.get_mut("content").map(Value::take),
@@ -100,6 +128,18 @@ impl<'a> ActionView<'a> {
             supersedes: action.edit.as_ref().map(|edit| edit.of),
             superseded_by: action.superseded_by,
         }
+    }
+}
+
+impl<'a> CostView<'a> {
+    fn new(Reservation { account, amount, limit, left }: &'a Reservation) -> Self {
+        Self { budget: &account.budget, amount, currency: account.currency.as_deref(), limit, left }
+    }
+}
+
+impl<'a> MoveView<'a> {
+    fn new(Transition { instance, from, to }: &'a Transition) -> Self {
+        Self { name: &instance.workflow, from: from.as_deref(), to }
     }
 }
 

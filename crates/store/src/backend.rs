@@ -22,6 +22,9 @@ pub(crate) trait Ledger: Load + Send {
 }
 
 pub(crate) trait Query: Load + Send {
+    /// Until it is released, every load sees the same committed state. Dropping the connection releases it too.
+    fn hold_snapshot(&self, is_held: bool) -> Result<(), StoreError>;
+
     /// Offers actions to `each`, newest first, until it returns false. Gives the id to go on from if there may be
     /// more, which is also so when `max_rows` have been looked at.
     fn scan(

@@ -73,7 +73,7 @@ impl Keys {
 
     /// The run's id, so that a run's entries share pages, then a zero byte and a keyed digest of the name.
     pub fn lookup_key(&self, key: &RawKey) -> Vec<u8> {
-        let run = key.run.as_ref().map_or("", |run| run.as_str());
+        let run = key.run.as_deref().unwrap_or_default();
         let digest =
             self.lookup.clone().chain_update(run).chain_update([0]).chain_update(&key.name).finalize().into_bytes();
         run.bytes().chain([0]).chain(digest.into_iter().take(LOOKUP_BYTES)).collect()

@@ -1,10 +1,12 @@
 //! Between the rules' records and a database's sealed rows.
 
+use std::cell::Cell;
+
 use trainstop_core::records::{RawKey, Unreadable};
 use trainstop_core::{Action, ActionId, Json, Records};
 
 use crate::StoreError;
-use crate::backend::{ActionRow, Load};
+use crate::backend::{ActionRow, Load, Query};
 use crate::keys::Keys;
 
 /// A database's rows, opened.
@@ -35,6 +37,36 @@ impl<L: ?Sized> Unsealed<'_, L> {
         serde_json::from_slice(&self.keys.open(row, &sealed)?)
             .map(Some)
             .map_err(|_| Unreadable("its format is unknown".to_owned()))
+    }
+}
+
+/// Takes a snapshot at its first lookup, so that one that looks nothing up costs nothing.
+pub(crate) struct Snapshot<'a>(&'a Unsealed<'a, dyn Query>, Cell<bool>);
+
+impl<'a> Snapshot<'a> {
+    pub fn new(records: &'a Unsealed<'a, dyn Query>) -> Self {
+        Self(records, Cell::new(false))
+    }
+
+    pub fn end(self) -> Result<(), StoreError> {
+        if self.1.get() { self.0.rows.hold_snapshot(false) } else { Ok(()) }
+    }
+
+    fn held(&self) -> Result<&dyn Records, Unreadable> {
+        if !self.1.replace(true) {
+            self.0.rows.hold_snapshot(true).map_err(|error| Unreadable(error.to_string()))?;
+        }
+        Ok(self.0)
+    }
+}
+
+impl Records for Snapshot<'_> {
+    fn action(&self, id: ActionId) -> Result<Option<Action>, Unreadable> {
+        self.held()?.action(id)
+    }
+
+    fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable> {
+        self.held()?.entry(key)
     }
 }
 

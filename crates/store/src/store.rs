@@ -9,12 +9,12 @@ use std::thread::JoinHandle;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use trainstop_core::access::Audience;
-use trainstop_core::records::Key;
+use trainstop_core::records::{Key, Unreadable};
 use trainstop_core::{Action, ActionId, Command, Policy, Problem, Records, Reply, RunId, Status, Timestamp};
 
 use crate::backend::{Ledger, Query, Scan};
 use crate::keys::Keys;
-use crate::rows::Unsealed;
+use crate::rows::{Snapshot, Unsealed};
 use crate::writer::{Job, Signals, Writer};
 use crate::{Permit, RootKey, StoreError, Watch, folder};
 
@@ -138,6 +138,15 @@ impl Store {
 
     pub fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>, StoreError> {
         self.read(|records| Ok(key.load(records)?))
+    }
+
+    /// Several lookups, all in the same committed state.
+    pub fn look_up<T>(&self, lookup: impl FnOnce(&dyn Records) -> Result<T, Unreadable>) -> Result<T, StoreError> {
+        self.read(|records| {
+            let snapshot = Snapshot::new(records);
+            let found = lookup(&snapshot)?;
+            snapshot.end().map(|()| found)
+        })
     }
 
     /// The newest actions before `before` that have the status and that are `wanted`.

@@ -69,7 +69,11 @@ fn policy() -> Arc<Policy> {
         tools: { pay: { risk: external, approval: { required: false } } } }";
     let mut lock = Lock::default();
     lock.set("u", "pay", json!({ "inputSchema": { "properties": { "note": {} } } }));
-    Policy::compile(Source::new("", text)).unwrap().with_lock(&lock).unwrap().into()
+    Policy::compile(Source::new("", text), Arc::new(trainstop_core::destination::Nowhere))
+        .unwrap()
+        .with_lock(&lock)
+        .unwrap()
+        .into()
 }
 
 fn id(number: u32) -> ActionId {
@@ -83,7 +87,10 @@ fn pay(number: u32, action_id: &str) -> Command {
             .unwrap();
     let offered = Upstream::Offers(policy.tool("pay").unwrap().pin.as_ref().unwrap().digest);
     Command::Propose(
-        policy.check(&Run::standing("bot").into(), &proposal, offered, Seed { id: id(number), salt: [0; 16] }).unwrap(),
+        policy
+            .bind(&Run::standing("bot").into(), &proposal, Seed { id: id(number), salt: [0; 16] })
+            .unwrap()
+            .examine(&policy, offered),
     )
 }
 

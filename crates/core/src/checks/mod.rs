@@ -1,9 +1,14 @@
 //! The checks, one to a file. Each reports pass, hold or deny, and the strictest wins.
 
+pub(crate) mod budget;
+mod destination;
 mod registry;
 pub(crate) mod retry;
+mod rule;
 mod schema;
 pub(crate) mod scope;
+pub(crate) mod verify;
+pub(crate) mod workflow;
 
 use std::sync::Arc;
 
@@ -12,8 +17,13 @@ use serde::{Deserialize, Serialize};
 pub use registry::Upstream;
 
 use crate::action::Call;
-use crate::policy::{Agent, Bindings, Tool};
-use crate::status::{Reason, words};
+use crate::expression::Fault;
+use crate::policy::{Agent, Argument, Bindings, Rule, Tool, Verifier};
+use crate::status::{Reason, Risk, words};
+
+/// The first denial in this order gives an action its reason.
+const ORDER: [&str; 9] =
+    ["registry", "scope", "schema", retry::NAME, destination::NAME, "rule", "verify", workflow::NAME, budget::NAME];
 
 words! {
     /// From the mildest to the strictest.
@@ -37,10 +47,13 @@ pub struct Finding {
     /// For the agent and the reviewer. It never quotes an allowlist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The person whose override makes it pass. Its reason and message are then those that it would have had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overridden_by: Option<String>,
 }
 
 /// Why a check does not pass.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Objection {
     outcome: Verdict,
     reason: Reason,
@@ -57,6 +70,12 @@ impl Objection {
         Self { outcome: Verdict::Hold, ..Self::deny(reason, message) }
     }
 
+    /// A check that errs denies.
+    fn undecided(subject: &str, fault: &Fault) -> Self {
+        let reason = if *fault == Fault::TooMuchWork { Reason::CheckTimeout } else { Reason::CheckError };
+        Self::deny(reason, format!("{subject} could not be decided: {fault}. Check the arguments, or tell the user."))
+    }
+
     fn about(self, argument: &str) -> Self {
         Self { argument: Some(abridged(argument)), ..self }
     }
@@ -66,29 +85,69 @@ impl Finding {
     pub(crate) fn new(check: impl Into<String>, result: Result<(), Objection>) -> Self {
         let check = check.into();
         match result {
-            Ok(()) => Self { check, outcome: Verdict::Pass, reason: None, argument: None, message: None },
+            Ok(()) => {
+                Self { check, outcome: Verdict::Pass, reason: None, argument: None, message: None, overridden_by: None }
+            }
             Err(Objection { outcome, reason, argument, message }) => {
-                Self { check, outcome, reason: Some(reason), argument, message: Some(message) }
+                Self { check, outcome, reason: Some(reason), argument, message: Some(message), overridden_by: None }
             }
         }
     }
 }
 
+impl Tool {
+    /// Whether one of its own rules or lists can send a call to a person.
+    pub fn can_be_held(&self) -> bool {
+        let holds_unlisted = |argument: &Argument| argument.allow.is_some() && argument.otherwise == Verdict::Hold;
+        self.rules.iter().any(|rule| rule.then == Verdict::Hold) || self.arguments.iter().any(holds_unlisted)
+    }
+
+    /// The checks that apply to it, in order.
+    pub fn check_names(&self) -> Vec<String> {
+        let applies = |name: &str, applies: bool| applies.then(|| name.to_owned());
+        let always = ["registry", "scope", "schema"].map(str::to_owned).into_iter();
+        always
+            .chain(applies(retry::NAME, self.risk != Risk::Read))
+            .chain(applies(destination::NAME, !self.arguments.is_empty()))
+            .chain(self.rules.iter().map(Rule::check_name))
+            .chain(self.verifiers.iter().map(Verifier::check_name))
+            .chain(applies(workflow::NAME, self.workflow.is_some()))
+            .chain(applies(budget::NAME, !self.costs.is_empty()))
+            .collect()
+    }
+}
+
+/// With no `agent`, the call is the gate's own, and is not held to an agent's tools.
 pub(crate) fn stateless(
-    agent: &Agent,
+    agent: Option<&Agent>,
     tool: Option<&Arc<Tool>>,
     upstream: Upstream,
     call: &Call,
     bindings: Bindings<'_>,
 ) -> Vec<Finding> {
-    let mut findings = vec![Finding::new("registry", registry::check(tool, upstream))];
+    let mut findings = Vec::with_capacity(ORDER.len());
+    findings.push(Finding::new("registry", registry::check(tool, upstream)));
     if let Some(tool) = tool {
         findings.push(Finding::new("scope", scope::check(agent, tool, call, bindings)));
-        // With no schema there is no pin either: the registry has denied, or the upstream is down and nothing is sent.
+        // With no schema there is no pin either, and nothing is ever sent to a tool with no pin.
         findings
             .extend(tool.schema.as_ref().map(|schema| Finding::new("schema", schema::check(schema, tool, bindings))));
+        findings.extend(destination::findings(tool, bindings));
+        findings.extend(tool.rules.iter().map(|rule| rule::finding(rule, bindings)));
     }
     findings
+}
+
+/// Stands in for the stateless checks until they have finished. No override can name it.
+pub(crate) fn late() -> Finding {
+    Finding::new(
+        "deadline",
+        Err(Objection::deny(Reason::CheckTimeout, "The checks did not finish in time. Send less at once.")),
+    )
+}
+
+pub(crate) fn put_in_order(findings: &mut [Finding]) {
+    findings.sort_by_key(|finding| ORDER.iter().position(|name| finding.check.split(':').next() == Some(name)));
 }
 
 pub(crate) fn strictest(findings: &[Finding]) -> Verdict {

@@ -15,6 +15,8 @@ pub enum Upstream {
     Lacks,
     /// It could not be asked. The executor compares again before it sends anything.
     Unreachable,
+    /// It was not asked, as for the gate's own reads and in a scenario. The same holds.
+    Unasked,
 }
 
 pub(super) fn check(tool: Option<&Arc<Tool>>, upstream: Upstream) -> Result<(), Objection> {
@@ -22,7 +24,7 @@ pub(super) fn check(tool: Option<&Arc<Tool>>, upstream: Upstream) -> Result<(), 
         return Err(Objection::deny(Reason::UnknownTool, "There is no such tool. Use one from the list of tools."));
     };
     match (&tool.pin, upstream) {
-        (_, Upstream::Unreachable) => Ok(()),
+        (_, Upstream::Unreachable | Upstream::Unasked) => Ok(()),
         (Some(pin), Upstream::Offers(offered)) if pin.digest == offered => Ok(()),
         (Some(_), Upstream::Offers(_) | Upstream::Lacks) => Err(Objection::deny(
             Reason::ToolChanged,

@@ -7,6 +7,8 @@ use crate::records::{Stop, Target};
 use crate::status::Reason;
 use crate::time::Timestamp;
 
+pub(crate) const NAME: &str = "retry";
+
 /// What has gone before a side effect.
 pub(crate) struct History<'a> {
     pub target: &'a Target,
@@ -17,7 +19,7 @@ pub(crate) struct History<'a> {
 }
 
 pub(crate) fn finding(call: &Call, history: &History<'_>, now: Timestamp) -> Finding {
-    Finding::new("retry", check(call, history, now))
+    Finding::new(NAME, check(call, history, now))
 }
 
 fn check(call: &Call, history: &History<'_>, now: Timestamp) -> Result<(), Objection> {

@@ -6,9 +6,9 @@ use crate::policy::{Agent, Bindings, Tool, Unbound};
 use crate::run::Run;
 use crate::status::Reason;
 
-pub(super) fn check(agent: &Agent, tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Result<(), Objection> {
+pub(super) fn check(agent: Option<&Agent>, tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Result<(), Objection> {
     let scope = &tool.scope;
-    may_use(agent, &call.run, tool)?;
+    agent.iter().try_for_each(|agent| may_use(agent, &call.run, tool))?;
     match (&call.resource, &tool.resource) {
         (Some(resource), _) if !fits(&scope.resources, resource.split_once(':').map_or(resource, |(kind, _)| kind)) => {
             return Err(outside("This tool may not be used on that type of resource. Tell the user."));

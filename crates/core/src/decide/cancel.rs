@@ -27,7 +27,7 @@ fn withdraw(draft: &mut Draft<'_>, action: Action, by: &str) -> Step<Reply> {
     if action.status.is_pending() {
         deadline::leave_pending(draft, &action)?;
         (action.status, action.reason) = (Status::Cancelled, Reason::CancelledByUser);
-        draft.save(&action, EventKind::Cancelled { by: by.to_owned() });
+        draft.save(&mut action, |_| EventKind::Cancelled { by: by.to_owned() })?;
     } else if action.status != Status::Cancelled {
         return Err(out_of_turn(&action, "Only one that is waiting or approved can be cancelled."));
     }

@@ -20,7 +20,7 @@ pub(super) fn current(draft: &mut Draft<'_>, id: ActionId) -> Step<Action> {
         leave_pending(draft, &action)?;
         stops::after_expiry(draft, &action.call)?;
         (action.status, action.reason) = (Status::Expired, Reason::ApprovalExpired);
-        draft.save(&action, EventKind::Expired);
+        draft.save(&mut action, |_| EventKind::Expired)?;
     } else {
         settle::record(draft, &mut action, Outcome::Doubtful("No outcome was recorded in time.".to_owned()))?;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::draft::{Draft, Step};
 use crate::action::{Action, Call, Lease};
-use crate::event::EventKind;
+use crate::event::{CheckStamp, EventKind};
 use crate::outcome::reason_to_run;
 use crate::policy::Tool;
 use crate::records;
@@ -43,7 +43,9 @@ pub(super) fn dispatch(draft: &mut Draft<'_>, action: &mut Action, tool: Arc<Too
             target.executing.push(action.id());
         })?;
     }
-    draft.save(action, EventKind::Dispatched);
+    // An approved action's checks have run a second time, perhaps under other overrides.
+    let checks = if action.approval.is_some() { CheckStamp::all(action) } else { Vec::new() };
+    draft.save(action, |_| EventKind::Dispatched { checks })?;
     draft.dispatch = Some(Dispatch { call: action.call.clone(), tool });
     Ok(())
 }

@@ -71,11 +71,13 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Stores the action, with the event that says why it changed.
-    pub fn save(&mut self, action: &Action, event: EventKind) {
+    /// Stores the action, with what its status does to budgets and workflows, and the event that says why it changed.
+    pub fn save(&mut self, action: &mut Action, event: impl FnOnce(&Action) -> EventKind) -> Step<()> {
+        super::claims::follow(self, action)?;
         self.actions.retain(|drafted| drafted.id() != action.id());
         self.actions.push(action.clone());
-        self.note(action, event);
+        self.note(action, event(action));
+        Ok(())
     }
 
     /// Records an event about an action that is not changing.
@@ -85,6 +87,12 @@ impl<'a> Draft<'a> {
 
     pub fn log(&mut self, kind: EventKind) {
         self.events.push(Event { kind, action: None });
+    }
+
+    /// A copy to try changes on. Assign it back to keep them.
+    pub fn fork(&self) -> Self {
+        let (actions, entries, events) = (self.actions.clone(), self.entries.clone(), self.events.clone());
+        Self { actions, entries, events, ..Self::new(self.stored, self.policy, self.now) }
     }
 
     pub fn finish(self, reply: Result<Reply, Problem>) -> Decision {

@@ -1,9 +1,13 @@
 //! [`decide`]: the one function through which every stored change passes. Each command has a file.
 
 mod cancel;
+mod claims;
+mod correct;
 mod deadline;
 mod dispatch;
 mod draft;
+mod judge;
+mod overrides;
 mod propose;
 mod publish;
 mod reopen;
@@ -18,7 +22,9 @@ mod vote;
 
 use std::sync::Arc;
 
+pub use correct::Correction;
 pub use dispatch::{Dispatch, PERMIT_SECONDS};
+pub use overrides::NewOverride;
 pub use publish::Cause;
 pub use resolve::Resolution;
 pub use vote::Ballot;
@@ -26,7 +32,7 @@ pub use vote::Ballot;
 use self::draft::{Draft, Halt};
 use crate::access::{Caller, Principal, Proof};
 use crate::action::{Action, Answer};
-use crate::checked::{Checked, FinishedRead, Rechecked};
+use crate::checked::{Checked, FinishedRead, Resumption};
 use crate::digest::Digest;
 use crate::event::Event;
 use crate::ids::{ActionId, RunId};
@@ -34,7 +40,8 @@ use crate::json::Json;
 use crate::outcome::Outcome;
 use crate::policy::Policy;
 use crate::problem::Problem;
-use crate::records::{RawKey, Records, Unreadable};
+use crate::reads::ReadOrder;
+use crate::records::{Override, RawKey, Records, Unreadable};
 use crate::run::{Input, Run};
 use crate::time::Timestamp;
 
@@ -42,7 +49,8 @@ use crate::time::Timestamp;
 pub enum Command {
     Propose(Checked),
     RecordRead(FinishedRead),
-    Resume(Rechecked),
+    /// What [`Policy::bind_again`] gave, with the call examined.
+    Resume(Resumption, Option<Checked>),
     Vote {
         id: ActionId,
         person: String,
@@ -79,8 +87,23 @@ pub enum Command {
     },
     AddInput {
         run: RunId,
-        host: String,
+        host: Option<String>,
         text: String,
+    },
+    BeginOverride {
+        id: String,
+        person: String,
+        proof: Proof,
+        new: NewOverride,
+    },
+    EndOverride {
+        id: String,
+        person: String,
+    },
+    Correct {
+        person: String,
+        proof: Proof,
+        correction: Correction,
     },
     Publish {
         policy: Arc<Policy>,
@@ -111,7 +134,10 @@ pub struct Decision {
 #[expect(clippy::large_enum_variant, reason = "nearly every reply is an action")]
 pub enum Reply {
     Action(Answer),
+    Override(Override),
     Done,
+    /// Make these reads, and send the command again with what they gave.
+    Read(ReadOrder),
     /// The policy, or the action, has moved since the call was checked. Check it again.
     Stale,
 }
@@ -128,7 +154,7 @@ pub fn decide(
     let reply = match command {
         Command::Propose(checked) => propose::propose(d, checked),
         Command::RecordRead(read) => propose::record_read(d, read),
-        Command::Resume(rechecked) => resume::resume(d, rechecked),
+        Command::Resume(resumption, checked) => resume::resume(d, resumption, checked),
         Command::Vote { id, person, proof, ballot } => vote::vote(d, id, &person, proof, ballot),
         Command::Cancel { id, caller } => cancel::cancel(d, id, &caller),
         Command::Settle { id, outcome } => settle::settle(d, id, outcome),
@@ -140,6 +166,9 @@ pub fn decide(
         Command::Abandon(id) => deadline::abandon(d, id),
         Command::OpenRun { run, task } => run::open(d, run, &task),
         Command::AddInput { run, host, text } => run::add_input(d, &run, host, text),
+        Command::BeginOverride { id, person, proof, new } => overrides::begin(d, id, &person, proof, new),
+        Command::EndOverride { id, person } => overrides::end(d, &id, &person),
+        Command::Correct { person, proof, correction } => correct::correct(d, &person, proof, correction),
         Command::Publish { policy, cause } => publish::publish(d, policy, cause),
         Command::SetToken { holder, digest } => token::set(d, &holder, digest),
     };

@@ -1,9 +1,8 @@
 //! A proposal: it joins an action that exists, or becomes a new one that is denied, held or dispatched.
 
-use std::sync::Arc;
-
 use super::draft::{Draft, Step};
-use super::{Reply, deadline, dispatch, resume, stops};
+use super::judge::judge;
+use super::{Reply, deadline, dispatch, resume};
 use crate::action::{Action, Answer, Approval, Call};
 use crate::checked::{Checked, FinishedRead};
 use crate::checks::{self, Verdict};
@@ -31,13 +30,17 @@ pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
     }
 
     deadline::expire_overdue(draft, &call.run.id)?;
-    let mut action = checked.into_action(draft.now);
-    match judge(draft, &mut action)? {
-        None => draft.save(&action, EventKind::proposed(&action)),
-        Some(tool) if tool.pin.is_none() => {
+    let mut action = checked.to_action(draft.now);
+    if let Some(order) = judge(draft, &checked, &mut action)? {
+        return Ok(Reply::Read(order));
+    }
+    let is_denied = deny(&mut action);
+    match checked.tool.filter(|_| !is_denied) {
+        None => draft.save(&mut action, EventKind::proposed)?,
+        Some(tool) if tool.pin.is_none() && checked.is_unreachable => {
             // Its upstream has never been reached, so there is no definition to check the call against or to approve.
             Outcome::unreachable().apply(&mut action);
-            draft.save(&action, EventKind::proposed(&action));
+            draft.save(&mut action, EventKind::proposed)?;
         }
         Some(tool) if tool.approval_required || checks::strictest(&action.checks) == Verdict::Hold => {
             require_room(draft, &call)?;
@@ -53,7 +56,7 @@ pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
     Ok(action.into())
 }
 
-pub(super) fn record_read(draft: &mut Draft<'_>, FinishedRead(action): FinishedRead) -> Step<Reply> {
+pub(super) fn record_read(draft: &mut Draft<'_>, FinishedRead(mut action): FinishedRead) -> Step<Reply> {
     if draft.action(action.id())?.is_some() {
         return Ok(Reply::Done);
     }
@@ -64,23 +67,15 @@ pub(super) fn record_read(draft: &mut Draft<'_>, FinishedRead(action): FinishedR
             draft.put(key, &action.id());
         }
     }
-    draft.save(&action, EventKind::proposed(&action));
+    draft.save(&mut action, EventKind::proposed)?;
     Ok(Reply::Done)
 }
 
-/// Runs the checks that need stored state. Gives the tool, unless the action is denied.
-pub(super) fn judge(draft: &Draft<'_>, action: &mut Action) -> Step<Option<Arc<Tool>>> {
-    let tool = draft.policy.tool(&action.call.tool);
-    if tool.is_some() && action.call.is_side_effect() {
-        action.checks.push(stops::check(draft, &action.call)?);
-    }
-    match checks::denial(&action.checks) {
-        Some((reason, detail)) => {
-            (action.status, action.reason, action.detail) = (Status::Denied, reason, detail);
-            Ok(None)
-        }
-        None => Ok(tool.cloned()),
-    }
+/// Gives whether a check denies the action, and if one does, gives the action its reason.
+pub(super) fn deny(action: &mut Action) -> bool {
+    let Some((reason, detail)) = checks::denial(&action.checks) else { return false };
+    (action.status, action.reason, action.detail) = (Status::Denied, reason, detail);
+    true
 }
 
 /// Stores the request for a person's approval.
@@ -92,8 +87,7 @@ pub(super) fn hold(draft: &mut Draft<'_>, action: &mut Action, tool: &Tool) -> S
     draft.update(records::run_state(&action.call.run.id), |run| {
         run.pending.insert(action.id(), expires_at);
     })?;
-    draft.save(action, EventKind::proposed(action));
-    Ok(())
+    draft.save(action, EventKind::proposed)
 }
 
 /// Lets later proposals find the action.

@@ -1,9 +1,9 @@
 //! Resuming: everything is checked again, and an approved action that still stands is dispatched.
 
 use super::draft::{Draft, Step};
-use super::{Reply, deadline, dispatch, settle};
+use super::{Reply, deadline, dispatch, judge, overrides, settle};
 use crate::action::{Action, Answer, Choice};
-use crate::checked::Rechecked;
+use crate::checked::{Checked, Resumption};
 use crate::checks;
 use crate::event::{CheckStamp, EventKind};
 use crate::outcome::Outcome;
@@ -11,7 +11,11 @@ use crate::status::{Reason, Status};
 
 pub(super) const POLICY_CHANGED: &str = "The policy for it changed while it waited. Propose it again, as a new action.";
 
-pub(super) fn resume(draft: &mut Draft<'_>, Rechecked { id, status, policy, checked }: Rechecked) -> Step<Reply> {
+pub(super) fn resume(
+    draft: &mut Draft<'_>,
+    Resumption { id, status, policy }: Resumption,
+    checked: Option<Checked>,
+) -> Step<Reply> {
     let mut action = deadline::current(draft, id)?;
     if !action.status.is_pending() {
         let latest = latest_edit(draft, action)?;
@@ -25,14 +29,27 @@ pub(super) fn resume(draft: &mut Draft<'_>, Rechecked { id, status, policy, chec
         block(draft, &mut action, Reason::ActionChanged, Some(detail.to_owned()))?;
         return Ok(action.into());
     }
-    let unchanged = checked.filter(|checked| checked.call.fingerprint == action.call.fingerprint);
+    let unchanged =
+        checked.filter(|checked| checked.policy == policy && checked.call.fingerprint == action.call.fingerprint);
     let (Some(checked), Some(tool)) = (unchanged, draft.policy.tool(&action.call.tool)) else {
         block(draft, &mut action, Reason::PolicyChanged, Some(POLICY_CHANGED.to_owned()))?;
         return Ok(action.into());
     };
 
-    if let Some((reason, detail)) = checks::denial(&checked.findings) {
-        action.checks = checked.findings;
+    if action.status == Status::Approved {
+        if let Some(order) = judge::judge(draft, &checked, &mut action)? {
+            return Ok(Reply::Read(order));
+        }
+    } else {
+        // Nothing can be sent yet, so the system of record is left alone: a hiccup there would end the request.
+        let mut findings = checked.findings.clone();
+        judge::apply(&overrides::in_force(draft, &tool.name)?, &mut findings);
+        if checks::denial(&findings).is_some() {
+            action.checks = findings;
+        }
+    }
+
+    if let Some((reason, detail)) = checks::denial(&action.checks) {
         block(draft, &mut action, reason, detail)?;
     } else if has_unauthorized_voter(draft, &action) {
         let detail = "Someone who approved it may no longer do so. Propose it again, as a new action.";
@@ -52,8 +69,7 @@ pub(super) fn resume(draft: &mut Draft<'_>, Rechecked { id, status, policy, chec
 pub(super) fn block(draft: &mut Draft<'_>, action: &mut Action, reason: Reason, detail: Option<String>) -> Step<()> {
     deadline::leave_pending(draft, action)?;
     (action.status, action.reason, action.detail) = (Status::Blocked, reason, detail);
-    draft.save(action, EventKind::Blocked { checks: CheckStamp::all(action) });
-    Ok(())
+    draft.save(action, |action| EventKind::Blocked { checks: CheckStamp::all(action) })
 }
 
 /// Answers a request with an action that an earlier request made.

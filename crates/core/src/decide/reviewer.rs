@@ -37,7 +37,9 @@ pub(super) fn as_reviewer(
 /// its code.
 pub(super) fn authenticate_if_critical(draft: &mut Draft<'_>, action: &Action, person: &str, proof: Proof) -> Step<()> {
     if is_critical(draft, action) {
-        authenticate(draft, person, proof)?;
+        let tool = draft.policy.tool(&action.call.tool);
+        let terms = action.approval.as_ref().map(|approval| &approval.terms).or(tool.map(|tool| &tool.approval));
+        authenticate(draft, person, proof, terms.map_or(0, |terms| terms.fresh_auth_seconds))?;
     }
     Ok(())
 }
@@ -46,12 +48,14 @@ pub(super) fn is_critical(draft: &Draft<'_>, action: &Action) -> bool {
     [action.call.risk, draft.policy.tool(&action.call.tool).map(|tool| tool.risk)].contains(&Some(Risk::Critical))
 }
 
-fn authenticate(draft: &mut Draft<'_>, person: &str, proof: Proof) -> Step<()> {
+pub(super) fn authenticate(draft: &mut Draft<'_>, person: &str, proof: Proof, fresh_seconds: u32) -> Step<()> {
     let key = records::code_use(person);
     let mut used = draft.get_or_default(&key)?;
     used.recent_failures.retain(|at| draft.now < at.plus_seconds(WRONG_CODE_MINUTES * 60));
     let refusal = match proof {
         Proof::None => "This needs strong authentication. Send a current TOTP code with it.".to_owned(),
+        Proof::SignedIn { at } if draft.now <= at.plus_seconds(fresh_seconds) => return Ok(()),
+        Proof::SignedIn { .. } => format!("This needs a sign-in from the last {fresh_seconds} seconds."),
         _ if used.recent_failures.len() >= MAX_WRONG_CODES => {
             format!("{MAX_WRONG_CODES} wrong TOTP codes were tried in {WRONG_CODE_MINUTES} minutes. Try again later.")
         }
@@ -72,6 +76,15 @@ fn authenticate(draft: &mut Draft<'_>, person: &str, proof: Proof) -> Step<()> {
 pub(super) fn validate_note(note: Option<&str>) -> Result<(), Problem> {
     if note.is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
         return Err(ProblemKind::InvalidRequest.because(format!("A note is at most {MAX_NOTE_BYTES} bytes long.")));
+    }
+    Ok(())
+}
+
+pub(super) fn require_reason(reason: &str) -> Result<(), Problem> {
+    if reason.trim().is_empty() || reason.len() > MAX_NOTE_BYTES {
+        return Err(
+            ProblemKind::InvalidRequest.because(format!("`reason` must say why, in at most {MAX_NOTE_BYTES} bytes."))
+        );
     }
     Ok(())
 }

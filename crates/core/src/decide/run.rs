@@ -9,9 +9,9 @@ use crate::records;
 use crate::run::{Input, Run};
 
 pub(super) fn open(draft: &mut Draft<'_>, run: Run, task: &Input) -> Step<Reply> {
-    let Some(host) = run.host.clone().filter(|_| draft.policy.admits(&run)) else {
+    if !draft.policy.admits(&run) {
         return Err(ProblemKind::Forbidden.because("The policy does not list that agent for this host.").into());
-    };
+    }
     run.validate()?;
     if let Some(earlier) = draft.get(&records::run(&run.id))? {
         if (&earlier.host, &earlier.agent, &earlier.user, &earlier.tenant)
@@ -29,12 +29,12 @@ pub(super) fn open(draft: &mut Draft<'_>, run: Run, task: &Input) -> Step<Reply>
     }
     draft.put(records::run(&run.id), &run);
     draft.put(records::input(&run.id, 0), task);
-    draft.log(EventKind::RunOpened { run: run.id, host, agent: run.agent, tenant: run.tenant });
+    draft.log(EventKind::RunOpened { run: run.id, host: run.host, agent: run.agent, tenant: run.tenant });
     Ok(Reply::Done)
 }
 
-pub(super) fn add_input(draft: &mut Draft<'_>, id: &RunId, host: String, text: String) -> Step<Reply> {
-    if !draft.get(&records::run(id))?.is_some_and(|run| run.host.as_ref() == Some(&host) && draft.policy.admits(&run)) {
+pub(super) fn add_input(draft: &mut Draft<'_>, id: &RunId, host: Option<String>, text: String) -> Step<Reply> {
+    if !draft.get(&records::run(id))?.is_some_and(|run| run.host == host && draft.policy.admits(&run)) {
         return Err(ProblemKind::NotFound.because("This host has no such run.").into());
     }
     if text.trim().is_empty() {

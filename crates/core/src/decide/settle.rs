@@ -45,8 +45,7 @@ pub(super) fn record(draft: &mut Draft<'_>, action: &mut Action, outcome: Outcom
     let receipt = Receipt { settled_at: draft.now, resolved_by: None, note: None };
     action.receipt = (action.status != Status::Unknown).then_some(receipt);
     mark_target(draft, action)?;
-    draft.save(action, EventKind::Settled);
-    Ok(())
+    draft.save(action, |_| EventKind::Settled)
 }
 
 /// Brings the record of the action's target in line with the action's outcome.

@@ -1,6 +1,7 @@
 //! A reviewer's vote: approve, reject, ask for changes, or edit.
 
 use super::draft::{Draft, Step};
+use super::judge::judge;
 use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn, validate_note};
 use super::{Reply, deadline, propose, resume, stops};
 use crate::access::Proof;
@@ -52,7 +53,7 @@ pub(super) fn vote(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: Pro
                 stops::after_revision(draft, &action.call)?;
                 end(draft, action, vote, Status::Rejected, Reason::RevisionRequested)?
             }
-            (Choice::Revise, Some(edit)) => supersede(draft, action, vote, edit)?,
+            (Choice::Revise, Some(edit)) => return supersede(draft, action, vote, &edit),
         };
         Ok(answer.into())
     })
@@ -112,34 +113,43 @@ fn approve(draft: &mut Draft<'_>, mut action: Action, vote: Vote, proof: Proof) 
         (action.status, action.reason) = (Status::Approved, Reason::Approved);
         stops::after_approval(draft, &action.call)?;
     }
-    draft.save(&action, event);
+    draft.save(&mut action, |_| event)?;
     Ok(action)
 }
 
 /// Puts the edit in the action's place, where it waits for its own approval. An edit that a check denies leaves the
 /// action as it was.
-fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: Checked) -> Step<Action> {
-    let mut edited = edit.into_action(draft.now);
+fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: &Checked) -> Step<Reply> {
+    let mut edited = edit.to_action(draft.now);
     let mut editors = action.edit.as_ref().map(|edit| edit.editors.clone()).unwrap_or_default();
     editors.push(vote.by.clone());
     edited.edit = Some(Edit { of: action.id(), editors });
-    let Some(tool) = propose::judge(draft, &mut edited)? else {
-        draft.save(&edited, EventKind::proposed(&edited));
-        return Ok(edited);
-    };
-    stops::after_revision(draft, &action.call)?;
+
+    // The edit is judged with the original gone, since the two want the same budget and the same move.
+    let (mut replaced, original) = (draft.fork(), action.call.clone());
     action.superseded_by = Some(edited.id());
-    end(draft, action, vote, Status::Cancelled, Reason::Superseded)?;
-    propose::hold(draft, &mut edited, &tool)?;
-    propose::index(draft, &edited)?;
-    Ok(edited)
+    end(&mut replaced, action, vote, Status::Cancelled, Reason::Superseded)?;
+    if let Some(order) = judge(&replaced, edit, &mut edited)? {
+        return Ok(Reply::Read(order));
+    }
+    let is_denied = propose::deny(&mut edited);
+    match edit.tool.as_ref().filter(|_| !is_denied) {
+        None => draft.save(&mut edited, EventKind::proposed)?,
+        Some(tool) => {
+            *draft = replaced;
+            stops::after_revision(draft, &original)?;
+            propose::hold(draft, &mut edited, tool)?;
+            propose::index(draft, &edited)?;
+        }
+    }
+    Ok(edited.into())
 }
 
 fn end(draft: &mut Draft<'_>, mut action: Action, vote: Vote, status: Status, reason: Reason) -> Step<Action> {
     deadline::leave_pending(draft, &action)?;
     (action.status, action.reason) = (status, reason);
     let event = cast(&mut action, vote);
-    draft.save(&action, event);
+    draft.save(&mut action, |_| event)?;
     Ok(action)
 }
 

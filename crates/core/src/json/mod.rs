@@ -3,6 +3,7 @@
 mod number;
 mod strict;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use number::plain_decimal;
+pub(crate) use number::{MAX_DIGITS, is_within_bounds};
 pub use strict::{JsonError, parse};
 
 use crate::digest::Digest;
@@ -40,6 +42,16 @@ impl Json {
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         self.as_str() == other.as_str()
+    }
+}
+
+/// Text as it is, a number by its value, and a boolean as its word.
+pub fn scalar_text(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Number(number) => Some(plain_decimal(number).into()),
+        Value::Bool(flag) => Some(flag.to_string().into()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
     }
 }
 

@@ -3,9 +3,9 @@
 use serde_json::Number;
 
 /// Exact arithmetic on a number costs time that grows with its digits and its exponent, so both are bounded.
-pub(super) const MAX_DIGITS: usize = 400;
+pub(crate) const MAX_DIGITS: usize = 400;
 
-pub(super) fn is_within_bounds(text: &str) -> bool {
+pub(crate) fn is_within_bounds(text: &str) -> bool {
     let exponent = text.split_once(['e', 'E']).map_or(Ok(0), |(_, exponent)| exponent.parse::<isize>());
     text.len() <= MAX_DIGITS && exponent.is_ok_and(|exponent| exponent.unsigned_abs() <= MAX_DIGITS)
 }

@@ -8,13 +8,15 @@ use serde_json::Value;
 use super::diagnostic::{Invalid, Place, Report};
 use super::file::{Limits, PolicyFile, ToolFile};
 use super::tool::{self, Entry};
-use super::{Lock, Policy, Source, principals, upstream, yaml};
+use super::{Lock, Policy, Source, advice, budget, principals, upstream, workflow, yaml};
+use crate::destination::Machine;
 
 /// Keys whose values are the user's own data, in which `null` is a value like any other.
-const FREE_FORM: &[&str] = &["schema"];
+const FREE_FORM: &[&str] = &["schema", "read"];
 
 impl Policy {
-    pub fn compile(source: Source) -> Result<Self, Invalid> {
+    /// `machine` resolves the links in paths, now for patterns and later for arguments.
+    pub fn compile(source: Source, machine: Arc<dyn Machine>) -> Result<Self, Invalid> {
         let mut file: PolicyFile = yaml::read(&source.main)?;
         let written: Value = yaml::read(&source.main)?;
         let lock = source.lock.as_ref().map(Lock::parse).transpose()?.unwrap_or_default();
@@ -38,18 +40,32 @@ impl Policy {
             .and_then(|url| upstream::http_url(url, &Place::section("public_url"), &mut report));
         let upstreams = upstream::compile(&file.upstreams, &mut report);
         let agents = principals::compile(&file, &entries, &mut report);
-        let context = tool::Context { file: &file, written: &written, lock: &lock, entries: &entries };
-        let tools = entries
-            .iter()
-            .map(|(name, entry)| (name.clone(), Arc::new(context.compile(name, entry, &mut report))))
-            .collect();
+        let (schemas, budgets, workflows) = Default::default();
+        let mut context = tool::Context {
+            file: &file,
+            written: &written,
+            lock: &lock,
+            entries: &entries,
+            machine: &machine,
+            schemas,
+            budgets,
+            workflows,
+        };
+        context.schemas = context.compile_schemas(&mut report);
+        context.budgets = budget::compile(&file.budgets, &mut report);
+        context.workflows = workflow::compile(&context, &mut report);
+        let compiled =
+            |(name, entry): (&String, _)| (name.clone(), Arc::new(context.compile(name, entry, &mut report)));
+        let tools = entries.iter().map(compiled).collect();
+        advice::warn(&file, &tools, &mut report);
 
+        let tool::Context { budgets, workflows, .. } = context;
         let Report { mut errors, mut warnings, .. } = report;
         if !errors.is_empty() {
-            errors.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+            errors.sort_by_key(|error| (error.file.clone(), error.line));
             return Err(Invalid(errors));
         }
-        warnings.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+        warnings.sort();
         let PolicyFile { limits, hosts, people, .. } = file;
         Ok(Self {
             digest: source.digest(),
@@ -61,14 +77,17 @@ impl Policy {
             hosts,
             people,
             upstreams,
+            budgets,
+            workflows,
             tools,
             warnings,
+            machine,
         })
     }
 
     /// The same text, with other pins.
     pub fn with_lock(&self, lock: &Lock) -> Result<Self, Invalid> {
-        Self::compile(Source { lock: Some(lock.to_file()), ..self.source.clone() })
+        Self::compile(Source { lock: Some(lock.to_file()), ..self.source.clone() }, self.machine.clone())
     }
 }
 
@@ -80,7 +99,7 @@ fn gather_tools(
 ) -> Result<BTreeMap<String, Entry>, Invalid> {
     let mut entries = BTreeMap::new();
     for (name, file) in inline {
-        let place = Place::section("tools").at(&name);
+        let place = Place { tool: Some(name.clone()), ..Place::section("tools").at(&name) };
         if file.tool.as_ref().is_some_and(|tool| *tool != name) {
             report.error(
                 &place.at("tool"),
@@ -92,8 +111,8 @@ fn gather_tools(
         entries.insert(name, Entry { file, written, place });
     }
     for (index, included) in source.included.iter().enumerate() {
-        let place = Place { included: Some(index), path: Vec::new() };
         let (file, written): (ToolFile, Value) = (yaml::read(included)?, yaml::read(included)?);
+        let place = Place { included: Some(index), path: Vec::new(), tool: file.tool.clone() };
         refuse_empty_values(&written, &place, report);
         match file.tool.clone() {
             None => {
@@ -111,14 +130,21 @@ fn gather_tools(
 /// A key with nothing after it would read as absent, and an absent restriction restricts nothing.
 fn refuse_empty_values(value: &Value, place: &Place, report: &mut Report<'_>) {
     let key = place.path.last().map_or("", String::as_str);
-    let is_in_tool = place.included.is_some() || place.path.len() > 2;
+    // Not a tool, an argument or a state that happens to have such a name.
+    let parent = place.path.iter().rev().nth(1).map_or("", String::as_str);
+    let is_in_tool =
+        !["tools", "arguments", "states", "people", "agents", "hosts", "budgets", "workflows", "upstreams"]
+            .contains(&parent);
     match value {
         Value::Null => report.error(place, format!("`{key}` has no value"), "give it one, or remove it"),
         _ if is_in_tool && FREE_FORM.contains(&key) => {}
         Value::Object(fields) => {
             fields.iter().for_each(|(key, value)| refuse_empty_values(value, &place.at(key), report))
         }
-        Value::Bool(_) | Value::Number(_) | Value::String(_) | Value::Array(_) => {}
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, item)| refuse_empty_values(item, &place.at(index), report))
+        }
+        Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
     }
 }
 
@@ -128,6 +154,7 @@ fn validate_limits(limits: &Limits, report: &mut Report<'_>) {
         ("request_bytes", limits.request_bytes, 256 << 20),
         ("json_depth", limits.json_depth, 100),
         ("result_bytes", limits.result_bytes, 256 << 20),
+        ("read_timeout_seconds", limits.read_timeout_seconds as usize, tool::MAX_TIMEOUT_SECONDS),
         ("waiting_per_run", limits.waiting_per_run, 10_000),
         ("tool_timeout_seconds", limits.tool_timeout_seconds as usize, tool::MAX_TIMEOUT_SECONDS),
     ];

@@ -7,12 +7,14 @@ use super::source::Source;
 use super::yaml::Lines;
 
 /// It quotes no line of the file, since a mistaken line may hold a secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
     pub file: String,
     pub line: u64,
     pub message: String,
     pub hint: String,
+    /// The tool whose entry it is in.
+    pub tool: Option<String>,
 }
 
 /// Every error that was found, and at least one.
@@ -25,10 +27,11 @@ pub struct Place {
     /// The included file that holds it, if it is not in the main one.
     pub(super) included: Option<usize>,
     pub(super) path: Vec<String>,
+    pub(super) tool: Option<String>,
 }
 
 /// Collects errors and warnings while a policy compiles.
-pub(super) struct Report<'a> {
+pub(crate) struct Report<'a> {
     source: &'a Source,
     lines: HashMap<Option<usize>, Lines>,
     pub errors: Vec<Diagnostic>,
@@ -88,11 +91,11 @@ impl<'a> Report<'a> {
     fn locate(&mut self, place: &Place, message: String, hint: String) -> Diagnostic {
         let file = self.source.file(place);
         let line = self.lines.entry(place.included).or_insert_with(|| Lines::of(file)).find(&place.path);
-        Diagnostic { file: file.name.clone(), line, message, hint }
+        Diagnostic { file: file.name.clone(), line, message, hint, tool: place.tool.clone() }
     }
 }
 
-pub(super) fn suggest(name: &str, known: &[&str]) -> String {
+pub(crate) fn suggest(name: &str, known: &[&str]) -> String {
     const MAX_LISTED: usize = 20;
     let nearest = known.iter().map(|one| (strsim::damerau_levenshtein(&name.to_lowercase(), one), one)).min();
     match nearest {

@@ -33,6 +33,7 @@ impl Lock {
             line,
             message,
             hint: "restore it from version control, or delete it to pin every tool afresh".to_owned(),
+            tool: None,
         };
         let lock: Self = serde_json::from_str(file.text.trim_start_matches('\u{feff}'))
             .map_err(|error| fault(error.line().max(1) as u64, format!("the lock file cannot be read: {error}")))?;

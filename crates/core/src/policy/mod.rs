@@ -1,5 +1,7 @@
 //! The policy: its text ([`Source`]), the file's types, and the compiled form that the rules consult.
 
+mod advice;
+mod budget;
 mod compile;
 mod diagnostic;
 mod file;
@@ -10,22 +12,30 @@ mod source;
 mod template;
 mod tool;
 mod upstream;
-mod yaml;
+mod workflow;
+pub(crate) mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+pub use budget::{Budget, Per};
 pub use diagnostic::{Diagnostic, Invalid, Place};
-pub use file::{Limits, SecretRef, Setting};
+pub(crate) use diagnostic::{Report, suggest};
+pub use file::{Limits, SecretRef, Setting, json_schema};
 pub use lock::{Lock, Pin};
 pub use principals::{Agent, Host, Person};
 pub use schema::Schema;
 pub use source::{Source, SourceFile};
-pub use template::{Bindings, Template, Unbound};
-pub use tool::{ApprovalTerms, Execute, RESUME_TOOL, Scope, Tool, is_valid_tool_name};
+pub use template::{Bindings, RunField, Shape, Template, Unbound};
+pub use tool::{
+    ApprovalTerms, Argument, Cost, Execute, OwnRead, RESUME_TOOL, Rule, Scope, Tool, Verifier, WorkflowStep,
+    is_valid_tool_name,
+};
 pub use upstream::UpstreamConfig;
+pub use workflow::{StateFrom, Workflow, WorkflowPer};
 
 use crate::access::Principal;
+use crate::destination::Machine;
 use crate::digest::Digest;
 
 /// A valid policy. [`Policy::compile`] makes one.
@@ -41,7 +51,10 @@ pub struct Policy {
     people: BTreeMap<String, Person>,
     upstreams: BTreeMap<String, UpstreamConfig>,
     tools: HashMap<String, Arc<Tool>>,
+    budgets: BTreeMap<String, Arc<Budget>>,
+    workflows: BTreeMap<String, Arc<Workflow>>,
     warnings: Vec<Diagnostic>,
+    machine: Arc<dyn Machine>,
 }
 
 impl Policy {
@@ -72,6 +85,22 @@ impl Policy {
 
     pub fn agent(&self, name: &str) -> Option<&Agent> {
         self.agents.get(name)
+    }
+
+    pub fn agent_names(&self) -> impl Iterator<Item = &str> {
+        self.agents.keys().map(String::as_str)
+    }
+
+    pub fn budget(&self, name: &str) -> Option<&Budget> {
+        self.budgets.get(name).map(Arc::as_ref)
+    }
+
+    pub fn budgets(&self) -> impl Iterator<Item = &Budget> {
+        self.budgets.values().map(Arc::as_ref)
+    }
+
+    pub fn workflow(&self, name: &str) -> Option<&Workflow> {
+        self.workflows.get(name).map(Arc::as_ref)
     }
 
     pub fn host(&self, name: &str) -> Option<&Host> {

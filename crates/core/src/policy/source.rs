@@ -40,6 +40,7 @@ impl Source {
             line: yaml::Lines::of(file).find(&place.path),
             message: message.into(),
             hint: hint.into(),
+            tool: place.tool.clone(),
         }
     }
 

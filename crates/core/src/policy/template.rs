@@ -9,6 +9,15 @@ use crate::status::words;
 #[derive(Clone, Debug)]
 pub struct Template(Vec<Part>);
 
+/// A JSON value whose strings are templates.
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Literal(Value),
+    Text(Template),
+    List(Vec<Shape>),
+    Map(Vec<(String, Shape)>),
+}
+
 #[derive(Clone, Debug)]
 enum Part {
     Text(String),
@@ -68,14 +77,12 @@ impl Template {
             Ok(match part {
                 Part::Text(literal) => text + literal,
                 Part::Run(field) => text + bindings.run_field(*field).ok_or(Unbound::Run(*field))?,
-                Part::Argument(path) => match bindings.argument(path) {
-                    Some(Value::String(value)) => text + value,
-                    Some(Value::Number(number)) => text + &json::plain_decimal(number),
-                    Some(Value::Bool(flag)) => text + &flag.to_string(),
-                    Some(Value::Null | Value::Array(_) | Value::Object(_)) | None => {
-                        return Err(Unbound::Argument(path.clone()));
-                    }
-                },
+                Part::Argument(path) => {
+                    text + &bindings
+                        .argument(path)
+                        .and_then(json::scalar_text)
+                        .ok_or_else(|| Unbound::Argument(path.clone()))?
+                }
             })
         })
     }
@@ -94,6 +101,37 @@ impl Template {
             [Part::Text(whole)] => whole.split(':').next(),
             [Part::Text(start), ..] => start.split_once(':').map(|(kind, _)| kind),
             _ => None,
+        }
+    }
+}
+
+impl Shape {
+    /// A template that is one placeholder keeps its value's type.
+    pub(crate) fn render(&self, bindings: Bindings<'_>) -> Result<Value, Unbound> {
+        if let Some(path) = self.lone_argument() {
+            return bindings.argument(path).cloned().ok_or_else(|| Unbound::Argument(path.to_owned()));
+        }
+        match self {
+            Self::Literal(value) => Ok(value.clone()),
+            Self::Text(template) => template.render(bindings).map(Value::String),
+            Self::List(items) => items.iter().map(|item| item.render(bindings)).collect(),
+            Self::Map(fields) => fields.iter().map(|(key, value)| Ok((key.clone(), value.render(bindings)?))).collect(),
+        }
+    }
+
+    /// The dotted path of the argument, if it is one placeholder and nothing more.
+    pub(super) fn lone_argument(&self) -> Option<&str> {
+        let Self::Text(Template(parts)) = self else { return None };
+        if let [Part::Argument(path)] = parts.as_slice() { Some(path) } else { None }
+    }
+
+    /// The top-level arguments that it uses.
+    pub(super) fn arguments(&self) -> Vec<&str> {
+        match self {
+            Self::Literal(_) => Vec::new(),
+            Self::Text(template) => template.arguments().collect(),
+            Self::List(items) => items.iter().flat_map(Self::arguments).collect(),
+            Self::Map(fields) => fields.iter().flat_map(|(_, value)| value.arguments()).collect(),
         }
     }
 }

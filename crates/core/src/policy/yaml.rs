@@ -15,7 +15,7 @@ pub(crate) fn read<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Diagnost
     serde_saphyr::from_str_with_options(&file.text, options()).map_err(|error| {
         let (message, hint) = explain(error.original_error());
         let line = error.location().map_or(1, |location| location.line().max(1));
-        Diagnostic { file: file.name.clone(), line, message, hint }
+        Diagnostic { file: file.name.clone(), line, message, hint, tool: None }
     })
 }
 
@@ -68,7 +68,7 @@ fn explain(error: &Error) -> (String, String) {
 
 /// The line of every key and list item in a file.
 #[derive(Default)]
-pub(super) struct Lines(HashMap<String, (u64, Lines)>);
+pub(crate) struct Lines(HashMap<String, (u64, Lines)>);
 
 impl Lines {
     pub fn of(file: &SourceFile) -> Self {

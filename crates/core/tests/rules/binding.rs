@@ -133,14 +133,14 @@ fn checks_made_before_a_reload_or_a_vote_are_made_again() {
     let mut rig = Rig::new();
     let run = rig.run();
     let waiting = id(&rig.call(&run, "send", hello()));
-    let before_vote = rig.policy.check_again(&rig.actions[&waiting], Upstream::Unreachable);
+    let before_vote = rig.recheck(waiting, Upstream::Unreachable);
     rig.vote(waiting, "ann", Choice::Approve).unwrap();
-    assert!(matches!(rig.decide(Command::Resume(before_vote)), Ok(Reply::Stale)));
+    assert!(matches!(rig.decide(before_vote), Ok(Reply::Stale)));
 
     let proposal = rig.check(&run, "close", hello(), None);
-    let resume = rig.policy.check_again(&rig.actions[&waiting], Upstream::Unreachable);
+    let resume = rig.recheck(waiting, Upstream::Unreachable);
     rig.reload(&edited("required: false", "required: true"));
     assert!(matches!(rig.decide(Command::Propose(proposal)), Ok(Reply::Stale)));
-    assert!(matches!(rig.decide(Command::Resume(resume)), Ok(Reply::Stale)));
+    assert!(matches!(rig.decide(resume), Ok(Reply::Stale)));
     assert_eq!(rig.sent, []);
 }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use trainstop_core::action::Choice;
 use trainstop_core::checks::Upstream;
 use trainstop_core::decide::{Ballot, Cause, Resolution};
+use trainstop_core::destination::Nowhere;
 use trainstop_core::policy::{Invalid, Lock, Source};
+use trainstop_core::reads::Reading;
 use trainstop_core::records::{RawKey, Unreadable};
 use trainstop_core::run::Input;
 use trainstop_core::*;
@@ -23,6 +25,7 @@ people:
   ann: { roles: [reviewer], aliases: [ann@example.com] }
   bob: { roles: [reviewer] }
   acme-lead: { roles: [reviewer], tenants: [acme] }
+  root: { roles: [admin] }
   dev: { roles: [developer] }
   kim: { roles: [release], totp_secret: { env: A } }
   lee: { roles: [release], totp_secret: { env: B } }
@@ -50,15 +53,18 @@ pub struct Rig {
     pub sent: Vec<(String, Value)>,
     /// What the upstream offers, where that is not the pin.
     pub upstream: Option<Upstream>,
+    /// What the gate's own reads give, and the arguments of those that it has made.
+    pub record: Reading,
+    pub reads: Vec<Value>,
     serial: u128,
 }
 
 /// Compiles `text`, with every tool pinned to one definition.
 pub fn compile(text: &str) -> Result<Policy, Invalid> {
-    let unpinned = Policy::compile(Source::new("trainstop.yaml", text))?;
+    let unpinned = Policy::compile(Source::new("trainstop.yaml", text), Arc::new(Nowhere))?;
     let mut lock = Lock::default();
     for tool in unpinned.tools() {
-        let properties = json!({ "id": { "type": ["string", "number"] }, "text": { "type": "string" }, "to": {}, "amount": {}, "org": {} });
+        let properties = json!({ "id": { "type": ["string", "number"] }, "text": { "type": "string" }, "to": {}, "amount": {}, "org": {}, "currency": {} });
         lock.set(
             &tool.upstream,
             &tool.upstream_name,
@@ -116,6 +122,8 @@ impl Rig {
             events: Vec::new(),
             sent: Vec::new(),
             upstream: None,
+            record: Reading::Failed,
+            reads: Vec::new(),
             serial: 0,
         }
     }
@@ -169,20 +177,21 @@ impl Rig {
     }
 
     pub fn hears(&mut self, run: &Run) {
-        self.decide(Command::AddInput { run: run.id.clone(), host: "app".into(), text: "Try again.".into() }).unwrap();
+        self.decide(Command::AddInput { run: run.id.clone(), host: Some("app".into()), text: "Try again.".into() })
+            .unwrap();
     }
 
     pub fn check(&mut self, run: &Arc<Run>, tool: &str, arguments: Value, action_id: Option<&str>) -> Checked {
         let proposal =
             Proposal::new(tool.into(), arguments.as_object().unwrap().clone(), action_id.map(Into::into)).unwrap();
         let seed = self.seed();
-        self.policy.check(run, &proposal, self.offer(tool), seed).unwrap()
+        self.policy.bind(run, &proposal, seed).unwrap().examine(&self.policy, self.offer(tool))
     }
 
     /// Leaves a dispatched action `executing`.
     pub fn propose(&mut self, run: &Arc<Run>, tool: &str, arguments: Value, action_id: Option<&str>) -> Answered {
         let checked = self.check(run, tool, arguments, action_id);
-        self.answer(Command::Propose(checked))
+        self.answer_with_reads(checked, Command::Propose)
     }
 
     /// Proposes a new action, and lets it succeed if it is dispatched.
@@ -207,7 +216,38 @@ impl Rig {
 
     pub fn resume(&mut self, id: ActionId) -> Answered {
         let action = &self.actions[&id];
-        self.answer(Command::Resume(self.policy.check_again(action, self.offer(&action.call.tool))))
+        match self.recheck(id, self.offer(&action.call.tool)) {
+            Command::Resume(resumption, Some(checked)) => {
+                self.answer_with_reads(checked, |checked| Command::Resume(resumption, Some(checked)))
+            }
+            other => self.answer(other),
+        }
+    }
+
+    pub fn recheck(&self, id: ActionId, upstream: Upstream) -> Command {
+        let (resumption, bound) = self.policy.bind_again(&self.actions[&id]);
+        Command::Resume(resumption, bound.map(|bound| bound.examine(&self.policy, upstream)))
+    }
+
+    pub fn answer_with_reads(&mut self, mut checked: Checked, command: impl Fn(Checked) -> Command) -> Answered {
+        loop {
+            match self.decide(command(checked.clone()))? {
+                Reply::Read(order) => checked = self.read(checked, order),
+                Reply::Action(answer) => return Ok(answer),
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+
+    pub fn read(&mut self, checked: Checked, order: reads::ReadOrder) -> Checked {
+        let plan = checked.plan_reads(order, &self.policy);
+        self.reads.extend(plan.passes().iter().map(|pass| pass.call().arguments.parse::<Value>().unwrap()));
+        let reading = |pass: &checked::ReadPass| match &self.record {
+            Reading::Data(data) => pass.reading(json!({ "structuredContent": data })),
+            other => other.clone(),
+        };
+        let readings = Vec::from_iter(plan.passes().iter().map(reading));
+        checked.with_readings(plan, &readings)
     }
 
     pub fn ballot(&self, id: ActionId, choice: Choice) -> Ballot {
@@ -224,8 +264,13 @@ impl Rig {
 
     pub fn edit(&mut self, id: ActionId, person: &str, arguments: Value) -> Answered {
         let call = self.actions[&id].call.clone();
-        let edit = Some(self.check(&call.run, &call.tool, arguments, None));
-        self.cast(id, person, Proof::None, Ballot { edit, ..self.ballot(id, Choice::Revise) })
+        let (edit, ballot) = (self.check(&call.run, &call.tool, arguments, None), self.ballot(id, Choice::Revise));
+        self.answer_with_reads(edit, |edit| Command::Vote {
+            id,
+            person: person.into(),
+            proof: Proof::None,
+            ballot: Ballot { edit: Some(edit), ..ballot.clone() },
+        })
     }
 
     pub fn cancel(&mut self, id: ActionId) -> Answered {

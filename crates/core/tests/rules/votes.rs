@@ -169,10 +169,7 @@ fn a_reviewer_s_note_reaches_the_agent() {
 
 #[test]
 fn an_action_is_seen_only_by_those_it_concerns() {
-    let mut rig = Rig::with(&edited(
-        "  dev:",
-        "  root: { roles: [admin] }\n  audit: { roles: [auditor], tenants: [acme] }\n  dev:",
-    ));
+    let mut rig = Rig::with(&edited("  dev:", "  audit: { roles: [auditor], tenants: [acme] }\n  dev:"));
     let run = rig.run_as(|run| run.tenant = Some("globex".into()));
     let call = rig.call(&run, "send", hello()).unwrap().action.call;
     let person = |name: &str| Caller::Person(name.into());

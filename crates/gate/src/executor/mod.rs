@@ -6,17 +6,20 @@ mod scrub;
 mod upstream;
 
 use std::collections::BTreeMap;
+use std::convert::identity;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use trainstop_core::checked::ReadPass;
 use trainstop_core::checks::Upstream as Seen;
 use trainstop_core::decide::PERMIT_SECONDS;
 use trainstop_core::policy::{Invalid, Tool};
-use trainstop_core::{Call, Json, Outcome, Problem, ProblemKind};
+use trainstop_core::reads::Reading;
+use trainstop_core::{Call, Outcome, Problem, ProblemKind};
 use trainstop_mcp::client::Failure;
 use trainstop_store::Permit;
 
@@ -28,6 +31,8 @@ use crate::secrets::Secrets;
 /// The longest that a call waits for its upstream to start, or to list its tools.
 const MAX_LOOK_SECONDS: u32 = 30;
 
+/// Time for a call that is past its deadline to tell its server so.
+const WIND_DOWN: Duration = Duration::from_millis(100);
 /// How much of an upstream's error reaches the agent.
 const MAX_QUOTED_CHARS: usize = 1000;
 
@@ -93,47 +98,59 @@ impl Executor {
 
     /// Uses up the permit.
     pub async fn dispatch(&self, permit: Permit) -> Outcome {
-        self.send(permit.call(), permit.tool(), || permit.has_lapsed()).await
+        let (call, tool) = (permit.call(), permit.tool());
+        let sent =
+            self.send(call, tool, || Some(after_seconds(tool.timeout_seconds)).filter(|_| !permit.has_lapsed())).await;
+        sent.map_or_else(identity, |result| Outcome::of_result(result, tool, &call.run))
     }
 
     pub async fn read(&self, pass: &ReadPass) -> Outcome {
-        let outcome = self.send(pass.call(), pass.tool(), || false).await;
-        let has_hung_up = self.upstreams.get(&pass.tool().upstream).is_some_and(|upstream| upstream.link().is_none());
-        // A server that was restarted turns away the old session's first request. Only a read is ever sent again.
-        if has_hung_up && matches!(outcome, Outcome::Refused(_)) {
-            return self.send(pass.call(), pass.tool(), || false).await;
+        let read = self.send_read(pass, after_seconds(pass.timeout_seconds())).await;
+        read.map_or_else(identity, |result| Outcome::of_result(result, pass.tool(), &pass.call().run))
+    }
+
+    /// One of the gate's own reads. An answer that comes after its deadline does not count.
+    pub async fn read_for_check(&self, pass: &ReadPass) -> Reading {
+        let Ok(_share) = self.reserve(pass.tool()) else { return Reading::Failed };
+        let deadline = after_seconds(pass.timeout_seconds());
+        match timeout_at(deadline + WIND_DOWN, self.send_read(pass, deadline)).await {
+            Ok(read) if Instant::now() < deadline => read.map_or(Reading::Failed, |result| pass.reading(result)),
+            Ok(_) | Err(_) => Reading::Late,
         }
-        outcome
     }
 
     pub async fn close(&self) {
         join_all(self.upstreams.values().map(|upstream| upstream.close())).await;
     }
 
-    async fn send(&self, call: &Call, tool: &Tool, has_lapsed: impl Fn() -> bool) -> Outcome {
-        let (Some(upstream), Some(pin)) = (self.upstreams.get(&tool.upstream), &tool.pin) else {
-            return Outcome::unreachable();
-        };
+    async fn send_read(&self, pass: &ReadPass, deadline: Instant) -> Result<Value, Outcome> {
+        let read = self.send(pass.call(), pass.tool(), || Some(deadline)).await;
+        let has_hung_up = self.upstreams.get(&pass.tool().upstream).is_some_and(|upstream| upstream.link().is_none());
+        // A server that was restarted turns away the old session's first request. Only a read is ever sent again.
+        if has_hung_up && matches!(read, Err(Outcome::Refused(_))) {
+            return self.send(pass.call(), pass.tool(), || Some(deadline)).await;
+        }
+        read
+    }
+
+    /// Gives the tool's result. `deadline` is asked just before sending, and gives `None` if it is too late to send.
+    async fn send(&self, call: &Call, tool: &Tool, deadline: impl Fn() -> Option<Instant>) -> Result<Value, Outcome> {
+        let (upstream, pin) =
+            self.upstreams.get(&tool.upstream).zip(tool.pin.as_ref()).ok_or_else(Outcome::unreachable)?;
         // The connection may have been made anew since the checks saw it.
         let patience = after_seconds(tool.timeout_seconds.min(PERMIT_SECONDS));
-        let Ok((link, tools)) = upstream.tools(Freshness::Known, patience).await else { return Outcome::unreachable() };
+        let (link, tools) = upstream.tools(Freshness::Known, patience).await.map_err(|_| Outcome::unreachable())?;
         if tools.get(&tool.upstream_name).is_none_or(|offered| offered.digest != pin.digest) {
-            return Outcome::NotSent("The tool's definition changed just before the call.".to_owned());
+            return Err(Outcome::NotSent("The tool's definition changed just before the call.".to_owned()));
         }
-        if has_lapsed() {
-            return Outcome::NotSent("The gate was too slow to send it in time.".to_owned());
-        }
-        let answer =
-            link.client.call_tool(&pin.definition, call.arguments.as_raw(), after_seconds(tool.timeout_seconds));
+        let deadline =
+            deadline().ok_or_else(|| Outcome::NotSent("The gate was too slow to send it in time.".to_owned()))?;
         let scrubber = upstream.scrubber();
-        match answer.await.map(|result| scrubber.value(result)) {
-            Ok(result) if result.get("isError").is_some_and(|flag| !flag.is_null() && *flag != false) => {
-                Outcome::Erred(Json::of(&result))
-            }
-            Ok(result) => Outcome::Succeeded(Json::of(&result)),
-            Err(Failure::NotSent(_)) => Outcome::unreachable(),
-            Err(Failure::Refused(why)) => Outcome::Refused(sentence(&scrubber.text(why))),
-            Err(Failure::Doubtful(why)) => Outcome::Doubtful(sentence(&scrubber.text(why))),
+        match link.client.call_tool(&pin.definition, call.arguments.as_raw(), deadline).await {
+            Ok(result) => Ok(scrubber.value(result)),
+            Err(Failure::NotSent(_)) => Err(Outcome::unreachable()),
+            Err(Failure::Refused(why)) => Err(Outcome::Refused(sentence(&scrubber.text(why)))),
+            Err(Failure::Doubtful(why)) => Err(Outcome::Doubtful(sentence(&scrubber.text(why)))),
         }
     }
 }

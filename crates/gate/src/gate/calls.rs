@@ -7,6 +7,7 @@ use trainstop_core::checks::Upstream as Seen;
 use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, Proposal, Reason, Reply, Status};
 use trainstop_store::{Slot, StoreError};
 
+use super::checking::examine;
 use super::reload::InForce;
 use super::{Gate, seed};
 use crate::error::unavailable;
@@ -21,11 +22,14 @@ impl Gate {
         let (run, seed) = (caller.as_agent()?, seed());
         let answer = self.until_current(|| async {
             let (in_force, seen) = self.look(proposal.tool(), Freshness::Known).await;
-            let checked = in_force.policy.check(run, proposal, seen, seed)?;
-            match self.as_fresh_read(checked, &in_force)? {
-                Ok(read) => self.read(in_force, read).await.map(Reply::Action),
-                Err(checked) => self.carry_out(in_force, proposal.tool(), Command::Propose(checked)).await,
+            let checked = examine(in_force.policy.bind(run, proposal, seed)?, &in_force, seen).await;
+            if let Some(read) = self.as_fresh_read(&checked)? {
+                return self.read(in_force, read).await.map(Reply::Action);
             }
+            self.with_reads(&in_force, checked, |checked| {
+                self.carry_out(in_force.clone(), proposal.tool(), Command::Propose(checked))
+            })
+            .await
         });
         let answer = answer.await?;
         // Repeating a proposal resumes it.
@@ -62,25 +66,17 @@ impl Gate {
             )
             .await
         } else {
-            (self.in_force(), Seen::Unreachable)
+            (self.in_force(), Seen::Unasked)
         };
-        let command = Command::Resume(in_force.policy.check_again(&action, seen));
-        self.carry_out(in_force, &action.call.tool, command).await
-    }
-
-    /// What the tool's upstream offers, and the policy to hold that against.
-    pub(super) async fn look(&self, name: &str, freshness: Freshness) -> (Arc<InForce>, Seen) {
-        let in_force = self.in_force();
-        let Some(tool) = in_force.policy.tool(name) else { return (in_force, Seen::Lacks) };
-        let seen = in_force.executor.look(tool, freshness).await;
-        if tool.pin.is_none() && matches!(seen, Seen::Offers(_)) {
-            self.pin_late_tools().await;
+        let (resumption, bound) = in_force.policy.bind_again(&action);
+        let resume =
+            |checked| self.carry_out(in_force.clone(), &action.call.tool, Command::Resume(resumption, checked));
+        match bound.filter(|_| action.status.is_pending()) {
+            Some(bound) => {
+                self.with_reads(&in_force, examine(bound, &in_force, seen).await, |checked| resume(Some(checked))).await
+            }
+            None => resume(None).await,
         }
-        // The look may have been slow, and a read has no commit at which a reload meanwhile would be noticed.
-        if !Arc::ptr_eq(&in_force, &self.in_force()) {
-            return Box::pin(self.look(name, freshness)).await;
-        }
-        (in_force, seen)
     }
 
     /// Commits a command. If that gives a permit, sends the call and commits its outcome.

@@ -1,11 +1,13 @@
 //! [`Gate`]: starting it, stopping it, and the way from a command to the store. Each kind of request has a file.
 
 mod calls;
+mod checking;
 mod queries;
 mod reads;
 mod reload;
 mod review;
 mod runs;
+mod standing;
 mod sweeper;
 mod waiting;
 
@@ -121,7 +123,7 @@ impl Gate {
     async fn submit_for_action(&self, command: Command) -> Result<Answer, Problem> {
         match self.submit(command).await? {
             Reply::Action(answer) => Ok(answer),
-            Reply::Done | Reply::Stale => Err(unsettled()),
+            Reply::Override(_) | Reply::Done | Reply::Read(_) | Reply::Stale => Err(unsettled()),
         }
     }
 
@@ -134,7 +136,8 @@ impl Gate {
             match attempt().await? {
                 Reply::Action(answer) => return Ok(answer),
                 // A reload commits just before it swaps the policy in.
-                Reply::Stale | Reply::Done => drop(self.0.reloading.lock().await),
+                Reply::Stale => drop(self.0.reloading.lock().await),
+                Reply::Override(_) | Reply::Done | Reply::Read(_) => break,
             }
         }
         Err(unsettled())

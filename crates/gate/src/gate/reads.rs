@@ -25,21 +25,16 @@ pub(super) struct FreshRead {
 }
 
 impl Gate {
-    /// Gives the call back if it needs the writer: it is no plain read, or its `action_id` has been used before.
-    pub(super) fn as_fresh_read(
-        &self,
-        checked: Checked,
-        in_force: &InForce,
-    ) -> Result<Result<FreshRead, Checked>, Problem> {
-        let Some(pass) = checked.as_read(&in_force.policy) else { return Ok(Err(checked)) };
-        let Some(action_id) = &pass.call().action_id else { return Ok(Ok(FreshRead { pass, claim: None })) };
+    /// `None` if the call needs the writer: it is no plain read, or its `action_id` has been used before.
+    pub(super) fn as_fresh_read(&self, checked: &Checked) -> Result<Option<FreshRead>, Problem> {
+        let store = &self.0.store;
+        let Some(pass) = store.look_up(|records| checked.as_read(records)).map_err(unavailable)? else {
+            return Ok(None);
+        };
+        let Some(action_id) = &pass.call().action_id else { return Ok(Some(FreshRead { pass, claim: None })) };
         let key = records::by_action_id(&pass.call().run.id, action_id);
-        match self.0.unrecorded_reads.claim(key.raw.clone()) {
-            Some(claim) if self.0.store.get(&key).map_err(unavailable)?.is_none() => {
-                Ok(Ok(FreshRead { pass, claim: Some(claim) }))
-            }
-            Some(_) | None => Ok(Err(checked)),
-        }
+        let Some(claim) = self.0.unrecorded_reads.claim(key.raw.clone()) else { return Ok(None) };
+        Ok(store.get(&key).map_err(unavailable)?.is_none().then_some(FreshRead { pass, claim: Some(claim) }))
     }
 
     pub(super) async fn read(

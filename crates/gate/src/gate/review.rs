@@ -3,8 +3,9 @@
 use serde_json::{Map, Value};
 use trainstop_core::action::Choice;
 use trainstop_core::decide::{Ballot, Resolution};
-use trainstop_core::{ActionId, Answer, Caller, Checked, Command, Problem, Proof, Proposal, Status};
+use trainstop_core::{ActionId, Answer, Caller, Command, Problem, Proof, Proposal, Status};
 
+use super::checking::examine;
 use super::{Gate, seed};
 use crate::executor::Freshness;
 
@@ -25,13 +26,21 @@ impl Gate {
     pub async fn vote(&self, caller: &Caller, id: ActionId, vote: &Vote) -> Result<Answer, Problem> {
         let (person, proof) = self.person(caller, vote.totp.as_deref())?;
         let answer = self.until_current(|| async {
-            let edit = match &vote.arguments {
-                Some(arguments) => Some(self.check_edit(id, arguments.clone()).await?),
-                None => None,
+            let cast = |edit| {
+                let ballot = Ballot {
+                    choice: vote.decision,
+                    fingerprint: vote.fingerprint.clone(),
+                    note: vote.note.clone(),
+                    edit,
+                };
+                self.submit(Command::Vote { id, person: person.clone(), proof, ballot })
             };
-            let ballot =
-                Ballot { choice: vote.decision, fingerprint: vote.fingerprint.clone(), note: vote.note.clone(), edit };
-            self.submit(Command::Vote { id, person: person.clone(), proof, ballot }).await
+            let Some(arguments) = &vote.arguments else { return cast(None).await };
+            let original = self.stored(id)?.call;
+            let proposal = Proposal::new(original.tool.clone(), arguments.clone(), None)?;
+            let (in_force, seen) = self.look(&original.tool, Freshness::Known).await;
+            let edit = examine(in_force.policy.bind(&original.run, &proposal, seed())?, &in_force, seen).await;
+            self.with_reads(&in_force, edit, |edit| cast(Some(edit))).await
         });
         let answer = answer.await?;
         if answer.action.status == Status::Approved && answer.action.runs_by_itself() {
@@ -61,15 +70,8 @@ impl Gate {
         self.submit_for_action(Command::Reopen { id, person, proof }).await
     }
 
-    fn person(&self, caller: &Caller, totp: Option<&str>) -> Result<(String, Proof), Problem> {
+    pub(super) fn person(&self, caller: &Caller, totp: Option<&str>) -> Result<(String, Proof), Problem> {
         let person = caller.as_person()?;
         Ok((person.to_owned(), self.in_force().identities.prove(person, totp)))
-    }
-
-    async fn check_edit(&self, id: ActionId, arguments: Map<String, Value>) -> Result<Checked, Problem> {
-        let original = self.stored(id)?.call;
-        let proposal = Proposal::new(original.tool.clone(), arguments, None)?;
-        let (in_force, seen) = self.look(&original.tool, Freshness::Known).await;
-        in_force.policy.check(&original.run, &proposal, seen, seed())
     }
 }

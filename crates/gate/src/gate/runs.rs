@@ -33,7 +33,7 @@ impl Gate {
     }
 
     pub async fn add_input(&self, caller: &Caller, run: String, text: String) -> Result<(), Problem> {
-        let host = caller.as_host()?.to_owned();
+        let host = Some(caller.as_host()?.to_owned());
         self.submit(Command::AddInput { run: RunId::hosted(run)?, host, text }).await.map(drop)
     }
 }

@@ -19,6 +19,11 @@ impl Load for Sqlite {
 }
 
 impl Query for Sqlite {
+    fn hold_snapshot(&self, is_held: bool) -> Result<(), StoreError> {
+        self.0.prepare_cached(if is_held { "BEGIN" } else { "COMMIT" })?.execute([])?;
+        Ok(())
+    }
+
     fn scan(
         &self,
         scan: Scan,

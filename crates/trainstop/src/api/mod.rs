@@ -6,6 +6,7 @@ mod agent;
 pub mod request;
 pub mod response;
 mod runs;
+mod standing;
 
 use axum::Router;
 use axum::routing::{get, post};
@@ -29,6 +30,10 @@ pub fn routes() -> Router<Door> {
         .route("/v1/actions/{id}/votes", post(actions::vote))
         .route("/v1/actions/{id}/resolve", post(actions::resolve))
         .route("/v1/actions/{id}/reopen", post(actions::reopen))
+        .route("/v1/budgets", get(standing::budgets))
+        .route("/v1/workflows/{name}", get(standing::workflow).post(standing::correct))
+        .route("/v1/overrides", get(standing::overrides).post(standing::begin_override))
+        .route("/v1/overrides/{id}/end", post(standing::end_override))
         .fallback(async || Refusal(ProblemKind::NotFound.because("There is no such route.")))
         .method_not_allowed_fallback(async || response::method_not_allowed())
 }

@@ -50,6 +50,7 @@ impl IntoResponse for Refusal {
             | Kind::AlreadyDecided
             | Kind::ApprovalExpired
             | Kind::FingerprintMismatch
+            | Kind::ResourceBusy
             | Kind::RunConflict => StatusCode::CONFLICT,
             Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Kind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,

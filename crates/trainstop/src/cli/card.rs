@@ -12,17 +12,35 @@ pub fn render(action: &Value) -> String {
     if is_pending(action) && matches!(text(action, "/risk"), "external" | "critical") {
         lines.push("Once it has run, the gate cannot undo it.".to_owned());
     }
-    let objections = items(action, "/checks").iter().filter(|check| text(check, "/outcome") != "pass");
-    lines.extend(objections.map(|check| {
-        inline(&format!("{} by {}: {}", past_tense(check), text(check, "/check"), text(check, "/message")))
-    }));
+    let objections = items(action, "/checks")
+        .iter()
+        .filter(|check| text(check, "/outcome") != "pass" || check.get("overridden_by").is_some());
+    lines.extend(
+        objections.map(|check| {
+            inline(&format!("{} {}: {}", past_tense(check), text(check, "/check"), text(check, "/message")))
+        }),
+    );
 
     lines.push(String::new());
     let arguments = action.get("arguments").and_then(Value::as_object).into_iter().flatten();
     lines.extend(arguments.map(|(name, value)| format!("  {}: {}", exact(name), typed(value))));
     lines.push(String::new());
 
-    let mut facts = vec![
+    let amounts = action.get("amounts").and_then(Value::as_object).into_iter().flatten();
+    let mut facts = Vec::from_iter(
+        amounts.map(|(name, amount)| ("Amount", format!("{} ({name})", amount.as_str().unwrap_or_default()))),
+    );
+    facts.extend(items(action, "/costs").iter().map(|cost| {
+        let [budget, amount, left, limit, currency] =
+            ["/budget", "/amount", "/left", "/limit", "/currency"].map(|pointer| text(cost, pointer));
+        ("Budget", format!("{amount} from {budget}, leaving {left} of {limit} {currency}"))
+    }));
+    facts.extend(
+        action.get("workflow").map(|step| {
+            ("Workflow", format!("{}: {} → {}", text(step, "/name"), text(step, "/from"), text(step, "/to")))
+        }),
+    );
+    facts.extend([
         ("Tool", format!("{} ({})", field("/tool"), field("/risk"))),
         ("Resource", field("/resource")),
         ("Asked by", field("/requester")),
@@ -32,7 +50,7 @@ pub fn render(action: &Value) -> String {
         ("Edit of", field("/supersedes")),
         ("Status", format!("{} ({})", field("/status"), field("/reason"))),
         ("Edited as", field("/superseded_by")),
-    ];
+    ]);
     if is_pending(action) {
         facts.push(("Needs", format!("{} from the role {}", approvals(action), field("/approval/required_role"))));
         facts.push(("Expires in", time_left(action)));
@@ -85,8 +103,12 @@ pub fn approvals(action: &Value) -> String {
     }
 }
 
-fn past_tense(check: &Value) -> &'static str {
-    if text(check, "/outcome") == "hold" { "Held" } else { "Denied" }
+fn past_tense(check: &Value) -> String {
+    match text(check, "/outcome") {
+        "hold" => "Held by".to_owned(),
+        "deny" => "Denied by".to_owned(),
+        _ => format!("{} overrode", text(check, "/overridden_by")),
+    }
 }
 
 /// Text is in quotes, or behind a bar on lines of its own, so that it cannot pass for another type or another field.

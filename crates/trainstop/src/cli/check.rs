@@ -1,48 +1,91 @@
 //! `trainstop check`: loads the policy, and shows what it allows.
 
 use anyhow::Result;
-use serde_json::json;
-use trainstop_core::policy::Tool;
+use serde_json::{Value, json};
+use trainstop_core::policy::{Tool, json_schema};
 use trainstop_core::{Policy, Risk};
 
 use super::options::Options;
 use super::terminal::{diagnostic, say, say_json, table};
 
-pub fn run(options: &Options) -> Result<()> {
+/// Every tool has these, so the table leaves them out.
+const UNIVERSAL_CHECKS: [&str; 4] = ["registry", "scope", "schema", "retry"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the policy file's JSON Schema, for an editor, and check nothing
+    #[arg(long, env = "TRAINSTOP_SCHEMA", value_parser = clap::builder::FalseyValueParser::new())]
+    schema: bool,
+}
+
+pub fn run(args: &Args, options: &Options) -> Result<()> {
+    if args.schema {
+        return Ok(say_json(&json_schema())?);
+    }
     let policy = trainstop_gate::load_policy(&options.config)?;
     if options.json {
-        let describe = |tool: &Tool| json!({ "name": tool.name, "risk": tool.risk, "approval_required": tool.approval_required, "pinned": tool.pin.is_some() });
         let warnings = Vec::from_iter(policy.warnings().iter().map(ToString::to_string));
         return Ok(say_json(
             &json!({ "tools": Vec::from_iter(policy.tools().into_iter().map(|tool| describe(tool))), "warnings": warnings }),
         )?);
     }
     say(&tool_table(&policy))?;
-    policy.warnings().iter().for_each(|warning| diagnostic("warning", warning));
-    if policy.unpinned_tools().next().is_some() {
+    say("\nEvery call is also checked for registry, scope and schema, and every side effect for retry.")?;
+    if policy.unpinned_tools().any(|tool| tool.schema.is_none()) {
         say(
-            "\nSome tools have no pin yet, so the arguments that the policy names for them will be checked when they get one.",
+            "Some tools have no pin yet, so the arguments that the policy names for them will be checked when they get one.",
         )?;
     }
-    Ok(say(&format!("\n{} is valid.", options.config.display()))?)
+    policy.warnings().iter().for_each(|warning| diagnostic("warning", warning));
+    Ok(say(&format!("{} is valid.", options.config.display()))?)
 }
 
 pub fn tool_table(policy: &Policy) -> String {
     let row = |tool: &Tool| {
-        [tool.name.clone(), tool.risk.to_string(), approver(tool), tool.owner.clone().unwrap_or_default()]
+        let warned = policy.warnings().iter().filter(|warning| warning.tool.as_ref() == Some(&tool.name));
+        let warnings = Vec::from_iter(warned.map(|warning| format!("line {}", warning.line))).join(", ");
+        [
+            tool.name.clone(),
+            tool.risk.to_string(),
+            approver(tool),
+            own_checks(tool).join(", "),
+            tool.owner.clone().unwrap_or_default(),
+            warnings,
+        ]
     };
-    let owner = if policy.tools().iter().any(|tool| tool.owner.is_some()) { "OWNER" } else { "" };
-    table(
-        [["TOOL", "RISK", "APPROVED BY", owner].map(str::to_owned)]
-            .into_iter()
-            .chain(policy.tools().into_iter().map(|tool| row(tool))),
-    )
+    let rows = Vec::from_iter(policy.tools().into_iter().map(|tool| row(tool)));
+    let mut heading = ["TOOL", "RISK", "APPROVED BY", "CHECKS", "OWNER", "WARNINGS"].map(str::to_owned);
+    for (column, title) in heading.iter_mut().enumerate() {
+        if rows.iter().all(|row| row.get(column).is_some_and(String::is_empty)) {
+            title.clear();
+        }
+    }
+    table([heading].into_iter().chain(rows))
+}
+
+fn own_checks(tool: &Tool) -> Vec<String> {
+    let named = tool.check_names().into_iter().filter(|check| !UNIVERSAL_CHECKS.contains(&check.as_str()));
+    named.chain(tool.guard.is_set().then(|| "result".to_owned())).collect()
 }
 
 fn approver(tool: &Tool) -> String {
-    if !tool.approval_required {
-        return "nobody: it runs unasked".to_owned();
-    }
     let quorum = if tool.approval.quorum > 1 { format!("{} × ", tool.approval.quorum) } else { String::new() };
-    format!("{quorum}{}{}", tool.approval.reviewer_role, if tool.risk == Risk::Critical { ", with TOTP" } else { "" })
+    let who = format!("{quorum}{}", tool.approval.reviewer_role);
+    match tool.risk {
+        Risk::Critical => format!("{who}, with TOTP"),
+        _ if tool.approval_required => who,
+        Risk::Read if !tool.can_be_held() => "nobody".to_owned(),
+        Risk::Read | Risk::Staged | Risk::External => format!("nobody; {who} if held"),
+    }
+}
+
+fn describe(tool: &Tool) -> Value {
+    json!({
+        "name": tool.name,
+        "risk": tool.risk,
+        "approval_required": tool.approval_required,
+        "reviewer_role": tool.approval.reviewer_role,
+        "checks": tool.check_names(),
+        "pinned": tool.pin.is_some(),
+    })
 }

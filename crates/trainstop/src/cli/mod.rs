@@ -10,7 +10,9 @@ mod options;
 mod pin;
 mod review;
 mod serve;
+mod standing;
 mod terminal;
+mod test;
 mod token;
 
 use std::io;
@@ -42,13 +44,17 @@ enum Command {
     /// Write a first policy for your MCP servers, and say what to do next
     Init(init::Args),
     /// Validate the policy, and show what it allows
-    Check,
+    Check(check::Args),
+    /// Play scenarios against the policy, offline
+    Test(test::Args),
     /// Run the gate
     Serve(serve::Args),
     /// Connect an MCP client's standard input and output to a running gate
     Mcp,
     #[command(flatten)]
     Review(review::Command),
+    #[command(flatten)]
+    Standing(standing::Command),
     /// Have the running gate read its policy again
     Reload,
     /// Show how the upstreams' tools differ from trainstop.lock, and accept that
@@ -75,7 +81,7 @@ pub fn main() -> ExitCode {
         {
             ExitCode::from(141)
         }
-        Err(error) => report(&error),
+        Err(error) => report(&error, &options),
     }
 }
 
@@ -84,7 +90,9 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Demo => demo::run().await,
         Command::DemoDesk => demo::desk::serve(),
         Command::Init(args) => init::run(args, options).await,
-        Command::Check => check::run(options),
+        Command::Check(args) => check::run(&args, options),
+        Command::Test(args) => test::run(&args, options),
+        Command::Standing(command) => standing::run(command, options).await,
         Command::Serve(args) => serve::run(&args, options).await,
         Command::Mcp => crate::mcp::bridge::run(options.client()?).await,
         Command::Review(command) => review::run(command, options).await,
@@ -96,16 +104,20 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
 }
 
 /// Exits 2 for a policy that cannot be loaded, and 1 for anything else.
-fn report(error: &anyhow::Error) -> ExitCode {
+fn report(error: &anyhow::Error, options: &Options) -> ExitCode {
     match error.downcast_ref() {
         Some(SetupError::Policy(Invalid(errors))) => {
             errors.iter().for_each(|error| terminal::diagnostic("error", error));
             return ExitCode::from(2);
         }
-        Some(SetupError::File { verb: "read", .. }) => {
+        Some(SetupError::File { verb: "read", path, .. }) if *path == options.config => {
             terminal::complain(&format!(
                 "error: {error}\n  hint: name the policy with --config, or write one with `trainstop init`"
             ));
+            return ExitCode::from(2);
+        }
+        Some(SetupError::File { verb: "read", .. }) => {
+            terminal::complain(&format!("error: {error}"));
             return ExitCode::from(2);
         }
         _ => terminal::complain(&format!("error: {error:#}")),

@@ -67,7 +67,9 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
     let line = |row: &[String; COLUMNS]| {
         row.iter()
             .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())))
+            .map(|(cell, width)| {
+                format!("{cell}{}", " ".repeat(if width == 0 { 0 } else { width + 2 - cell.chars().count() }))
+            })
             .collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")

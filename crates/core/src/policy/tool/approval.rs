@@ -110,9 +110,6 @@ pub(super) fn compile(
     }
     if required {
         warn_if_too_few(name, risk, &terms, &place, policy, report);
-    } else if risk == Risk::External {
-        let message = format!("`{name}` can run with no person, and declares no destination, source or cost");
-        report.warn(&place.at("required"), message, "make sure that any call that fits its schema is harmless");
     }
     (required, terms)
 }

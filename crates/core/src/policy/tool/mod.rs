@@ -1,21 +1,32 @@
 //! A registered tool, and how one is compiled from its entry.
 
 mod approval;
+mod arguments;
 mod checklist;
+mod claims;
+mod conditions;
+mod digest;
 mod names;
+mod result;
+mod scope;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub use approval::{ApprovalTerms, Execute};
-
-use self::names::Names;
+pub use self::approval::{ApprovalTerms, Execute};
+pub use self::arguments::Argument;
+pub use self::claims::{Cost, WorkflowStep};
+pub use self::conditions::{OwnRead, Rule, Verifier};
+pub(super) use self::names::Names;
+pub use self::scope::Scope;
 use super::diagnostic::{Place, Report};
 use super::file::{PolicyFile, ToolFile};
-use super::{Lock, Pin, Schema, Template};
+use super::{Budget, Lock, Pin, Schema, Template, Workflow};
+use crate::destination::Machine;
 use crate::digest::Digest;
-use crate::json::canonical_digest;
+use crate::guard::Guard;
 use crate::status::Risk;
 
 /// The gate's own MCP tool.
@@ -36,7 +47,13 @@ pub struct Tool {
     pub scope: Scope,
     pub pin: Option<Pin>,
     /// The policy's, else the pinned one.
-    pub schema: Option<Schema>,
+    pub schema: Option<Arc<Schema>>,
+    pub arguments: Vec<Argument>,
+    pub rules: Vec<Rule>,
+    pub verifiers: Vec<Verifier>,
+    pub workflow: Option<WorkflowStep>,
+    pub costs: Vec<Cost>,
+    pub guard: Guard,
     /// Whether a person approves even when every check passes.
     pub approval_required: bool,
     pub approval: ApprovalTerms,
@@ -46,15 +63,6 @@ pub struct Tool {
     /// Covers the tool's entry and all that it refers to. An approval stands only while this does.
     pub digest: Digest,
     pub place: Place,
-}
-
-/// A list that is absent restricts nothing.
-#[derive(Debug)]
-pub struct Scope {
-    pub environments: Option<Vec<String>>,
-    pub resources: Option<Vec<String>>,
-    pub allowed_fields: Option<Vec<String>>,
-    pub tenant: Option<Template>,
 }
 
 /// A tool as it is written, in the main file or one of its own.
@@ -70,6 +78,11 @@ pub(super) struct Context<'a> {
     pub written: &'a Value,
     pub lock: &'a Lock,
     pub entries: &'a BTreeMap<String, Entry>,
+    pub machine: &'a Arc<dyn Machine>,
+    /// These three are filled in, in this order, before any tool is compiled.
+    pub schemas: BTreeMap<String, Arc<Schema>>,
+    pub budgets: BTreeMap<String, Arc<Budget>>,
+    pub workflows: BTreeMap<String, Arc<Workflow>>,
 }
 
 /// Whether model APIs take `name` as a tool's.
@@ -80,6 +93,13 @@ pub fn is_valid_tool_name(name: &str) -> bool {
 }
 
 impl Context<'_> {
+    pub fn compile_schemas(&self, report: &mut Report<'_>) -> BTreeMap<String, Arc<Schema>> {
+        let compiled = |(name, entry): (&String, _)| {
+            Some((name.clone(), schema(entry, self.pin(name, entry).as_ref(), report)?.into()))
+        };
+        self.entries.iter().filter_map(compiled).collect()
+    }
+
     pub fn compile(&self, name: &str, entry: &Entry, report: &mut Report<'_>) -> Tool {
         let Entry { file, place, .. } = entry;
         if !is_valid_tool_name(name) {
@@ -87,78 +107,78 @@ impl Context<'_> {
             report.error(place, format!("`{name}` cannot be a tool's name"), hint);
         }
         checklist::validate(entry, &self.file.defaults, report);
+        self.validate_upstream(entry, report);
         self.validate_promotion(entry, report);
-
-        let upstream = self.upstream_of(entry, report);
-        let upstream_name = file.name.clone().unwrap_or_else(|| name.to_owned());
-        let pin = self.lock.get(&upstream, &upstream_name).cloned().map(Pin::new);
-        let schema = schema(entry, pin.as_ref(), report);
-        let mut names = Names { schema: schema.as_ref(), report };
-        let title = file.title.as_ref().and_then(|text| names.template(text, &place.at("title")));
-        let (resource, scope) = (resource(entry, &mut names), scope(entry, &mut names));
-        names.arguments(file.audit.show.as_deref(), &place.at("audit").at("show"));
-
         let (approval_required, approval) = approval::compile(name, entry, self.file, report);
-        let timeout = report.bounded(
-            &place.at("execution").at("timeout_seconds"),
-            file.execution.timeout_seconds,
-            MAX_TIMEOUT_SECONDS,
-        );
-        if file.risk == Risk::Read && file.execution.repeat_seconds.is_some_and(|seconds| seconds > 0) {
-            report.error(
-                &place.at("execution").at("repeat_seconds"),
-                "`repeat_seconds` has no effect on a read",
-                "remove it",
-            );
-        }
+        let (timeout_seconds, repeat_seconds) = self.timing(entry, report);
+
+        let schema = self.schemas.get(name);
+        let names = &mut Names { schema: schema.map(|schema| &**schema), report };
+        let (resource, arguments) = (scope::resource(entry, names), self.arguments(entry, names));
+        names.arguments(file.audit.show.as_deref(), &place.at("audit").at("show"));
+        let audit_show = file.audit.show.as_ref().or(self.file.defaults.audit.show.as_ref());
         Tool {
-            digest: self.digest(entry, &upstream, pin.as_ref()),
             name: name.to_owned(),
+            upstream: self.upstream_of(entry).unwrap_or_default().to_owned(),
+            upstream_name: file.name.clone().unwrap_or_else(|| name.to_owned()),
             owner: file.owner.clone(),
             risk: file.risk,
-            timeout_seconds: timeout.unwrap_or(self.file.limits.tool_timeout_seconds),
-            repeat_seconds: file.execution.repeat_seconds.unwrap_or(if file.risk >= Risk::External {
-                DEFAULT_REPEAT_SECONDS
-            } else {
-                0
-            }),
-            audit_show: file
-                .audit
-                .show
-                .as_ref()
-                .or(self.file.defaults.audit.show.as_ref())
-                .cloned()
-                .unwrap_or_default(),
+            title: file.title.as_ref().and_then(|text| names.template(text, &place.at("title"))),
+            scope: scope::compile(entry, names),
+            pin: self.pin(name, entry),
+            schema: schema.cloned(),
+            rules: self.rules(entry, names),
+            verifiers: self.verifiers(entry, names),
+            workflow: self.workflow_step(entry, resource.is_some(), names),
+            costs: self.costs(entry, &arguments, resource.is_some(), names),
+            guard: result::compile(entry, names),
+            audit_show: audit_show.cloned().unwrap_or_default(),
+            digest: self.digest(name, entry),
             place: place.clone(),
-            upstream,
-            upstream_name,
-            title,
             resource,
-            scope,
-            pin,
-            schema,
+            arguments,
             approval_required,
             approval,
+            timeout_seconds,
+            repeat_seconds,
         }
     }
 
-    fn upstream_of(&self, entry: &Entry, report: &mut Report<'_>) -> String {
-        let upstreams = &self.file.upstreams;
-        let own = entry.file.upstream.as_ref().map(|name| (name, entry.place.at("upstream")));
-        let default =
-            self.file.defaults.upstream.as_ref().map(|name| (name, Place::section("defaults").at("upstream")));
-        match (own.or(default), upstreams.keys().next()) {
-            (Some((name, _)), _) if upstreams.contains_key(name) => return name.clone(),
-            (Some((name, place)), _) => report.unknown(&place, "upstream", name, upstreams.keys()),
-            (None, Some(only)) if upstreams.len() == 1 => return only.clone(),
-            (None, Some(_)) => {
-                report.error(&entry.place, "`upstream` is missing", "name one here, or under `defaults`")
+    fn pin(&self, name: &str, entry: &Entry) -> Option<Pin> {
+        self.lock.get(self.upstream_of(entry)?, entry.file.name.as_deref().unwrap_or(name)).cloned().map(Pin::new)
+    }
+
+    fn upstream_of<'s>(&'s self, entry: &'s Entry) -> Option<&'s str> {
+        let only = self.file.upstreams.keys().next().filter(|_| self.file.upstreams.len() == 1);
+        entry.file.upstream.as_ref().or(self.file.defaults.upstream.as_ref()).or(only).map(String::as_str)
+    }
+
+    fn validate_upstream(&self, entry: &Entry, report: &mut Report<'_>) {
+        let (upstreams, place) = (&self.file.upstreams, &entry.place);
+        match self.upstream_of(entry) {
+            Some(name) if upstreams.contains_key(name) => {}
+            Some(name) if entry.file.upstream.is_some() => {
+                report.unknown(&place.at("upstream"), "upstream", name, upstreams.keys())
             }
-            (None, None) => {
-                report.error(&entry.place, "there is no upstream for this tool to run on", "add one under `upstreams`")
+            Some(name) => {
+                report.unknown(&Place::section("defaults").at("upstream"), "upstream", name, upstreams.keys())
             }
+            None if upstreams.is_empty() => {
+                report.error(place, "this tool has no upstream", "add one under `upstreams`")
+            }
+            None => report.error(place, "`upstream` is missing", "name one here, or under `defaults`"),
         }
-        String::new()
+    }
+
+    /// The timeout, and how long a completed call is replayed.
+    fn timing(&self, Entry { file, place, .. }: &Entry, report: &mut Report<'_>) -> (u32, u32) {
+        let (execution, place) = (&file.execution, place.at("execution"));
+        let timeout = report.bounded(&place.at("timeout_seconds"), execution.timeout_seconds, MAX_TIMEOUT_SECONDS);
+        if file.risk == Risk::Read && execution.repeat_seconds.is_some_and(|seconds| seconds > 0) {
+            report.error(&place.at("repeat_seconds"), "`repeat_seconds` has no effect on a read", "remove it");
+        }
+        let usual_repeat = if file.risk >= Risk::External { DEFAULT_REPEAT_SECONDS } else { 0 };
+        (timeout.unwrap_or(self.file.limits.tool_timeout_seconds), execution.repeat_seconds.unwrap_or(usual_repeat))
     }
 
     fn validate_promotion(&self, Entry { file, place, .. }: &Entry, report: &mut Report<'_>) {
@@ -180,19 +200,6 @@ impl Context<'_> {
                 Some(_) => {}
             }
         }
-    }
-
-    /// It is taken from what is written, so that a new version's new defaults void no approval.
-    fn digest(&self, entry: &Entry, upstream: &str, pin: Option<&Pin>) -> Digest {
-        let mut tool = entry.written.as_object().cloned().unwrap_or_default();
-        tool.retain(|key, _| key != "tool" && key != "upstream");
-        for section in ["approval", "audit"] {
-            let layers = [self.written.get("defaults").and_then(|defaults| defaults.get(section)), tool.get(section)];
-            let merged = layers.into_iter().flatten().filter_map(Value::as_object).flat_map(Clone::clone).collect();
-            tool.insert(section.to_owned(), Value::Object(merged));
-        }
-        let target = self.written.get("upstreams").and_then(|upstreams| upstreams.get(upstream));
-        canonical_digest(&json!({ "tool": tool, "upstream": [upstream, target], "pin": pin.map(|pin| pin.digest) }))
     }
 }
 
@@ -219,44 +226,4 @@ fn schema(Entry { file, place, .. }: &Entry, pin: Option<&Pin>, report: &mut Rep
         ),
     }
     Some(schema)
-}
-
-fn resource(Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Option<Template> {
-    let types_place = place.at("scope").at("resources");
-    match (&file.resource, file.scope.resources.as_deref()) {
-        (Some(text), types) => {
-            let template = names.template(text, &place.at("resource"))?;
-            if let (Some(kind), Some(types)) = (template.resource_type(), types)
-                && !types.iter().any(|listed| listed == kind)
-            {
-                names.report.warn(
-                    &types_place,
-                    format!("`resources` leaves out `{kind}`, so every call is denied"),
-                    "add it",
-                );
-            }
-            Some(template)
-        }
-        (None, Some([kind])) => names.template(&format!("{kind}:{{args.{kind}_id}}"), &types_place),
-        (None, Some(_)) => {
-            names.report.error(
-                &types_place,
-                "`resources` has no `resource` to apply to",
-                "add one, such as \"ticket:{args.id}\"",
-            );
-            None
-        }
-        (None, None) => None,
-    }
-}
-
-fn scope(Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Scope {
-    let (file, place) = (&file.scope, place.at("scope"));
-    names.arguments(file.allowed_fields.as_deref(), &place.at("allowed_fields"));
-    Scope {
-        environments: file.environments.clone(),
-        resources: file.resources.clone(),
-        allowed_fields: file.allowed_fields.clone(),
-        tenant: file.tenant.as_ref().and_then(|text| names.template(text, &place.at("tenant"))),
-    }
 }

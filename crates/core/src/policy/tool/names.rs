@@ -1,9 +1,13 @@
 //! Holds the arguments that a tool's entry mentions against the tool's schema, so that a misspelling fails at load.
 
-use crate::policy::diagnostic::{Place, Report};
-use crate::policy::{Schema, Template};
+use serde_json::Value;
+use serde_json_path::JsonPath;
 
-pub(super) struct Names<'a, 'r> {
+use crate::expression::Expression;
+use crate::policy::diagnostic::{Place, Report};
+use crate::policy::{Schema, Shape, Template};
+
+pub(in crate::policy) struct Names<'a, 'r> {
     /// Absent until the tool is pinned. The policy is compiled again then.
     pub schema: Option<&'a Schema>,
     pub report: &'a mut Report<'r>,
@@ -27,5 +31,44 @@ impl Names<'_, '_> {
         let template = Template::parse(text).map_err(|fault| self.report.error(place, fault, hint)).ok()?;
         template.arguments().for_each(|name| self.argument(name, place));
         Some(template)
+    }
+
+    /// A JSON value whose strings are templates.
+    pub fn shape(&mut self, written: &Value, place: &Place) -> Shape {
+        match written {
+            Value::String(text) => self.template(text, place).map_or(Shape::Literal(Value::Null), Shape::Text),
+            Value::Array(items) => {
+                Shape::List(items.iter().enumerate().map(|(index, item)| self.shape(item, &place.at(index))).collect())
+            }
+            Value::Object(fields) => {
+                Shape::Map(fields.iter().map(|(key, value)| (key.clone(), self.shape(value, &place.at(key)))).collect())
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => Shape::Literal(written.clone()),
+        }
+    }
+
+    pub fn expression(&mut self, text: &str, variables: &[&str], place: &Place) -> Option<Expression> {
+        let expression =
+            Expression::compile(text, variables).map_err(|(fault, hint)| self.report.error(place, fault, hint)).ok()?;
+        expression.arguments().for_each(|name| self.argument(name, place));
+        Some(expression)
+    }
+
+    pub fn path(&mut self, text: &str, place: &Place) -> Option<JsonPath> {
+        let hint = "write a path such as $.customer.email or $.items[*].id";
+        JsonPath::parse(text).map_err(|_| self.report.error(place, format!("`{text}` is not a JSONPath"), hint)).ok()
+    }
+
+    /// A key of `arguments`: a name, or a path. Gives the path, if it is one.
+    pub fn selector(&mut self, key: &str, place: &Place) -> Option<JsonPath> {
+        let Some(path) = key.strip_prefix('$').filter(|path| path.is_empty() || path.starts_with(['.', '['])) else {
+            self.argument(key, place);
+            return None;
+        };
+        let quoted =
+            path.strip_prefix("['").or(path.strip_prefix("[\"")).and_then(|rest| rest.split(['\'', '"']).next());
+        let first = quoted.or(path.strip_prefix('.').and_then(|rest| rest.split(['.', '[']).next()));
+        first.filter(|name| !["", "*"].contains(name)).into_iter().for_each(|name| self.argument(name, place));
+        self.path(key, place)
     }
 }

@@ -73,7 +73,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
 }
 
 fn compile(config: &Path, text: &str) -> Result<Policy, SetupError> {
-    Ok(Policy::compile(Source::new(config.display().to_string(), text))?)
+    trainstop_gate::compile_policy(Source::new(config.display().to_string(), text), config)
 }
 
 /// Gives the file that the new token is in.

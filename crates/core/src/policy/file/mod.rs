@@ -1,45 +1,52 @@
 //! The policy file as it is written. Any key that is not here is an error.
+//!
+//! The comments on these types are also the descriptions in the published JSON Schema.
+
+mod checks;
+mod secret;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde::Deserialize;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, Visitor};
+use schemars::JsonSchema;
+use serde::{Deserialize, de};
 use serde_json::Value;
 
+pub(super) use self::checks::*;
+pub use self::secret::{SecretRef, Setting};
 use super::tool::Execute;
 use crate::status::Risk;
 
 /// Keys that are set aside for features that this version lacks. They get a plainer error than a misspelling.
 pub(super) const NOT_YET_SUPPORTED: &[&str] = &[
-    "arguments",
     "audience",
-    "budgets",
     "command",
-    "cost",
     "credential",
     "credentials",
     "deduplicates_for_seconds",
+    "from",
     "http",
     "identity",
+    "labels",
     "notify",
+    "of",
+    "readers",
     "reconcile",
     "request",
-    "result",
     "review",
     "rollback",
-    "rules",
     "tls",
     "unlisted",
-    "verify",
     "webhook",
-    "workflow",
-    "workflows",
 ];
 
-#[derive(Debug, Deserialize)]
+/// The JSON Schema of the main file. An included file fits its `$defs/ToolFile`.
+pub fn json_schema() -> Value {
+    schemars::schema_for!(PolicyFile).into()
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "trainstop policy")]
 pub(super) struct PolicyFile {
     pub version: u32,
     #[serde(default, deserialize_with = "or_empty")]
@@ -59,9 +66,13 @@ pub(super) struct PolicyFile {
     pub upstreams: BTreeMap<String, UpstreamFile>,
     #[serde(default, deserialize_with = "or_empty")]
     pub tools: BTreeMap<String, ToolFile>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub budgets: BTreeMap<String, BudgetFile>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub workflows: BTreeMap<String, WorkflowFile>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct DefaultsFile {
     pub upstream: Option<String>,
@@ -69,7 +80,7 @@ pub(super) struct DefaultsFile {
     pub audit: AuditFile,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub request_bytes: usize,
@@ -78,6 +89,8 @@ pub struct Limits {
     pub waiting_per_run: usize,
     /// For a tool with no `execution.timeout_seconds`.
     pub tool_timeout_seconds: u32,
+    /// For a verifier's or a workflow's read with no `timeout_seconds`.
+    pub read_timeout_seconds: u32,
 }
 
 impl Default for Limits {
@@ -88,11 +101,12 @@ impl Default for Limits {
             result_bytes: 16 << 20,
             waiting_per_run: 100,
             tool_timeout_seconds: 60,
+            read_timeout_seconds: 5,
         }
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AgentFile {
     pub token: Option<SecretRef>,
@@ -101,13 +115,13 @@ pub(super) struct AgentFile {
     pub hold_seconds: Option<u32>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct UpstreamFile {
     pub mcp: McpFile,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct McpFile {
     pub url: Option<String>,
@@ -116,7 +130,7 @@ pub(super) struct McpFile {
     pub env: BTreeMap<String, Setting>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ToolFile {
     /// The tool's name, in an included file.
@@ -132,6 +146,19 @@ pub(super) struct ToolFile {
     pub promoted_by: Vec<String>,
     #[serde(default)]
     pub scope: ScopeFile,
+    /// By name, or by JSONPath.
+    #[serde(default)]
+    pub arguments: BTreeMap<String, ArgumentFile>,
+    #[serde(default)]
+    pub rules: Vec<RuleFile>,
+    #[serde(default)]
+    pub verify: Vec<VerifierFile>,
+    pub workflow: Option<StepFile>,
+    /// By budget: a number, or one argument, as "{args.amount}".
+    #[serde(default)]
+    pub cost: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub result: ResultFile,
     #[serde(default)]
     pub approval: ApprovalFile,
     #[serde(default)]
@@ -142,7 +169,7 @@ pub(super) struct ToolFile {
     pub failure: FailureFile,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ScopeFile {
     pub environments: Option<Vec<String>>,
@@ -151,7 +178,7 @@ pub(super) struct ScopeFile {
     pub tenant: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ApprovalFile {
     pub required: Option<bool>,
@@ -164,7 +191,7 @@ pub(super) struct ApprovalFile {
     pub bind: Option<Restated>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ExecutionFile {
     pub timeout_seconds: Option<u32>,
@@ -174,7 +201,7 @@ pub(super) struct ExecutionFile {
     pub receipt_required: Option<bool>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AuditFile {
     pub show: Option<Vec<String>>,
@@ -182,7 +209,7 @@ pub(super) struct AuditFile {
     pub retain_days: Option<u32>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FailureFile {
     pub reject_is_terminal: Option<bool>,
@@ -192,79 +219,6 @@ pub(super) struct FailureFile {
 
 /// A checklist's list of names, or `true`. It restates what always holds.
 pub(super) type Restated = Value;
-
-/// Where a secret is kept. The policy never holds one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SecretRef {
-    Env(String),
-    /// Relative to the policy file.
-    File(String),
-}
-
-/// A value that is written out, or kept as a secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Setting {
-    Plain(String),
-    Secret(SecretRef),
-}
-
-const SECRET_FORMS: &str = "write { env: VARIABLE } or { file: PATH }";
-
-impl<'de> Deserialize<'de> for SecretRef {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.deserialize_any(SettingVisitor { is_secret: true })? {
-            Setting::Secret(secret) => Ok(secret),
-            Setting::Plain(_) => Err(de::Error::custom(SECRET_FORMS)),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Setting {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(SettingVisitor { is_secret: false })
-    }
-}
-
-struct SettingVisitor {
-    is_secret: bool,
-}
-
-impl<'de> Visitor<'de> for SettingVisitor {
-    type Value = Setting;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_secret { "{ env: VARIABLE } or { file: PATH }" } else { "text in quotes" })
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Setting, E> {
-        if self.is_secret {
-            return Err(E::custom(format!("a secret may not be written in the policy\n{SECRET_FORMS}")));
-        }
-        Ok(Setting::Plain(text.to_owned()))
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Setting, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Setting, E> {
-        self.visit_str(&flag.to_string())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Setting, A::Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Forms {
-            env: Option<String>,
-            file: Option<String>,
-        }
-        match Forms::deserialize(MapAccessDeserializer::new(map))? {
-            Forms { env: Some(name), file: None } => Ok(Setting::Secret(SecretRef::Env(name))),
-            Forms { env: None, file: Some(path) } => Ok(Setting::Secret(SecretRef::File(path))),
-            _ => Err(de::Error::custom(format!("a secret is kept in exactly one place\n{SECRET_FORMS}"))),
-        }
-    }
-}
 
 /// A section with nothing under it, as when its entries are commented out, is an empty one.
 fn or_empty<'de, D: de::Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {

@@ -1,0 +1,147 @@
+//! A budget's accounts, and how much of one is in use.
+//!
+//! An account with a window keeps a numbered list of its running totals. What was spent inside the window is the
+//! difference of two of them, found by a search, so its history is never rescanned.
+
+use serde::{Deserialize, Serialize};
+
+use crate::amount::Amount;
+use crate::ids::RunId;
+use crate::policy::{Budget, Per};
+use crate::records::{self, Records, Unreadable};
+use crate::time::Timestamp;
+
+/// A standing run never ends, so what it spends from a `per: run` budget ages out.
+const STANDING_WINDOW_SECONDS: u32 = 24 * 60 * 60;
+
+/// One budget, for one subject, and in one currency where the limit is by currency.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AccountId {
+    pub budget: String,
+    pub per: Per,
+    /// The run's id, or the name of the agent, user, tenant or resource. Empty for `per: all`.
+    pub subject: String,
+    /// The tenant that a resource belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
+}
+
+/// Whatever is known of whose budget is meant.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Subjects<'a> {
+    pub run: Option<&'a str>,
+    pub agent: Option<&'a str>,
+    pub user: Option<&'a str>,
+    pub tenant: Option<&'a str>,
+    pub resource: Option<&'a str>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    pub reserved: Amount,
+    /// All that was ever spent.
+    pub total: Amount,
+    pub last_spent_at: Timestamp,
+    /// The numbers of the running totals that are kept.
+    pub kept: std::ops::Range<u64>,
+    /// The last running total that was let go, having left the window.
+    pub forgotten: Amount,
+}
+
+/// An account's `total` just after one spend.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunningTotal {
+    pub at: Timestamp,
+    pub total: Amount,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Balance {
+    #[serde(flatten)]
+    pub account: AccountId,
+    pub window_seconds: Option<u32>,
+    pub limit: Amount,
+    pub reserved: Amount,
+    pub spent: Amount,
+    /// Negative after an override, or after the limit was lowered.
+    pub left: Amount,
+}
+
+impl Budget {
+    /// `None` if the subject that it is kept per is not known.
+    pub fn account(&self, subjects: Subjects<'_>, currency: Option<&str>) -> Option<AccountId> {
+        let subject = match self.per {
+            Per::Run => subjects.run?,
+            Per::Agent => subjects.agent?,
+            Per::User => subjects.user?,
+            Per::Tenant => subjects.tenant?,
+            Per::Resource => subjects.resource?,
+            Per::All => "",
+        };
+        let tenant = subjects.tenant.filter(|_| self.per == Per::Resource).map(str::to_owned);
+        Some(AccountId {
+            budget: self.name.clone(),
+            per: self.per,
+            subject: subject.to_owned(),
+            tenant,
+            currency: currency.map(str::to_owned),
+        })
+    }
+
+    pub fn window_of(&self, account: &AccountId) -> Option<u32> {
+        let ages_out = account.per == Per::Run && RunId::is_standing(&account.subject);
+        self.window_seconds.into_iter().chain(ages_out.then_some(STANDING_WINDOW_SECONDS)).min()
+    }
+
+    pub fn balance(&self, id: AccountId, records: &dyn Records, now: Timestamp) -> Result<Balance, Unreadable> {
+        let account = records::account(&id).load(records)?.unwrap_or_default();
+        let window_seconds = self.window_of(&id);
+        let spent = match window_seconds {
+            Some(window) => {
+                &account.total - &total_before_window(&id, &account, records, |at| at.plus_seconds(window) <= now)?
+            }
+            None => account.total,
+        };
+        let limit = self.limits.get(&id.currency).cloned().unwrap_or_default();
+        Ok(Balance {
+            left: &(&limit - &spent) - &account.reserved,
+            account: id,
+            window_seconds,
+            limit,
+            reserved: account.reserved,
+            spent,
+        })
+    }
+}
+
+/// Gallops from the oldest kept total, since the window's edge is nearly always there, then bisects.
+fn total_before_window(
+    id: &AccountId,
+    account: &Account,
+    records: &dyn Records,
+    is_old: impl Fn(Timestamp) -> bool,
+) -> Result<Amount, Unreadable> {
+    if is_old(account.last_spent_at) {
+        return Ok(account.total.clone());
+    }
+    let (mut total, mut unknown, mut stride) = (account.forgotten.clone(), account.kept.clone(), 1_u64);
+    while !unknown.is_empty() {
+        let number = unknown.start + (stride - 1).min((unknown.end - unknown.start) / 2);
+        let running = running_total(id, number, records)?;
+        if is_old(running.at) {
+            (total, unknown.start, stride) = (running.total, number + 1, stride.saturating_mul(2));
+        } else {
+            unknown.end = number;
+        }
+    }
+    Ok(total)
+}
+
+pub(crate) fn running_total(id: &AccountId, number: u64, records: &dyn Records) -> Result<RunningTotal, Unreadable> {
+    records::running_total(id, number)
+        .load(records)?
+        .ok_or_else(|| Unreadable("a budget's history has a gap".to_owned()))
+}

@@ -1,0 +1,69 @@
+//! `destination`: each argument that has a `kind` is of that kind, and points only where its lists say.
+
+use serde_json::Value;
+
+use super::{Finding, Objection, Verdict};
+use crate::destination::{Destination, Kind};
+use crate::policy::{Argument, Bindings, Tool};
+use crate::status::Reason;
+
+pub(super) const NAME: &str = "destination";
+
+/// One finding for each argument that does not pass, or a single one if all do.
+pub(super) fn findings(tool: &Tool, bindings: Bindings<'_>) -> Vec<Finding> {
+    let objections = tool.arguments.iter().filter_map(|argument| check(argument, bindings).err());
+    let mut findings = Vec::from_iter(objections.map(|objection| Finding::new(NAME, Err(objection))));
+    if findings.is_empty() && !tool.arguments.is_empty() {
+        findings.push(Finding::new(NAME, Ok(())));
+    }
+    findings
+}
+
+fn check(argument: &Argument, bindings: Bindings<'_>) -> Result<(), Objection> {
+    let name = &argument.name;
+    let deny = |message: String| Objection::deny(Reason::DestinationNotAllowed, message).about(name);
+    let what = if argument.kind == Kind::Text { format!("A link in `{name}`") } else { format!("`{name}`") };
+    let mut is_unlisted = false;
+    for value in argument.values(bindings.args) {
+        for destination in destinations(argument, value, bindings)
+            .map_err(|expected| deny(format!("`{name}` must be {expected}. Correct it and call again.")))?
+        {
+            let is_outside = argument.only.as_ref().is_some_and(|only| !only.contains(&destination));
+            if is_outside || argument.never.as_ref().is_some_and(|never| never.contains(&destination)) {
+                return Err(deny(format!(
+                    "{what} is not one that this tool may use. Tell the user, and do not try another spelling."
+                )));
+            }
+            is_unlisted |= argument.allow.as_ref().is_some_and(|allow| !allow.contains(&destination));
+        }
+    }
+    match argument.otherwise {
+        _ if !is_unlisted => Ok(()),
+        Verdict::Deny => Err(deny(format!(
+            "{what} is not one that this tool may use. Tell the user, and do not try another spelling."
+        ))),
+        Verdict::Hold | Verdict::Pass => Err(Objection::hold(
+            Reason::DestinationNotAllowed,
+            format!("{what} is not among those that need no person."),
+        )
+        .about(name)),
+    }
+}
+
+fn destinations(argument: &Argument, value: &Value, bindings: Bindings<'_>) -> Result<Vec<Destination>, &'static str> {
+    let has_lists = argument.has_lists();
+    match argument.kind {
+        Kind::Text if !has_lists => value.is_string().then(Vec::new).ok_or("text"),
+        Kind::Amount => {
+            let amount = argument.money.amount(value)?;
+            // With no list to compare it with, its currency matters only to a budget, which has its own refusal.
+            let major = if has_lists {
+                argument.money.major_units(amount, bindings).ok_or("in a known currency")?
+            } else {
+                amount
+            };
+            Kind::Amount.parse(&major.canonical().into(), &argument.base).map_err(|_| Kind::Amount.expectation())
+        }
+        kind => kind.parse(value, &argument.base).map_err(|_| kind.expectation()),
+    }
+}

@@ -1,0 +1,21 @@
+//! `rule:NAME`: a condition under which a call is held or denied. A rule can only tighten.
+
+use super::{Finding, Objection, Verdict};
+use crate::policy::{Bindings, Rule};
+use crate::status::Reason;
+
+pub(super) fn finding(rule: &Rule, bindings: Bindings<'_>) -> Finding {
+    let name = &rule.name;
+    let objection = match rule.when.evaluate(bindings, None) {
+        Ok(false) => Ok(()),
+        Ok(true) if rule.then == Verdict::Hold => {
+            Err(Objection::hold(Reason::RuleMatched, format!("The rule `{name}` sends such a call to a person.")))
+        }
+        Ok(true) => Err(Objection::deny(
+            Reason::RuleMatched,
+            format!("The rule `{name}` forbids this call. Tell the user, and do not try to get round it."),
+        )),
+        Err(fault) => Err(Objection::undecided(&format!("The rule `{name}`"), &fault)),
+    };
+    Finding::new(rule.check_name(), objection)
+}

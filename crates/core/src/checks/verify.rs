@@ -1,0 +1,43 @@
+//! `verify:NAME`: the system of record agrees with the call. Late or broken means no.
+
+use serde_json::Value;
+
+use super::{Finding, Objection};
+use crate::policy::{Bindings, Verifier};
+use crate::reads::Reading;
+use crate::status::Reason;
+
+pub(crate) fn finding(verifier: &Verifier, reading: &Reading, bindings: Bindings<'_>) -> Finding {
+    let subject = format!("The verifier `{}`", verifier.name);
+    let judged = data(reading, &subject).and_then(|data| match verifier.expect.evaluate(bindings, Some(data)) {
+        Ok(true) => Ok(()),
+        Ok(false) => {
+            let message = format!("{subject} found that the call does not agree with the system of record. Check the facts, or tell the user.");
+            Err(Objection::deny(Reason::VerificationFailed, message))
+        }
+        Err(fault) => Err(Objection::undecided(&subject, &fault)),
+    });
+    Finding::new(verifier.check_name(), judged)
+}
+
+/// What one of the gate's own reads gave.
+pub(super) fn data<'a>(reading: &'a Reading, subject: &str) -> Result<&'a Value, Objection> {
+    match reading {
+        Reading::Data(data) => Ok(data),
+        Reading::Failed => Err(Objection::deny(
+            Reason::CheckError,
+            format!("{subject} could not read the system of record. Check the arguments, or propose it again later."),
+        )),
+        Reading::Late => Err(Objection::deny(
+            Reason::CheckTimeout,
+            format!("{subject} got no answer from the system of record in time. Propose it again later."),
+        )),
+    }
+}
+
+pub(crate) fn busy() -> Objection {
+    Objection::deny(
+        Reason::ResourceBusy,
+        "Another action is changing this resource, or may have. Propose it again once that is settled.",
+    )
+}

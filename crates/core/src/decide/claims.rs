@@ -1,0 +1,83 @@
+//! Keeps budgets and workflows in step with an action's status. Every save goes through here, so no path forgets.
+
+use super::draft::{Draft, Step};
+use crate::action::{Action, Reservation, Stage};
+use crate::budget::{self, RunningTotal};
+use crate::records;
+use crate::status::{Reason, Status};
+
+/// How many running totals one spend lets go of. More than one, so that a backlog shrinks.
+const FORGET_PER_SPEND: usize = 4;
+
+pub(super) fn follow(draft: &mut Draft<'_>, action: &mut Action) -> Step<()> {
+    let (was, stage) = (action.claims.stage, stage_of(action));
+    // What has been spent stays spent, whatever is learned later.
+    let stage = if was == Stage::Spent { was } else { stage };
+    for reservation in action.claims.reservations.iter().filter(|_| stage != was) {
+        draft.update(records::account(&reservation.account), |account| {
+            if was == Stage::Reserved {
+                account.reserved = &account.reserved - &reservation.amount;
+            } else if stage == Stage::Reserved {
+                account.reserved = &account.reserved + &reservation.amount;
+            }
+        })?;
+        if stage == Stage::Spent {
+            spend(draft, reservation)?;
+        }
+    }
+    if let Some(transition) = action.claims.transition.as_ref().filter(|_| stage != was) {
+        draft.update(records::workflow_state(&transition.instance), |workflow| {
+            workflow.open.retain(|open| *open != action.id());
+            workflow.open.extend((stage == Stage::Reserved).then_some(action.id()));
+            // A receipt that comes after a person's resolution must not undo the moves that were made since.
+            let has_moved_on = was == Stage::Free && workflow.state.is_some() && workflow.state != transition.from;
+            if action.status == Status::Completed && !has_moved_on {
+                workflow.state = Some(transition.to.clone());
+            }
+        })?;
+    }
+    if !action.claims.is_empty() {
+        action.claims.stage = stage;
+    }
+    Ok(())
+}
+
+fn stage_of(action: &Action) -> Stage {
+    match action.status {
+        Status::WaitingApproval | Status::Approved | Status::Executing | Status::Unknown => Stage::Reserved,
+        Status::Completed => Stage::Spent,
+        // The tool ran.
+        Status::Failed if [Reason::ToolError, Reason::OutOfScope, Reason::UpstreamError].contains(&action.reason) => {
+            Stage::Spent
+        }
+        Status::Failed | Status::Denied | Status::Rejected | Status::Expired | Status::Cancelled | Status::Blocked => {
+            Stage::Free
+        }
+    }
+}
+
+fn spend(draft: &mut Draft<'_>, Reservation { account: id, amount, .. }: &Reservation) -> Step<()> {
+    let mut account = draft.get_or_default(&records::account(id))?;
+    if let Some(window) = draft.policy.budget(&id.budget).and_then(|budget| budget.window_of(id)) {
+        // Spending from before the budget had a window has no running total of its own.
+        if account.kept.is_empty() && account.last_spent_at.plus_seconds(window) <= draft.now {
+            account.forgotten = account.total.clone();
+        }
+        for number in account.kept.clone().take(FORGET_PER_SPEND) {
+            let oldest = budget::running_total(id, number, draft)?;
+            if draft.now < oldest.at.plus_seconds(window) {
+                break;
+            }
+            (account.forgotten, account.kept.start) = (oldest.total, number + 1);
+            draft.delete(records::running_total(id, number));
+        }
+        draft.put(
+            records::running_total(id, account.kept.end),
+            &RunningTotal { at: draft.now, total: &account.total + amount },
+        );
+        account.kept.end += 1;
+    }
+    (account.total, account.last_spent_at) = (&account.total + amount, draft.now);
+    draft.put(records::account(id), &account);
+    Ok(())
+}

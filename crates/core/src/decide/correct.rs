@@ -1,0 +1,59 @@
+//! An admin corrects a workflow's state, on the record.
+
+use super::draft::{Draft, Step};
+use super::reviewer::{authenticate, require_reason};
+use super::{Reply, deadline, overrides};
+use crate::access::Proof;
+use crate::event::EventKind;
+use crate::problem::ProblemKind;
+use crate::records::{self, Instance};
+use crate::standing::Selector;
+
+#[derive(Clone, Debug)]
+pub struct Correction {
+    pub workflow: String,
+    pub of: Selector,
+    pub state: String,
+    pub reason: String,
+}
+
+pub(super) fn correct(draft: &mut Draft<'_>, person: &str, proof: Proof, correction: Correction) -> Step<Reply> {
+    let Correction { workflow, of, state, reason } = correction;
+    let (definition, instance, tenant) = draft.policy.find_instance(&workflow, &of, draft)??;
+    draft.policy.require_admin_of(person, tenant.as_deref())?;
+    if definition.state_from.is_some() {
+        return Err(ProblemKind::InvalidRequest
+            .because("This workflow's state comes from the system of record. Correct it there.")
+            .into());
+    }
+    if !definition.states.contains_key(&state) {
+        let states = Vec::from_iter(definition.states.keys().map(String::as_str)).join(", ");
+        return Err(ProblemKind::InvalidRequest.because(format!("`state` must be one of: {states}.")).into());
+    }
+    require_reason(&reason)?;
+    for open in draft.get_or_default(&records::workflow_state(&instance))?.open {
+        deadline::current(draft, open)?;
+    }
+    let mut stored = draft.get_or_default(&records::workflow_state(&instance))?;
+    if let Some(open) = stored.open.first() {
+        return Err(ProblemKind::ResourceBusy
+            .because(format!("{open} is making a move. Cancel or resolve it first."))
+            .into());
+    }
+    // It can make an illegal move legal, so it needs what an override does.
+    authenticate(draft, person, proof, overrides::FRESH_SECONDS)?;
+
+    let from = stored.state.replace(state.clone()).or(definition.initial.clone());
+    draft.put(records::workflow_state(&instance), &stored);
+    let Instance { subject, .. } = instance;
+    draft.log(EventKind::StateCorrected {
+        workflow,
+        subject,
+        tenant,
+        from,
+        to: state,
+        by: person.to_owned(),
+        why: reason,
+    });
+    Ok(Reply::Done)
+}

@@ -1,0 +1,86 @@
+//! The one way round a check: one check, one tool, a named person, a reason, an end.
+
+use super::Reply;
+use super::draft::{Draft, Step};
+use super::reviewer::{authenticate, require_reason};
+use crate::access::Proof;
+use crate::event::EventKind;
+use crate::problem::ProblemKind;
+use crate::records::{self, Override};
+
+const MAX_TTL_SECONDS: u32 = 4 * 60 * 60;
+const MAX_IN_FORCE: usize = 100;
+/// They say what exists and who may use it, and no emergency changes that.
+const NEVER: [&str; 2] = ["registry", "scope"];
+/// How old a sign-in may be.
+pub(super) const FRESH_SECONDS: u32 = 300;
+
+#[derive(Clone, Debug)]
+pub struct NewOverride {
+    pub check: String,
+    pub tool: String,
+    pub reason: String,
+    pub ttl_seconds: u32,
+}
+
+pub(super) fn begin(draft: &mut Draft<'_>, id: String, person: &str, proof: Proof, new: NewOverride) -> Step<Reply> {
+    let NewOverride { check, tool, reason, ttl_seconds } = new;
+    draft.policy.require_admin_of(person, None)?;
+    let invalid = |detail: String| Err(ProblemKind::InvalidRequest.because(detail).into());
+    let Some(mut checks) = draft.policy.tool(&tool).map(|tool| tool.check_names()) else {
+        return invalid(format!("There is no tool {tool:.100?}."));
+    };
+    checks.retain(|check| !NEVER.contains(&check.as_str()));
+    if !checks.contains(&check) {
+        return invalid(format!(
+            "On {tool}, only these can be overridden: {}. An approval never can.",
+            checks.join(", ")
+        ));
+    }
+    if !(1..=MAX_TTL_SECONDS).contains(&ttl_seconds) {
+        return invalid(format!("`ttl_seconds` must be from 1 to {MAX_TTL_SECONDS}."));
+    }
+    require_reason(&reason)?;
+    let mut overrides = all_in_force(draft)?;
+    if overrides.len() >= MAX_IN_FORCE {
+        return Err(ProblemKind::TooManyRequests
+            .because(format!("{MAX_IN_FORCE} overrides are in force already."))
+            .into());
+    }
+    authenticate(draft, person, proof, FRESH_SECONDS)?;
+
+    let lifted =
+        Override { id, check, tool, by: person.to_owned(), reason, expires_at: draft.now.plus_seconds(ttl_seconds) };
+    overrides.push(lifted.clone());
+    draft.put(records::overrides(), &overrides);
+    let Override { id, check, tool, by, reason, expires_at } = lifted.clone();
+    draft.log(EventKind::OverrideBegun {
+        r#override: id,
+        check,
+        tool,
+        by,
+        why: reason,
+        expires_at: expires_at.to_string(),
+    });
+    Ok(Reply::Override(lifted))
+}
+
+/// Ending one early only tightens, so it needs no code.
+pub(super) fn end(draft: &mut Draft<'_>, id: &str, person: &str) -> Step<Reply> {
+    draft.policy.require_admin_of(person, None)?;
+    let (ended, kept): (Vec<_>, Vec<_>) = all_in_force(draft)?.into_iter().partition(|lifted| lifted.id == id);
+    let Some(Override { id, check, tool, .. }) = ended.into_iter().next() else {
+        return Err(ProblemKind::NotFound.because("No such override is in force.").into());
+    };
+    draft.put(records::overrides(), &kept);
+    draft.log(EventKind::OverrideEnded { r#override: id, check, tool, by: person.to_owned() });
+    Ok(Reply::Done)
+}
+
+pub(super) fn in_force(draft: &Draft<'_>, tool: &str) -> Step<Vec<Override>> {
+    Ok(all_in_force(draft)?.into_iter().filter(|lifted| lifted.tool == tool).collect())
+}
+
+fn all_in_force(draft: &Draft<'_>) -> Step<Vec<Override>> {
+    Ok(draft.policy.overrides_in_force(draft, draft.now)?)
+}

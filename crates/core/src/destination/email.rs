@@ -1,0 +1,83 @@
+//! `kind: email`: each address of a value such as `Sales <a@example.com>, b@example.com`.
+
+use mailparse::{MailAddr, addrparse};
+use url::Host;
+
+use super::globs::Globs;
+use super::{Destination, Malformed, plain};
+
+const MAX_ADDRESS_BYTES: usize = 320;
+/// RFC 5322's marks, less the `%` and `!` with which a relay can be asked to pass mail on.
+const LOCAL_MARKS: &str = ".#$&'*+-/=?^_`{|}~";
+
+pub(super) fn parse(text: &str) -> Result<Vec<Destination>, Malformed> {
+    let text = text.trim();
+    if text.contains(|character: char| character.is_control() || ['\u{2028}', '\u{2029}'].contains(&character)) {
+        return Err(Malformed);
+    }
+    if let Some(only) = address(text) {
+        return Ok(vec![only]);
+    }
+    // People separate addresses with semicolons too. In a group, one ends the group.
+    let list = if text.contains(':') { text.to_owned() } else { text.replace(';', ",") };
+    let parsed = addrparse(list.trim_end_matches([',', ' '])).map_err(|_| Malformed)?;
+    let mailboxes = Vec::from_iter(parsed.iter().flat_map(|entry| match entry {
+        MailAddr::Single(mailbox) => std::slice::from_ref(mailbox),
+        MailAddr::Group(group) => &group.addrs,
+    }));
+    // An address that this parser took for a display name or a comment is one that another could send to.
+    if mailboxes.is_empty() || mailboxes.len() != count_unquoted_ats(text) {
+        return Err(Malformed);
+    }
+    mailboxes.iter().map(|mailbox| address(mailbox.addr.trim()).ok_or(Malformed)).collect()
+}
+
+pub(super) fn add(globs: &mut Globs, pattern: &str) -> Option<()> {
+    let (local, domain) = pattern.split_once('@').filter(|(local, _)| is_local_part(local))?;
+    let domain = match domain.strip_prefix("*.") {
+        _ if domain == "*" => domain.to_owned(),
+        Some(parent) => format!("*.{}", ascii_domain(parent)?),
+        None => ascii_domain(domain)?,
+    };
+    globs.add_starred(&format!("{}@{domain}", lower_case(local)))
+}
+
+fn address(text: &str) -> Option<Destination> {
+    let (local, domain) =
+        text.split_once('@').filter(|(local, _)| text.len() <= MAX_ADDRESS_BYTES && is_local_part(local))?;
+    let (local, domain) = (lower_case(local), ascii_domain(domain)?);
+    let untagged = plain::likeness(local.split('+').next()?);
+    Some(Destination::new([format!("{local}@{domain}")], [format!("{untagged}@{domain}")]))
+}
+
+fn is_local_part(local: &str) -> bool {
+    let is_allowed =
+        |character: char| character.is_alphanumeric() || LOCAL_MARKS.contains(character) || plain::is_mark(character);
+    // `=?` starts an encoded word, which some mailers decode even here.
+    !local.is_empty() && local.chars().all(is_allowed) && !local.contains("=?")
+}
+
+/// The Kelvin sign lower-cases to a plain `k`, and must not pass for one.
+fn lower_case(local: &str) -> String {
+    let lower = |character: char| {
+        character.to_lowercase().next().filter(|lower| lower.is_ascii() == character.is_ascii()).unwrap_or(character)
+    };
+    local.chars().map(lower).collect()
+}
+
+fn ascii_domain(domain: &str) -> Option<String> {
+    let Ok(Host::Domain(ascii)) = Host::parse(domain) else { return None };
+    let ascii = ascii.strip_suffix('.').unwrap_or(&ascii);
+    let is_label = |label: &str| {
+        !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
+    (!domain.contains('%') && ascii.split('.').all(is_label)).then(|| ascii.to_owned())
+}
+
+/// Comments and backslashes make parsers disagree on what is quoted, so with either, every `@` counts.
+fn count_unquoted_ats(text: &str) -> usize {
+    let is_simple = !text.contains('\\')
+        && text.matches('"').count().is_multiple_of(2)
+        && !text.split('"').step_by(2).any(|part| part.contains('('));
+    text.split('"').step_by(if is_simple { 2 } else { 1 }).map(|part| part.matches('@').count()).sum()
+}

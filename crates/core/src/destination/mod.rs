@@ -1,0 +1,138 @@
+//! Where a value points. Each kind is parsed as its own field would parse it, and lists compare the parsed values.
+//!
+//! A value that two readers could take differently has every reading checked, or is not of its kind at all.
+
+mod email;
+mod globs;
+pub(crate) mod links;
+mod path;
+mod plain;
+mod url;
+
+use serde_json::Value;
+
+use self::globs::Globs;
+pub use self::path::{Machine, Nowhere, Place as PathBase};
+use crate::status::words;
+
+words! {
+    /// What an argument holds, and so how it is compared.
+    pub enum Kind {
+        Email = "email",
+        Url = "url",
+        Path = "path",
+        Account = "account",
+        Id = "id",
+        Name = "name",
+        Amount = "amount",
+        Text = "text",
+    }
+}
+
+/// One place that a value points to.
+#[derive(Debug)]
+pub(crate) struct Destination {
+    /// For a URL. Its readings are then those of its path.
+    origin: Option<url::Origin>,
+    /// To be inside a list that permits, every one of these must fit.
+    readings: Vec<String>,
+    /// What a lenient receiver might take it for. Any of these, or any reading, puts it inside a list that forbids.
+    likenesses: Vec<String>,
+}
+
+/// The value is not of its kind.
+#[derive(Debug)]
+pub(crate) struct Malformed;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Permit,
+    Forbid,
+}
+
+/// An `only`, `allow` or `never` list. A lookup takes the same time however long it is.
+#[derive(Debug)]
+pub(crate) struct List {
+    purpose: Purpose,
+    globs: Globs,
+    sites: url::Sites,
+}
+
+impl Kind {
+    /// Where one value, which is not a list, points. Free text points wherever its links do.
+    pub(crate) fn parse(self, value: &Value, base: &PathBase) -> Result<Vec<Destination>, Malformed> {
+        let text = || value.as_str().ok_or(Malformed);
+        match self {
+            Self::Email => email::parse(text()?),
+            Self::Url => Ok(vec![url::parse(text()?)?]),
+            Self::Path => Ok(vec![path::parse(text()?, base)?]),
+            Self::Account => Ok(vec![plain::account(value)?]),
+            Self::Id => Ok(vec![plain::id(value)?]),
+            Self::Name => Ok(vec![plain::name(text()?)?]),
+            Self::Amount => Ok(vec![plain::amount(value)?]),
+            Self::Text => links::find(text()?)?.iter().map(|link| url::parse_link(link)).collect(),
+        }
+    }
+
+    /// What a value of the kind looks like, for an agent that sent something else.
+    pub(crate) fn expectation(self) -> &'static str {
+        match self {
+            Self::Email => "plain email addresses",
+            Self::Url => "a whole URL, with no user name or backslash",
+            Self::Path => "a plain absolute path",
+            Self::Account => "an account number",
+            Self::Id => "an id",
+            Self::Name => "a name",
+            Self::Amount => "a plain decimal number",
+            Self::Text => "text whose links are whole URLs, with no user name or backslash",
+        }
+    }
+}
+
+impl List {
+    pub fn new(purpose: Purpose) -> Self {
+        Self { purpose, globs: Globs::default(), sites: url::Sites::default() }
+    }
+
+    /// The error says what a pattern of the kind looks like.
+    pub fn add(&mut self, kind: Kind, pattern: &str, base: &PathBase) -> Result<(), &'static str> {
+        if pattern.contains(['{', '}']) {
+            return Err("a pattern has no placeholders and no {a,b}: list each entry by itself");
+        }
+        let (globs, purpose) = (&mut self.globs, self.purpose);
+        match kind {
+            Kind::Email => email::add(globs, pattern).ok_or("write a@example.com, *@example.com or *@*.example.com"),
+            Kind::Url | Kind::Text => self
+                .sites
+                .add(pattern, purpose)
+                .ok_or("write example.com, *.example.com or https://example.com:8443/v1/*"),
+            Kind::Path => path::add(globs, pattern, base, purpose)
+                .ok_or("write a glob such as /srv/data/**, with no `~`, and no `..` after a `*`"),
+            Kind::Account => plain::add_exact(globs, plain::account(&pattern.into()), purpose)
+                .ok_or("write the whole account number"),
+            Kind::Amount => plain::add_exact(globs, plain::amount(&pattern.into()), purpose)
+                .ok_or("write a plain decimal; for a range, use `rules`"),
+            Kind::Id | Kind::Name => plain::add_glob(globs, pattern, kind, purpose).ok_or("write a glob such as T-*"),
+        }
+    }
+
+    pub fn contains(&self, destination: &Destination) -> bool {
+        let fits = |spelling: &String| match &destination.origin {
+            Some(origin) => self.sites.contains(origin, spelling),
+            None => self.globs.matches(spelling),
+        };
+        match self.purpose {
+            Purpose::Permit => !destination.readings.is_empty() && destination.readings.iter().all(fits),
+            Purpose::Forbid => destination.readings.iter().chain(&destination.likenesses).any(fits),
+        }
+    }
+}
+
+impl Destination {
+    fn new(readings: impl IntoIterator<Item = String>, likenesses: impl IntoIterator<Item = String>) -> Self {
+        let mut readings = Vec::from_iter(readings);
+        readings.dedup();
+        let likenesses = likenesses.into_iter().filter(|likeness| !readings.contains(likeness)).collect();
+        Self { origin: None, readings, likenesses }
+    }
+}

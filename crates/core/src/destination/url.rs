@@ -1,0 +1,168 @@
+//! `kind: url`, and the links in text: scheme, host, port and path.
+
+use std::collections::HashMap;
+
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use super::globs::Globs;
+use super::{Destination, Malformed, Purpose};
+
+const MAX_PATH_BYTES: usize = 16 << 10;
+/// A proxy and the server behind it may each decode a path.
+const DECODINGS: usize = 3;
+
+#[derive(Debug)]
+pub(super) struct Origin {
+    scheme: String,
+    /// Empty in a link such as `mailto:`, which fits no pattern but `*`.
+    host: String,
+    /// Absent if it is the scheme's own.
+    port: Option<u16>,
+    effective_port: Option<u16>,
+}
+
+/// By host: `example.com` for itself, `.example.com` for those below it, and `*` for all.
+#[derive(Debug, Default)]
+pub(super) struct Sites(HashMap<String, Vec<(Reach, Globs)>>);
+
+/// The schemes and ports that a pattern covers.
+#[derive(Clone, Debug, PartialEq)]
+enum Reach {
+    /// With no scheme, http and https. With no port, the scheme's own.
+    Only { scheme: Option<String>, port: Option<u16> },
+    /// Every scheme. With no port, every port.
+    Every { port: Option<u16> },
+}
+
+pub(super) fn parse(text: &str) -> Result<Destination, Malformed> {
+    let text = text.trim_matches(' ');
+    let (url, authority) = (Url::parse(text).map_err(|_| Malformed)?, authority(text).ok_or(Malformed)?);
+    // Browsers mend each of these, and other clients read them differently.
+    let is_ambiguous = authority.is_empty()
+        || authority.contains('@')
+        || text.contains(|character: char| character == '\\' || character.is_control());
+    if is_ambiguous || url.path().len() > MAX_PATH_BYTES {
+        return Err(Malformed);
+    }
+    let origin = Origin {
+        scheme: url.scheme().to_owned(),
+        host: host_of(&url).ok_or(Malformed)?,
+        port: url.port(),
+        effective_port: url.port_or_known_default(),
+    };
+    let (path, decoded) = (if url.path().is_empty() { "/" } else { url.path() }, decoded(url.path()));
+    let folder = decoded.to_lowercase().trim_end_matches('/').to_owned();
+    Ok(Destination {
+        origin: Some(origin),
+        ..Destination::new([path.to_owned(), decoded], [format!("{folder}/"), folder])
+    })
+}
+
+/// As [`parse`], but a link may have no host.
+pub(super) fn parse_link(link: &str) -> Result<Destination, Malformed> {
+    match Url::parse(link) {
+        Ok(url) if !url.has_host() => {
+            let origin =
+                Origin { scheme: url.scheme().to_owned(), host: String::new(), port: None, effective_port: None };
+            Ok(Destination { origin: Some(origin), ..Destination::new(["/".to_owned()], []) })
+        }
+        _ => parse(link),
+    }
+}
+
+impl Sites {
+    pub fn add(&mut self, pattern: &str, purpose: Purpose) -> Option<()> {
+        let (scheme, rest) = pattern
+            .split_once("://")
+            .map_or((None, pattern), |(scheme, rest)| (Some(scheme.to_ascii_lowercase()), rest));
+        let (authority, path) = rest.find('/').map_or((rest, "/*"), |slash| rest.split_at(slash));
+        // Parsed under a scheme with no port of its own, so that `:443` is kept.
+        let url = Url::parse(&format!("pattern://{}{path}", authority.strip_prefix("*.").unwrap_or(authority))).ok()?;
+        let host = match host_of(&url)? {
+            host if host == "*" => host,
+            host if host
+                .contains(|character: char| !character.is_ascii_alphanumeric() && !".-_[]:".contains(character)) =>
+            {
+                return None;
+            }
+            host => {
+                if authority.starts_with("*.") {
+                    format!(".{host}")
+                } else {
+                    host
+                }
+            }
+        };
+        let is_scheme = |scheme: &String| Url::parse(&format!("{scheme}://a")).is_ok();
+        if pattern.contains(['@', '?', '#', '\\', ' ']) || !scheme.iter().all(is_scheme) {
+            return None;
+        }
+        let reach = match purpose {
+            Purpose::Permit => Reach::Only { scheme, port: url.port() },
+            Purpose::Forbid => Reach::Every { port: url.port() },
+        };
+        let sites = self.0.entry(host).or_default();
+        if !sites.iter().any(|(known, _)| *known == reach) {
+            sites.push((reach.clone(), Globs::default()));
+        }
+        let (_, paths) = sites.iter_mut().find(|(known, _)| *known == reach)?;
+        let decoded = decoded(url.path());
+        paths.add_starred(url.path())?;
+        paths.add_starred(&if purpose == Purpose::Forbid { decoded.to_lowercase() } else { decoded })
+    }
+
+    pub fn contains(&self, origin: &Origin, path: &str) -> bool {
+        let parents = origin.host.match_indices('.').filter_map(|(dot, _)| origin.host.get(dot..));
+        let mut sites =
+            [origin.host.as_str(), "*"].into_iter().chain(parents).filter_map(|host| self.0.get(host)).flatten();
+        sites.any(|(reach, paths)| reach.covers(origin) && paths.matches(path))
+    }
+}
+
+impl Reach {
+    fn covers(&self, origin: &Origin) -> bool {
+        match self {
+            Self::Only { scheme, port } => {
+                let has_scheme = scheme
+                    .as_ref()
+                    .map_or(["http", "https"].contains(&origin.scheme.as_str()), |scheme| *scheme == origin.scheme);
+                has_scheme && if port.is_some() { *port == origin.effective_port } else { origin.port.is_none() }
+            }
+            Self::Every { port } => port.is_none() || *port == origin.effective_port,
+        }
+    }
+}
+
+/// What stands between `scheme://` and the path, as it was written.
+pub(super) fn authority(text: &str) -> Option<&str> {
+    text.split_once(':')?.1.strip_prefix("//")?.split(['/', '?', '#']).next()
+}
+
+/// In lower-case punycode with no final dot, and an address in its one usual form, under any scheme.
+pub(super) fn host_of(url: &Url) -> Option<String> {
+    const MAX_HOST_BYTES: usize = 255;
+    let host = if url.is_special() { url.host()?.to_owned() } else { Host::parse(url.host_str()?).ok()? };
+    let host = match host {
+        Host::Domain(name) => name.trim_end_matches('.').to_owned(),
+        Host::Ipv6(address) => address.to_ipv4_mapped().map_or(format!("[{address}]"), |address| address.to_string()),
+        Host::Ipv4(address) => address.to_string(),
+    };
+    Some(host).filter(|host| (1..=MAX_HOST_BYTES).contains(&host.len()) && !host.starts_with('.'))
+}
+
+/// The path as a lenient server would take it: decoded, with no `;parameters`, no empty segments and no dot segments.
+fn decoded(path: &str) -> String {
+    let path = (0..DECODINGS).fold(path.to_owned(), |path, _| {
+        if path.contains('%') { percent_decode_str(&path).decode_utf8_lossy().into_owned() } else { path }
+    });
+    let mut segments = Vec::new();
+    for segment in path.split(['/', '\\']).filter_map(|segment| segment.split(';').next()) {
+        match segment {
+            "" | "." => {}
+            ".." => drop(segments.pop()),
+            _ => segments.push(segment),
+        }
+    }
+    format!("/{}{}", segments.join("/"), if path.ends_with('/') && !segments.is_empty() { "/" } else { "" })
+}

@@ -1,0 +1,89 @@
+//! Hands an expression the parts of the JSON that it reads, and no more.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bigdecimal::{BigDecimal, ToPrimitive};
+use cel::objects::{Key, Map};
+use serde_json::Value;
+
+use super::Fault;
+use crate::json::is_within_bounds;
+
+/// A tree of field names, such as `args` → `amount`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Paths {
+    /// Everything from here down is read.
+    is_whole: bool,
+    fields: BTreeMap<String, Paths>,
+}
+
+const WHOLE: Paths = Paths { is_whole: true, fields: BTreeMap::new() };
+
+impl Paths {
+    pub fn insert(&mut self, path: &[String]) {
+        path.iter().fold(self, |paths, name| paths.fields.entry(name.clone()).or_default()).is_whole = true;
+    }
+
+    pub fn below(&self, name: &str) -> Option<&Self> {
+        self.fields.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.fields.keys()
+    }
+
+    pub fn convert(&self, value: &Value) -> Result<cel::Value, Fault> {
+        let map = |fields: &mut dyn Iterator<Item = (&String, &Self, &Value)>| {
+            let converted = fields.map(|(name, paths, value)| Ok((Key::from(name.clone()), paths.convert(value)?)));
+            Ok(cel::Value::Map(Map { map: Arc::new(converted.collect::<Result<HashMap<_, _>, _>>()?) }))
+        };
+        match value {
+            Value::Null => Ok(cel::Value::Null),
+            Value::Bool(flag) => Ok((*flag).into()),
+            Value::String(text) => Ok(text.as_str().into()),
+            Value::Number(number) => {
+                number.as_i64().map(cel::Value::Int).or_else(|| exact_number(number.as_str())).ok_or(Fault::Inexact)
+            }
+            Value::Array(items) => {
+                Ok(cel::Value::List(Arc::new(items.iter().map(|item| WHOLE.convert(item)).collect::<Result<_, _>>()?)))
+            }
+            Value::Object(fields) if self.is_whole => {
+                let whole = WHOLE;
+                map(&mut fields.iter().map(|(name, value)| (name, &whole, value)))
+            }
+            Value::Object(fields) => {
+                map(&mut self.fields.iter().filter_map(|(name, paths)| Some((name, paths, fields.get(name)?))))
+            }
+        }
+    }
+
+    /// Roughly the steps that it takes to go once through what is read.
+    pub fn weigh(&self, value: &Value) -> usize {
+        1 + match value {
+            Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+            Value::String(text) => text.len() / 8,
+            Value::Array(items) => items.iter().map(|item| WHOLE.weigh(item)).sum(),
+            Value::Object(fields) if self.is_whole => {
+                fields.iter().map(|(name, value)| name.len() / 8 + WHOLE.weigh(value)).sum()
+            }
+            Value::Object(fields) => {
+                self.fields.iter().filter_map(|(name, paths)| Some(paths.weigh(fields.get(name)?))).sum()
+            }
+        }
+    }
+}
+
+/// A whole number is an `int` however it was spelled, so that `550` and `550.0` get one verdict. Any other must be
+/// the shortest decimal of some double: doubles then compare exactly as the decimals do.
+fn exact_number(text: &str) -> Option<cel::Value> {
+    let exact: BigDecimal = text.parse().ok().filter(|_| is_within_bounds(text))?;
+    let whole =
+        exact.to_i64().map(cel::Value::Int).or(exact.to_u64().map(cel::Value::UInt)).filter(|_| exact.is_integer());
+    let nearest: f64 = text.parse().ok()?;
+    whole.or_else(|| (decimal_of(nearest)? == exact).then_some(cel::Value::Float(nearest)))
+}
+
+pub(super) fn decimal_of(double: f64) -> Option<BigDecimal> {
+    format!("{double:e}").parse().ok()
+}

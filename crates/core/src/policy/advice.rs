@@ -1,0 +1,68 @@
+//! Warnings about a policy that loads, and may still not do what its author means.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::diagnostic::{Place, Report};
+use super::file::PolicyFile;
+use super::{Argument, Tool, WorkflowPer};
+use crate::status::Risk;
+
+pub(super) fn warn(file: &PolicyFile, tools: &HashMap<String, Arc<Tool>>, report: &mut Report<'_>) {
+    let resource_type = |tool: &Tool| tool.resource.as_ref()?.resource_type().map(str::to_owned);
+    let governed: BTreeMap<_, _> = tools
+        .values()
+        .filter_map(|tool| {
+            Some((
+                resource_type(tool)?,
+                &tool.workflow.as_ref().filter(|step| step.workflow.per == WorkflowPer::Resource)?.workflow.name,
+            ))
+        })
+        .collect();
+    for tool in tools.values() {
+        let name = &tool.name;
+        if tool.risk == Risk::External
+            && !tool.approval_required
+            && tool.costs.is_empty()
+            && !tool.arguments.iter().any(Argument::has_lists)
+        {
+            let message = format!("`{name}` can run with no person, and declares no destination, source or cost");
+            report.warn(
+                &tool.place.at("approval").at("required"),
+                message,
+                "list where it may go under `arguments`, or give it a `cost`",
+            );
+        }
+        if let Some((kind, workflow)) = resource_type(tool)
+            .and_then(|kind| governed.get_key_value(&kind))
+            .filter(|_| tool.risk != Risk::Read && tool.workflow.is_none())
+        {
+            let message = format!("`{name}` writes to a `{kind}`, and names no workflow, so it runs in any state");
+            report.warn(
+                &tool.place.at("resource"),
+                message,
+                format!("add workflow: {{ name: {workflow}, in: [STATE] }}"),
+            );
+        }
+    }
+    for name in file
+        .budgets
+        .keys()
+        .filter(|name| !tools.values().any(|tool| tool.costs.iter().any(|cost| cost.budget.name == **name)))
+    {
+        report.warn(
+            &Place::section("budgets").at(name),
+            format!("no tool spends from the budget `{name}`"),
+            "give a tool a `cost`, or remove it",
+        );
+    }
+    for name in file.workflows.keys().filter(|name| {
+        !tools.values().any(|tool| tool.workflow.as_ref().is_some_and(|step| step.workflow.name == **name))
+    }) {
+        report.warn(
+            &Place::section("workflows").at(name),
+            format!("no tool names the workflow `{name}`"),
+            "give a tool a `workflow`, or remove it",
+        );
+    }
+}

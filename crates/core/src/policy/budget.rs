@@ -1,0 +1,78 @@
+//! Budgets, and what a tool's calls cost.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::diagnostic::{Place, Report};
+use super::file::BudgetFile;
+use crate::amount::{Amount, Currency};
+use crate::status::words;
+
+const MAX_WINDOW_SECONDS: u32 = 10 * 366 * 24 * 60 * 60;
+/// YAML's reader hands over an unquoted fraction as a double, which holds this many digits for sure.
+const EXACT_DIGITS: usize = 15;
+
+#[derive(Debug)]
+pub struct Budget {
+    pub name: String,
+    pub per: Per,
+    /// By currency, or one limit under `None`.
+    pub limits: BTreeMap<Option<String>, Amount>,
+    pub window_seconds: Option<u32>,
+}
+
+words! {
+    /// What has a limit of its own.
+    pub enum Per {
+        Run = "run",
+        Agent = "agent",
+        User = "user",
+        Tenant = "tenant",
+        Resource = "resource",
+        All = "all",
+    }
+}
+
+pub(super) fn compile(files: &BTreeMap<String, BudgetFile>, report: &mut Report<'_>) -> BTreeMap<String, Arc<Budget>> {
+    let compiled = |(name, file): (&String, &BudgetFile)| {
+        let place = Place::section("budgets").at(name);
+        let window_seconds = report.bounded(&place.at("window_seconds"), file.window_seconds, MAX_WINDOW_SECONDS);
+        let limits = limits(&file.limit, &place.at("limit"), report);
+        (name.clone(), Arc::new(Budget { name: name.clone(), per: file.per, limits, window_seconds }))
+    };
+    files.iter().map(compiled).collect()
+}
+
+fn limits(written: &Value, place: &Place, report: &mut Report<'_>) -> BTreeMap<Option<String>, Amount> {
+    let Some(by_currency) = written.as_object().filter(|limits| !limits.is_empty()) else {
+        return BTreeMap::from([(None, written_amount(written, place, report))]);
+    };
+    let mut limits = BTreeMap::new();
+    for (code, limit) in by_currency {
+        let (place, currency) = (place.at(code), Currency::parse(code).map(|currency| currency.code().to_owned()));
+        if currency.is_none() || limits.insert(currency, written_amount(limit, &place, report)).is_some() {
+            report.error(
+                &place,
+                format!("`{code}` is not a currency, or is given twice"),
+                "use ISO 4217 codes, such as USD",
+            );
+        }
+    }
+    limits
+}
+
+pub(super) fn written_amount(written: &Value, place: &Place, report: &mut Report<'_>) -> Amount {
+    let digits = |amount: &Amount| amount.canonical().replace('.', "").trim_matches('0').len();
+    match Amount::from_json(written).filter(|amount| !amount.is_negative()) {
+        Some(amount) if written.is_f64() && digits(&amount) > EXACT_DIGITS => {
+            report.error(place, "this number has too many digits to be read exactly", "put it in quotes")
+        }
+        Some(amount) => return amount,
+        None => {
+            report.error(place, "this is not an amount", "write a plain decimal that is not negative, such as 1250.50")
+        }
+    }
+    Amount::default()
+}

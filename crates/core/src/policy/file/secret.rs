@@ -1,0 +1,103 @@
+//! How the file points to a secret.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+
+/// Where a secret is kept. The policy never holds one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SecretRef {
+    Env(String),
+    /// Relative to the policy file.
+    File(String),
+}
+
+/// A value that is written out, or kept as a secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Plain(String),
+    Secret(SecretRef),
+}
+
+const SECRET_FORMS: &str = "write { env: VARIABLE } or { file: PATH }";
+
+impl<'de> Deserialize<'de> for SecretRef {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match deserializer.deserialize_any(SettingVisitor { is_secret: true })? {
+            Setting::Secret(secret) => Ok(secret),
+            Setting::Plain(_) => Err(de::Error::custom(SECRET_FORMS)),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Setting {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(SettingVisitor { is_secret: false })
+    }
+}
+
+struct SettingVisitor {
+    is_secret: bool,
+}
+
+impl<'de> Visitor<'de> for SettingVisitor {
+    type Value = Setting;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.is_secret { "{ env: VARIABLE } or { file: PATH }" } else { "text in quotes" })
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Setting, E> {
+        if self.is_secret {
+            return Err(E::custom(format!("a secret may not be written in the policy\n{SECRET_FORMS}")));
+        }
+        Ok(Setting::Plain(text.to_owned()))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Setting, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Setting, E> {
+        self.visit_str(&flag.to_string())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Setting, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Forms {
+            env: Option<String>,
+            file: Option<String>,
+        }
+        match Forms::deserialize(MapAccessDeserializer::new(map))? {
+            Forms { env: Some(name), file: None } => Ok(Setting::Secret(SecretRef::Env(name))),
+            Forms { env: None, file: Some(path) } => Ok(Setting::Secret(SecretRef::File(path))),
+            _ => Err(de::Error::custom(format!("a secret is kept in exactly one place\n{SECRET_FORMS}"))),
+        }
+    }
+}
+
+impl JsonSchema for SecretRef {
+    fn schema_name() -> Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let properties = serde_json::json!({ "env": { "type": "string" }, "file": { "type": "string" } });
+        json_schema!({ "type": "object", "properties": properties, "additionalProperties": false, "minProperties": 1, "maxProperties": 1 })
+    }
+}
+
+impl JsonSchema for Setting {
+    fn schema_name() -> Cow<'static, str> {
+        "Setting".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [{ "type": ["string", "integer", "boolean"] }, generator.subschema_for::<SecretRef>()] })
+    }
+}

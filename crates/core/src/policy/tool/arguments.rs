@@ -1,0 +1,195 @@
+//! A tool's `arguments`: what each holds, and where it may point.
+
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use super::{Context, Entry, Names};
+use crate::amount::{Amount, Currency};
+use crate::checks::Verdict;
+use crate::destination::{Kind, List, PathBase, Purpose};
+use crate::policy::diagnostic::Place;
+use crate::policy::file::{ArgumentFile, ListsFile};
+use crate::policy::{Bindings, Template};
+
+#[derive(Debug)]
+pub struct Argument {
+    /// A top-level name, or a JSONPath.
+    pub name: String,
+    path: Option<JsonPath>,
+    pub kind: Kind,
+    /// For text, these apply to its links.
+    pub(crate) only: Option<List>,
+    pub(crate) never: Option<List>,
+    pub(crate) allow: Option<List>,
+    /// What becomes of a value that `allow` does not list.
+    pub(crate) otherwise: Verdict,
+    pub(crate) base: PathBase,
+    pub(crate) money: Money,
+}
+
+/// How an amount is to be read.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Money {
+    pub currency: Option<Template>,
+    is_in_minor_units: bool,
+}
+
+impl Argument {
+    /// Each value that it names, with lists opened and nulls left out.
+    pub(crate) fn values<'a>(&self, arguments: &'a Value) -> Vec<&'a Value> {
+        let mut found = self
+            .path
+            .as_ref()
+            .map_or_else(|| Vec::from_iter(arguments.get(&self.name)), |path| path.query(arguments).all());
+        found.reverse();
+        let mut values = Vec::new();
+        while let Some(value) = found.pop() {
+            match value {
+                Value::Null => {}
+                Value::Array(items) => found.extend(items.iter().rev()),
+                _ => values.push(value),
+            }
+        }
+        values
+    }
+
+    /// Whether it limits where a call can go, and not only what it looks like.
+    pub fn has_lists(&self) -> bool {
+        self.only.is_some() || self.never.is_some() || self.allow.is_some()
+    }
+
+    /// Whether it is the argument at a template's dotted path.
+    pub(super) fn is_at(&self, dotted: &str) -> bool {
+        let probe = dotted.rsplit('.').fold(Value::Bool(true), |inner, step| match step.parse::<usize>() {
+            Ok(index) if index < 1000 => Value::from_iter(std::iter::repeat_n(Value::Null, index).chain([inner])),
+            _ => Value::from_iter([(step, inner)]),
+        });
+        self.values(&probe).iter().any(|value| value.is_boolean())
+    }
+}
+
+impl Money {
+    /// The amount as it is written. The error says what was expected.
+    pub fn amount(&self, value: &Value) -> Result<Amount, &'static str> {
+        let amount = Amount::from_json(value).ok_or(Kind::Amount.expectation())?;
+        if self.is_in_minor_units && !amount.is_whole() {
+            return Err("a whole number of minor units, such as cents");
+        }
+        Ok(amount)
+    }
+
+    pub fn currency(&self, bindings: Bindings<'_>) -> Option<Currency> {
+        Currency::parse(&self.currency.as_ref()?.render(bindings).ok()?)
+    }
+
+    /// `None` if it is to have a currency, and that is missing or unknown.
+    pub fn major_units(&self, amount: Amount, bindings: Bindings<'_>) -> Option<Amount> {
+        if self.currency.is_none() {
+            return Some(amount);
+        }
+        self.currency(bindings)
+            .map(|currency| if self.is_in_minor_units { currency.major_units(&amount) } else { amount })
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn arguments(&self, Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Vec<Argument> {
+        file.arguments
+            .iter()
+            .map(|(name, file)| self.argument(name, file, &place.at("arguments").at(name), names))
+            .collect()
+    }
+
+    fn argument(&self, name: &str, file: &ArgumentFile, place: &Place, names: &mut Names<'_, '_>) -> Argument {
+        let kind = file.kind;
+        let path = names.selector(name, place);
+        let own = ListsFile {
+            only: file.only.clone(),
+            never: file.never.clone(),
+            allow: file.allow.clone(),
+            otherwise: file.otherwise,
+        };
+        let misplaced = [
+            ("base", file.base.is_some(), kind == Kind::Path),
+            ("links", file.links.is_some(), kind == Kind::Text),
+            ("currency", file.currency.is_some(), kind == Kind::Amount),
+            ("minor_units", file.minor_units.is_some(), kind == Kind::Amount),
+            ("only", own.only.is_some(), kind != Kind::Text),
+            ("never", own.never.is_some(), kind != Kind::Text),
+            ("allow", own.allow.is_some(), kind != Kind::Text),
+            ("otherwise", own.otherwise.is_some(), kind != Kind::Text),
+        ];
+        for (key, ..) in misplaced.into_iter().filter(|(_, is_given, is_its_own)| *is_given && !is_its_own) {
+            let hint = if kind == Kind::Text {
+                "lists for the links in text go under `links`"
+            } else {
+                "remove it, or change the kind"
+            };
+            names.report.error(&place.at(key), format!("`{key}` has no effect on the kind `{kind}`"), hint);
+        }
+        if file.base.as_ref().is_some_and(|base| base.starts_with('~')) {
+            names.report.error(&place.at("base"), "`~` is not expanded", "write the folder out");
+        }
+
+        let base = PathBase {
+            machine: self.machine.clone(),
+            base: file.base.as_ref().map(|base| self.machine.folder().join(base)),
+        };
+        let (lists, lists_place) =
+            file.links.as_ref().map_or((&own, place.clone()), |links| (links, place.at("links")));
+        if lists.otherwise.is_some() && lists.allow.is_none() {
+            names.report.error(
+                &lists_place.at("otherwise"),
+                "`otherwise` has no effect without `allow`",
+                "list what needs no person under `allow`",
+            );
+        }
+        let mut list = |key, patterns: &Option<Vec<String>>, purpose| {
+            let mut list = List::new(purpose);
+            for (index, pattern) in patterns.as_ref()?.iter().enumerate() {
+                if let Err(hint) = list.add(kind, pattern, &base) {
+                    names.report.error(
+                        &lists_place.at(key).at(index),
+                        format!("`{pattern}` is not a pattern for the kind `{kind}`"),
+                        hint,
+                    );
+                }
+            }
+            Some(list)
+        };
+        Argument {
+            only: list("only", &lists.only, Purpose::Permit),
+            never: list("never", &lists.never, Purpose::Forbid),
+            allow: list("allow", &lists.allow, Purpose::Permit),
+            otherwise: lists.otherwise.map_or(Verdict::Hold, Into::into),
+            money: money(file, place, names),
+            name: name.to_owned(),
+            path,
+            kind,
+            base,
+        }
+    }
+}
+
+fn money(file: &ArgumentFile, place: &Place, names: &mut Names<'_, '_>) -> Money {
+    let is_in_minor_units = file.minor_units.unwrap_or(false);
+    match &file.currency {
+        None if is_in_minor_units => names.report.error(
+            &place.at("minor_units"),
+            "`minor_units` needs a `currency`",
+            "the currency says how many there are to a unit",
+        ),
+        Some(code) if !code.contains('{') && Currency::parse(code).is_none() => {
+            names.report.error(
+                &place.at("currency"),
+                format!("`{code}` is not a currency"),
+                "use an ISO 4217 code, or \"{args.currency}\"",
+            );
+        }
+        Some(_) | None => {}
+    }
+    Money {
+        currency: file.currency.as_ref().and_then(|text| names.template(text, &place.at("currency"))),
+        is_in_minor_units,
+    }
+}

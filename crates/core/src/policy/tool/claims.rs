@@ -1,0 +1,148 @@
+//! What a tool's calls take up: their costs, and their step in a workflow.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::arguments::Money;
+use super::{Argument, Context, Entry, Names};
+use crate::destination::Kind;
+use crate::policy::budget::written_amount;
+use crate::policy::diagnostic::{Place, Report};
+use crate::policy::file::StepFile;
+use crate::policy::{Budget, Per, Shape, Template, Workflow, WorkflowPer};
+
+#[derive(Debug)]
+pub struct Cost {
+    pub budget: Arc<Budget>,
+    pub(crate) amount: Shape,
+    /// That of the argument that the cost is.
+    pub(crate) money: Money,
+}
+
+#[derive(Debug)]
+pub struct WorkflowStep {
+    pub workflow: Arc<Workflow>,
+    pub to: Option<Template>,
+    /// The states in which the tool may be used.
+    pub only_in: Option<Vec<String>>,
+}
+
+impl Context<'_> {
+    pub(super) fn costs(
+        &self,
+        Entry { file, place, .. }: &Entry,
+        arguments: &[Argument],
+        has_resource: bool,
+        names: &mut Names<'_, '_>,
+    ) -> Vec<Cost> {
+        let mut costs = Vec::new();
+        for (name, written) in &file.cost {
+            let place = place.at("cost").at(name);
+            let Some(budget) = self.budgets.get(name) else {
+                names.report.unknown(&place, "budget", name, self.budgets.keys());
+                continue;
+            };
+            let amount = match written {
+                Value::String(text) if text.contains('{') => names.shape(written, &place),
+                _ => Shape::Literal(written_amount(written, &place, names.report).canonical().into()),
+            };
+            if matches!(amount, Shape::Text(_)) && amount.lone_argument().is_none() {
+                names.report.error(&place, "a cost is a number, or one argument", "write 1, or \"{args.amount}\"");
+            }
+            let is_the_cost = |argument: &&Argument| {
+                argument.kind == Kind::Amount && amount.lone_argument().is_some_and(|path| argument.is_at(path))
+            };
+            let money = arguments.iter().find(is_the_cost).map(|argument| argument.money.clone()).unwrap_or_default();
+            validate_cost(budget, &money, has_resource, &place, names.report);
+            costs.push(Cost { budget: budget.clone(), amount, money });
+        }
+        costs
+    }
+
+    pub(super) fn workflow_step(
+        &self,
+        Entry { file, place, .. }: &Entry,
+        has_resource: bool,
+        names: &mut Names<'_, '_>,
+    ) -> Option<WorkflowStep> {
+        let (file, place) = (file.workflow.as_ref()?, place.at("workflow"));
+        let Some(workflow) = self.workflows.get(&file.name) else {
+            names.report.unknown(&place.at("name"), "workflow", &file.name, self.workflows.keys());
+            return None;
+        };
+        if workflow.per == WorkflowPer::Resource && !has_resource {
+            names.report.error(
+                &place,
+                format!("the workflow `{}` is kept for each resource, and this tool has none", file.name),
+                "add `resource`",
+            );
+        }
+        for argument in workflow.state_from.iter().flat_map(|source| source.read.arguments.arguments()) {
+            names.argument(argument, &place.at("name"));
+        }
+        let to = file.to.as_ref().and_then(|text| names.template(text, &place.at("to")));
+        validate_step(file, workflow, &place, names.report);
+        Some(WorkflowStep { workflow: workflow.clone(), to, only_in: file.r#in.clone() })
+    }
+}
+
+fn validate_cost(budget: &Budget, money: &Money, has_resource: bool, place: &Place, report: &mut Report<'_>) {
+    let name = &budget.name;
+    if budget.per == Per::Resource && !has_resource {
+        report.error(
+            place,
+            format!("the budget `{name}` is kept for each resource, and this tool has none"),
+            "add `resource`",
+        );
+    }
+    match &money.currency {
+        None if !budget.limits.contains_key(&None) => {
+            report.error(
+                place,
+                format!("the budget `{name}` is by currency, and this cost has none"),
+                "give its argument `kind: amount` and a `currency`",
+            );
+        }
+        Some(currency) if budget.limits.contains_key(&None) && currency.arguments().next().is_some() => {
+            report.warn(
+                place,
+                format!("the budget `{name}` adds up amounts in any currency"),
+                "give it a limit for each: { USD: 500, EUR: 450 }",
+            );
+        }
+        Some(_) | None => {}
+    }
+}
+
+fn validate_step(file: &StepFile, workflow: &Workflow, place: &Place, report: &mut Report<'_>) {
+    let states = &workflow.states;
+    let to = file.to.as_ref().filter(|to| !to.contains('{'));
+    let named = file
+        .r#in
+        .iter()
+        .flatten()
+        .enumerate()
+        .map(|(index, state)| (place.at("in").at(index), state))
+        .chain(to.map(|to| (place.at("to"), to)));
+    let unknown = Vec::from_iter(named.filter(|(_, state)| !states.contains_key(*state)));
+    unknown.iter().for_each(|(place, state)| report.unknown(place, "state", state, states.keys()));
+
+    let mut starts =
+        states.iter().filter(|(state, _)| file.r#in.as_ref().is_none_or(|only_in| only_in.contains(state)));
+    if file.to.is_none() && file.r#in.is_none() {
+        report.error(
+            place,
+            "a workflow step needs `to` or `in`",
+            "`to` moves the state, and `in` lists the states that allow the tool",
+        );
+    } else if unknown.is_empty()
+        && !starts.any(|(_, moves)| file.to.is_none() || moves.iter().any(|next| to.is_none_or(|to| to == next)))
+    {
+        let message = format!(
+            "this transition is unreachable: no state that allows the tool moves to `{}`",
+            file.to.as_deref().unwrap_or("any")
+        );
+        report.error(&place.at("to"), message, "add the move to the workflow's `states`");
+    }
+}

@@ -1,0 +1,140 @@
+//! A tool's rules and verifiers, and the reads that the gate makes for them.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Context, Entry, MAX_TIMEOUT_SECONDS, Names};
+use crate::checks::Verdict;
+use crate::expression::Expression;
+use crate::policy::Shape;
+use crate::policy::diagnostic::Place;
+use crate::policy::file::ReadFile;
+use crate::status::Risk;
+
+const MAX_RULES: usize = 64;
+const MAX_VERIFIERS: usize = 16;
+
+#[derive(Debug)]
+pub struct Rule {
+    pub name: String,
+    pub(crate) when: Expression,
+    pub then: Verdict,
+}
+
+#[derive(Debug)]
+pub struct Verifier {
+    pub name: String,
+    pub read: OwnRead,
+    pub(crate) expect: Expression,
+}
+
+/// A call of a registered read tool that the gate makes for itself.
+#[derive(Debug)]
+pub struct OwnRead {
+    pub tool: String,
+    pub(crate) arguments: Shape,
+    pub timeout_seconds: u32,
+}
+
+impl Rule {
+    pub fn check_name(&self) -> String {
+        format!("rule:{}", self.name)
+    }
+}
+
+impl Verifier {
+    pub fn check_name(&self) -> String {
+        format!("verify:{}", self.name)
+    }
+}
+
+impl Context<'_> {
+    /// In order of name, so that the order in which they are written changes no verdict and no reason.
+    pub(super) fn rules(&self, Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Vec<Rule> {
+        let place = place.at("rules");
+        validate_names(file.rules.iter().map(|rule| &rule.name), MAX_RULES, &place, names);
+        let compiled = file.rules.iter().enumerate().filter_map(|(index, rule)| {
+            let when = names.expression(&rule.when, &["args", "run"], &place.at(index).at("when"))?;
+            Some(Rule { name: rule.name.clone(), when, then: rule.then.into() })
+        });
+        let mut rules = Vec::from_iter(compiled);
+        rules.sort_by(|a, b| a.name.cmp(&b.name));
+        rules
+    }
+
+    pub(super) fn verifiers(&self, Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Vec<Verifier> {
+        let place = place.at("verify");
+        validate_names(file.verify.iter().map(|verifier| &verifier.name), MAX_VERIFIERS, &place, names);
+        let compiled = file.verify.iter().enumerate().filter_map(|(index, verifier)| {
+            let read = self.own_read(&verifier.read, verifier.timeout_seconds, &place.at(index), names);
+            let expect =
+                names.expression(&verifier.expect, &["args", "run", "result"], &place.at(index).at("expect"))?;
+            Some(Verifier { name: verifier.name.clone(), read, expect })
+        });
+        compiled.collect()
+    }
+
+    /// `place` holds `read` and `timeout_seconds`.
+    pub(in crate::policy) fn own_read(
+        &self,
+        file: &ReadFile,
+        timeout_seconds: Option<u32>,
+        place: &Place,
+        names: &mut Names<'_, '_>,
+    ) -> OwnRead {
+        let timeout_seconds = names.report.bounded(&place.at("timeout_seconds"), timeout_seconds, MAX_TIMEOUT_SECONDS);
+        let (place, tool) = (place.at("read"), &file.tool);
+        match self.entries.get(tool) {
+            None => names.report.unknown(&place.at("tool"), "tool", tool, self.entries.keys()),
+            Some(entry) if entry.file.risk != Risk::Read => {
+                names.report.error(
+                    &place.at("tool"),
+                    format!("`{tool}` is not a read tool"),
+                    "a check may only read: name a tool with `risk: read`",
+                );
+            }
+            Some(_) => {
+                let mut of_read =
+                    Names { schema: self.schemas.get(tool).map(|schema| &**schema), report: names.report };
+                file.arguments.keys().for_each(|name| of_read.argument(name, &place.at("arguments").at(name)));
+                let required =
+                    of_read.schema.and_then(|schema| schema.json.get("required")?.as_array()).into_iter().flatten();
+                for missing in required.filter_map(Value::as_str).filter(|name| !file.arguments.contains_key(*name)) {
+                    of_read.report.error(
+                        &place,
+                        format!("`{tool}` needs the argument `{missing}`"),
+                        "add it under `arguments`",
+                    );
+                }
+            }
+        }
+        let arguments = names.shape(&Value::Object(file.arguments.clone()), &place.at("arguments"));
+        OwnRead {
+            tool: tool.clone(),
+            arguments,
+            timeout_seconds: timeout_seconds.unwrap_or(self.file.limits.read_timeout_seconds),
+        }
+    }
+}
+
+/// An override, and the record, know a check by its name.
+fn validate_names<'a>(written: impl Iterator<Item = &'a String>, max: usize, place: &Place, names: &mut Names<'_, '_>) {
+    let mut seen = BTreeSet::new();
+    for (index, name) in written.enumerate() {
+        if index == max {
+            names.report.error(
+                &place.at(index),
+                format!("a tool has at most {max} of these"),
+                "join some with && or ||",
+            );
+        }
+        if crate::ids::validate_name("name", name).is_err() || !seen.insert(name) {
+            names.report.error(
+                &place.at(index).at("name"),
+                format!("the name {name:?} is empty, too long or used twice"),
+                "give each its own",
+            );
+        }
+    }
+}

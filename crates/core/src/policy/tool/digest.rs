@@ -1,0 +1,63 @@
+//! The digest of a tool's policy. It is taken from what is written, so that a new version's defaults void no approval.
+
+use serde_json::{Map, Value, json};
+
+use super::{Context, Entry};
+use crate::digest::Digest;
+use crate::json::canonical_digest;
+
+impl Context<'_> {
+    /// Covers the tool's entry and all that it refers to: upstream, pin, budgets, workflow, and the tools that it reads.
+    pub(super) fn digest(&self, name: &str, entry: &Entry) -> Digest {
+        let file = &entry.file;
+        let workflow = file.workflow.as_ref().map(|step| &step.name);
+        let state_from = workflow.and_then(|name| self.file.workflows.get(name)?.state_from.as_ref());
+        let reads =
+            file.verify.iter().map(|verifier| &verifier.read.tool).chain(state_from.map(|source| &source.read.tool));
+        let mut covered = self.own_part(name, entry);
+        let referred = [
+            ("budgets", Map::from_iter(file.cost.keys().map(|name| (name.clone(), self.section("budgets", name))))),
+            ("workflows", workflow.map(|name| (name.clone(), self.section("workflows", name))).into_iter().collect()),
+            (
+                "reads",
+                reads
+                    .filter_map(|name| Some((name.clone(), self.own_part(name, self.entries.get(name)?).into())))
+                    .collect(),
+            ),
+        ];
+        covered.extend(
+            referred
+                .into_iter()
+                .filter(|(_, parts)| !parts.is_empty())
+                .map(|(key, parts)| (key.to_owned(), parts.into())),
+        );
+        canonical_digest(&covered.into())
+    }
+
+    fn own_part(&self, name: &str, entry: &Entry) -> Map<String, Value> {
+        let mut tool = entry.written.as_object().cloned().unwrap_or_default();
+        tool.retain(|key, _| key != "tool" && key != "upstream");
+        for section in ["approval", "audit"] {
+            let layers = [self.section("defaults", section), tool.get(section).cloned().unwrap_or_default()];
+            tool.insert(
+                section.to_owned(),
+                layers.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect(),
+            );
+        }
+        // The order of rules means nothing.
+        if let Some(Value::Array(rules)) = tool.get_mut("rules") {
+            rules.sort_by_key(|rule| rule.get("name").map(Value::to_string));
+        }
+        let upstream = self.upstream_of(entry).unwrap_or_default();
+        let parts = [
+            ("tool", tool.into()),
+            ("upstream", json!([upstream, self.section("upstreams", upstream)])),
+            ("pin", json!(self.pin(name, entry).map(|pin| pin.digest))),
+        ];
+        parts.into_iter().map(|(key, part)| (key.to_owned(), part)).collect()
+    }
+
+    fn section(&self, section: &str, key: &str) -> Value {
+        self.written.get(section).and_then(|section| section.get(key)).cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,39 @@
+//! Compiles a tool's `result` guard.
+
+use regex::Regex;
+
+use super::{Entry, Names};
+use crate::guard::Guard;
+
+pub(super) fn compile(Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Guard {
+    let (file, place) = (&file.result, place.at("result"));
+    let parse = file.parse.as_ref().and_then(|pattern| {
+        // Compiled alone first, so that a stray bracket cannot slip out of the anchors.
+        let anchored = Regex::new(pattern).and_then(|_| Regex::new(&format!(r"\A(?:{pattern})\s*\z")));
+        let fault = match anchored {
+            Ok(anchored) if anchored.capture_names().flatten().next().is_some() => return Some(anchored),
+            Ok(_) => "`parse` has no named group".to_owned(),
+            Err(error) => format!(
+                "`parse` is not a regular expression: {}",
+                error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
+            ),
+        };
+        names.report.error(&place.at("parse"), fault, r"write one such as 'Order (?<id>\S+) is (?<status>\w+)'");
+        None
+    });
+    Guard {
+        tenant: file.tenant.as_ref().and_then(|path| names.path(path, &place.at("tenant"))),
+        drop: file
+            .drop
+            .iter()
+            .enumerate()
+            .filter_map(|(index, path)| names.path(path, &place.at("drop").at(index)))
+            .collect(),
+        max_items: file
+            .max_items
+            .iter()
+            .filter_map(|(path, max)| Some((names.path(path, &place.at("max_items").at(path))?, *max)))
+            .collect(),
+        parse,
+    }
+}

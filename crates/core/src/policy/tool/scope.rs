@@ -1,0 +1,53 @@
+//! A tool's `resource` and `scope`.
+
+use super::{Entry, Names};
+use crate::policy::Template;
+
+/// A list that is absent restricts nothing.
+#[derive(Debug)]
+pub struct Scope {
+    pub environments: Option<Vec<String>>,
+    pub resources: Option<Vec<String>>,
+    pub allowed_fields: Option<Vec<String>>,
+    pub tenant: Option<Template>,
+}
+
+pub(super) fn resource(Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Option<Template> {
+    let types_place = place.at("scope").at("resources");
+    match (&file.resource, file.scope.resources.as_deref()) {
+        (Some(text), types) => {
+            let template = names.template(text, &place.at("resource"))?;
+            if let (Some(kind), Some(types)) = (template.resource_type(), types)
+                && !types.iter().any(|listed| listed == kind)
+            {
+                names.report.warn(
+                    &types_place,
+                    format!("`resources` leaves out `{kind}`, so every call is denied"),
+                    "add it",
+                );
+            }
+            Some(template)
+        }
+        (None, Some([kind])) => names.template(&format!("{kind}:{{args.{kind}_id}}"), &types_place),
+        (None, Some(_)) => {
+            names.report.error(
+                &types_place,
+                "`resources` has no `resource` to apply to",
+                "add one, such as \"ticket:{args.id}\"",
+            );
+            None
+        }
+        (None, None) => None,
+    }
+}
+
+pub(super) fn compile(Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Scope {
+    let (file, place) = (&file.scope, place.at("scope"));
+    names.arguments(file.allowed_fields.as_deref(), &place.at("allowed_fields"));
+    Scope {
+        environments: file.environments.clone(),
+        resources: file.resources.clone(),
+        allowed_fields: file.allowed_fields.clone(),
+        tenant: file.tenant.as_ref().and_then(|text| names.template(text, &place.at("tenant"))),
+    }
+}

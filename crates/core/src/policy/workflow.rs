@@ -1,0 +1,119 @@
+//! Workflows: the states that a resource or a run goes through, and the moves between them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json_path::JsonPath;
+
+use super::diagnostic::{Place, Report};
+use super::file::WorkflowFile;
+use super::tool::{Context, Names, OwnRead};
+use crate::ids::RunId;
+use crate::records::Instance;
+use crate::status::words;
+
+#[derive(Debug)]
+pub struct Workflow {
+    pub name: String,
+    pub per: WorkflowPer,
+    pub initial: Option<String>,
+    pub state_from: Option<StateFrom>,
+    /// Each state, with those that it may move to.
+    pub states: BTreeMap<String, Vec<String>>,
+}
+
+/// Where the system of record keeps the state.
+#[derive(Debug)]
+pub struct StateFrom {
+    pub read: OwnRead,
+    pub path: JsonPath,
+}
+
+words! {
+    /// What has a state of its own.
+    pub enum WorkflowPer {
+        Resource = "resource",
+        Run = "run",
+    }
+}
+
+impl Workflow {
+    /// `None` if what it is kept per is not given.
+    pub(crate) fn instance(
+        &self,
+        run: Option<&RunId>,
+        tenant: Option<&str>,
+        resource: Option<&str>,
+    ) -> Option<Instance> {
+        let (subject, tenant) = match self.per {
+            WorkflowPer::Resource => (resource?, tenant),
+            WorkflowPer::Run => (run?.as_str(), None),
+        };
+        Some(Instance {
+            workflow: self.name.clone(),
+            per: self.per,
+            subject: subject.to_owned(),
+            tenant: tenant.map(str::to_owned),
+        })
+    }
+
+    /// The states that it can ever be in. The system of record may say any.
+    pub(super) fn reachable(&self) -> BTreeSet<&String> {
+        let mut frontier =
+            if self.state_from.is_some() { self.states.keys().collect() } else { Vec::from_iter(&self.initial) };
+        let mut reached = BTreeSet::new();
+        while let Some(state) = frontier.pop() {
+            if reached.insert(state) {
+                frontier.extend(self.states.get(state).into_iter().flatten());
+            }
+        }
+        reached
+    }
+}
+
+pub(super) fn compile(context: &Context<'_>, report: &mut Report<'_>) -> BTreeMap<String, Arc<Workflow>> {
+    let compiled = |(name, file): (&String, _)| (name.clone(), Arc::new(workflow(name, file, context, report)));
+    context.file.workflows.iter().map(compiled).collect()
+}
+
+fn workflow(name: &str, file: &WorkflowFile, context: &Context<'_>, report: &mut Report<'_>) -> Workflow {
+    let (place, errors_before) = (Place::section("workflows").at(name), report.errors.len());
+    match &file.initial {
+        Some(initial) if !file.states.contains_key(initial) => {
+            report.unknown(&place.at("initial"), "state", initial, file.states.keys())
+        }
+        None if file.state_from.is_none() => {
+            report.error(&place, "`initial` is missing", "name the first state, or give `state_from`")
+        }
+        Some(_) | None => {}
+    }
+    for (state, moves) in &file.states {
+        for (index, next) in moves.iter().enumerate().filter(|(_, next)| !file.states.contains_key(*next)) {
+            report.unknown(&place.at("states").at(state).at(index), "state", next, file.states.keys());
+        }
+    }
+    let state_from = file.state_from.as_ref().and_then(|source| {
+        // Its arguments are held against the schema of each tool that uses the workflow.
+        let (mut names, place) = (Names { schema: None, report }, place.at("state_from"));
+        let read = context.own_read(&source.read, source.timeout_seconds, &place, &mut names);
+        Some(StateFrom { path: names.path(&source.path, &place.at("path"))?, read })
+    });
+    let workflow = Workflow {
+        name: name.to_owned(),
+        per: file.per,
+        initial: file.initial.clone(),
+        state_from,
+        states: file.states.clone(),
+    };
+    if report.errors.len() == errors_before {
+        let reachable = workflow.reachable();
+        for state in file.states.keys().filter(|state| !reachable.contains(state)) {
+            report.error(
+                &place.at("states").at(state),
+                format!("the state `{state}` is unreachable"),
+                "add a move to it, or remove it",
+            );
+        }
+    }
+    workflow
+}

@@ -1,0 +1,121 @@
+//! The gate's own reads: what a tool's verifiers and its workflow ask of the system of record.
+//!
+//! `decide` orders them, noting the resource's version. They run outside the writer, and their findings count only
+//! if that version has not moved by the time that they come back.
+
+use serde_json::Value;
+
+use crate::checked::{Checked, Proposal, ReadPass, Seed};
+use crate::checks::workflow::{self, RealState};
+use crate::checks::{self, Finding, Upstream, Verdict, verify};
+use crate::policy::{OwnRead, Policy, StateFrom, Tool, Verifier};
+
+/// `decide`'s request for the reads.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ReadOrder {
+    pub(crate) version: u64,
+    /// Counted from 1.
+    pub(crate) attempt: u32,
+    /// The checks that need a read and that no override spares.
+    pub(crate) checks: Vec<String>,
+}
+
+/// What one read came to.
+#[derive(Clone, Debug)]
+pub enum Reading {
+    Data(Value),
+    Failed,
+    Late,
+}
+
+/// The reads to make, each once however many checks want it.
+#[derive(Debug)]
+#[must_use]
+pub struct ReadPlan {
+    order: ReadOrder,
+    passes: Vec<ReadPass>,
+    /// For each of the order's checks, its pass. It has none if the read tool's own checks object.
+    pass_of: Vec<Option<usize>>,
+}
+
+/// What the checks made of their reads.
+#[derive(Clone, Debug)]
+pub(crate) struct Readings {
+    pub order: ReadOrder,
+    pub verifiers: Vec<Finding>,
+    pub state: Option<RealState>,
+}
+
+impl Checked {
+    pub fn plan_reads(&self, order: ReadOrder, policy: &Policy) -> ReadPlan {
+        let (mut passes, mut pass_of) = (Vec::<ReadPass>::new(), Vec::new());
+        for check in &order.checks {
+            let pass = self.tool.as_ref().and_then(|tool| self.pass_for(read_of(tool, check)?, policy));
+            pass_of.push(pass.map(|pass| {
+                let is_same = |other: &ReadPass| {
+                    (other.call().content, other.timeout_seconds()) == (pass.call().content, pass.timeout_seconds())
+                };
+                passes.iter().position(is_same).unwrap_or_else(|| {
+                    passes.push(pass);
+                    passes.len() - 1
+                })
+            }));
+        }
+        ReadPlan { order, passes, pass_of }
+    }
+
+    /// Takes one reading for each of the plan's passes, in order.
+    pub fn with_readings(mut self, plan: ReadPlan, readings: &[Reading]) -> Self {
+        let reading = |check: &str| {
+            let (_, pass) = plan.order.checks.iter().zip(&plan.pass_of).find(|(name, _)| *name == check)?;
+            Some(pass.and_then(|pass| readings.get(pass)).unwrap_or(&Reading::Failed))
+        };
+        let judge =
+            |verifier: &Verifier| Some(verify::finding(verifier, reading(&verifier.check_name())?, self.bindings()));
+        let verifiers = self.tool.iter().flat_map(|tool| &tool.verifiers).filter_map(judge).collect();
+        let state = self
+            .tool
+            .as_deref()
+            .and_then(state_from)
+            .zip(reading(workflow::NAME))
+            .map(|(source, reading)| workflow::real_state(source, reading));
+        self.readings = Some(Readings { order: plan.order, verifiers, state });
+        self
+    }
+
+    /// The read is the gate's, so the agent need not have the tool. Its other checks apply, since the agent's
+    /// arguments go into it.
+    fn pass_for(&self, read: &OwnRead, policy: &Policy) -> Option<ReadPass> {
+        let Ok(Value::Object(arguments)) = read.arguments.render(self.bindings()) else { return None };
+        let proposal = Proposal::new(read.tool.clone(), arguments, None).ok()?;
+        let mut checked =
+            policy.bind(&self.call.run, &proposal, Seed { id: self.call.id, salt: self.call.salt }).ok()?;
+        let tool = checked.tool.clone()?;
+        checked.findings = checks::stateless(None, Some(&tool), Upstream::Unasked, &checked.call, checked.bindings());
+        (checks::strictest(&checked.findings) == Verdict::Pass)
+            .then(|| ReadPass::new(checked, tool, read.timeout_seconds))
+    }
+}
+
+impl ReadPlan {
+    pub fn passes(&self) -> &[ReadPass] {
+        &self.passes
+    }
+}
+
+impl Tool {
+    /// The names of its checks that read the system of record.
+    pub(crate) fn reading_checks(&self) -> impl Iterator<Item = String> {
+        self.verifiers.iter().map(Verifier::check_name).chain(state_from(self).map(|_| workflow::NAME.to_owned()))
+    }
+}
+
+fn state_from(tool: &Tool) -> Option<&StateFrom> {
+    tool.workflow.as_ref()?.workflow.state_from.as_ref()
+}
+
+fn read_of<'a>(tool: &'a Tool, check: &str) -> Option<&'a OwnRead> {
+    let verifier = tool.verifiers.iter().find(|verifier| verifier.check_name() == check);
+    verifier.map(|verifier| &verifier.read).or(state_from(tool).map(|source| &source.read))
+}

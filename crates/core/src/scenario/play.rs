@@ -1,0 +1,288 @@
+//! Plays one scenario. It stands where the gate would, between the steps and `decide`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::file::{Expect, Failure, RunFile, ScenarioFile, StepFile};
+use super::{Memory, Mismatch};
+use crate::access::{Caller, Proof};
+use crate::action::{Action, Answer};
+use crate::checked::{Checked, Proposal, ReadPass, Seed};
+use crate::checks::Upstream;
+use crate::decide::{Ballot, Command, Dispatch, NewOverride, Reply, decide};
+use crate::ids::{ActionId, RunId};
+use crate::json::by_value;
+use crate::outcome::{Outcome, data_of};
+use crate::policy::Policy;
+use crate::problem::{Problem, ProblemKind};
+use crate::reads::Reading;
+use crate::records::Unreadable;
+use crate::run::{Input, Run};
+use crate::time::Timestamp;
+
+/// 2030-01-01.
+const START: Timestamp = Timestamp::from_millis(1_893_456_000_000);
+
+struct Stage<'a> {
+    policy: &'a Policy,
+    memory: Memory,
+    now: Timestamp,
+    run: Arc<Run>,
+    canned: HashMap<String, Result<Value, Failure>>,
+    /// By `action_id`, and the latest under `None`.
+    named: HashMap<Option<String>, ActionId>,
+    effects: usize,
+    serial: u128,
+}
+
+pub(super) fn scenario(policy: &Policy, scenario: &ScenarioFile, line_of: impl Fn(usize) -> u64) -> Vec<Mismatch> {
+    let (memory, canned, named) = Default::default();
+    let mut stage =
+        Stage { policy, memory, now: START, run: Run::standing("").into(), canned, named, effects: 0, serial: 0 };
+    if let Err(Problem { kind, detail: message }) = stage.open(&scenario.run) {
+        let (expected, actual) = (json!({ "reason": null }), json!({ "reason": kind }));
+        return vec![Mismatch { line: line_of(0), step: "its run".to_owned(), expected, actual, message }];
+    }
+    stage.can(&scenario.results, &scenario.failures);
+    let compared = scenario.steps.iter().enumerate().filter_map(|(index, step)| {
+        stage.can(&step.results, &step.failures);
+        let done = stage.perform(step);
+        let (expected, actual, message) = stage.compare(step, done)?;
+        let verb = step.verbs().first().copied().unwrap_or("expect");
+        let subject = step
+            .call
+            .as_ref()
+            .map(|call| &call.tool)
+            .or(step.person())
+            .map_or(String::new(), |subject| format!(" {subject}"));
+        Some(Mismatch {
+            line: line_of(index),
+            step: format!("step {}, {verb}{subject}", index + 1),
+            expected,
+            actual,
+            message,
+        })
+    });
+    compared.collect()
+}
+
+impl Stage<'_> {
+    /// Gives whether the answer was replayed.
+    fn perform(&mut self, step: &StepFile) -> Result<bool, Problem> {
+        let (person, proof) = (step.person().cloned().unwrap_or_default(), Proof::SignedIn { at: self.now });
+        let reply = if let Some(call) = &step.call {
+            let proposal = Proposal::new(call.tool.clone(), call.arguments.clone(), call.action_id.clone())?;
+            let checked = self.check(&self.run.clone(), &proposal)?;
+            let reply = self.decide_checked(checked, Command::Propose)?;
+            self.go_on(reply)?
+        } else if let Some(action) = step.target().and_then(|_| self.subject(step)).cloned() {
+            self.named.insert(None, action.id());
+            self.act_on(&action, step)?
+        } else if let Some(lifted) = &step.r#override {
+            let new = NewOverride {
+                check: lifted.check.clone(),
+                tool: lifted.tool.clone(),
+                reason: "A scenario".to_owned(),
+                ttl_seconds: lifted.ttl_seconds,
+            };
+            let id = self.seed().id.with_prefix("ovr");
+            self.decide(Command::BeginOverride { id, person, proof, new })?
+        } else if let Some(run) = &step.run {
+            self.open(run)?
+        } else if let Some(text) = &step.input {
+            self.decide(Command::AddInput { run: self.run.id.clone(), host: None, text: text.clone() })?
+        } else {
+            self.now = self.now.plus_seconds(step.wait_seconds.unwrap_or(0));
+            Reply::Done
+        };
+        let replayed = matches!(reply, Reply::Action(Answer { replayed: true, .. }));
+        if let Reply::Action(Answer { action, .. }) = reply {
+            let action_id = step.call.as_ref().and_then(|call| call.action_id.clone());
+            self.named.extend([(None, action.id()), (action_id, action.id())]);
+        }
+        self.sweep()?;
+        Ok(replayed)
+    }
+
+    fn act_on(&mut self, action: &Action, step: &StepFile) -> Result<Reply, Problem> {
+        let (id, person, proof) =
+            (action.id(), step.person().cloned().unwrap_or_default(), Proof::SignedIn { at: self.now });
+        if let Some(vote) = &step.vote {
+            let proof = Proof::SignedIn {
+                at: Timestamp::from_millis(self.now.millis() - i64::from(vote.auth_age_seconds) * 1000),
+            };
+            let ballot = Ballot {
+                choice: vote.decision,
+                fingerprint: action.call.fingerprint.to_string(),
+                note: vote.note.clone(),
+                edit: None,
+            };
+            let command =
+                |edit| Command::Vote { id, person: person.clone(), proof, ballot: Ballot { edit, ..ballot.clone() } };
+            let Some(arguments) = &vote.arguments else { return self.decide(command(None)) };
+            let edit =
+                self.check(&action.call.run, &Proposal::new(action.call.tool.clone(), arguments.clone(), None)?)?;
+            self.decide_checked(edit, |edit| command(Some(edit)))
+        } else if let Some(resolve) = &step.resolve {
+            self.decide(Command::Resolve { id, person, proof, resolution: resolve.outcome, note: None })
+        } else if step.reopen.is_some() {
+            self.decide(Command::Reopen { id, person, proof })
+        } else if step.cancel.is_some() {
+            self.decide(Command::Cancel { id, caller: Caller::Agent(action.call.run.clone()) })
+        } else {
+            let reply = self.resume(action)?;
+            self.go_on(reply)
+        }
+    }
+
+    /// Repeating a proposal resumes it, and resuming an edited action resumes the edit.
+    fn go_on(&mut self, reply: Reply) -> Result<Reply, Problem> {
+        match reply {
+            Reply::Action(Answer { action, .. }) if action.status.is_pending() => self.resume(&action),
+            other => Ok(other),
+        }
+    }
+
+    fn resume(&mut self, action: &Action) -> Result<Reply, Problem> {
+        match self.policy.bind_again(action) {
+            (resumption, Some(bound)) => self
+                .decide_checked(bound.examine(self.policy, Upstream::Unasked), |checked| {
+                    Command::Resume(resumption, Some(checked))
+                }),
+            (resumption, None) => self.decide(Command::Resume(resumption, None)),
+        }
+    }
+
+    fn sweep(&mut self) -> Result<(), Problem> {
+        let due = self.memory.actions.values().filter(|action| action.due_at().is_some_and(|due| due <= self.now));
+        for id in Vec::from_iter(due.map(Action::id)) {
+            let swept = self.decide(Command::Sweep(id))?;
+            self.go_on(swept)?;
+        }
+        Ok(())
+    }
+
+    fn check(&mut self, run: &Arc<Run>, proposal: &Proposal) -> Result<Checked, Problem> {
+        let seed = self.seed();
+        Ok(self.policy.bind(run, proposal, seed)?.examine(self.policy, Upstream::Unasked))
+    }
+
+    fn decide_checked(&mut self, mut checked: Checked, command: impl Fn(Checked) -> Command) -> Result<Reply, Problem> {
+        loop {
+            let order = match self.decide(command(checked.clone()))? {
+                Reply::Read(order) => order,
+                other => return Ok(other),
+            };
+            let plan = checked.plan_reads(order, self.policy);
+            let readings = Vec::from_iter(plan.passes().iter().map(|pass| self.reading(pass)));
+            checked = checked.with_readings(plan, &readings);
+        }
+    }
+
+    fn decide(&mut self, command: Command) -> Result<Reply, Problem> {
+        let decision = decide(command, &self.memory, self.policy, self.now).map_err(unreadable)?;
+        self.memory.commit(&decision);
+        let Some(dispatch) = decision.dispatch else { return decision.reply };
+        let outcome = self.outcome(&dispatch);
+        self.effects += usize::from(dispatch.call().is_side_effect() && !matches!(outcome, Outcome::NotSent(_)));
+        self.decide(Command::Settle { id: dispatch.call().id, outcome })
+    }
+
+    fn outcome(&self, dispatch: &Dispatch) -> Outcome {
+        let of_result = |result| Outcome::of_result(result, dispatch.tool(), &dispatch.call().run);
+        match self.canned.get(&dispatch.call().tool).unwrap_or(&Ok(json!({}))) {
+            Ok(data) => of_result(result_with(data)),
+            Err(Failure::Error) => of_result(json!({ "content": [], "isError": true })),
+            Err(Failure::Timeout) => Outcome::Doubtful("The server did not answer in time.".to_owned()),
+            Err(Failure::Unreachable) => Outcome::unreachable(),
+            Err(Failure::Refused) => Outcome::Refused("The server refused it.".to_owned()),
+        }
+    }
+
+    fn reading(&self, pass: &ReadPass) -> Reading {
+        match self.canned.get(&pass.call().tool) {
+            Some(Ok(data)) => pass.reading(result_with(data)),
+            Some(Err(Failure::Timeout)) => Reading::Late,
+            Some(Err(Failure::Error | Failure::Unreachable | Failure::Refused)) | None => Reading::Failed,
+        }
+    }
+
+    /// A scenario's run has no host, so that a policy with none can be tried too.
+    fn open(&mut self, RunFile { agent, user, tenant, tools, task, facts }: &RunFile) -> Result<Reply, Problem> {
+        let id = RunId::hosted(self.seed().id.with_prefix("run"))?;
+        let run = Run {
+            id,
+            agent: agent.clone(),
+            host: None,
+            user: user.clone(),
+            tenant: tenant.clone(),
+            tools: tools.clone(),
+        };
+        self.run = Arc::new(run.clone());
+        self.decide(Command::OpenRun {
+            run,
+            task: Input { text: task.clone().unwrap_or_default(), facts: facts.clone() },
+        })
+    }
+
+    fn can(&mut self, results: &BTreeMap<String, Value>, failures: &BTreeMap<String, Failure>) {
+        self.canned.extend(results.iter().map(|(tool, data)| (tool.clone(), Ok(data.clone()))));
+        self.canned.extend(failures.iter().map(|(tool, failure)| (tool.clone(), Err(*failure))));
+    }
+
+    fn subject(&self, step: &StepFile) -> Option<&Action> {
+        self.memory.actions.get(self.named.get(&step.target().flatten().cloned())?)
+    }
+
+    /// Gives what was expected, what happened and what the gate said, if the first two differ.
+    fn compare(&self, step: &StepFile, done: Result<bool, Problem>) -> Option<(Value, Value, String)> {
+        let was_refused_call = done.is_err() && step.target().is_none();
+        let action = self.named.get(&None).and_then(|id| self.memory.actions.get(id)).filter(|_| !was_refused_call);
+        let expected = match &step.expect {
+            Some(expect) => Expect::fields(expect),
+            // A set-up step that went wrong would leave the rest testing something else.
+            None if was_refused_call => Map::from_iter([("reason".to_owned(), Value::Null)]),
+            None => return None,
+        };
+        let named_checks = step.expect.iter().flat_map(|expect| expect.checks.iter().flatten());
+        let outcome_of = |name: &String| {
+            action?.checks.iter().filter(|finding| finding.check == *name).map(|finding| finding.outcome).max()
+        };
+        let all = json!({
+            "status": action.map(|action| action.status),
+            "reason": done.as_ref().map_or_else(|problem| Some(problem.kind.as_str()), |_| action.map(|action| action.reason.as_str())),
+            "effects": self.effects,
+            "replayed": done == Ok(true),
+            "checks": BTreeMap::from_iter(named_checks.map(|(name, _)| (name, outcome_of(name)))),
+            "result": action.and_then(|action| action.output.as_ref()?.parse().ok()).map(|output| data_of(&output)),
+        });
+        let mut actual =
+            Value::from_iter(expected.keys().map(|key| (key.clone(), all.get(key).cloned().unwrap_or_default())));
+        let mut expected = Value::Object(expected);
+        [&mut expected, &mut actual].into_iter().for_each(Value::sort_all_objects);
+        let message = done.map_or_else(
+            |problem| problem.detail,
+            |replayed| action.map(|action| Answer { action: action.clone(), replayed }.message()).unwrap_or_default(),
+        );
+        (by_value(&expected) != by_value(&actual)).then_some((expected, actual, message))
+    }
+
+    fn seed(&mut self) -> Seed {
+        self.serial += 1;
+        Seed { id: ActionId::from_bytes(self.serial.to_be_bytes()), salt: [0; 16] }
+    }
+}
+
+/// An MCP result that has this data.
+fn result_with(data: &Value) -> Value {
+    match data {
+        Value::String(text) => json!({ "content": [{ "type": "text", "text": text }] }),
+        _ => json!({ "content": [{ "type": "text", "text": data.to_string() }], "structuredContent": data }),
+    }
+}
+
+fn unreadable(error: Unreadable) -> Problem {
+    ProblemKind::Unavailable.because(error.to_string())
+}

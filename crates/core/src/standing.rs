@@ -1,0 +1,122 @@
+//! What a person may look up: what is left of the budgets, where a workflow stands, and the overrides in force.
+
+use serde::{Deserialize, Serialize};
+
+use crate::access::ADMIN;
+use crate::budget::{Balance, Subjects};
+use crate::ids::{ActionId, RunId};
+use crate::policy::{Per, Policy, Workflow};
+use crate::problem::{Problem, ProblemKind};
+use crate::records::{self, Instance, Override, Records, Unreadable};
+use crate::run::Run;
+use crate::time::Timestamp;
+
+/// Names whose budget or workflow is meant. A run stands for its agent, user and tenant too.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Selector {
+    pub run_id: Option<String>,
+    pub user: Option<String>,
+    pub tenant: Option<String>,
+    pub resource: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Position {
+    pub workflow: String,
+    /// Absent if the system of record has it.
+    pub state: Option<String>,
+    pub moves: Vec<String>,
+    /// The actions that are making a move.
+    pub open: Vec<ActionId>,
+}
+
+/// The outer error is the store's, and the inner one the caller's.
+pub type Lookup<T> = Result<Result<T, Problem>, Unreadable>;
+
+impl Policy {
+    /// Every account that the selector names, with those that need no naming: the shared ones and each agent's.
+    pub fn balances(&self, person: &str, of: &Selector, records: &dyn Records, now: Timestamp) -> Lookup<Vec<Balance>> {
+        let run = match self.find_run(of, records)? {
+            Ok(run) => run,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        let tenant = run.as_ref().map_or(of.tenant.as_deref(), |run| run.tenant.as_deref());
+        let user = run.as_ref().map_or(of.user.as_deref(), |run| run.user.as_deref());
+        let named = Subjects {
+            run: run.as_ref().map(|run| run.id.as_str()),
+            agent: None,
+            user,
+            tenant,
+            resource: of.resource.as_deref(),
+        };
+        let mut balances = Vec::new();
+        for budget in self.budgets() {
+            // The other accounts add up what several tenants have spent.
+            let is_tenant_s_own = [Per::Run, Per::Tenant, Per::Resource].contains(&budget.per);
+            let agents = self.agent_names().filter(|agent| run.as_ref().is_none_or(|run| run.agent == *agent));
+            let subjects = if budget.per == Per::Agent {
+                agents.map(|agent| Subjects { agent: Some(agent), ..named }).collect()
+            } else {
+                vec![named]
+            };
+            let accounts = subjects.iter().flat_map(|subjects| {
+                budget.limits.keys().filter_map(|currency| budget.account(*subjects, currency.as_deref()))
+            });
+            for account in accounts.filter(|_| self.serves(person, tenant.filter(|_| is_tenant_s_own))) {
+                balances.push(budget.balance(account, records, now)?);
+            }
+        }
+        Ok(Ok(balances))
+    }
+
+    pub fn position(&self, person: &str, workflow: &str, of: &Selector, records: &dyn Records) -> Lookup<Position> {
+        let (definition, instance) = match self.find_instance(workflow, of, records)? {
+            Ok((definition, instance, tenant)) if self.serves(person, tenant.as_deref()) => (definition, instance),
+            Ok(_) => return Ok(Err(ProblemKind::Forbidden.because("That is not one of your tenants."))),
+            Err(problem) => return Ok(Err(problem)),
+        };
+        let stored = records::workflow_state(&instance).load(records)?.unwrap_or_default();
+        let state = stored.state.or(definition.initial.clone()).filter(|_| definition.state_from.is_none());
+        let moves = state.as_ref().and_then(|state| definition.states.get(state)).cloned().unwrap_or_default();
+        Ok(Ok(Position { workflow: workflow.to_owned(), state, moves, open: stored.open }))
+    }
+
+    /// An override ends with its time, or when its person stops being an admin.
+    pub fn overrides_in_force(&self, records: &dyn Records, now: Timestamp) -> Result<Vec<Override>, Unreadable> {
+        let stored = records::overrides().load(records)?.unwrap_or_default();
+        Ok(stored.into_iter().filter(|lifted| now < lifted.expires_at && self.holds(&lifted.by, ADMIN, None)).collect())
+    }
+
+    /// Also gives the tenant that the instance belongs to.
+    pub(crate) fn find_instance(
+        &self,
+        name: &str,
+        of: &Selector,
+        records: &dyn Records,
+    ) -> Lookup<(&Workflow, Instance, Option<String>)> {
+        let Some(workflow) = self.workflow(name) else {
+            return Ok(Err(ProblemKind::NotFound.because("There is no such workflow.")));
+        };
+        Ok(self.find_run(of, records)?.and_then(|run| {
+            let tenant = run.as_ref().map_or(of.tenant.clone(), |run| run.tenant.clone());
+            let missing = || {
+                ProblemKind::InvalidRequest
+                    .because(format!("This workflow is kept for each {}, so name one.", workflow.per))
+            };
+            let instance = workflow
+                .instance(run.as_ref().map(|run| &run.id), tenant.as_deref(), of.resource.as_deref())
+                .ok_or_else(missing)?;
+            Ok((workflow, instance, tenant))
+        }))
+    }
+
+    fn find_run(&self, of: &Selector, records: &dyn Records) -> Lookup<Option<Run>> {
+        let Some(id) = &of.run_id else { return Ok(Ok(None)) };
+        let run = match RunId::hosted(id.clone()) {
+            Ok(id) => records::run(&id).load(records)?,
+            Err(_) => self.agent_names().map(Run::standing).find(|run| run.id.as_str() == id),
+        };
+        Ok(run.map(Some).ok_or_else(|| ProblemKind::NotFound.because("There is no such run.")))
+    }
+}

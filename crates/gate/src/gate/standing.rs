@@ -1,0 +1,59 @@
+//! Budgets, workflows and overrides, as people look at them and admins change them.
+
+use trainstop_core::budget::Balance;
+use trainstop_core::decide::{Correction, NewOverride};
+use trainstop_core::records::Override;
+use trainstop_core::standing::{Position, Selector};
+use trainstop_core::{Caller, Command, Problem, Reply};
+use trainstop_store::now;
+
+use super::{Gate, seed, unsettled};
+use crate::error::unavailable;
+
+impl Gate {
+    pub fn balances(&self, caller: &Caller, of: &Selector) -> Result<Vec<Balance>, Problem> {
+        let person = caller.as_person()?;
+        self.0.store.look_up(|records| self.policy().balances(person, of, records, now())).map_err(unavailable)?
+    }
+
+    pub fn position(&self, caller: &Caller, workflow: &str, of: &Selector) -> Result<Position, Problem> {
+        let person = caller.as_person()?;
+        self.0.store.look_up(|records| self.policy().position(person, workflow, of, records)).map_err(unavailable)?
+    }
+
+    pub async fn correct(
+        &self,
+        caller: &Caller,
+        correction: Correction,
+        totp: Option<&str>,
+    ) -> Result<Position, Problem> {
+        let ((person, proof), Correction { workflow, of, .. }) = (self.person(caller, totp)?, correction.clone());
+        self.submit(Command::Correct { person, proof, correction }).await?;
+        self.position(caller, &workflow, &of)
+    }
+
+    pub fn overrides(&self, caller: &Caller) -> Result<Vec<Override>, Problem> {
+        caller.as_person()?;
+        self.0.store.look_up(|records| self.policy().overrides_in_force(records, now())).map_err(unavailable)
+    }
+
+    pub async fn begin_override(
+        &self,
+        caller: &Caller,
+        new: NewOverride,
+        totp: Option<&str>,
+    ) -> Result<Override, Problem> {
+        let (person, proof) = self.person(caller, totp)?;
+        let Reply::Override(lifted) =
+            self.submit(Command::BeginOverride { id: seed().id.with_prefix("ovr"), person, proof, new }).await?
+        else {
+            return Err(unsettled());
+        };
+        tracing::warn!("{} has overridden {} on {} until {}", lifted.by, lifted.check, lifted.tool, lifted.expires_at);
+        Ok(lifted)
+    }
+
+    pub async fn end_override(&self, caller: &Caller, id: String) -> Result<(), Problem> {
+        self.submit(Command::EndOverride { id, person: caller.as_person()?.to_owned() }).await.map(drop)
+    }
+}

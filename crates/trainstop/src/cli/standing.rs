@@ -1,0 +1,167 @@
+//! `trainstop budgets`, `workflow` and `override`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use url::form_urlencoded::{Serializer, byte_serialize};
+
+use super::client::{items, text};
+use super::options::Options;
+use super::terminal::{ask, inline, say, say_json, table};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show what is left of the budgets: the shared ones, each agent's, and those of whatever you name
+    Budgets(Selector),
+    /// Show where a workflow stands, or correct its state
+    Workflow {
+        name: String,
+        #[command(flatten)]
+        of: Selector,
+        /// Put it in this state. This needs the admin role
+        #[arg(long, env = "TRAINSTOP_SET", value_name = "STATE", requires = "reason")]
+        set: Option<String>,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Lift one check on one tool for a while. With no arguments, list the overrides in force
+    Override {
+        /// Such as budget, or rule:NAME
+        #[arg(requires_all = ["tool", "reason"])]
+        check: Option<String>,
+        tool: Option<String>,
+        /// How long it lasts: at most 14400
+        #[arg(long, env = "TRAINSTOP_TTL_SECONDS", default_value_t = 900)]
+        ttl_seconds: u32,
+        /// End this override now
+        #[arg(long, env = "TRAINSTOP_END", value_name = "ID", conflicts_with = "check")]
+        end: Option<String>,
+        #[command(flatten)]
+        why: Why,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Selector {
+    /// A run, which stands for its agent, user and tenant too
+    #[arg(long, env = "TRAINSTOP_RUN", value_name = "ID")]
+    run: Option<String>,
+    #[arg(long, env = "TRAINSTOP_USER")]
+    user: Option<String>,
+    #[arg(long, env = "TRAINSTOP_TENANT")]
+    tenant: Option<String>,
+    /// Such as order:A-17
+    #[arg(long, env = "TRAINSTOP_RESOURCE")]
+    resource: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Why {
+    /// Why. It goes on the audit record, in the clear
+    #[arg(long, env = "TRAINSTOP_REASON")]
+    reason: Option<String>,
+    /// A current TOTP code. You are asked if you give none
+    #[arg(long, env = "TRAINSTOP_TOTP", value_name = "CODE", hide_env_values = true)]
+    totp: Option<String>,
+}
+
+pub async fn run(command: Command, options: &Options) -> Result<()> {
+    let gate = options.client()?;
+    let (answer, summary): (Value, fn(&Value) -> String) = match command {
+        Command::Budgets(of) => (gate.get(&format!("/v1/budgets?{}", of.query())).await?, budgets),
+        Command::Workflow { name, of, set, why } => {
+            let path = format!("/v1/workflows/{}?{}", segment(&name), of.query());
+            match set {
+                Some(state) => (
+                    gate.post(&path, &json!({ "state": state, "reason": why.reason, "totp": why.code()? })).await?,
+                    position,
+                ),
+                None => (gate.get(&path).await?, position),
+            }
+        }
+        Command::Override { end: Some(id), .. } => {
+            (gate.post(&format!("/v1/overrides/{}/end", segment(&id)), &json!({})).await?, |_| {
+                "It has ended.".to_owned()
+            })
+        }
+        Command::Override { check: None, .. } => {
+            (gate.get("/v1/overrides").await?, |list| overrides(items(list, "/items")))
+        }
+        Command::Override { check, tool, ttl_seconds, why, .. } => {
+            let body = json!({ "check": check, "tool": tool, "ttl_seconds": ttl_seconds, "reason": why.reason, "totp": why.code()? });
+            (gate.post("/v1/overrides", &body).await?, |begun| overrides(std::slice::from_ref(begun)))
+        }
+    };
+    Ok(if options.json { say_json(&answer) } else { say(&summary(&answer)) }?)
+}
+
+impl Selector {
+    fn query(&self) -> String {
+        let pairs =
+            [("run_id", &self.run), ("user", &self.user), ("tenant", &self.tenant), ("resource", &self.resource)];
+        Serializer::new(String::new())
+            .extend_pairs(pairs.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?))))
+            .finish()
+    }
+}
+
+impl Why {
+    fn code(&self) -> Result<Option<String>> {
+        Ok(Some(self.totp.clone().map_or_else(|| ask("TOTP code:"), Ok)?).filter(|code| !code.is_empty()))
+    }
+}
+
+fn segment(text: &str) -> String {
+    byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+fn budgets(list: &Value) -> String {
+    let row = |balance: &Value| {
+        let field = |pointer| text(balance, pointer).to_owned();
+        let window = balance
+            .get("window_seconds")
+            .and_then(Value::as_u64)
+            .map_or(String::new(), |seconds| format!("{seconds} s"));
+        [
+            field("/budget"),
+            [field("/per"), field("/subject")].join(" "),
+            field("/currency"),
+            field("/left"),
+            field("/limit"),
+            field("/spent"),
+            field("/reserved"),
+            window,
+        ]
+    };
+    let heading = ["BUDGET", "FOR", "", "LEFT", "LIMIT", "SPENT", "RESERVED", "WINDOW"].map(str::to_owned);
+    let hint =
+        "For a budget that is kept per run, user, tenant or resource, name one: --run, --user, --tenant or --resource.";
+    format!("{}\n\n{hint}", table([heading].into_iter().chain(items(list, "/items").iter().map(row))))
+}
+
+fn position(position: &Value) -> String {
+    let list = |pointer| {
+        Some(Vec::from_iter(items(position, pointer).iter().filter_map(Value::as_str)).join(", "))
+            .filter(|list| !list.is_empty())
+    };
+    let stands = match position.get("state").and_then(Value::as_str) {
+        Some(state) => {
+            format!("It is in {state}, and may move to: {}.", list("/moves").unwrap_or("nothing".to_owned()))
+        }
+        None => "The system of record has its state.".to_owned(),
+    };
+    inline(&(stands + &list("/open").map_or(String::new(), |open| format!(" A move is open: {open}."))))
+}
+
+fn overrides(overrides: &[Value]) -> String {
+    if overrides.is_empty() {
+        return "No override is in force.".to_owned();
+    }
+    let row = |lifted: &Value| {
+        ["/id", "/check", "/tool", "/by", "/expires_at", "/reason"].map(|pointer| text(lifted, pointer).to_owned())
+    };
+    table(
+        [["ID", "CHECK", "TOOL", "BY", "UNTIL", "REASON"].map(str::to_owned)]
+            .into_iter()
+            .chain(overrides.iter().map(row)),
+    )
+}

@@ -1,0 +1,100 @@
+//! `trainstop test`: finds scenario files, plays them, and says what did not match.
+
+mod reports;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use trainstop_core::scenario::{self, Mismatch, Played};
+use trainstop_gate::SetupError;
+
+use super::options::Options;
+use super::terminal::{complain, inline, say, say_json};
+
+const DEFAULT_FOLDER: &str = "scenarios";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Scenario files, or folders of them [default: scenarios/, beside the policy]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Write report.md and junit.xml in this folder
+    #[arg(long, env = "TRAINSTOP_OUTPUT", value_name = "DIR")]
+    output: Option<PathBuf>,
+}
+
+struct Suite {
+    file: String,
+    played: Vec<Played>,
+}
+
+pub fn run(args: &Args, options: &Options) -> Result<()> {
+    let policy = trainstop_gate::load_policy(&options.config)?;
+    let paths =
+        if args.paths.is_empty() { vec![options.config.with_file_name(DEFAULT_FOLDER)] } else { args.paths.clone() };
+    let mut suites = Vec::new();
+    for path in paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>>>()?.concat() {
+        let file = trainstop_gate::read_file(&path)?;
+        suites
+            .push(Suite { played: scenario::play_file(&policy, &file).map_err(SetupError::Policy)?, file: file.name });
+    }
+    let unchecked =
+        Vec::from_iter(policy.tools().into_iter().filter(|tool| tool.schema.is_none()).map(|tool| tool.name.as_str()));
+    if !unchecked.is_empty() {
+        complain(&format!("warning: no schema is checked for {}; `trainstop pin` fetches them", unchecked.join(", ")));
+    }
+    args.output.iter().try_for_each(|folder| reports::write(&suites, folder))?;
+
+    let all = || suites.iter().flat_map(|suite| suite.played.iter().map(move |played| (suite, played)));
+    let failed = all().filter(|(_, played)| !played.mismatches.is_empty()).count();
+    if options.json {
+        say_json(&json!({ "scenarios": Vec::from_iter(all().map(|(suite, played)| describe(suite, played))) }))?;
+    } else {
+        for (suite, played) in all() {
+            say(&format!("{}  {}", if played.mismatches.is_empty() { "ok  " } else { "FAIL" }, inline(&played.name)))?;
+            played
+                .mismatches
+                .iter()
+                .try_for_each(|mismatch| say(&format!("\n{}\n", explain(&suite.file, mismatch))))?;
+        }
+        say(&format!("\n{} passed, {failed} failed", all().count() - failed))?;
+    }
+    ensure!(failed == 0, "the policy did not do what the scenarios expect");
+    Ok(())
+}
+
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    ensure!(path.exists(), "there is no {}; name a scenario file, or a folder of them", path.display());
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let everything = format!("{}/**/*", glob::Pattern::escape(&path.to_string_lossy()));
+    let found = glob::glob_with(
+        &everything,
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() },
+    )?;
+    let mut files = found.collect::<Result<Vec<_>, _>>().with_context(|| format!("cannot read {}", path.display()))?;
+    files.retain(|file| {
+        file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
+    });
+    ensure!(!files.is_empty(), "there is no .yaml file in {}", path.display());
+    Ok(files)
+}
+
+/// Where the step is, a diff from what was expected to what happened, and the gate's own words.
+fn explain(file: &str, mismatch: &Mismatch) -> String {
+    let lines = |fields: &Value| {
+        fields.as_object().into_iter().flatten().map(|(key, value)| format!("{key}: {value:#}\n")).collect::<String>()
+    };
+    let (expected, actual) = (lines(&mismatch.expected), lines(&mismatch.actual));
+    let diff = similar::TextDiff::from_lines(&expected, &actual);
+    let changes: String = diff.iter_all_changes().map(|change| format!("{} {change}", change.tag())).collect();
+    let heading = inline(&format!("{file}:{}: {}", mismatch.line, mismatch.step));
+    format!("{heading} (- expected, + actual)\n{changes}  {}", inline(&mismatch.message)).trim_end().to_owned()
+}
+
+fn describe(suite: &Suite, played: &Played) -> Value {
+    let mismatch = |Mismatch { line, step, expected, actual, message }: &Mismatch| json!({ "line": line, "step": step, "expected": expected, "actual": actual, "message": message });
+    json!({ "file": suite.file, "name": played.name, "mismatches": Vec::from_iter(played.mismatches.iter().map(mismatch)) })
+}

@@ -1,0 +1,75 @@
+//! The reports of a test run: Markdown for people, and JUnit XML for CI.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use trainstop_core::scenario::Played;
+
+use super::{Suite, explain};
+use crate::cli::terminal::inline;
+
+pub(super) fn write(suites: &[Suite], folder: &Path) -> Result<()> {
+    let (markdown, junit) = (markdown(suites), junit(suites).to_string()?);
+    let written = std::fs::create_dir_all(folder)
+        .and_then(|()| std::fs::write(folder.join("report.md"), markdown))
+        .and_then(|()| std::fs::write(folder.join("junit.xml"), junit));
+    written.with_context(|| format!("cannot write the reports in {}", folder.display()))
+}
+
+fn markdown(suites: &[Suite]) -> String {
+    let (mut rows, mut details, mut counts) = (String::new(), String::new(), (0, 0));
+    for (suite, played) in suites.iter().flat_map(|suite| suite.played.iter().map(move |played| (suite, played))) {
+        let has_passed = played.mismatches.is_empty();
+        *(if has_passed { &mut counts.0 } else { &mut counts.1 }) += 1;
+        rows += &format!(
+            "| {} | {} | {} |\n",
+            if has_passed { "passed" } else { "**failed**" },
+            plain(&played.name),
+            plain(&suite.file)
+        );
+        if !has_passed {
+            // An indented block has no fence that its text could close.
+            let block: String = failure(suite, played).lines().map(|line| format!("    {line}\n")).collect();
+            details += &format!("\n## {}\n\n{block}", plain(&played.name));
+        }
+    }
+    format!(
+        "# Scenarios\n\n{} passed, {} failed.\n\n| Outcome | Scenario | File |\n|---|---|---|\n{rows}{details}",
+        counts.0, counts.1
+    )
+}
+
+fn junit(suites: &[Suite]) -> Report {
+    let mut report = Report::new("trainstop");
+    for suite in suites {
+        let mut cases = TestSuite::new(inline(&suite.file));
+        for played in &suite.played {
+            let mut status = TestCaseStatus::success();
+            if let Some(first) = played.mismatches.first() {
+                status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+                status.set_message(inline(&first.step)).set_description(failure(suite, played));
+            }
+            let mut case = TestCase::new(inline(&played.name), status);
+            case.set_classname(inline(&suite.file));
+            cases.add_test_case(case);
+        }
+        report.add_test_suite(cases);
+    }
+    report
+}
+
+fn failure(suite: &Suite, played: &Played) -> String {
+    let explained =
+        Vec::from_iter(played.mismatches.iter().map(|mismatch| explain(&suite.file, mismatch))).join("\n\n");
+    Vec::from_iter(explained.lines().map(inline)).join("\n")
+}
+
+/// Text that Markdown shows as it is.
+fn plain(text: &str) -> String {
+    let is_markup = |character: char| "\\`*_[]<>|#~&!@".contains(character);
+    inline(text)
+        .chars()
+        .flat_map(|character| is_markup(character).then_some('\\').into_iter().chain([character]))
+        .collect()
+}
