@@ -1,5 +1,6 @@
 //! trainstop's benchmarks. `bench/run` builds and starts this.
 
+mod checks;
 mod latency;
 mod peers;
 
@@ -9,8 +10,10 @@ use anyhow::{Result, bail};
 async fn main() -> Result<()> {
     let args = Vec::from_iter(std::env::args().skip(1));
     match Vec::from_iter(args.iter().map(String::as_str)).as_slice() {
-        [] | ["latency"] => latency::run().await,
+        [] => checks::run().map(|()| println!()).and(latency::run().await),
+        ["checks"] => checks::run(),
+        ["latency"] => latency::run().await,
         ["peer", role, rest @ ..] => peers::serve(role, rest).await,
-        _ => bail!("usage: bench/run [latency]"),
+        _ => bail!("usage: bench/run [checks | latency]"),
     }
 }

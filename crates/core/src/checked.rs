@@ -104,7 +104,7 @@ impl Policy {
             risk: tool.map(|tool| tool.risk),
             reviewer_role: tool.map(|tool| tool.approval.reviewer_role.clone()),
             policy: tool.map(|tool| tool.digest),
-            resource: tool.and_then(|tool| tool.resource.as_ref()?.render(bindings).ok()),
+            resource: tool.and_then(|tool| tool.resource_of(bindings)),
             title: tool.and_then(|tool| tool.title.as_ref()?.render(bindings).ok()),
             shown: tool.and_then(|tool| shown(tool, &proposal.arguments)),
             amounts: tool.map(|tool| amounts(tool, bindings)).unwrap_or_default(),

@@ -4,17 +4,18 @@ use std::collections::HashMap;
 
 use regex::Regex;
 use serde_json::{Map, Value, json};
-use serde_json_path::{JsonPath, PathElement};
+use serde_json_path::PathElement;
 
 use crate::json::scalar_text;
 use crate::outcome::data_of;
+use crate::path_query::PathQuery;
 use crate::run::Run;
 
 #[derive(Debug, Default)]
 pub struct Guard {
-    pub(crate) tenant: Option<JsonPath>,
-    pub(crate) drop: Vec<JsonPath>,
-    pub(crate) max_items: Vec<(JsonPath, usize)>,
+    pub(crate) tenant: Option<PathQuery>,
+    pub(crate) drop: Vec<PathQuery>,
+    pub(crate) max_items: Vec<(PathQuery, usize)>,
     /// Anchored at both ends.
     pub(crate) parse: Option<Regex>,
 }
@@ -33,8 +34,12 @@ struct Cuts {
 }
 
 impl Guard {
-    /// Whether a result may lose parts, and so no longer fit the tool's output schema.
-    pub fn cuts(&self) -> bool {
+    /// Whether a result may no longer fit the tool's output schema.
+    pub fn reshapes(&self) -> bool {
+        self.cuts() || self.parse.is_some()
+    }
+
+    fn cuts(&self) -> bool {
         !self.drop.is_empty() || !self.max_items.is_empty()
     }
 
@@ -73,15 +78,15 @@ impl Guard {
     /// The result's data, whole, if it is the run's tenant's. Groups that `parse` finds become its structured content.
     pub(crate) fn data(&self, result: &mut Value, run: &Run) -> Result<Value, Withheld> {
         let mut data = data_of(result);
-        if let Some((groups, fields)) = data.as_str().and_then(|text| self.groups(text)).zip(result.as_object_mut()) {
+        if let Some((groups, fields)) = text_of(&data).and_then(|text| self.groups(text)).zip(result.as_object_mut()) {
             fields.insert("structuredContent".to_owned(), groups.clone());
             data = groups;
         }
         if let Some(path) = &self.tenant {
-            let (owners, is_own) = (path.query(&data), |owner: &&Value| {
+            let (owners, is_own) = (path.find(&data), |owner: &&Value| {
                 scalar_text(owner).is_some_and(|owner| Some(&*owner) == run.tenant.as_deref())
             });
-            if owners.is_empty() || !owners.iter().all(is_own) {
+            if owners.is_empty() || !owners.iter().all(is_own) || !path.is_complete_in(&data) {
                 return Err(Withheld);
             }
         }
@@ -100,17 +105,18 @@ impl Guard {
 
     /// Every path is looked up in the data as it came, so their order does not matter.
     fn find_cuts(&self, data: &Value) -> Result<Cuts, Withheld> {
-        if !data.is_object() && !data.is_array() {
+        if text_of(data).is_some()
+            || !self.drop.iter().chain(self.max_items.iter().map(|(path, _)| path)).all(|path| path.fits(data))
+            || data.is_null()
+        {
             return Err(Withheld);
         }
         let mut cuts = Cuts::default();
-        for found in self.drop.iter().flat_map(|path| path.query_located(data)) {
+        for found in self.drop.iter().flat_map(|path| path.locate(data)) {
             cuts.at(found.location().iter()).is_dropped = true;
         }
-        for (found, max) in self
-            .max_items
-            .iter()
-            .flat_map(|(path, max)| path.query_located(data).into_iter().map(|found| (found, *max)))
+        for (found, max) in
+            self.max_items.iter().flat_map(|(path, max)| path.locate(data).into_iter().map(|found| (found, *max)))
         {
             if !found.node().is_array() && !found.node().is_null() {
                 return Err(Withheld);
@@ -120,6 +126,15 @@ impl Guard {
         }
         if cuts.is_dropped { Err(Withheld) } else { Ok(cuts) }
     }
+}
+
+/// Data that is only text. The official SDKs wrap a tool's text in an object of one field.
+fn text_of(data: &Value) -> Option<&str> {
+    let wrapped = data
+        .as_object()
+        .filter(|fields| fields.len() == 1)
+        .and_then(|fields| fields.get("result").or(fields.get("content")));
+    wrapped.unwrap_or(data).as_str()
 }
 
 impl Cuts {

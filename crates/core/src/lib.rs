@@ -21,6 +21,7 @@ pub mod ids;
 pub mod json;
 mod message;
 pub mod outcome;
+mod path_query;
 pub mod policy;
 pub mod problem;
 pub mod reads;

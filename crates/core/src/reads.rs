@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::checked::{Checked, Proposal, ReadPass, Seed};
 use crate::checks::workflow::{self, RealState};
 use crate::checks::{self, Finding, Upstream, Verdict, verify};
-use crate::policy::{OwnRead, Policy, StateFrom, Tool, Verifier};
+use crate::policy::{Bindings, OwnRead, Policy, StateFrom, Tool, Verifier};
 
 /// `decide`'s request for the reads.
 #[derive(Clone, Debug)]
@@ -71,8 +71,9 @@ impl Checked {
             let (_, pass) = plan.order.checks.iter().zip(&plan.pass_of).find(|(name, _)| *name == check)?;
             Some(pass.and_then(|pass| readings.get(pass)).unwrap_or(&Reading::Failed))
         };
-        let judge =
-            |verifier: &Verifier| Some(verify::finding(verifier, reading(&verifier.check_name())?, self.bindings()));
+        let typed = self.tool.as_ref().map(|tool| tool.typed(self.bindings().args));
+        let bindings = Bindings { args: typed.as_deref().unwrap_or(&Value::Null), ..self.bindings() };
+        let judge = |verifier: &Verifier| Some(verify::finding(verifier, reading(&verifier.check_name())?, bindings));
         let verifiers = self.tool.iter().flat_map(|tool| &tool.verifiers).filter_map(judge).collect();
         let state = self
             .tool

@@ -34,9 +34,10 @@ pub(crate) fn check(
             }
         };
         let balance = cost.budget.balance(account, records, now)?;
-        let left =
-            own.iter().filter(|own| own.account == balance.account).fold(balance.left, |left, own| &left + &own.amount);
-        if amount > left {
+        let own = own.iter().find(|own| own.account == balance.account);
+        let left = own.map_or(balance.left.clone(), |own| &balance.left + &own.amount);
+        // What fitted when it was reserved is the action's, even if an override has overdrawn the budget since.
+        if amount > left && own.is_none_or(|own| own.left.is_negative()) {
             let (name, left) = (&cost.budget.name, left.clone().max(Amount::default()));
             let message = format!(
                 "The budget `{name}` has {left} left, and this call costs {amount}. Tell the user, and do not split the call up."

@@ -22,7 +22,15 @@ pub(super) fn findings(tool: &Tool, bindings: Bindings<'_>) -> Vec<Finding> {
 fn check(argument: &Argument, bindings: Bindings<'_>) -> Result<(), Objection> {
     let name = &argument.name;
     let deny = |message: String| Objection::deny(Reason::DestinationNotAllowed, message).about(name);
-    let what = if argument.kind == Kind::Text { format!("A link in `{name}`") } else { format!("`{name}`") };
+    let what = || if argument.kind == Kind::Text { format!("A link in `{name}`") } else { format!("`{name}`") };
+    let forbid = || {
+        deny(format!("{} is not one that this tool may use. Tell the user, and do not try another spelling.", what()))
+    };
+    if !argument.fits(bindings.args) {
+        return Err(deny(format!(
+            "The arguments are not of the shape that `{name}` describes. Correct them and call again."
+        )));
+    }
     let mut is_unlisted = false;
     for value in argument.values(bindings.args) {
         for destination in destinations(argument, value, bindings)
@@ -30,21 +38,17 @@ fn check(argument: &Argument, bindings: Bindings<'_>) -> Result<(), Objection> {
         {
             let is_outside = argument.only.as_ref().is_some_and(|only| !only.contains(&destination));
             if is_outside || argument.never.as_ref().is_some_and(|never| never.contains(&destination)) {
-                return Err(deny(format!(
-                    "{what} is not one that this tool may use. Tell the user, and do not try another spelling."
-                )));
+                return Err(forbid());
             }
             is_unlisted |= argument.allow.as_ref().is_some_and(|allow| !allow.contains(&destination));
         }
     }
     match argument.otherwise {
         _ if !is_unlisted => Ok(()),
-        Verdict::Deny => Err(deny(format!(
-            "{what} is not one that this tool may use. Tell the user, and do not try another spelling."
-        ))),
+        Verdict::Deny => Err(forbid()),
         Verdict::Hold | Verdict::Pass => Err(Objection::hold(
             Reason::DestinationNotAllowed,
-            format!("{what} is not among those that need no person."),
+            format!("{} is not among those that need no person.", what()),
         )
         .about(name)),
     }

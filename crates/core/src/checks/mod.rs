@@ -133,7 +133,8 @@ pub(crate) fn stateless(
         findings
             .extend(tool.schema.as_ref().map(|schema| Finding::new("schema", schema::check(schema, tool, bindings))));
         findings.extend(destination::findings(tool, bindings));
-        findings.extend(tool.rules.iter().map(|rule| rule::finding(rule, bindings)));
+        let typed = tool.typed(bindings.args);
+        findings.extend(tool.rules.iter().map(|rule| rule::finding(rule, Bindings { args: &typed, ..bindings })));
     }
     findings
 }

@@ -14,7 +14,8 @@ pub(crate) const NAME: &str = "workflow";
 pub(crate) type RealState = Result<String, Objection>;
 
 pub(crate) fn real_state(source: &StateFrom, reading: &Reading) -> RealState {
-    let found = source.path.query(verify::data(reading, "The workflow")?).exactly_one().ok().and_then(scalar_text);
+    let found = source.path.find(verify::data(reading, "The workflow")?);
+    let found = if let [only] = found.as_slice() { scalar_text(only) } else { None };
     found
         .map(Into::into)
         .ok_or_else(|| Objection::deny(Reason::CheckError, "The system of record did not give a state. Tell the user."))

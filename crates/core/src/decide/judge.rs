@@ -9,6 +9,7 @@ use crate::checks::{self, Finding, Verdict, budget, verify, workflow};
 use crate::policy::Tool;
 use crate::reads::ReadOrder;
 use crate::records::{self, Override};
+use crate::status::Reason;
 
 /// How often the reads are made before a resource that keeps changing is called busy.
 const MAX_READ_ATTEMPTS: u32 = 3;
@@ -108,9 +109,12 @@ fn verify_by_reads(
     }
 }
 
-/// An override lifts a hold as well as a denial.
+/// An override lifts a hold as well as a denial. A cost that cannot be counted stays a denial.
 pub(super) fn apply(overrides: &[Override], findings: &mut [Finding]) {
-    for finding in findings.iter_mut().filter(|finding| finding.outcome != Verdict::Pass) {
+    for finding in findings
+        .iter_mut()
+        .filter(|finding| finding.outcome != Verdict::Pass && finding.reason != Some(Reason::InvalidCost))
+    {
         if let Some(lifted) = overrides.iter().find(|lifted| lifted.check == finding.check) {
             (finding.outcome, finding.overridden_by) = (Verdict::Pass, Some(lifted.by.clone()));
         }

@@ -1,6 +1,6 @@
 //! `kind: email`: each address of a value such as `Sales <a@example.com>, b@example.com`.
 
-use mailparse::{MailAddr, addrparse};
+use mailparse::{MailAddr, addrparse, parse_header};
 use url::Host;
 
 use super::globs::Globs;
@@ -18,6 +18,19 @@ pub(super) fn parse(text: &str) -> Result<Vec<Destination>, Malformed> {
     if let Some(only) = address(text) {
         return Ok(vec![only]);
     }
+    // Some mailers decode a display name before they split the list, so what it decodes to must hold up as well.
+    let mut destinations = parse_list(text)?;
+    if text.contains("=?") {
+        let decoded = parse_header(format!("To: {text}").as_bytes()).map_err(|_| Malformed)?.0.get_value();
+        if decoded.contains("=?") || decoded.contains(char::is_control) {
+            return Err(Malformed);
+        }
+        destinations.extend(parse_list(&decoded)?);
+    }
+    Ok(destinations)
+}
+
+fn parse_list(text: &str) -> Result<Vec<Destination>, Malformed> {
     // People separate addresses with semicolons too. In a group, one ends the group.
     let list = if text.contains(':') { text.to_owned() } else { text.replace(';', ",") };
     let parsed = addrparse(list.trim_end_matches([',', ' '])).map_err(|_| Malformed)?;
@@ -26,7 +39,9 @@ pub(super) fn parse(text: &str) -> Result<Vec<Destination>, Malformed> {
         MailAddr::Group(group) => &group.addrs,
     }));
     // An address that this parser took for a display name or a comment is one that another could send to.
-    if mailboxes.is_empty() || mailboxes.len() != count_unquoted_ats(text) {
+    let named_as_itself =
+        mailboxes.iter().filter(|mailbox| mailbox.display_name.as_ref() == Some(&mailbox.addr) && !text.contains('"'));
+    if mailboxes.is_empty() || mailboxes.len() + named_as_itself.count() != count_unquoted_ats(text) {
         return Err(Malformed);
     }
     mailboxes.iter().map(|mailbox| address(mailbox.addr.trim()).ok_or(Malformed)).collect()

@@ -4,7 +4,7 @@
 
 mod email;
 mod globs;
-pub(crate) mod links;
+mod links;
 mod path;
 mod plain;
 mod url;
@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use self::globs::Globs;
 pub use self::path::{Machine, Nowhere, Place as PathBase};
+pub use self::plain::is_invisible;
 use crate::status::words;
 
 words! {
@@ -71,6 +72,25 @@ impl Kind {
             Self::Name => Ok(vec![plain::name(text()?)?]),
             Self::Amount => Ok(vec![plain::amount(value)?]),
             Self::Text => links::find(text()?)?.iter().map(|link| url::parse_link(link)).collect(),
+        }
+    }
+
+    /// One spelling for all that point to the same place, where the kind has several.
+    pub(crate) fn canonical(self, value: &Value, base: &PathBase) -> Option<String> {
+        match self {
+            Self::Path => path::absolute(value.as_str()?, base)
+                .ok()
+                .and_then(|path| Some(path::normalised(&path).to_str()?.to_owned())),
+            Self::Url => ::url::Url::parse(value.as_str()?).ok().map(Into::into),
+            Self::Email | Self::Account | Self::Name | Self::Amount => {
+                let mut readings = Vec::from_iter(
+                    self.parse(value, base).ok()?.into_iter().flat_map(|destination| destination.readings),
+                );
+                readings.sort();
+                readings.dedup();
+                Some(if self == Self::Account { readings.concat().to_ascii_uppercase() } else { readings.join(",") })
+            }
+            Self::Id | Self::Text => None,
         }
     }
 

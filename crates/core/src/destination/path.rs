@@ -44,17 +44,7 @@ impl Machine for Nowhere {
 }
 
 pub(super) fn parse(text: &str, place: &Place) -> Result<Destination, Malformed> {
-    // A tool may expand, trim or unquote each of these into another path.
-    let is_ambiguous = text.starts_with(['~', '"', '\''])
-        || text.trim() != text
-        || text.contains("://")
-        || text.contains("..\\")
-        || text.starts_with("file:");
-    if is_ambiguous || text.is_empty() || text.len() > MAX_PATH_BYTES || text.contains(char::is_control) {
-        return Err(Malformed);
-    }
-    let absolute =
-        if text.starts_with('/') { PathBuf::from(text) } else { place.base.as_ref().ok_or(Malformed)?.join(text) };
+    let absolute = absolute(text, place)?;
     let normal = normalised(&absolute);
     // After a link, `..` goes one way for the system and another for a tool that normalises first.
     let mut readings = vec![resolved(&normal, place).ok_or(Malformed)?];
@@ -67,9 +57,30 @@ pub(super) fn parse(text: &str, place: &Place) -> Result<Destination, Malformed>
     Ok(Destination::new(readings, likenesses))
 }
 
+pub(super) fn absolute(text: &str, place: &Place) -> Result<PathBuf, Malformed> {
+    // A tool may expand, trim or unquote each of these into another path.
+    let is_ambiguous = text.starts_with(['~', '"', '\''])
+        || text.trim() != text
+        || text.contains("://")
+        || text.contains("..\\")
+        || text.starts_with("file:");
+    if is_ambiguous || text.is_empty() || text.len() > MAX_PATH_BYTES || text.contains(char::is_control) {
+        return Err(Malformed);
+    }
+    Ok(if text.starts_with('/') { PathBuf::from(text) } else { place.base.as_ref().ok_or(Malformed)?.join(text) })
+}
+
 /// The links in a pattern's own folders are resolved now, so that replacing a folder with a link later opens nothing.
 pub(super) fn add(globs: &mut Globs, pattern: &str, place: &Place, purpose: Purpose) -> Option<()> {
-    let pattern = if pattern.starts_with("**/") { format!("/{pattern}") } else { pattern.to_owned() };
+    // As in `.gitignore`, a name with no folder is forbidden in every folder.
+    let is_anywhere = purpose == Purpose::Forbid && !pattern.contains('/') && !["", ".", "..", "~"].contains(&pattern);
+    let pattern = if is_anywhere {
+        format!("/**/{pattern}")
+    } else if pattern.starts_with("**/") {
+        format!("/{pattern}")
+    } else {
+        pattern.to_owned()
+    };
     let literal_bytes = pattern
         .find(['*', '?', '['])
         .map_or(pattern.len(), |wild| pattern.split_at(wild).0.rfind('/').map_or(0, |slash| slash + 1));
@@ -100,7 +111,7 @@ fn resolved(path: &Path, place: &Place) -> Option<String> {
     place.machine.resolve_links(path).ok()?.into_os_string().into_string().ok()
 }
 
-fn normalised(absolute: &Path) -> PathBuf {
+pub(super) fn normalised(absolute: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in absolute.components() {
         if component == Component::ParentDir {

@@ -34,7 +34,7 @@ pub(super) fn id(value: &Value) -> Result<Destination, Malformed> {
 
 pub(super) fn name(text: &str) -> Result<Destination, Malformed> {
     let name = folded(&text_of(&text.into())?);
-    let likeness = likeness(&name);
+    let likeness = folded(&likeness(&name));
     Ok(Destination::new([name], [likeness]))
 }
 
@@ -73,6 +73,13 @@ pub(super) fn is_mark(character: char) -> bool {
     matches!(get_general_category(character), Category::NonspacingMark | Category::SpacingMark)
 }
 
+/// Unicode's default-ignorable characters: the format characters, and these, which are drawn as nothing too.
+pub fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' | '\u{3164}'
+        | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0100}'..='\u{e01ef}')
+        || get_general_category(character) == Category::Format
+}
+
 fn folded(name: &str) -> String {
     caseless::default_case_fold_str(&Vec::from_iter(name.split_whitespace()).join(" ").nfd().collect::<String>())
         .nfc()
@@ -80,7 +87,7 @@ fn folded(name: &str) -> String {
 }
 
 fn without_invisibles(text: &str) -> String {
-    text.replace(|character| get_general_category(character) == Category::Format, "")
+    text.replace(is_invisible, "")
 }
 
 fn text_of(value: &Value) -> Result<String, Malformed> {

@@ -53,10 +53,9 @@ pub(super) fn parse(text: &str) -> Result<Destination, Malformed> {
     };
     let (path, decoded) = (if url.path().is_empty() { "/" } else { url.path() }, decoded(url.path()));
     let folder = decoded.to_lowercase().trim_end_matches('/').to_owned();
-    Ok(Destination {
-        origin: Some(origin),
-        ..Destination::new([path.to_owned(), decoded], [format!("{folder}/"), folder])
-    })
+    // A server that decodes less leaves the dot segments where they are.
+    let likenesses = decodings(path).map(|stage| stage.to_lowercase()).chain([format!("{folder}/"), folder]);
+    Ok(Destination { origin: Some(origin), ..Destination::new([path.to_owned(), decoded], likenesses) })
 }
 
 /// As [`parse`], but a link may have no host.
@@ -109,7 +108,12 @@ impl Sites {
         let (_, paths) = sites.iter_mut().find(|(known, _)| *known == reach)?;
         let decoded = decoded(url.path());
         paths.add_starred(url.path())?;
-        paths.add_starred(&if purpose == Purpose::Forbid { decoded.to_lowercase() } else { decoded })
+        if purpose == Purpose::Permit {
+            return paths.add_starred(&decoded);
+        }
+        // Forbidding a path forbids what is below it.
+        paths.add_starred(&decoded.to_lowercase())?;
+        paths.add_starred(&format!("{}/*", decoded.to_lowercase().trim_end_matches('/')))
     }
 
     pub fn contains(&self, origin: &Origin, path: &str) -> bool {
@@ -153,9 +157,7 @@ pub(super) fn host_of(url: &Url) -> Option<String> {
 
 /// The path as a lenient server would take it: decoded, with no `;parameters`, no empty segments and no dot segments.
 fn decoded(path: &str) -> String {
-    let path = (0..DECODINGS).fold(path.to_owned(), |path, _| {
-        if path.contains('%') { percent_decode_str(&path).decode_utf8_lossy().into_owned() } else { path }
-    });
+    let path = decodings(path).last().unwrap_or_else(|| path.to_owned());
     let mut segments = Vec::new();
     for segment in path.split(['/', '\\']).filter_map(|segment| segment.split(';').next()) {
         match segment {
@@ -165,4 +167,10 @@ fn decoded(path: &str) -> String {
         }
     }
     format!("/{}{}", segments.join("/"), if path.ends_with('/') && !segments.is_empty() { "/" } else { "" })
+}
+
+/// The path after each round of decoding, for as long as it has something to decode.
+fn decodings(path: &str) -> impl Iterator<Item = String> {
+    let decode = |path: &str| path.contains('%').then(|| percent_decode_str(path).decode_utf8_lossy().into_owned());
+    std::iter::successors(decode(path), move |path| decode(path)).take(DECODINGS)
 }

@@ -77,11 +77,27 @@ impl Paths {
 /// A whole number is an `int` however it was spelled, so that `550` and `550.0` get one verdict. Any other must be
 /// the shortest decimal of some double: doubles then compare exactly as the decimals do.
 fn exact_number(text: &str) -> Option<cel::Value> {
+    // Nearly every fraction is spelled just as its double prints.
+    if let Some(double) = text
+        .parse()
+        .ok()
+        .filter(|double: &f64| double.fract() != 0.0 && double.is_finite() && double.to_string() == text)
+    {
+        return Some(cel::Value::Float(double));
+    }
     let exact: BigDecimal = text.parse().ok().filter(|_| is_within_bounds(text))?;
-    let whole =
-        exact.to_i64().map(cel::Value::Int).or(exact.to_u64().map(cel::Value::UInt)).filter(|_| exact.is_integer());
-    let nearest: f64 = text.parse().ok()?;
-    whole.or_else(|| (decimal_of(nearest)? == exact).then_some(cel::Value::Float(nearest)))
+    nearest(&exact).filter(|value| {
+        if let cel::Value::Float(double) = value { decimal_of(*double) == Some(exact.clone()) } else { true }
+    })
+}
+
+pub(super) fn nearest(exact: &BigDecimal) -> Option<cel::Value> {
+    if exact.is_integer()
+        && let Some(whole) = exact.to_i64().map(cel::Value::Int).or(exact.to_u64().map(cel::Value::UInt))
+    {
+        return Some(whole);
+    }
+    exact.to_scientific_notation().parse().ok().filter(|double: &f64| double.is_finite()).map(cel::Value::Float)
 }
 
 pub(super) fn decimal_of(double: f64) -> Option<BigDecimal> {

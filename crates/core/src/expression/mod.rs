@@ -7,8 +7,11 @@ mod inputs;
 mod prepare;
 mod runtime;
 
+use std::sync::Arc;
+
 use cel::ExecutionError;
 use cel::IdedExpr;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use self::inputs::Paths;
@@ -22,6 +25,8 @@ pub struct Expression {
     paths: Paths,
     /// What the body of each of its loops reads. `None` is anything.
     loops: Vec<Option<Paths>>,
+    /// What `matches` is given, compiled once.
+    patterns: Arc<[Regex]>,
 }
 
 /// Why an expression has no answer. It quotes no value, since a verifier's data is not the agent's to see.
@@ -54,7 +59,7 @@ impl Expression {
         let converted = variables
             .iter()
             .filter_map(|(name, value)| Some(self.paths.below(name)?.convert((*value)?).map(|value| (*name, value))));
-        match runtime::run(&self.tree, converted.collect::<Result<_, _>>()?, weights)? {
+        match runtime::run(&self.tree, converted.collect::<Result<_, _>>()?, weights, self.patterns.clone())? {
             Ok(cel::Value::Bool(answer)) => Ok(answer),
             Err(ExecutionError::NoSuchKey(key)) if self.source.contains(key.as_str()) => {
                 Err(Fault::Missing(key.to_string()))

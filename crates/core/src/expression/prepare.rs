@@ -1,13 +1,18 @@
 //! Checks an expression at load, notes what it reads, and rewrites its arithmetic and its loops.
 
+use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
-use cel::{IdedExpr, Program};
+use cel::parser::Parser;
+
+use regex::Regex;
 
 use super::inputs::Paths;
 use super::{Expression, runtime};
 use crate::policy::{RunField, suggest};
 
 const MAX_SOURCE_BYTES: usize = 1000;
+const MAX_DEPTH: u16 = 16;
+const PARSER_STACK_BYTES: usize = 32 << 20;
 const MAX_LOOPS: usize = 8;
 const FUNCTIONS: &[&str] = &[
     "bool",
@@ -45,6 +50,7 @@ struct Walk<'a> {
     variables: &'a [&'a str],
     paths: Paths,
     loops: Vec<Option<Paths>>,
+    patterns: Vec<Regex>,
     /// The loops that the walk is inside, outermost first: each one's variable and number.
     inside: Vec<(String, usize)>,
 }
@@ -58,25 +64,49 @@ impl Expression {
                 "split it into several".to_owned(),
             ));
         }
-        let program = Program::compile(source).map_err(|errors| {
-            let first =
-                errors.errors.first().map_or("", |error| error.msg.split(" expecting ").next().unwrap_or_default());
+        let mut tree = parse(source).map_err(|errors| {
+            let first = errors.first().and_then(|error| error.split(" expecting ").next()).unwrap_or_default();
+            if errors.iter().any(|error| error.contains("Recursion limit")) {
+                return (
+                    format!("an expression nests at most {MAX_DEPTH} brackets and operations"),
+                    "split it into several".to_owned(),
+                );
+            }
             (
                 format!("this is not CEL: {first}"),
                 "write a condition such as args.amount > 100 && run.tenant == 'acme'".to_owned(),
             )
         })?;
-        let mut tree = program.expression().clone();
+
         if !may_be_condition(&tree.expr) {
             return Err((
                 "this is not a condition".to_owned(),
                 "compare it with something, as in args.amount > 100".to_owned(),
             ));
         }
-        let mut walk = Walk { variables, paths: Paths::default(), loops: Vec::new(), inside: Vec::new() };
+        let mut walk =
+            Walk { variables, paths: Paths::default(), loops: Vec::new(), patterns: Vec::new(), inside: Vec::new() };
         walk.visit(&mut tree)?;
-        Ok(Self { source: source.to_owned(), tree, paths: walk.paths, loops: walk.loops })
+        Ok(Self {
+            source: source.to_owned(),
+            tree,
+            paths: walk.paths,
+            loops: walk.loops,
+            patterns: walk.patterns.into(),
+        })
     }
+}
+
+/// The parser's frames are large enough to overflow an ordinary thread's stack well within `MAX_DEPTH`.
+fn parse(source: &str) -> Result<IdedExpr, Vec<String>> {
+    let parse = || {
+        let parsed = Parser::default().max_recursion_depth(MAX_DEPTH).parse(source);
+        parsed.map_err(|errors| errors.errors.into_iter().map(|error| error.msg).collect())
+    };
+    std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, parse);
+        parser.ok().and_then(|parser| parser.join().ok()).unwrap_or_else(|| Err(vec!["the parser failed".to_owned()]))
+    })
 }
 
 impl Walk<'_> {
@@ -102,6 +132,9 @@ impl Walk<'_> {
                     .map(|target| &mut **target)
                     .chain(&mut call.args)
                     .try_for_each(|operand| self.visit(operand))?;
+                if call.func_name == "matches" {
+                    return self.compile_pattern(call);
+                }
                 // A loop's own accumulator has a name that no one can write.
                 let accumulates =
                     call.args.iter().any(|operand| matches!(&operand.expr, Expr::Ident(name) if name.starts_with('@')));
@@ -123,8 +156,8 @@ impl Walk<'_> {
                 self.inside.push((each.iter_var.clone(), number));
                 self.visit(&mut each.loop_step)?;
                 self.inside.pop();
-                let number = IdedExpr { id: node.id, expr: Expr::Literal(LiteralValue::Int((number as i64).into())) };
-                let args = vec![std::mem::take(&mut each.iter_range), number];
+
+                let args = vec![std::mem::take(&mut each.iter_range), number_literal(node.id, number)];
                 each.iter_range = IdedExpr {
                     id: node.id,
                     expr: Expr::Call(CallExpr { func_name: runtime::METERED.to_owned(), target: None, args }),
@@ -132,6 +165,22 @@ impl Walk<'_> {
                 Ok(())
             }
         }
+    }
+
+    /// The crate would compile the pattern at every call, which takes far longer than matching.
+    fn compile_pattern(&mut self, call: &mut CallExpr) -> Result<(), Mistake> {
+        let Some(IdedExpr { id, expr: Expr::Literal(LiteralValue::String(pattern)) }) = call.args.pop() else {
+            return Err((
+                "`matches` takes a pattern that is written out".to_owned(),
+                "a caller's own pattern could be slow to compile".to_owned(),
+            ));
+        };
+        let unusable = |_| ("`matches` is given no regular expression".to_owned(), "use RE2's syntax".to_owned());
+        call.args
+            .extend(call.target.take().map(|text| *text).into_iter().chain([number_literal(id, self.patterns.len())]));
+        call.func_name = runtime::MATCHES.to_owned();
+        self.patterns.push(Regex::new(pattern.inner()).map_err(unusable)?);
+        Ok(())
     }
 
     fn note(&mut self, path: &[String]) -> Result<(), Mistake> {
@@ -188,16 +237,19 @@ fn validate_call(call: &CallExpr) -> Result<(), Mistake> {
     {
         return Err((format!("unknown function `{name}`"), suggest(name, FUNCTIONS)));
     }
-    match call.args.last().map(|operand| &operand.expr) {
-        _ if name != "matches" => Ok(()),
-        Some(Expr::Literal(LiteralValue::String(pattern))) => regex::Regex::new(pattern.inner())
-            .map(drop)
-            .map_err(|_| ("`matches` is given no regular expression".to_owned(), "use RE2's syntax".to_owned())),
-        _ => Err((
-            "`matches` takes a pattern that is written out".to_owned(),
-            "a caller's own pattern could be slow to compile".to_owned(),
-        )),
+    let operands = call.args.len() + usize::from(call.target.is_some());
+    let is_pairwise = ["contains", "endsWith", "matches", "startsWith"].contains(&name);
+    if FUNCTIONS.contains(&name) && !name.starts_with("get") && operands != 1 + usize::from(is_pairwise) {
+        return Err((
+            format!("`{name}` is given the wrong number of values"),
+            "write size(args.list), or args.text.contains('a')".to_owned(),
+        ));
     }
+    Ok(())
+}
+
+fn number_literal(id: u64, number: usize) -> IdedExpr {
+    IdedExpr { id, expr: Expr::Literal(LiteralValue::Int((number as i64).into())) }
 }
 
 fn may_be_condition(expr: &Expr) -> bool {

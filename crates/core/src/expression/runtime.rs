@@ -1,15 +1,18 @@
 //! Runs a prepared expression: with a bound on its work, and with arithmetic on decimals.
 
 use std::cell::RefCell;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use bigdecimal::{BigDecimal, Zero};
 use cel::{Context, ExecutionError, IdedExpr, ResolveResult, Value};
 
+use regex::Regex;
+
 use super::Fault;
-use super::inputs::decimal_of;
+use super::inputs::{decimal_of, nearest};
 
 pub(super) const METERED: &str = "@metered";
+pub(super) const MATCHES: &str = "@matches";
 /// A step is about one comparison, so this is a small fraction of a second.
 const MAX_STEPS: usize = 20_000_000;
 const STEPS_PER_ITEM: usize = 200;
@@ -30,6 +33,7 @@ struct Meter {
     steps: usize,
     /// For each loop, the weight of the data that its body reads.
     weights: Vec<usize>,
+    patterns: Arc<[Regex]>,
 }
 
 thread_local! {
@@ -44,6 +48,7 @@ static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
         drop(root.add_function(name, move |a: Value, b: Value| arithmetic(a, b, plain, exact)));
     }
     drop(root.add_function(METERED, metered));
+    drop(root.add_function(MATCHES, matches));
     root
 });
 
@@ -51,8 +56,13 @@ pub(super) fn exact_form(operator: &str) -> Option<&'static str> {
     ARITHMETIC.iter().find(|(symbol, ..)| *symbol == operator).map(|(_, name, ..)| *name)
 }
 
-pub(super) fn run(tree: &IdedExpr, variables: Vec<(&str, Value)>, weights: Vec<usize>) -> Result<ResolveResult, Fault> {
-    METER.set(Meter { steps: 0, weights });
+pub(super) fn run(
+    tree: &IdedExpr,
+    variables: Vec<(&str, Value)>,
+    weights: Vec<usize>,
+    patterns: Arc<[Regex]>,
+) -> Result<ResolveResult, Fault> {
+    METER.set(Meter { steps: 0, weights, patterns });
     let mut scope = ROOT.new_inner_scope();
     variables.into_iter().for_each(|(name, value)| scope.add_variable_from_value(name, value));
     let answer = scope.resolve(tree);
@@ -66,8 +76,14 @@ fn metered(range: Value, number: i64) -> ResolveResult {
     charge(length(&range).saturating_mul(STEPS_PER_ITEM + weight)).map(|()| range)
 }
 
-/// Two `int`s stay `int`s, as CEL has it. Any other two numbers are worked out as decimals, so that `0.3 - 0.1` is
-/// `0.2`, and `args.amount * 2` does not depend on whether the amount has cents.
+fn matches(text: Arc<String>, number: i64) -> Result<bool, ExecutionError> {
+    charge(text.len())?;
+    let found = METER.with_borrow(|meter| Some(meter.patterns.get(number as usize)?.is_match(&text)));
+    found.ok_or_else(|| ExecutionError::function_error(MATCHES, "no such pattern"))
+}
+
+/// Numbers are worked out as decimals, so that `0.3 - 0.1` is `0.2`, and neither `args.amount * 2` nor
+/// `args.amount / 100` depends on whether the amount has cents.
 fn arithmetic(
     a: Value,
     b: Value,
@@ -80,13 +96,11 @@ fn arithmetic(
         Value::Float(double) => decimal_of(*double),
         _ => None,
     };
-    match decimal(&a).zip(decimal(&b)).filter(|_| !matches!((&a, &b), (Value::Int(_), Value::Int(_)))) {
-        Some((a, b)) => {
-            let nearest = exact(a, b)
-                .and_then(|answer| answer.to_scientific_notation().parse::<f64>().ok())
-                .filter(|double| double.is_finite());
-            nearest.map(Value::Float).ok_or_else(|| ExecutionError::function_error("arithmetic", "no finite answer"))
-        }
+    match decimal(&a).zip(decimal(&b)) {
+        Some((a, b)) => exact(a, b)
+            .as_ref()
+            .and_then(nearest)
+            .ok_or_else(|| ExecutionError::function_error("arithmetic", "no finite answer")),
         None => charge(length(&a) + length(&b)).and_then(|()| plain(a, b)),
     }
 }

@@ -33,6 +33,10 @@ pub(super) fn warn(file: &PolicyFile, tools: &HashMap<String, Arc<Tool>>, report
                 "list where it may go under `arguments`, or give it a `cost`",
             );
         }
+        if tool.risk != Risk::Read && tool.resource.is_none() && tool.reading_checks().next().is_some() {
+            let message = format!("`{name}` has no `resource`, so two calls at once can both pass on the same read");
+            report.warn(&tool.place, message, "name what it changes, such as \"order:{args.id}\"");
+        }
         if let Some((kind, workflow)) = resource_type(tool)
             .and_then(|kind| governed.get_key_value(&kind))
             .filter(|_| tool.risk != Risk::Read && tool.workflow.is_none())

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::diagnostic::{Place, Report, suggest};
+use crate::path_query::Step;
 
 /// The keywords of drafts 7 to 2020-12 that hold one schema or a list of them, a map of them, and anything else.
 const NESTING: &[&str] = &[
@@ -92,13 +93,36 @@ impl Schema {
         let mut sorted = json.clone();
         sorted.sort_all_objects();
         let validator = options.offline().build(&sorted).map_err(|error| error.to_string());
-        Self { names: names(&json), json, validator }
+        Self { names: names(&json, &json), json, validator }
+    }
+
+    /// The first field of a path that the schema does not name, with those that it does name there. It follows the
+    /// path only as far as the schema spells out what is there.
+    pub(super) fn unknown_step<'a>(
+        &self,
+        steps: impl Iterator<Item = &'a Step>,
+    ) -> Option<(&'a str, BTreeSet<String>)> {
+        let mut schema = &self.json;
+        for (depth, step) in steps.enumerate() {
+            schema = match step {
+                Step::Field(name) => {
+                    let known = names(schema, &self.json);
+                    if !known.contains(name) && (depth == 0 || !known.is_empty()) {
+                        return Some((name, known));
+                    }
+                    schema.get("properties")?.get(name)?
+                }
+                Step::Items | Step::Each => schema.get("items")?,
+                Step::Anything => return None,
+            };
+        }
+        None
     }
 }
 
 /// The `properties` and `required` of the schema, and of every schema that it applies to the same object.
-fn names(root: &Value) -> BTreeSet<String> {
-    let (mut names, mut followed, mut schemas) = (BTreeSet::new(), HashSet::new(), vec![root]);
+fn names(schema: &Value, root: &Value) -> BTreeSet<String> {
+    let (mut names, mut followed, mut schemas) = (BTreeSet::new(), HashSet::new(), vec![schema]);
     while let Some(schema) = schemas.pop() {
         let list = |keyword| schema.get(keyword).and_then(Value::as_array).into_iter().flatten();
         let map = |keyword| schema.get(keyword).and_then(Value::as_object).into_iter().flatten();

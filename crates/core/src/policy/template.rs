@@ -73,6 +73,15 @@ impl Template {
 
     /// Numbers are written by value, so that `7` and `7.0` name one resource.
     pub fn render(&self, bindings: Bindings<'_>) -> Result<String, Unbound> {
+        self.render_with(bindings, |_, value| json::scalar_text(value).map(Into::into))
+    }
+
+    /// `spell` is given each argument's path and value.
+    pub(super) fn render_with(
+        &self,
+        bindings: Bindings<'_>,
+        spell: impl Fn(&str, &Value) -> Option<String>,
+    ) -> Result<String, Unbound> {
         self.0.iter().try_fold(String::new(), |text, part| {
             Ok(match part {
                 Part::Text(literal) => text + literal,
@@ -80,7 +89,7 @@ impl Template {
                 Part::Argument(path) => {
                     text + &bindings
                         .argument(path)
-                        .and_then(json::scalar_text)
+                        .and_then(|value| spell(path, value))
                         .ok_or_else(|| Unbound::Argument(path.clone()))?
                 }
             })

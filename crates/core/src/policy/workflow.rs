@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json_path::JsonPath;
-
 use super::diagnostic::{Place, Report};
 use super::file::WorkflowFile;
 use super::tool::{Context, Names, OwnRead};
 use crate::ids::RunId;
+use crate::path_query::PathQuery;
 use crate::records::Instance;
 use crate::status::words;
 
@@ -26,7 +25,7 @@ pub struct Workflow {
 #[derive(Debug)]
 pub struct StateFrom {
     pub read: OwnRead,
-    pub path: JsonPath,
+    pub(crate) path: PathQuery,
 }
 
 words! {

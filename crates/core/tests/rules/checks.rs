@@ -6,13 +6,12 @@ use trainstop_core::*;
 
 use crate::rig::*;
 
-const RAN: &str = "completed/policy_allowed";
 const OUTSIDE: &str = "denied/out_of_scope";
 const UNFIT: &str = "denied/schema_violation";
 
 /// Calls an unasked tool that has these keys, in a run of the tenant acme.
 fn call(keys: &str, arguments: Value) -> Answered {
-    let mut rig = Rig::adding(&format!("  it: {{ risk: external, approval: {{ required: false }}, {keys} }}"));
+    let mut rig = unasked(keys, "");
     let run = rig.run_as(|run| (run.tenant, run.user) = (Some("acme".into()), None));
     rig.call(&run, "it", arguments)
 }

@@ -3,11 +3,19 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 mod binding;
+mod budgets;
 mod checks;
+mod conditions;
+mod destinations;
+mod docs;
+mod guards;
 mod json;
+mod laws;
 mod lifecycle;
+mod overrides;
 mod policy;
 mod repeats;
 mod retry;
 mod rig;
 mod votes;
+mod workflows;

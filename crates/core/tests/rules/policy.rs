@@ -8,18 +8,6 @@ use trainstop_core::policy::{Source, SourceFile};
 
 use crate::rig::*;
 
-/// Asserts that the first error is on the line that holds `marker`, and says `expected`.
-#[track_caller]
-pub fn assert_error(text: &str, marker: &str, expected: &str) {
-    let Err(errors) = compile(text) else { panic!("this loaded: {marker}") };
-    let (error, line) = (&errors.0[0], text.lines().position(|line| line.contains(marker)).unwrap() + 1);
-    assert!(
-        error.to_string().starts_with(&format!("trainstop.yaml:{line}: ")) && error.to_string().contains(expected),
-        "{marker}: {error}"
-    );
-    assert!(!error.hint.is_empty());
-}
-
 #[test]
 fn a_mistake_in_a_tool_is_an_error_on_its_own_line() {
     let cases = [
@@ -53,7 +41,7 @@ fn a_mistake_in_a_tool_is_an_error_on_its_own_line() {
         ("audit: { show: [nonesuch] }", "unknown argument"),
     ];
     for (line, expected) in cases {
-        assert_error(&format!("{POLICY}  it:\n    risk: external\n    {line} # here\n"), "# here", expected);
+        assert_tool_error(line, "", expected);
     }
 }
 

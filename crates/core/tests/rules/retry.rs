@@ -9,8 +9,6 @@ use trainstop_core::*;
 
 use crate::rig::*;
 
-const RAN: &str = "completed/policy_allowed";
-const HELD: &str = "waiting_approval/approval_required";
 const DENIED: &str = "denied/retry_after_rejection";
 const UNASKED: &str = "  ping: { risk: external, approval: { required: false } }";
 

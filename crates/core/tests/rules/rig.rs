@@ -317,3 +317,34 @@ impl Records for Rig {
         Ok(self.entries.get(key).cloned())
     }
 }
+
+pub const RAN: &str = "completed/policy_allowed";
+pub const HELD: &str = "waiting_approval/approval_required";
+
+/// A rig with one more tool, `it`, which runs unasked and has these keys; and with more sections after the tools.
+pub fn unasked(keys: &str, sections: &str) -> Rig {
+    Rig::adding(&format!("  it: {{ risk: external, approval: {{ required: false }}, {keys} }}\n{sections}"))
+}
+
+/// Asserts that the first error is on the line that holds `marker`, and says `expected`.
+#[track_caller]
+pub fn assert_error(text: &str, marker: &str, expected: &str) {
+    let Err(errors) = compile(text) else { panic!("this loaded: {text}") };
+    let (error, line) = (&errors.0[0], text.lines().position(|line| line.contains(marker)).unwrap() + 1);
+    assert!(
+        error.to_string().starts_with(&format!("trainstop.yaml:{line}: ")) && error.to_string().contains(expected),
+        "{expected}: {error}"
+    );
+    assert!(!error.hint.is_empty());
+}
+
+/// As [`assert_error`], for a key of a tool.
+#[track_caller]
+pub fn assert_tool_error(key: &str, sections: &str, expected: &str) {
+    assert_error(&format!("{POLICY}  it:\n    risk: external\n    {key} # here\n{sections}"), "# here", expected);
+}
+
+/// JSON with every digit as it is written.
+pub fn exact(text: &str) -> Value {
+    json::parse(text.as_bytes(), 9).unwrap()
+}

@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use serde_json::Value;
+use trainstop_core::destination::is_invisible;
 use trainstop_core::policy::Diagnostic;
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
 
@@ -88,17 +89,14 @@ fn escape_lines(lines: &str) -> String {
 }
 
 fn is_hidden(character: char) -> bool {
-    // Letters and marks by their category, yet drawn as nothing: fillers, joiners and variation selectors.
-    let is_blank = matches!(character, '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'
-        | '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0100}'..='\u{e01ef}');
     match get_general_category(character) {
         Category::SpaceSeparator => character != ' ' && character != '\u{3000}',
         Category::Control
-        | Category::Format
         | Category::LineSeparator
         | Category::ParagraphSeparator
         | Category::PrivateUse
         | Category::Unassigned => true,
-        _ => is_blank,
+        // The blank Braille pattern is a symbol by its category.
+        _ => is_invisible(character) || character == '\u{2800}',
     }
 }

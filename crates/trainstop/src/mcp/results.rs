@@ -15,7 +15,7 @@ pub(super) fn definitions(tools: &[Arc<Tool>]) -> Vec<Value> {
         let mut definition = tool.pin.as_ref()?.definition.clone();
         wire::insert(&mut definition, "name", tool.name.as_str().into());
         // Clients hold a result against this, and throw if the guard has cut a field that it requires.
-        definition.as_object_mut()?.retain(|key, _| key != "outputSchema" || !tool.guard.cuts());
+        definition.as_object_mut()?.retain(|key, _| key != "outputSchema" || !tool.guard.reshapes());
         Some(definition)
     });
     let resume = json!({

@@ -1,12 +1,15 @@
 //! A tool's `arguments`: what each holds, and where it may point.
 
-use serde_json::Value;
-use serde_json_path::JsonPath;
+use std::borrow::Cow;
 
-use super::{Context, Entry, Names};
+use serde_json::Value;
+
+use super::{Context, Entry, Names, Tool};
 use crate::amount::{Amount, Currency};
 use crate::checks::Verdict;
 use crate::destination::{Kind, List, PathBase, Purpose};
+use crate::json::scalar_text;
+use crate::path_query::PathQuery;
 use crate::policy::diagnostic::Place;
 use crate::policy::file::{ArgumentFile, ListsFile};
 use crate::policy::{Bindings, Template};
@@ -15,7 +18,7 @@ use crate::policy::{Bindings, Template};
 pub struct Argument {
     /// A top-level name, or a JSONPath.
     pub name: String,
-    path: Option<JsonPath>,
+    path: Option<PathQuery>,
     pub kind: Kind,
     /// For text, these apply to its links.
     pub(crate) only: Option<List>,
@@ -37,10 +40,8 @@ pub(crate) struct Money {
 impl Argument {
     /// Each value that it names, with lists opened and nulls left out.
     pub(crate) fn values<'a>(&self, arguments: &'a Value) -> Vec<&'a Value> {
-        let mut found = self
-            .path
-            .as_ref()
-            .map_or_else(|| Vec::from_iter(arguments.get(&self.name)), |path| path.query(arguments).all());
+        let mut found =
+            self.path.as_ref().map_or_else(|| Vec::from_iter(arguments.get(&self.name)), |path| path.find(arguments));
         found.reverse();
         let mut values = Vec::new();
         while let Some(value) = found.pop() {
@@ -53,6 +54,11 @@ impl Argument {
         values
     }
 
+    /// Whether the arguments have the shape that its path expects, so that it misses nothing.
+    pub(crate) fn fits(&self, arguments: &Value) -> bool {
+        self.path.as_ref().is_none_or(|path| path.fits(arguments))
+    }
+
     /// Whether it limits where a call can go, and not only what it looks like.
     pub fn has_lists(&self) -> bool {
         self.only.is_some() || self.never.is_some() || self.allow.is_some()
@@ -60,11 +66,43 @@ impl Argument {
 
     /// Whether it is the argument at a template's dotted path.
     pub(super) fn is_at(&self, dotted: &str) -> bool {
+        if self.path.is_none() {
+            return self.name == dotted;
+        }
         let probe = dotted.rsplit('.').fold(Value::Bool(true), |inner, step| match step.parse::<usize>() {
             Ok(index) if index < 1000 => Value::from_iter(std::iter::repeat_n(Value::Null, index).chain([inner])),
             _ => Value::from_iter([(step, inner)]),
         });
         self.values(&probe).iter().any(|value| value.is_boolean())
+    }
+}
+
+impl Tool {
+    /// The resource, under one name however the arguments that it is made of are spelled.
+    pub(crate) fn resource_of(&self, bindings: Bindings<'_>) -> Option<String> {
+        let canonical = |path: &str, value: &Value| {
+            let argument = self.arguments.iter().find(|argument| argument.is_at(path));
+            argument
+                .and_then(|argument| argument.kind.canonical(value, &argument.base))
+                .or_else(|| Some(scalar_text(value)?.trim().to_owned()))
+        };
+        self.resource.as_ref()?.render_with(bindings, canonical).ok()
+    }
+
+    /// The arguments as rules and verifiers see them: an amount that came as text is a number.
+    pub(crate) fn typed<'a>(&self, arguments: &'a Value) -> Cow<'a, Value> {
+        let mut typed = Cow::Borrowed(arguments);
+        for argument in self.arguments.iter().filter(|argument| argument.kind == Kind::Amount) {
+            let amount = arguments.get(&argument.name).filter(|value| value.is_string()).and_then(Amount::from_json);
+            if let Some(number) = amount.and_then(|amount| amount.canonical().parse().ok()) {
+                typed
+                    .to_mut()
+                    .get_mut(&argument.name)
+                    .into_iter()
+                    .for_each(|value| *value = Value::Number(Clone::clone(&number)));
+            }
+        }
+        typed
     }
 }
 

@@ -1,9 +1,9 @@
 //! Holds the arguments that a tool's entry mentions against the tool's schema, so that a misspelling fails at load.
 
 use serde_json::Value;
-use serde_json_path::JsonPath;
 
 use crate::expression::Expression;
+use crate::path_query::PathQuery;
 use crate::policy::diagnostic::{Place, Report};
 use crate::policy::{Schema, Shape, Template};
 
@@ -54,21 +54,25 @@ impl Names<'_, '_> {
         Some(expression)
     }
 
-    pub fn path(&mut self, text: &str, place: &Place) -> Option<JsonPath> {
+    pub fn path(&mut self, text: &str, place: &Place) -> Option<PathQuery> {
         let hint = "write a path such as $.customer.email or $.items[*].id";
-        JsonPath::parse(text).map_err(|_| self.report.error(place, format!("`{text}` is not a JSONPath"), hint)).ok()
+        let path = PathQuery::parse(text);
+        if path.is_none() {
+            self.report.error(place, format!("`{text}` is not a JSONPath"), hint);
+        }
+        path
     }
 
     /// A key of `arguments`: a name, or a path. Gives the path, if it is one.
-    pub fn selector(&mut self, key: &str, place: &Place) -> Option<JsonPath> {
-        let Some(path) = key.strip_prefix('$').filter(|path| path.is_empty() || path.starts_with(['.', '['])) else {
+    pub fn selector(&mut self, key: &str, place: &Place) -> Option<PathQuery> {
+        if !key.strip_prefix('$').is_some_and(|path| path.is_empty() || path.starts_with(['.', '['])) {
             self.argument(key, place);
             return None;
-        };
-        let quoted =
-            path.strip_prefix("['").or(path.strip_prefix("[\"")).and_then(|rest| rest.split(['\'', '"']).next());
-        let first = quoted.or(path.strip_prefix('.').and_then(|rest| rest.split(['.', '[']).next()));
-        first.filter(|name| !["", "*"].contains(name)).into_iter().for_each(|name| self.argument(name, place));
-        self.path(key, place)
+        }
+        let path = self.path(key, place)?;
+        if let Some((name, known)) = self.schema.and_then(|schema| schema.unknown_step(path.steps())) {
+            self.report.unknown(place, "argument", name, &known);
+        }
+        Some(path)
     }
 }

@@ -1,0 +1,146 @@
+//! Links with no scheme: `www.` names, hosts with a path, and names under a public top-level domain.
+
+use std::net::Ipv4Addr;
+
+use url::Host;
+
+use super::script::{is_in_label, is_script_change, is_spaceless};
+
+/// Top-level domains that are far more often the end of a file's name, or of a name in code.
+const FILE_ENDINGS: &[&str] = &[
+    "ac",
+    "am",
+    "call",
+    "cc",
+    "data",
+    "java",
+    "la",
+    "map",
+    "md",
+    "mk",
+    "ml",
+    "mm",
+    "mo",
+    "mov",
+    "next",
+    "open",
+    "pl",
+    "pm",
+    "prod",
+    "properties",
+    "ps",
+    "pub",
+    "py",
+    "read",
+    "rs",
+    "save",
+    "search",
+    "select",
+    "sh",
+    "so",
+    "sv",
+    "target",
+    "tf",
+    "zip",
+];
+const FILE_STARTS: &[&str] = &["Dockerfile", "Makefile", "env"];
+/// Names that are in no public list, and that a private network can resolve.
+const PRIVATE_ENDINGS: &[&str] = &["example", "internal", "invalid", "local", "localhost", "onion", "test"];
+const MAX_LOCAL_PART_BYTES: usize = 64;
+
+pub(super) struct Name<'a> {
+    pub start: usize,
+    pub end: usize,
+    /// The part of it that a client would link, if any.
+    pub host: Option<&'a str>,
+    /// Whether a port, a path or a query follows, and belongs to the link.
+    pub goes_on: bool,
+}
+
+/// The first dotted name that starts at or after `from`.
+pub(super) fn next_name(text: &str, from: usize) -> Option<Name<'_>> {
+    let mut dots = text.get(from..)?.match_indices('.').map(|(dot, _)| from + dot);
+    let (start, end) = name_around(text, from, dots.find(|dot| text.split_at(dot + 1).1.starts_with(is_in_label))?);
+    let (before, name, after) = (text.get(..start)?, text.get(start..end)?, text.get(end..)?);
+    let after_port =
+        after.strip_prefix(':').map_or(after, |port| port.trim_start_matches(|digit: char| digit.is_ascii_digit()));
+    let has_port = after.len() > after_port.len() + 1;
+    let query =
+        after_port.strip_prefix('?').map(|query| query.trim_start_matches(|next: char| next.is_ascii_alphanumeric()));
+    let has_path = (has_port || !after.starts_with(':'))
+        && (after_port.starts_with('/') || query.is_some_and(|rest| rest.starts_with('=')));
+
+    let is_domain_of_address = !has_path && before.strip_suffix('@').is_some_and(|local| local.ends_with(is_in_label));
+    let host = host_in(name, has_path || has_port && name.parse::<Ipv4Addr>().is_ok())
+        .filter(|_| !is_domain_of_address && !starts_address(after));
+    Some(Name { start, end, host, goes_on: (has_port || has_path) && host == Some(name) })
+}
+
+/// Whether a top-level domain is one that a name can be resolved under.
+pub(super) fn can_exist(ending: &str) -> bool {
+    is_public(ending) || PRIVATE_ENDINGS.contains(&ending)
+}
+
+/// Whether the rest of an email address follows, as `+tag@example.com` does `first.name`.
+fn starts_address(after: &str) -> bool {
+    let local = after
+        .bytes()
+        .take(MAX_LOCAL_PART_BYTES)
+        .take_while(|byte| byte.is_ascii_alphanumeric() || b"+.-_'".contains(byte))
+        .count();
+    after.split_at(local).1.strip_prefix('@').is_some_and(|domain| domain.starts_with(is_in_label))
+}
+
+/// The dotted name that the dot is in.
+fn name_around(text: &str, floor: usize, dot: usize) -> (usize, usize) {
+    let length = |characters: &mut dyn Iterator<Item = char>, may_hold_dots: bool| {
+        let mut previous = '.';
+        let is_inside = |next: &char| {
+            (is_in_label(*next) || may_hold_dots && *next == '.' && previous != '.')
+                && !is_script_change(std::mem::replace(&mut previous, *next), *next)
+        };
+        characters.take_while(is_inside).map(char::len_utf8).sum::<usize>()
+    };
+    let (before, after) = (text.get(floor..dot).unwrap_or_default(), text.split_at(dot + 1).1);
+    let label =
+        before.split_at(before.len() - length(&mut before.chars().rev(), false)).1.trim_start_matches(['-', '_']);
+    let rest = after.split_at(length(&mut after.chars(), true)).0.trim_end_matches(['.', '-', '_']);
+    // With no label before it, as in `.env` or after `...`, the name starts after the dot.
+    (if label.is_empty() { dot + 1 } else { dot - label.len() }, dot + 1 + rest.len())
+}
+
+/// The part of a dotted name that a client would link, if any.
+fn host_in(name: &str, has_path: bool) -> Option<&str> {
+    let (start, last) = name.rsplit_once('.')?;
+    if name.parse::<Ipv4Addr>().is_ok() {
+        return has_path.then_some(name);
+    }
+    // As in `example.com-based`.
+    let last = if last.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("xn--")) {
+        last
+    } else {
+        last.split(['-', '_']).next()?
+    };
+    let ending = if last.is_ascii() {
+        last.to_ascii_lowercase()
+    } else {
+        Host::parse(last).map(|host| host.to_string()).unwrap_or_default()
+    };
+    let is_www = start.contains('.') && start.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("www."));
+    let is_linked = if has_path {
+        can_exist(&ending)
+    } else {
+        (is_public(&ending) || ending == "example")
+            && !FILE_ENDINGS.contains(&&*ending)
+            && !FILE_STARTS.contains(&start)
+    };
+    if !is_linked && last.starts_with(is_spaceless) && name.len() < 1024 {
+        // As in `example.com.谢谢`.
+        return host_in(start, false);
+    }
+    (is_linked || is_www).then(|| name.split_at(start.len() + 1 + last.len()).0)
+}
+
+fn is_public(ending: &str) -> bool {
+    !ending.is_empty() && psl::suffix(format!("a.b.{ending}").as_bytes()).is_some_and(|suffix| suffix.is_known())
+}

@@ -1,0 +1,69 @@
+//! Where a link in running text ends.
+
+use url::{Host, Url};
+
+use super::bare::can_exist;
+use super::script::{is_in_label, is_script_change};
+use crate::destination::url::{authority, host_of};
+
+const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
+
+/// Adds the link at the start of `word`, which has no spaces, and gives its length. `scheme` is for a link that is
+/// written without one.
+pub(super) fn take(word: &str, scheme: &str, links: &mut Vec<String>) -> usize {
+    let after_scheme = word
+        .split_once(':')
+        .filter(|_| scheme.is_empty())
+        .map_or(word, |(_, rest)| rest.trim_start_matches(['/', '\\']));
+    let host_starts = word.len() - after_scheme.len();
+    let (as_read, whole) = (as_a_person_reads(word, host_starts), word.trim_end_matches(PROSE_PUNCTUATION));
+    let link = [scheme, as_read].concat();
+    // Some clients link the whole word. That matters if it leads somewhere else, and somewhere that can exist.
+    if whole.len() > as_read.len() {
+        links.extend(Some([scheme, whole].concat()).filter(|whole| leads_elsewhere(whole, &link)));
+    }
+    links.extend((as_read.len() > host_starts).then_some(link));
+    as_read.len()
+}
+
+/// Where a link ends to a reader: at punctuation of any script, at a bracket that it did not open, or where prose
+/// in a script with no spaces takes over.
+fn as_a_person_reads(word: &str, host_starts: usize) -> &str {
+    let (mut depth, mut is_in_host, mut previous) = (0_usize, true, ' ');
+    let end = word.char_indices().skip_while(|(at, _)| *at < host_starts).find(|&(_, next)| {
+        let ends = match next {
+            '/' | '?' | '#' => {
+                is_in_host = false;
+                false
+            }
+            '"' | '`' | '|' => true,
+            '(' | '{' | ',' | ';' | '!' | '\'' | '*' if is_in_host => true,
+            '(' | '[' | '{' => {
+                depth += 1;
+                false
+            }
+            ')' | ']' | '}' => depth.checked_sub(1).map(|outer| depth = outer).is_none(),
+            _ if next.is_ascii() => next.is_control(),
+            _ => !is_in_label(next) || is_script_change(previous, next) && (is_in_host || previous.is_ascii()),
+        };
+        previous = next;
+        ends
+    });
+    let link = end.map_or(word, |(at, _)| word.split_at(at).0);
+    let trimmed = link.trim_end_matches(|last| PROSE_PUNCTUATION.contains(&last) && !")]".contains(last));
+    // A path may end in a dot segment, which is no full stop.
+    if link.ends_with("/..") { link } else { trimmed }
+}
+
+fn leads_elsewhere(whole: &str, as_read: &str) -> bool {
+    let Some((url, host)) = Url::parse(whole).ok().and_then(|url| host_of(&url).map(|host| (url, host))) else {
+        return false;
+    };
+    let has_user = authority(whole).is_some_and(|authority| authority.contains('@'));
+    if !has_user && Url::parse(as_read).ok().as_ref().and_then(host_of).as_ref() == Some(&host) {
+        return whole.contains("/..") || whole.to_ascii_lowercase().contains("%2e");
+    }
+    !matches!(url.host(), Some(Host::Domain(_)))
+        || host.rsplit('.').next().is_some_and(can_exist)
+        || has_user && url.path() != "/"
+}

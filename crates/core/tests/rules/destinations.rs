@@ -1,0 +1,440 @@
+//! Ordinary spellings pass, and no spelling gets round a list.
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+const OUTSIDE: &str = "denied/destination_not_allowed";
+
+#[track_caller]
+fn assert_verdicts<V: Into<Value> + Clone>(argument: &str, groups: &[(&str, &[V])]) {
+    let mut rig = unasked(&format!("arguments: {{ to: {argument} }}"), "");
+    let mut wrong = Vec::new();
+    for (expected, value) in
+        groups.iter().flat_map(|(expected, values)| values.iter().map(move |value| (expected, value.clone().into())))
+    {
+        let run = rig.run();
+        let got = verdict(&rig.call(&run, "it", json!({ "to": value })));
+        wrong.extend((got != *expected).then(|| format!("{value}: {got}")));
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn email() {
+    let inside = [
+        "a@example.com",
+        "A.B+tag@EXAMPLE.COM",
+        " a@example.com ",
+        "a@example.com.",
+        "o'neil@example.com",
+        "<a@example.com>",
+        "Sales <a@example.com>",
+        "\"Doe, Jane\" <a@example.com>",
+        "J. Doe <a@example.com>",
+        "李雷 <a@example.com>",
+        "a@example.com (Sales)",
+        "\"b@other.example\" <a@example.com>",
+        "\"Sales (EU)\" <a@example.com>",
+        "a@example.com, b@example.com,",
+        "a@example.com; b@example.com",
+        "Team: a@example.com, b@example.com;",
+        "a@eu.corp.example",
+        "=?utf-8?B?5p2O6Zu3?= <a@example.com>",
+        "a@example.com <a@example.com>",
+        "a@bücher.example",
+        "a@xn--bcher-kva.example",
+    ];
+    let outside = [
+        "a@other.example",
+        "a@sub.example.com",
+        "a@corp.example",
+        "a@example.com.other.example",
+        "a@notexample.com",
+        "a@ex\u{430}mple.com",
+        "a@example.com, b@other.example",
+        "a@example.com b@other.example",
+        "a@example.com;b@other.example",
+        "b@other.example <a@example.com>",
+        "a@example.com <b@other.example>",
+        "<a@example.com> b@other.example",
+        "a@example.com (b@other.example)",
+        "b@other.example@example.com",
+        "(\") b@other.example (\") <a@example.com>",
+        "\"b@other.example\"@example.com",
+        "b%other.example@example.com",
+        "other.example!b@example.com",
+        "=?utf-8?q?b=40other.example=3e?=@example.com",
+        "<@other.example:a@example.com>",
+        "a@example.com\nBcc: b",
+        "a@ex%61mple.com",
+        "a@[127.0.0.1]",
+        "root",
+        "=?utf-8?q?b=40other.example=2C?= <a@example.com>",
+        "ceo\u{fe0f}@example.com",
+        "",
+        "Team:;",
+        "ceo@example.com",
+        "CEO+x@example.com",
+        "Boss <ceo@EXAMPLE.com.>",
+        "\u{ff43}eo@example.com",
+    ];
+    let lists =
+        r#"{ kind: email, only: ["*@example.com", "*@*.corp.example", "*@Bücher.example"], never: [ceo@example.com] }"#;
+    assert_verdicts(lists, &[(RAN, &inside), (OUTSIDE, &outside)]);
+    assert_verdicts(
+        "{ kind: email, only: [k@example.com] }",
+        &[(RAN, &["K@example.com"]), (OUTSIDE, &["\u{212a}@example.com"])],
+    );
+}
+
+#[test]
+fn every_element_counts_and_nothing_is_no_destination() {
+    let (good, bad) = ("a@example.com", "b@other.example");
+    let groups: [(&str, &[Value]); 2] = [
+        (RAN, &[json!(null), json!([]), json!([good, null, [good]])]),
+        (OUTSIDE, &[json!([good, [bad]]), json!({ "address": good }), json!(7), json!(true)]),
+    ];
+    assert_verdicts(r#"{ kind: email, only: ["*@example.com"] }"#, &groups);
+
+    let mut rig = unasked(r#"arguments: { "$.to[*].email": { kind: email, only: ["*@example.com"] } }"#, "");
+    let run = rig.run();
+    for misshapen in [json!({ "email": bad }), json!([[{ "email": bad }]]), json!(format!(r#"[{{"email": "{bad}"}}]"#))]
+    {
+        assert_eq!(verdict(&rig.call(&run, "it", json!({ "to": misshapen }))), OUTSIDE);
+    }
+    assert_eq!(
+        [good, bad].map(|last| verdict(&rig.call(&run, "it", json!({ "to": [{ "email": good }, { "email": last }] })))),
+        [RAN, OUTSIDE]
+    );
+}
+
+#[test]
+fn allow_only_spares_the_prompt() {
+    let lists = r#"{ kind: id, only: ["T-*", "7"], never: ["T-0*"], allow: ["T-1?", "T-01", "X-1"] }"#;
+    assert_verdicts(lists, &[(RAN, &["T-12"]), (HELD, &["T-2", "7"]), (OUTSIDE, &["t-12", "T-01", "X-1"])]);
+    assert_verdicts(
+        "{ kind: id, allow: [7], otherwise: deny }",
+        &[(RAN, &[exact("7.0"), json!("7")]), (OUTSIDE, &[json!(8), json!("07")])],
+    );
+    assert_verdicts("{ kind: id, only: [] }", &[(OUTSIDE, &["T-1"])]);
+}
+
+#[test]
+fn urls_inside_a_boundary() {
+    let inside = [
+        "https://docs.example.com",
+        "http://DOCS.example.com./a?next=https://other.example#x",
+        "https://docs.example.com:443/a b",
+        "https://a.b.cdn.example/x",
+        "https://api.example.com:8443/v1/x",
+        "https://api.example.com:8443/v2/../v1/a%2Fb",
+        "https://bücher.example/",
+        "https://docs。example。com/",
+    ];
+    let outside = [
+        "https://docs.example.com.other.example/",
+        "https://other.example/docs.example.com",
+        "https://other.example#@docs.example.com",
+        "https://cdn.example/",
+        "https://docs.example.com@other.example/",
+        "https://user@docs.example.com/",
+        "https://docs.example.com\\@other.example/",
+        "https:docs.example.com",
+        "https:///docs.example.com",
+        "https://docs.exa\tmple.com/",
+        "docs.example.com",
+        "ftp://docs.example.com/",
+        "https://docs.example.com:80/",
+        "https://api.example.com/v1/x",
+        "http://api.example.com:8443/v1/x",
+        "https://api.example.com:8443/v1",
+        "https://api.example.com:8443/v10/x",
+        "https://api.example.com:8443/v1/../x",
+        "https://api.example.com:8443/v1/%2e%2e/x",
+        "https://api.example.com:8443/v1/..%2fx",
+        "https://api.example.com:8443/v1/%252e%252e/x",
+        "https://api.example.com:8443/v1/..;/x",
+        "file:///etc/hosts",
+        "javascript:x",
+    ];
+    let lists = r#"{ kind: url, only: [docs.example.com, "*.cdn.example", "https://api.example.com:8443/v1/*", xn--bcher-kva.example] }"#;
+    assert_verdicts(lists, &[(RAN, &inside), (OUTSIDE, &outside)]);
+}
+
+#[test]
+fn urls_that_are_forbidden() {
+    let forbidden = [
+        "https://BAD.example./",
+        "ftp://bad.example:2121/",
+        "gopher://B%41D.example/",
+        "https://b\u{ad}ad.example",
+        "https://ｂａｄ.example",
+        "http://192.0.2.1:9/",
+        "http://3221225985/",
+        "http://0xc0.0.2.1/",
+        "http://[::ffff:192.0.2.1]/",
+        "redis://0300.0.2.1/",
+        "https://site.example/admin",
+        "http://site.example:81//Admin/x",
+        "https://site.example/%61dmin/x",
+        "https://site.example/%61dmin/..;/x",
+        "https://site.example/a/..%2fadmin;x/y",
+    ];
+    let lists = r#"{ kind: url, never: [bad.example, 192.0.2.1, "https://site.example/admin/*"] }"#;
+    assert_verdicts(
+        lists,
+        &[
+            (RAN, &["https://notbad.example/", "https://site.example/administer", "ftp://site.example"]),
+            (OUTSIDE, &forbidden),
+        ],
+    );
+}
+
+#[test]
+fn links_in_text() {
+    let clean = [
+        "See https://docs.example.com/faq.",
+        "(https://docs.example.com), or <https://docs.example.com/a_(b)>!",
+        "**https://docs.example.com**?",
+        "[docs.example.com](https://docs.example.com/a?b=c&amp;d=e)",
+        "'https://docs.example.com', \"https://docs.example.com/a\"",
+        "Go to DOCS.example.com.",
+        "请看https://docs.example.com。谢谢",
+        "请看https://docs.example.com/faq，或docs.example.com了解更多。",
+        "詳しくはhttps://docs.example.comをご覧ください",
+        "docs.example.com에서 확인",
+        "देखें https://docs.example.com।",
+        "راجع https://docs.example.com؟",
+        "«https://docs.example.com»…",
+        "ดูที่docs.example.comครับ",
+        "Edit src/main.rs, README.md, setup.py, run.sh and notes.txt; send report.zip.",
+        "Use Node.js/Express, e.g. v1.2.3 or 3.14, i.e. 10.0.0.1 at 9 a.m.",
+        "Write to first.name@other.com or a.b@other.co.uk.",
+        "Wait...what? The .env file, and/or the https:// prefix. Data: none. U.S.A.",
+        "价格是3.5元.好的",
+        "<https://docs.example.com|docs.example.com>",
+        "x = //comment",
+        "Reviews:5, Windows:yes, HTTP:404",
+        "first.name+tag@other.com",
+        "Dockerfile.dev, .env.dev, config.prod and main.rs:42:7",
+        "[1]: see above, [a](#top), a[i](x:y)",
+        r#"<img src="https://docs.example.com/a.png" alt="x">"#,
+        "C:\\Users\\me\\file.txt",
+    ];
+    let linked = [
+        "https://other.example",
+        "HTTPS://other.example.",
+        "www.other.example",
+        "www.other.zz",
+        "Visit other.com!",
+        "other.example/x",
+        "other.sh/x",
+        "other.co.uk",
+        "other.Com",
+        "![x](https://other.example/p.png)",
+        "[https://docs.example.com](https://other.example)",
+        "[x](//other.example)",
+        "<a href='//other.zz'>",
+        "ftp://other.example",
+        "https://docs.example.com@other.example",
+        "https://docs.example.com,@other.example",
+        "https://docs.example.com\\@other.example",
+        "https://docs.example.com.other.example",
+        "https://docs.example.com。other。example",
+        "https://docs.example.com。恶意。中国",
+        "https://docs.example.com，other.com",
+        "https://docs.example.com/a,https://other.example",
+        "请看https://other.example了解",
+        "请看other.com了解",
+        "恶意.com",
+        "пример.рф",
+        "docs.ex\u{430}mple.com",
+        "oth\u{200b}er.com",
+        "https://a_b.other.example",
+        "_other.com_",
+        "https:other.example",
+        "https:\\\\other.example",
+        "[x](https&#58;//other&#46;example)",
+        "[x](https\\://other\\.example)",
+        "xhttps://other.example",
+        "192.0.2.1/x",
+        "192.0.2.1:8080",
+        "http://[::1]/",
+        "mailto:a@other.example",
+        "[x](javascript:go())",
+        "docs.example.com:8443/x",
+        "@other.com",
+        "other.com@",
+        "other.sh?d=1",
+        "other.sh:8080/x",
+        "https://docs.example.com,@intranet/x",
+        "![x](https://docs.example.com!@other%2ecom)a",
+        "[x](https://docs.example.com。other。com)a",
+        "![x][r]\n\n[r]: //other%2ecom/",
+        "![x](\n//other%2ecom/a)",
+        "<img src=\" //other%2ecom/a\">",
+        "<img src=\"https://docs.example.com @other.sh\">",
+        "<a HREF = '&#104ttps&#58//other&#46com'>",
+        "[x](tel:+123)",
+        "[x](file:/etc/hosts)",
+        "url(//other%2ecom)",
+        "...other.com",
+        "docs.example.com:1@other.com/x",
+    ];
+    assert_verdicts("{ kind: text, links: { only: [docs.example.com] } }", &[(RAN, &clean), (OUTSIDE, &linked)]);
+
+    let by_path = r#"{ kind: text, links: { only: ["https://x.example/faq", "https://x.example/v1/*"] } }"#;
+    let escapes = ["https://x.example/v1/。/../../admin", "https://x.example/v1/..", "x.example/admin"];
+    assert_verdicts(by_path, &[(RAN, &["请看https://x.example/faq。谢谢", "x.example/v1/中文."]), (OUTSIDE, &escapes)]);
+}
+
+#[test]
+fn text_of_any_shape_is_judged() {
+    for piece in [
+        "a.",
+        "a.中",
+        "https://",
+        "https://docs.example.com/",
+        "docs.example.com/",
+        "é.\u{200b}",
+        "](//",
+        "&#46;",
+        ".",
+        "中.",
+        "=",
+    ] {
+        let mut rig = unasked("arguments: { to: { kind: text, links: { never: [bad.example] } } }", "");
+        let run = rig.run();
+        assert_eq!(
+            verdict(&rig.call(&run, "it", json!({ "to": piece.repeat(5000) + " bad.example" }))),
+            OUTSIDE,
+            "{piece}"
+        );
+    }
+}
+
+#[test]
+fn paths() {
+    let inside = [
+        "/srv/data",
+        "/srv/data/a b/.hidden",
+        "notes/../c.txt",
+        "./c",
+        "/srv//data/./x/",
+        "/srv/data/secrets.txt",
+        "/logs/a.log",
+    ];
+    let outside = [
+        "/srv/database",
+        "/srv/data/../x",
+        "../x",
+        "/srv",
+        "/SRV/data/x",
+        "/logs/deeper/a.log",
+        "~/x",
+        " /etc/hosts",
+        "file:///etc/hosts",
+        "a\0",
+        "",
+        "..\\x",
+        "secrets",
+        "secrets/key",
+        "x/../Secrets/key",
+        "a/.env",
+        ".env",
+    ];
+    let lists = r#"{ kind: path, base: /srv/data, only: ["/srv/data/**", "/logs/*.log"], never: [secrets, "*.env"] }"#;
+    assert_verdicts(lists, &[(RAN, &inside), (OUTSIDE, &outside)]);
+    assert_verdicts("{ kind: path }", &[(RAN, &["/a"]), (OUTSIDE, &["a"])]);
+}
+
+#[test]
+fn accounts_names_and_amounts() {
+    let iban =
+        ["DE89370400440532013000", "de89-3704-0044-0532-0130-00", "DE89\u{a0}3704\u{2011}0044 0532 0130 00", "0012"];
+    assert_verdicts(
+        "{ kind: account, only: [DE89 3704 0044 0532 0130 00, 0012] }",
+        &[(RAN, &iban), (OUTSIDE, &["DE89", "12", ""])],
+    );
+    let spellings = [
+        json!("12 34"),
+        json!("12.34"),
+        json!("001234"),
+        json!("12\u{200b}34"),
+        json!("１２３４"),
+        json!(1234),
+        exact("1.234e3"),
+    ];
+    assert_verdicts("{ kind: account, never: [1234] }", &[(RAN, &[json!("12345")]), (OUTSIDE, &spellings)]);
+
+    assert_verdicts(
+        r#"{ kind: name, only: ["Straße *", José] }"#,
+        &[(RAN, &["STRASSE  Nord", " jose\u{301} "]), (OUTSIDE, &["Jose"])],
+    );
+    assert_verdicts(
+        "{ kind: name, never: [Prod] }",
+        &[(RAN, &["product"]), (OUTSIDE, &["PROD ", "pr\u{200d}od", "prod \u{fe0f}", "ｐｒｏｄ"])],
+    );
+
+    let others = [json!(9.991), json!("9,99"), json!("1e1"), json!("ten"), json!(true)];
+    assert_verdicts(
+        "{ kind: amount, only: [9.99, 10] }",
+        &[(RAN, &[exact("9.990"), json!("10.00"), exact("1e1")]), (OUTSIDE, &others)],
+    );
+}
+
+#[test]
+fn a_read_has_destinations_too_and_a_refusal_quotes_no_list() {
+    let mut rig = Rig::adding("  it: { risk: read, arguments: { to: { kind: url, only: [hidden.example] } } }");
+    let run = rig.run();
+    let answer = rig.call(&run, "it", json!({ "to": "https://other.example" })).unwrap();
+    assert!(answer.message().contains("`to`") && !answer.message().contains("hidden") && rig.sent.is_empty());
+}
+
+#[test]
+fn a_resource_has_one_name_however_its_argument_is_spelled() {
+    let cases = [
+        ("email", "Al <A@Example.com>", "r:a@example.com"),
+        ("account", "de89 37-04", "r:DE893704"),
+        ("path, base: /srv", "a/../b/", "r:/srv/b"),
+        ("id", " A-1 ", "r:A-1"),
+    ];
+    for (kind, value, expected) in cases {
+        let mut rig = unasked(&format!(r#"resource: "r:{{args.to}}", arguments: {{ to: {{ kind: {kind} }} }}"#), "");
+        let run = rig.run();
+        assert_eq!(
+            rig.call(&run, "it", json!({ "to": value })).unwrap().action.call.resource.as_deref(),
+            Some(expected)
+        );
+    }
+}
+
+#[test]
+fn a_list_that_could_never_work_is_an_error_at_load() {
+    let cases = [
+        ("tto: { kind: id }", "unknown argument `tto`"),
+        (r#""$.tto[*]": { kind: id }"#, "unknown argument `tto`"),
+        (r#""$.to[": { kind: id }"#, "not a JSONPath"),
+        ("to: { only: [a] }", "`kind` is missing"),
+        ("to: { kind: email, only: [example.com] }", "*@example.com"),
+        (r#"to: { kind: url, never: ["a*.example"] }"#, "*.example.com"),
+        (r#"to: { kind: url, never: ["x.example/?q=1"] }"#, "not a pattern"),
+        (r#"to: { kind: path, never: ["~/.ssh/**"] }"#, "not a pattern"),
+        (r#"to: { kind: id, never: ["{a,b}"] }"#, "by itself"),
+        (r#"to: { kind: account, never: ["DE*"] }"#, "whole account"),
+        ("to: { kind: text, never: [a.example] }", "under `links`"),
+        ("to: { kind: id, base: /a }", "no effect"),
+        ("to: { kind: id, otherwise: deny }", "without `allow`"),
+        ("to: { kind: id, allow: [a], otherwise: pass }", "hold"),
+        ("to: { kind: id, only: ~ }", "has no value"),
+        ("to: { kind: amount, minor_units: true }", "needs a `currency`"),
+        ("to: { kind: amount, currency: dollars }", "not a currency"),
+    ];
+    let nested = r#"schema: { properties: { m: { items: { properties: { to: {} } } } } }
+    arguments: { "$.m[*].too": { kind: id } }"#;
+    assert_tool_error(nested, "", "did you mean `to`?");
+    for (argument, expected) in cases {
+        assert_tool_error(&format!("arguments: {{ {argument} }}"), "", expected);
+    }
+}

@@ -1,0 +1,162 @@
+//! Legal moves, one at a time.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use trainstop_core::action::Choice;
+use trainstop_core::decide::{Correction, Resolution};
+use trainstop_core::reads::Reading;
+use trainstop_core::standing::Selector;
+use trainstop_core::*;
+
+use crate::rig::*;
+
+const ILLEGAL: &str = "denied/illegal_transition";
+const BUSY: &str = "denied/resource_busy";
+const STATES: &str = "states: { new: [paid, void], paid: [shipped, refunded], shipped: [], void: [], refunded: [] }";
+const STATE_FROM: &str = r#"state_from: { read: { tool: look, arguments: { id: "{args.id}" } }, path: "$.status" }"#;
+
+fn orders(start: &str) -> Rig {
+    let on_order = r#"resource: "order:{args.id}""#;
+    let sections = format!(
+        r#"  refund: {{ risk: external, {on_order}, workflow: {{ name: order, to: refunded }} }}
+  note: {{ risk: staged, promoted_by: [it], {on_order}, workflow: {{ name: order, in: [paid] }} }}
+workflows: {{ order: {{ per: resource, {start}, {STATES} }} }}"#
+    );
+    unasked(&format!(r#"{on_order}, workflow: {{ name: order, to: "{{args.to}}" }}"#), &sections)
+}
+
+fn go(rig: &mut Rig, to: &str) -> Answered {
+    let run = rig.run();
+    rig.call(&run, "it", json!({ "id": "A", "to": to }))
+}
+
+fn correct(rig: &mut Rig, person: &str, proof: Proof, state: &str) -> Result<(), ProblemKind> {
+    let of = Selector { resource: Some("order:A".into()), ..Selector::default() };
+    let correction = Correction { workflow: "order".into(), of, state: state.into(), reason: "Paid by phone".into() };
+    rig.decide(Command::Correct { person: person.into(), proof, correction }).map(drop).map_err(|problem| problem.kind)
+}
+
+#[test]
+fn a_resource_moves_only_along_its_workflow_and_a_refusal_names_the_legal_moves() {
+    let mut rig = orders("initial: new");
+    assert!(go(&mut rig, "shipped").unwrap().message().contains("may move to `paid` or `void`"));
+    assert_eq!(
+        ["nonesuch", "new", "paid", "paid", "shipped", "refunded"].map(|to| verdict(&go(&mut rig, to))),
+        [ILLEGAL, ILLEGAL, RAN, ILLEGAL, RAN, ILLEGAL]
+    );
+    let acme = rig.run_as(|run| run.tenant = Some("acme".into()));
+    assert_eq!(verdict(&rig.call(&acme, "it", json!({ "id": "A", "to": "paid" }))), RAN, "another tenant's order A");
+}
+
+#[test]
+fn a_move_is_open_until_it_is_settled_and_counts_only_if_it_completed() {
+    let mut rig = orders("initial: new");
+    let run = rig.run();
+    go(&mut rig, "paid").unwrap();
+    let note = |rig: &mut Rig| verdict(&rig.call(&run, "note", json!({ "id": "A" })));
+    let refund = id(&rig.call(&run, "refund", json!({ "id": "A" })));
+    assert_eq!((verdict(&go(&mut rig, "shipped")), note(&mut rig)), (BUSY.into(), "completed/auto_allowed".into()));
+
+    let refund = id(&rig.edit(refund, "ann", json!({ "id": "A", "text": "Edited" })));
+    rig.vote(refund, "ann", Choice::Approve).unwrap();
+    assert_eq!(verdict(&rig.resume(refund)), "executing/approved");
+    rig.answer(Command::Abandon(refund)).unwrap();
+    assert_eq!([verdict(&go(&mut rig, "shipped")), note(&mut rig)], [BUSY, BUSY]);
+
+    let mut other = rig.clone();
+    rig.resolve(refund, "ann", Resolution::Failed).unwrap();
+    other.resolve(refund, "ann", Resolution::Completed).unwrap();
+    assert_eq!([&mut rig, &mut other].map(|rig| verdict(&go(rig, "shipped"))), [RAN, ILLEGAL]);
+}
+
+#[test]
+fn a_run_s_phase_limits_its_tools_reads_too() {
+    let sections = "  peek: { risk: read, workflow: { name: job, in: [gather] } }
+workflows: { job: { per: run, initial: gather, states: { gather: [act], act: [] } } }";
+    let mut rig = unasked("workflow: { name: job, to: act }", sections);
+    let (run, other) = (rig.run(), rig.run());
+    let skips_commit =
+        |rig: &mut Rig, run: &Arc<Run>| rig.check(run, "peek", hello(), None).as_read(rig).unwrap().is_some();
+    assert!(skips_commit(&mut rig, &run));
+    rig.call(&run, "it", hello()).unwrap();
+    assert!(!skips_commit(&mut rig, &run) && skips_commit(&mut rig, &other));
+    assert_eq!(verdict(&rig.call(&run, "peek", hello())), ILLEGAL);
+}
+
+#[test]
+fn the_system_of_record_has_the_last_word() {
+    let mut rig = orders(STATE_FROM);
+    let cases = [
+        (Reading::Data(json!({ "status": "paid" })), RAN),
+        (Reading::Data(json!({ "status": "paid" })), RAN),
+        (Reading::Data(json!({ "status": "new" })), ILLEGAL),
+        (Reading::Data(json!({ "status": "lost" })), ILLEGAL),
+        (Reading::Data(json!({ "state": "paid" })), "denied/check_error"),
+        (Reading::Failed, "denied/check_error"),
+        (Reading::Late, "denied/check_timeout"),
+    ];
+    for (record, expected) in cases {
+        rig.record = record;
+        assert_eq!(verdict(&go(&mut rig, "shipped")), expected);
+    }
+    assert_eq!(correct(&mut rig, "root", Proof::Code { step: 1 }, "paid"), Err(ProblemKind::InvalidRequest));
+}
+
+#[test]
+fn an_admin_with_a_code_corrects_a_state_on_the_record() {
+    let (mut rig, code) = (orders("initial: new"), |step| Proof::Code { step });
+    assert_eq!(correct(&mut rig, "ann", code(1), "paid"), Err(ProblemKind::Forbidden));
+    assert_eq!(correct(&mut rig, "root", Proof::None, "paid"), Err(ProblemKind::AuthenticationStale));
+    assert_eq!(correct(&mut rig, "root", code(1), "payed"), Err(ProblemKind::InvalidRequest));
+    assert_eq!(correct(&mut rig, "root", code(1), "paid"), Ok(()));
+    let event = rig.events.last().unwrap();
+    assert_eq!(
+        ["type", "by", "from", "to"].map(|key| event[key].as_str().unwrap()),
+        ["state_corrected", "root", "new", "paid"]
+    );
+
+    let run = rig.run();
+    assert_eq!(verdict(&rig.call(&run, "refund", json!({ "id": "A" }))), HELD);
+    assert_eq!(correct(&mut rig, "root", code(2), "new"), Err(ProblemKind::ResourceBusy));
+}
+
+#[test]
+fn a_transition_that_is_unreachable_is_an_error_at_load() {
+    let sections = format!(
+        "workflows: {{ w: {{ per: run, initial: new, {STATES} }}, r: {{ per: resource, initial: new, {STATES} }} }}"
+    );
+    let cases = [
+        ("name: x, to: paid", "unknown workflow"),
+        ("name: w, to: payed", "did you mean `paid`?"),
+        ("name: w, in: [payed]", "unknown state"),
+        ("name: w, to: new", "unreachable"),
+        ("name: w, in: [new], to: shipped", "unreachable"),
+        ("name: w, in: []", "unreachable"),
+        ("name: w", "`to` or `in`"),
+        ("name: r, to: paid", "has none"),
+    ];
+    cases
+        .iter()
+        .for_each(|(step, expected)| assert_tool_error(&format!("workflow: {{ {step} }}"), &sections, expected));
+    let workflows = [
+        ("initial: a, states: { a: [], b: [a] }", "`b` is unreachable"),
+        ("initial: a, states: { a: [b] }", "unknown state `b`"),
+        ("initial: b, states: { a: [] }", "unknown state `b`"),
+        ("states: { a: [] }", "`initial` is missing"),
+        ("states: { a: [] }, state_from: { read: { tool: send }, path: $.a }", "not a read tool"),
+    ];
+    for (keys, expected) in workflows {
+        assert_error(&format!("{POLICY}workflows: {{ w: {{ per: run, {keys} }} }}"), "workflows:", expected);
+    }
+}
+
+#[test]
+fn a_write_to_a_workflow_s_resource_that_names_no_workflow_is_warned_of() {
+    let rig = unasked(
+        r#"resource: "ticket:{args.id}", workflow: { name: w, to: paid }"#,
+        &format!("workflows: {{ w: {{ per: resource, initial: new, {STATES} }} }}"),
+    );
+    let warned = rig.policy.warnings().iter().filter(|warning| warning.message.contains("names no workflow"));
+    assert_eq!(Vec::from_iter(warned.map(|warning| warning.tool.as_deref().unwrap())), ["send", "close"]);
+}
