@@ -1,0 +1,19 @@
+tool: deploy_production
+owner: platform-team
+risk: critical
+title: "Put build {args.build} of {args.service} in production"
+resource: "production:{args.service}"
+scope: { environments: [release] }
+schema:
+  type: object
+  required: [service, build]
+  properties: { service: { enum: [checkout, search] }, build: { type: integer } }
+workflow: { name: release, to: live }
+# The phases say that this run tested a build. This says that it was this one, and is asked again after the approvals.
+verify:
+  - name: build_is_good
+    read: { tool: build_status, arguments: { service: "{args.service}", build: "{args.build}" } }
+    expect: "result.branch == 'main' && result.smoke_tests == 'passed' && !result.withdrawn"
+cost: { production_deploys: 1 }
+approval: { quorum: 2, ttl_seconds: 1800, fresh_auth_seconds: 120 }
+execution: { timeout_seconds: 600 }

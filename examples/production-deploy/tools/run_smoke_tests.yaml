@@ -1,0 +1,13 @@
+# The server reports failing tests as a tool error, which leaves the release in `staged`.
+tool: run_smoke_tests
+owner: platform-team
+risk: staged
+promoted_by: [deploy_production]
+resource: "staging:{args.service}"
+scope: { environments: [release] }
+schema:
+  type: object
+  required: [service, build]
+  properties: { service: { type: string }, build: { type: integer } }
+workflow: { name: release, to: tested }
+execution: { timeout_seconds: 600 }
