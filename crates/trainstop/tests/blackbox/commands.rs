@@ -37,6 +37,16 @@ fn show_prints_all_of_an_argument_and_lets_none_of_it_control_the_terminal() {
 }
 
 #[test]
+fn a_resource_of_any_length_is_shown_whole() {
+    let (_mock, gate) = desk();
+    let long = "7".repeat(70_000);
+    let action = gate.by("bot").ask_to_send(&long);
+    let card = gate.cli(&["show", action.id()]).by("ana").succeeds();
+    assert!(card.row("Resource") == format!("Resource ticket:{long}"));
+    assert_contains(&gate.cli(&["inbox"]).by("ana").succeeds().stdout, action.id());
+}
+
+#[test]
 fn approve_shows_the_action_and_takes_only_yes_for_an_answer() {
     let (mock, gate) = desk();
     let action = gate.by("bot").ask_to_send("T-1");
@@ -131,6 +141,22 @@ fn a_token_works_from_its_creation_until_it_is_replaced_or_revoked() {
     gate.cli(&["token", "revoke", "bot"]).succeeds();
     assert_eq!(status(&second), 401);
     gate.cli(&["token", "create", "nobody"]).fails(1, "nobody");
+}
+
+#[test]
+fn revoking_a_token_ends_its_held_call_and_the_approval_sends_nothing() {
+    let (mock, gate) = desk();
+    let agent = gate.with_token(&gate.cli(&["token", "create", "bot"]).succeeds().stdout);
+    let mut held = McpClient::connect(agent, Generation::Modern)
+        .send(&Generation::Modern.call(1, "send_message", ticket("T-1")), &[]);
+    held.next_event();
+    let action = gate.by("ana").await_action("waiting_approval");
+    gate.cli(&["token", "revoke", "bot"]).succeeds();
+    gate.by("ana").approve(&action);
+    assert_eq!(held.last_event()["result"]["isError"], true);
+    gate.by("ana").show(&action).is("approved", "approved");
+    gate.stop();
+    assert_eq!(mock.count(), 0);
 }
 
 #[test]

@@ -101,6 +101,28 @@ fn a_child_gets_only_the_variables_that_are_named_for_it() {
 }
 
 #[test]
+fn a_childs_secret_is_scrubbed_from_its_results() {
+    let (mock, secret) = (Mock::desk(Flavour::ModernStdio), r#"hunter2"and/more"#);
+    let named = r#""env": { KEY: { env: DESK_KEY } }, "command""#;
+    let gate = Gate::stopped(&desk_policy(&mock).replace(r#""command""#, named));
+    gate.serve_with(gate.cli(&["serve"]).env("DESK_KEY", secret));
+    mock.answers("get_ticket", json!({ "debug": [format!("key={secret}")] }));
+    mock.on("add_note", move |_| {
+        Answer::Result(
+            json!({ "content": [{ "type": "text", "text": format!("{secret} is wrong") }], "isError": true }),
+        )
+    });
+
+    let read = gate.by("bot").call("get_ticket", ticket("T-1")).is("completed", "auto_allowed");
+    assert_eq!(read["result"], json!({ "debug": ["key=[secret]"] }));
+    let write = gate.by("bot").call("add_note", ticket("T-1")).is("failed", "tool_error");
+    let over_mcp = McpClient::connect(gate.by("bot"), Generation::Modern).call("get_ticket", ticket("T-1"));
+    for said in [gate.by("auditor").show(&write).body, read.body, write.body, over_mcp].map(|said| said.to_string()) {
+        assert!(said.contains("[secret]") && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[test]
 fn a_child_that_cannot_start_is_reported_without_its_secrets() {
     let broken =
         r#"{ mcp: { command: [/bin/sh, -c, "echo bad key $KEY >&2; exit 3"], env: { KEY: { env: TOKEN_app } } } }"#;

@@ -81,6 +81,14 @@ impl Drop for Process {
 }
 
 impl Output {
+    /// The line of a table that starts with `first`, with one space between its words.
+    #[track_caller]
+    pub fn row(&self, first: &str) -> String {
+        let line = self.stdout.lines().find(|line| line.split_whitespace().next() == Some(first));
+        let line = line.unwrap_or_else(|| panic!("no row {first:?} in:\n{}", self.stdout));
+        Vec::from_iter(line.split_whitespace()).join(" ")
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }

@@ -124,6 +124,11 @@ impl Gate {
         self.cli(&["audit", "export"]).succeeds().stdout.lines().map(|line| line.parse().unwrap()).collect()
     }
 
+    /// The events of one type.
+    pub fn events_of(&self, kind: &str) -> Vec<Value> {
+        self.events().into_iter().filter(|event| event["type"] == kind).collect()
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.server.lock().unwrap().as_ref().map_or_else(|| self.nowhere.local_addr().unwrap(), |(_, address)| *address)
     }
@@ -152,6 +157,7 @@ impl Gate {
     }
 
     pub fn write(&self, name: &str, content: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
     }
 

@@ -10,6 +10,7 @@ mod http;
 mod mcp;
 mod mock;
 mod policy;
+mod shop;
 
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,7 @@ pub use self::http::Response;
 pub use self::mcp::{Generation, McpClient, verdict};
 pub use self::mock::{Answer, Flavour, Mock, become_pipe_if_asked, definition};
 pub use self::policy::{TOTP_SECRET, desk_policy, message, policy, ticket, token, totp};
+pub use self::shop::{order, refund, shop, shop_policy};
 
 /// Only a test that is going to fail ever waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);

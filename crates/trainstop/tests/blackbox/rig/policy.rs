@@ -19,7 +19,7 @@ people:
   ana: { token: { env: TOKEN_ana }, roles: [reviewer], totp_secret: { env: TOTP_SECRET } }
   ben: { token: { env: TOKEN_ben }, roles: [reviewer] }
   acme_lead: { token: { env: TOKEN_acme_lead }, roles: [reviewer], tenants: [acme] }
-  root: { token: { env: TOKEN_root }, roles: [admin] }
+  root: { token: { env: TOKEN_root }, roles: [admin], totp_secret: { env: TOTP_SECRET } }
   auditor: { token: { env: TOKEN_auditor }, roles: [auditor] }
 "#;
 
@@ -45,7 +45,7 @@ pub fn token(name: &str) -> String {
     format!("the-secret-token-of-{name}")
 }
 
-/// Ana's code, so many 30-second steps from now.
+/// The code of `ana` and of `root`, so many 30-second steps from now.
 pub fn totp(steps: i64) -> String {
     let secret = totp_rs::Secret::try_from_base32(TOTP_SECRET).unwrap();
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().saturating_add_signed(30 * steps);

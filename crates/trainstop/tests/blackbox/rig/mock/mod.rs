@@ -103,6 +103,31 @@ impl Mock {
         latch
     }
 
+    /// The tool always answers with this as its structured content, and as text.
+    pub fn answers(&self, tool: &str, data: Value) {
+        self.on(tool, move |_| Answer::data(&data));
+    }
+
+    /// Has `begin` cause a call of the tool, whose answer is worked out at once and sent only after `meanwhile`, by
+    /// when it may be stale. Later calls are not kept waiting.
+    pub fn overtake<T>(&self, tool: &str, begin: impl FnOnce() -> T, meanwhile: impl FnOnce()) -> T {
+        let handler = self.state().handlers[tool].clone();
+        let (latch, released) = mpsc::channel::<()>();
+        let unclaimed = Arc::new(Mutex::new(Some(released)));
+        let claimed = unclaimed.clone();
+        self.on(tool, move |arguments| {
+            let answer = handler(arguments);
+            let released = claimed.lock().unwrap().take();
+            released.into_iter().flatten().for_each(drop);
+            answer
+        });
+        let begun = begin();
+        eventually("the answer is ready", || unclaimed.lock().unwrap().is_none());
+        meanwhile();
+        drop(latch);
+        begun
+    }
+
     pub fn calls(&self) -> Vec<Call> {
         self.state().calls.clone()
     }
@@ -182,6 +207,10 @@ impl Flavour {
 impl Answer {
     pub fn text(text: &str) -> Self {
         Self::Result(json!({ "content": [{ "type": "text", "text": text }] }))
+    }
+
+    pub fn data(data: &Value) -> Self {
+        Self::Result(json!({ "content": [{ "type": "text", "text": data.to_string() }], "structuredContent": data }))
     }
 
     pub fn echo(arguments: &Value) -> Self {
