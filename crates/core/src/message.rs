@@ -37,7 +37,7 @@ impl Answer {
             },
             Status::Executing => format!("Action {id} is running. Resume it by that id to get its outcome."),
             Status::Completed if *replayed => {
-                format!("Action {id} had already run. Its outcome is replayed here, and it was not run again.")
+                format!("Action {id} had already run. Its outcome is replayed here, and it was not run again.{detail}")
             }
             Status::Completed if action.reason == Reason::Resolved => {
                 format!("A person confirmed that action {id} took effect.")

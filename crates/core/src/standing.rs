@@ -1,5 +1,7 @@
 //! What a person may look up: what is left of the budgets, where a workflow stands, and the overrides in force.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::access::ADMIN;
@@ -24,8 +26,13 @@ pub struct Selector {
 #[derive(Debug, Serialize)]
 pub struct Position {
     pub workflow: String,
+    /// The resource, or the run's id.
+    pub subject: String,
+    pub tenant: Option<String>,
     /// Absent if the system of record has it.
     pub state: Option<String>,
+    /// False until a move or a correction has been made, as it is for a name that is misspelt.
+    pub has_moved: bool,
     pub moves: Vec<String>,
     /// The actions that are making a move.
     pub open: Vec<ActionId>,
@@ -77,9 +84,18 @@ impl Policy {
             Err(problem) => return Ok(Err(problem)),
         };
         let stored = records::workflow_state(&instance).load(records)?.unwrap_or_default();
+        let has_moved = stored.state.is_some();
         let state = stored.state.or(definition.initial.clone()).filter(|_| definition.state_from.is_none());
         let moves = state.as_ref().and_then(|state| definition.states.get(state)).cloned().unwrap_or_default();
-        Ok(Ok(Position { workflow: workflow.to_owned(), state, moves, open: stored.open }))
+        Ok(Ok(Position {
+            workflow: instance.workflow,
+            subject: instance.subject,
+            tenant: instance.tenant,
+            state,
+            has_moved,
+            moves,
+            open: stored.open,
+        }))
     }
 
     /// An override ends with its time, or when its person stops being an admin.
@@ -98,6 +114,19 @@ impl Policy {
         let Some(workflow) = self.workflow(name) else {
             return Ok(Err(ProblemKind::NotFound.because("There is no such workflow.")));
         };
+        let users = self
+            .tools()
+            .into_iter()
+            .filter(|tool| tool.workflow.as_ref().is_some_and(|step| step.workflow.name == name));
+        let types = users.map(|tool| tool.resource.as_ref()?.resource_type()).collect::<Option<BTreeSet<_>>>();
+        let given = of.resource.as_deref().and_then(|resource| resource.split(':').next());
+        if let Some((types, _)) = types.zip(given).filter(|(types, given)| !types.contains(given)) {
+            let detail = format!(
+                "This workflow's resources are named TYPE:ID, and their type is {}.",
+                Vec::from_iter(types).join(" or ")
+            );
+            return Ok(Err(ProblemKind::InvalidRequest.because(detail)));
+        }
         Ok(self.find_run(of, records)?.and_then(|run| {
             let tenant = run.as_ref().map_or(of.tenant.clone(), |run| run.tenant.clone());
             let missing = || {

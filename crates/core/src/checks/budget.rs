@@ -38,9 +38,14 @@ pub(crate) fn check(
         let left = own.map_or(balance.left.clone(), |own| &balance.left + &own.amount);
         // What fitted when it was reserved is the action's, even if an override has overdrawn the budget since.
         if amount > left && own.is_none_or(|own| own.left.is_negative()) {
+            let currency = cost.money.currency(bindings);
+            let show =
+                |amount: &Amount| currency.map_or_else(|| amount.to_string(), |currency| currency.display(amount));
             let (name, left) = (&cost.budget.name, left.clone().max(Amount::default()));
             let message = format!(
-                "The budget `{name}` has {left} left, and this call costs {amount}. Tell the user, and do not split the call up."
+                "The budget `{name}` has {} left, and this call costs {}. Tell the user, and do not split the call up.",
+                show(&left),
+                show(&amount)
             );
             exceeded = exceeded.and(Err(Objection::deny(Reason::BudgetExceeded, message)));
         }

@@ -105,7 +105,7 @@ impl Template {
     }
 
     /// The type of a resource, where the template fixes it: `ticket` in `ticket:{args.id}`.
-    pub(super) fn resource_type(&self) -> Option<&str> {
+    pub(crate) fn resource_type(&self) -> Option<&str> {
         match self.0.as_slice() {
             [Part::Text(whole)] => whole.split(':').next(),
             [Part::Text(start), ..] => start.split_once(':').map(|(kind, _)| kind),

@@ -16,6 +16,8 @@ use crate::policy::{Invalid, Policy, SourceFile};
 pub struct Played {
     pub name: String,
     pub mismatches: Vec<Mismatch>,
+    /// By line: steps that were refused, or named no registered tool, and did not say that they expected it.
+    pub surprises: Vec<(u64, String)>,
 }
 
 /// A step whose outcome was not the expected one.
@@ -38,7 +40,7 @@ pub fn play_file(policy: &Policy, file: &SourceFile) -> Result<Vec<Played>, Inva
     let lines = Lines::of(file);
     let played = scenarios.iter().enumerate().map(|(index, scenario)| {
         let line_of = |step: usize| lines.find(&[index.to_string(), "steps".to_owned(), step.to_string()]);
-        Played { name: scenario.name.clone(), mismatches: play::scenario(policy, scenario, line_of) }
+        play::scenario(policy, scenario, line_of)
     });
     Ok(played.collect())
 }

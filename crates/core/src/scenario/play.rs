@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::file::{Expect, Failure, RunFile, ScenarioFile, StepFile};
-use super::{Memory, Mismatch};
+use super::{Memory, Mismatch, Played};
 use crate::access::{Caller, Proof};
 use crate::action::{Action, Answer};
 use crate::checked::{Checked, Proposal, ReadPass, Seed};
@@ -37,35 +37,42 @@ struct Stage<'a> {
     serial: u128,
 }
 
-pub(super) fn scenario(policy: &Policy, scenario: &ScenarioFile, line_of: impl Fn(usize) -> u64) -> Vec<Mismatch> {
+pub(super) fn scenario(policy: &Policy, scenario: &ScenarioFile, line_of: impl Fn(usize) -> u64) -> Played {
     let (memory, canned, named) = Default::default();
     let mut stage =
         Stage { policy, memory, now: START, run: Run::standing("").into(), canned, named, effects: 0, serial: 0 };
+    let mut played = Played { name: scenario.name.clone(), mismatches: Vec::new(), surprises: Vec::new() };
     if let Err(Problem { kind, detail: message }) = stage.open(&scenario.run) {
         let (expected, actual) = (json!({ "reason": null }), json!({ "reason": kind }));
-        return vec![Mismatch { line: line_of(0), step: "its run".to_owned(), expected, actual, message }];
+        played.mismatches.push(Mismatch { line: line_of(0), step: "its run".to_owned(), expected, actual, message });
+        return played;
     }
     stage.can(&scenario.results, &scenario.failures);
-    let compared = scenario.steps.iter().enumerate().filter_map(|(index, step)| {
+    for (index, step) in scenario.steps.iter().enumerate() {
         stage.can(&step.results, &step.failures);
-        let done = stage.perform(step);
-        let (expected, actual, message) = stage.compare(step, done)?;
-        let verb = step.verbs().first().copied().unwrap_or("expect");
-        let subject = step
-            .call
-            .as_ref()
-            .map(|call| &call.tool)
-            .or(step.person())
-            .map_or(String::new(), |subject| format!(" {subject}"));
-        Some(Mismatch {
-            line: line_of(index),
-            step: format!("step {}, {verb}{subject}", index + 1),
-            expected,
-            actual,
-            message,
-        })
-    });
-    compared.collect()
+        let (done, line) = (stage.perform(step), line_of(index));
+        if step.expect.as_ref().is_none_or(|expect| expect.reason.is_none()) {
+            let unknown = step
+                .call
+                .iter()
+                .filter(|call| policy.tool(&call.tool).is_none())
+                .map(|call| format!("There is no tool `{}`.", call.tool));
+            played
+                .surprises
+                .extend(unknown.chain(done.as_ref().err().map(Problem::to_string)).map(|surprise| (line, surprise)));
+        }
+        played.mismatches.extend(stage.compare(step, done).map(|(expected, actual, message)| {
+            let verb = step.verbs().first().copied().unwrap_or("expect");
+            let subject = step
+                .call
+                .as_ref()
+                .map(|call| &call.tool)
+                .or(step.person())
+                .map_or(String::new(), |subject| format!(" {subject}"));
+            Mismatch { line, step: format!("step {}, {verb}{subject}", index + 1), expected, actual, message }
+        }));
+    }
+    played
 }
 
 impl Stage<'_> {

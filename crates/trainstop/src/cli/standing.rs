@@ -149,7 +149,13 @@ fn position(position: &Value) -> String {
         }
         None => "The system of record has its state.".to_owned(),
     };
-    inline(&(stands + &list("/open").map_or(String::new(), |open| format!(" A move is open: {open}."))))
+    let tenant =
+        position.get("tenant").and_then(Value::as_str).map_or(String::new(), |tenant| format!(", of {tenant}"));
+    let is_new = position.get("has_moved").is_some_and(|moved| *moved == false)
+        && position.get("state").is_some_and(Value::is_string);
+    let newness = if is_new { " The gate has seen no move of it, so check the name and --tenant." } else { "" };
+    let open = list("/open").map_or(String::new(), |open| format!(" A move is open: {open}."));
+    inline(&format!("{}{tenant}: {stands}{newness}{open}", text(position, "/subject")))
 }
 
 fn overrides(overrides: &[Value]) -> String {

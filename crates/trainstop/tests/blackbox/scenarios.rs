@@ -72,9 +72,9 @@ fn a_faulty_scenario_or_policy_exits_2_and_says_where() {
 #[test]
 fn finding_no_scenario_is_no_pass() {
     let (_mock, gate) = folder();
-    gate.cli(&["test"]).fails(1, "there is no scenarios");
+    gate.cli(&["test"]).fails(2, "cannot read scenarios");
     gate.write("scenarios/notes.txt", "");
-    gate.cli(&["test"]).fails(1, "there is no .yaml file");
+    gate.cli(&["test"]).fails(2, "there is no .yaml file");
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 mod reports;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trainstop_core::scenario::{self, Mismatch, Played};
 use trainstop_gate::SetupError;
@@ -34,7 +35,7 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
     let paths =
         if args.paths.is_empty() { vec![options.config.with_file_name(DEFAULT_FOLDER)] } else { args.paths.clone() };
     let mut suites = Vec::new();
-    for path in paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>>>()?.concat() {
+    for path in paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>, _>>()?.concat() {
         let file = trainstop_gate::read_file(&path)?;
         suites
             .push(Suite { played: scenario::play_file(&policy, &file).map_err(SetupError::Policy)?, file: file.name });
@@ -47,6 +48,14 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
     args.output.iter().try_for_each(|folder| reports::write(&suites, folder))?;
 
     let all = || suites.iter().flat_map(|suite| suite.played.iter().map(move |played| (suite, played)));
+    for (suite, played) in all() {
+        for (line, surprise) in &played.surprises {
+            complain(&inline(&format!(
+                "warning: {}:{line}: {surprise} If that is meant, expect its `reason`.",
+                suite.file
+            )));
+        }
+    }
     let failed = all().filter(|(_, played)| !played.mismatches.is_empty()).count();
     if options.json {
         say_json(&json!({ "scenarios": Vec::from_iter(all().map(|(suite, played)| describe(suite, played))) }))?;
@@ -64,22 +73,20 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
-    ensure!(path.exists(), "there is no {}; name a scenario file, or a folder of them", path.display());
+fn files_at(path: &Path) -> Result<Vec<PathBuf>, SetupError> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
+    let unreadable =
+        |cause: String| SetupError::File { verb: "read", path: path.to_owned(), cause: io::Error::other(cause) };
     let everything = format!("{}/**/*", glob::Pattern::escape(&path.to_string_lossy()));
-    let found = glob::glob_with(
-        &everything,
-        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() },
-    )?;
-    let mut files = found.collect::<Result<Vec<_>, _>>().with_context(|| format!("cannot read {}", path.display()))?;
+    let visible = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let found = glob::glob_with(&everything, visible).map_err(|error| unreadable(error.to_string()))?;
+    let mut files = found.collect::<Result<Vec<_>, _>>().map_err(|error| unreadable(error.to_string()))?;
     files.retain(|file| {
         file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
     });
-    ensure!(!files.is_empty(), "there is no .yaml file in {}", path.display());
-    Ok(files)
+    if files.is_empty() { Err(unreadable("there is no .yaml file in it".to_owned())) } else { Ok(files) }
 }
 
 /// Where the step is, a diff from what was expected to what happened, and the gate's own words.
