@@ -6,11 +6,19 @@ mod peers;
 
 use anyhow::{Result, bail};
 
+/// The program's own, so that the relays and the checks are measured on the same one.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let args = Vec::from_iter(std::env::args().skip(1));
     match Vec::from_iter(args.iter().map(String::as_str)).as_slice() {
-        [] => checks::run().map(|()| println!()).and(latency::run().await),
+        [] => {
+            checks::run()?;
+            println!();
+            latency::run().await
+        }
         ["checks"] => checks::run(),
         ["latency"] => latency::run().await,
         ["peer", role, rest @ ..] => peers::serve(role, rest).await,

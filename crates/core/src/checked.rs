@@ -110,7 +110,7 @@ impl Policy {
             amounts: tool.map(|tool| amounts(tool, bindings)).unwrap_or_default(),
             salt: seed.salt,
             arguments_hash: Digest::of_parts([&seed.salt, arguments.as_str().as_bytes()]),
-            content: Digest::of_parts([&proposal.tool, &json::by_value(&proposal.arguments)]),
+            content: Digest::of_parts([proposal.tool.as_bytes(), json::by_value(&proposal.arguments).as_ref()]),
             fingerprint: Digest::default(),
             arguments,
         };

@@ -7,6 +7,10 @@ mod server;
 
 use std::process::ExitCode;
 
+/// A call makes many small allocations, and the writer frees what other threads made.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     cli::main()
 }

@@ -61,8 +61,9 @@ fn address(text: &str) -> Option<Destination> {
     let (local, domain) =
         text.split_once('@').filter(|(local, _)| text.len() <= MAX_ADDRESS_BYTES && is_local_part(local))?;
     let (local, domain) = (lower_case(local), ascii_domain(domain)?);
-    let untagged = plain::likeness(local.split('+').next()?);
-    Some(Destination::new([format!("{local}@{domain}")], [format!("{untagged}@{domain}")]))
+    let untagged = Some(plain::likeness(local.split('+').next()?)).filter(|untagged| *untagged != local);
+    let at_domain = |local: String| [local.as_str(), "@", &domain].concat();
+    Some(Destination::new([at_domain(local)], untagged.map(at_domain)))
 }
 
 fn is_local_part(local: &str) -> bool {
@@ -74,6 +75,9 @@ fn is_local_part(local: &str) -> bool {
 
 /// The Kelvin sign lower-cases to a plain `k`, and must not pass for one.
 fn lower_case(local: &str) -> String {
+    if local.is_ascii() {
+        return local.to_ascii_lowercase();
+    }
     let lower = |character: char| {
         character.to_lowercase().next().filter(|lower| lower.is_ascii() == character.is_ascii()).unwrap_or(character)
     };

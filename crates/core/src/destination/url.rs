@@ -54,7 +54,7 @@ pub(super) fn parse(text: &str) -> Result<Destination, Malformed> {
     let (path, decoded) = (if url.path().is_empty() { "/" } else { url.path() }, decoded(url.path()));
     let folder = decoded.to_lowercase().trim_end_matches('/').to_owned();
     // A server that decodes less leaves the dot segments where they are.
-    let likenesses = decodings(path).map(|stage| stage.to_lowercase()).chain([format!("{folder}/"), folder]);
+    let likenesses = decodings(path).map(|stage| stage.to_lowercase()).chain([[&folder, "/"].concat(), folder]);
     Ok(Destination { origin: Some(origin), ..Destination::new([path.to_owned(), decoded], likenesses) })
 }
 

@@ -14,7 +14,7 @@ pub use number::plain_decimal;
 pub(crate) use number::{MAX_DIGITS, is_within_bounds};
 pub use strict::{JsonError, parse};
 
-use crate::digest::Digest;
+use crate::digest::{Digest, Parts};
 
 /// A value as compact text. It is cheap to clone, and is stored and sent without being parsed again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,22 +62,31 @@ pub fn canonical_digest(value: &Value) -> Digest {
     Digest::of(sorted.to_string())
 }
 
-/// The text of a value whose keys are sorted, in which `1`, `1.0` and `10e-1` are one number.
-pub fn by_value(value: &Value) -> String {
-    Json::of(&ByValue(value)).as_str().to_owned()
+/// A digest of a value whose keys are sorted, in which `1`, `1.0` and `10e-1` are one number.
+pub fn by_value(value: &Value) -> Digest {
+    let mut parts = Parts::default();
+    add_parts(value, &mut parts);
+    parts.finish()
 }
 
-struct ByValue<'a>(&'a Value);
-
-impl Serialize for ByValue<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Number(number) => RawValue::from_string(number::scientific(number))
-                .map_err(serde::ser::Error::custom)?
-                .serialize(serializer),
-            Value::Array(items) => serializer.collect_seq(items.iter().map(ByValue)),
-            Value::Object(fields) => serializer.collect_map(fields.iter().map(|(key, value)| (key, ByValue(value)))),
-            other => other.serialize(serializer),
+/// Each value starts with a part that says what it is, and a container ends with an empty one.
+fn add_parts(value: &Value, parts: &mut Parts) {
+    match value {
+        Value::Null | Value::Bool(_) => parts.add(value.to_string()),
+        Value::Number(number) => parts.add(number::scientific(number)),
+        Value::String(text) => [b"\"", text.as_bytes()].into_iter().for_each(|part| parts.add(part)),
+        Value::Array(items) => {
+            parts.add("[");
+            items.iter().for_each(|item| add_parts(item, parts));
+            parts.add("");
+        }
+        Value::Object(fields) => {
+            parts.add("{");
+            for (key, value) in fields {
+                [b":", key.as_bytes()].into_iter().for_each(|part| parts.add(part));
+                add_parts(value, parts);
+            }
+            parts.add("");
         }
     }
 }

@@ -13,8 +13,19 @@ use super::source::SourceFile;
 
 pub(crate) fn read<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Diagnostic> {
     serde_saphyr::from_str_with_options(&file.text, options()).map_err(|error| {
-        let (message, hint) = explain(error.original_error());
+        let (message, mut hint) = explain(error.original_error());
         let line = error.location().map_or(1, |location| location.line().max(1));
+        let has_odd_space = |line: &str| {
+            line.split('#')
+                .next()
+                .is_some_and(|code| code.contains(|space: char| space.is_whitespace() && !space.is_ascii()))
+        };
+        if let Some(odd) = file.text.lines().take(line as usize + 1).position(has_odd_space) {
+            hint = format!(
+                "{hint}; and line {} has a no-break or wide space, which YAML does not take for a space",
+                odd + 1
+            );
+        }
         Diagnostic { file: file.name.clone(), line, message, hint, tool: None }
     })
 }
@@ -45,10 +56,14 @@ fn explain(error: &Error) -> (String, String) {
         Error::DuplicateMappingKey { key, .. } => {
             (format!("duplicate key `{}`", key.as_deref().unwrap_or("?")), "keep one of the two".to_owned())
         }
-        Error::InvalidBooleanStrict { .. } => ("this is not a boolean".to_owned(), "write true or false".to_owned()),
-        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
-            ("this is not a whole number in range".to_owned(), "write digits only, with no sign or unit".to_owned())
+        Error::Eof { .. } => {
+            ("the file is empty, or ends too soon".to_owned(), "a policy starts with `version: 1`".to_owned())
         }
+        Error::InvalidBooleanStrict { .. } => ("this is not a boolean".to_owned(), "write true or false".to_owned()),
+        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => (
+            "this is not a whole number in range".to_owned(),
+            "write digits only, with no quotes, sign or unit".to_owned(),
+        ),
         Error::Unexpected { expected, .. } if expected.contains("sequence") => {
             ("a list is expected here".to_owned(), "write [one, two]".to_owned())
         }

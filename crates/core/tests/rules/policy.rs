@@ -49,6 +49,7 @@ fn a_mistake_in_a_tool_is_an_error_on_its_own_line() {
 fn a_mistake_elsewhere_is_an_error_on_its_own_line() {
     let cases = [
         ("version: 1", "version: 2", "version: 1"),
+        ("look: { risk: read }", "look: { risk:\u{a0}read }", "no-break"),
         ("look: { risk: read }", "look: { risk: harmless }", "unknown value `harmless`"),
         ("look: { risk: read }", "look: { owner: x }", "`risk` is missing"),
         ("look: { risk: read }", "look.up: { risk: read }", "cannot be a tool's name"),

@@ -39,7 +39,7 @@ pub struct OwnRead {
 
 impl Rule {
     pub fn check_name(&self) -> String {
-        format!("rule:{}", self.name)
+        ["rule:", &self.name].concat()
     }
 }
 

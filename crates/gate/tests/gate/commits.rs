@@ -1,22 +1,10 @@
 //! What each kind of call costs in commits.
 
-#![allow(clippy::unwrap_used)]
-
 use serde_json::json;
 use tempfile::TempDir;
 use trainstop_core::action::Choice;
 use trainstop_core::{Answer, Caller, Principal, Proposal, Status};
 use trainstop_gate::{Gate, Settings, Vote};
-
-/// A legacy MCP server whose one answer serves as a greeting, a list and a result. It logs each call.
-const SERVER: &str = r#"
-while read -r line; do
-  case $line in *tools/call*) echo "$line" >> calls;; esac
-  case $line in *'"id":'*)
-    id=${line#*'"id":'}
-    echo '{"id":'"${id%%,*}"',"result":{"protocolVersion":"2025-11-25","tools":[{"name":"it"}],"content":[]}}';;
-  esac
-done"#;
 
 const POLICY: &str = "
 version: 1
@@ -30,7 +18,7 @@ tools:
 
 async fn start() -> (Gate, TempDir) {
     let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join("server.sh"), SERVER).unwrap();
+    std::fs::write(folder.path().join("server.sh"), include_str!("server.sh")).unwrap();
     std::fs::write(folder.path().join("trainstop.yaml"), POLICY).unwrap();
     let settings = Settings {
         config: folder.path().join("trainstop.yaml"),

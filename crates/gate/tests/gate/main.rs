@@ -1,0 +1,6 @@
+//! The gate as a library, in front of a server that is a few lines of shell.
+
+#![allow(clippy::unwrap_used)]
+
+mod commits;
+mod formats;
