@@ -85,12 +85,12 @@ fn lower_case(local: &str) -> String {
 }
 
 fn ascii_domain(domain: &str) -> Option<String> {
-    let Ok(Host::Domain(ascii)) = Host::parse(domain) else { return None };
-    let ascii = ascii.strip_suffix('.').unwrap_or(&ascii);
+    let Ok(Host::Domain(mut ascii)) = Host::parse(domain) else { return None };
+    ascii.truncate(ascii.strip_suffix('.').unwrap_or(&ascii).len());
     let is_label = |label: &str| {
         !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
     };
-    (!domain.contains('%') && ascii.split('.').all(is_label)).then(|| ascii.to_owned())
+    (!domain.contains('%') && ascii.split('.').all(is_label)).then_some(ascii)
 }
 
 /// Comments and backslashes make parsers disagree on what is quoted, so with either, every `@` counts.

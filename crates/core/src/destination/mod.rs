@@ -143,7 +143,11 @@ impl List {
         };
         match self.purpose {
             Purpose::Permit => !destination.readings.is_empty() && destination.readings.iter().all(fits),
-            Purpose::Forbid => destination.readings.iter().chain(&destination.likenesses).any(fits),
+            Purpose::Forbid => {
+                let path = destination.readings.first().filter(|_| destination.origin.is_some());
+                destination.readings.iter().chain(&destination.likenesses).any(fits)
+                    || path.is_some_and(|path| url::likenesses(path).any(|likeness| fits(&likeness)))
+            }
         }
     }
 }

@@ -37,36 +37,44 @@ enum Reach {
 
 pub(super) fn parse(text: &str) -> Result<Destination, Malformed> {
     let text = text.trim_matches(' ');
-    let (url, authority) = (Url::parse(text).map_err(|_| Malformed)?, authority(text).ok_or(Malformed)?);
-    // Browsers mend each of these, and other clients read them differently.
-    let is_ambiguous = authority.is_empty()
-        || authority.contains('@')
-        || text.contains(|character: char| character == '\\' || character.is_control());
-    if is_ambiguous || url.path().len() > MAX_PATH_BYTES {
-        return Err(Malformed);
-    }
-    let origin = Origin {
-        scheme: url.scheme().to_owned(),
-        host: host_of(&url).ok_or(Malformed)?,
-        port: url.port(),
-        effective_port: url.port_or_known_default(),
-    };
-    let (path, decoded) = (if url.path().is_empty() { "/" } else { url.path() }, decoded(url.path()));
-    let folder = decoded.to_lowercase().trim_end_matches('/').to_owned();
-    // A server that decodes less leaves the dot segments where they are.
-    let likenesses = decodings(path).map(|stage| stage.to_lowercase()).chain([[&folder, "/"].concat(), folder]);
-    Ok(Destination { origin: Some(origin), ..Destination::new([path.to_owned(), decoded], likenesses) })
+    destination(text, &Url::parse(text).map_err(|_| Malformed)?)
 }
 
 /// As [`parse`], but a link may have no host.
 pub(super) fn parse_link(link: &str) -> Result<Destination, Malformed> {
-    match Url::parse(link) {
-        Ok(url) if !url.has_host() => {
-            let origin =
-                Origin { scheme: url.scheme().to_owned(), host: String::new(), port: None, effective_port: None };
-            Ok(Destination { origin: Some(origin), ..Destination::new(["/".to_owned()], []) })
-        }
-        _ => parse(link),
+    let url = Url::parse(link).map_err(|_| Malformed)?;
+    if url.has_host() {
+        return destination(link, &url);
+    }
+    Ok(Destination { origin: Some(Origin::new(&url, String::new())), ..Destination::new(["/".to_owned()], []) })
+}
+
+/// What a lenient server might take a path for. Only a list that forbids asks, so it is worked out only then.
+pub(super) fn likenesses(path: &str) -> impl Iterator<Item = String> {
+    let folder = decoded(path).to_lowercase().trim_end_matches('/').to_owned();
+    // A server that decodes less leaves the dot segments where they are.
+    decodings(path).map(|stage| stage.to_lowercase()).chain([[&folder, "/"].concat(), folder])
+}
+
+fn destination(text: &str, url: &Url) -> Result<Destination, Malformed> {
+    let authority = authority(text).ok_or(Malformed)?;
+    // Browsers mend each of these, and other clients read them differently.
+    let is_ambiguous = authority.is_empty()
+        || authority.contains('@')
+        || text.contains(|next: char| next == '\\' || next.is_control());
+    if is_ambiguous || url.path().len() > MAX_PATH_BYTES {
+        return Err(Malformed);
+    }
+    let path = if url.path().is_empty() { "/" } else { url.path() };
+    let is_plain =
+        !path.bytes().any(|byte| byte == b'%' || byte == b';') && !path.as_bytes().windows(2).any(|pair| pair == b"//");
+    let readings = [path.to_owned()].into_iter().chain((!is_plain).then(|| decoded(path)));
+    Ok(Destination { origin: Some(Origin::new(url, host_of(url).ok_or(Malformed)?)), ..Destination::new(readings, []) })
+}
+
+impl Origin {
+    fn new(url: &Url, host: String) -> Self {
+        Self { scheme: url.scheme().to_owned(), host, port: url.port(), effective_port: url.port_or_known_default() }
     }
 }
 
@@ -148,7 +156,10 @@ pub(super) fn host_of(url: &Url) -> Option<String> {
     const MAX_HOST_BYTES: usize = 255;
     let host = if url.is_special() { url.host()?.to_owned() } else { Host::parse(url.host_str()?).ok()? };
     let host = match host {
-        Host::Domain(name) => name.trim_end_matches('.').to_owned(),
+        Host::Domain(mut name) => {
+            name.truncate(name.trim_end_matches('.').len());
+            name
+        }
         Host::Ipv6(address) => address.to_ipv4_mapped().map_or(format!("[{address}]"), |address| address.to_string()),
         Host::Ipv4(address) => address.to_string(),
     };

@@ -59,7 +59,7 @@ pub(super) struct Name<'a> {
 
 /// The first dotted name that starts at or after `from`.
 pub(super) fn next_name(text: &str, from: usize) -> Option<Name<'_>> {
-    let mut dots = text.get(from..)?.match_indices('.').map(|(dot, _)| from + dot);
+    let mut dots = memchr::memchr_iter(b'.', text.get(from..)?.as_bytes()).map(|dot| from + dot);
     let (start, end) = name_around(text, from, dots.find(|dot| text.split_at(dot + 1).1.starts_with(is_in_label))?);
     let (before, name, after) = (text.get(..start)?, text.get(start..end)?, text.get(end..)?);
     let after_port =

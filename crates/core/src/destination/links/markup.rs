@@ -8,11 +8,15 @@ const HOSTLESS: &[&str] = &["data", "facetime", "file", "intent", "javascript", 
 
 /// The text of each target in `[a](target)`, `[a]: target`, `href="target"` and the like, and `url(target)`.
 pub(super) fn targets(text: &str) -> impl Iterator<Item = &str> {
-    let around = |marks: char| text.match_indices(marks).map(|(at, _)| (text.split_at(at).0, text.split_at(at + 1).1));
-    let markdown = around(']').filter_map(|(_, after)| after.strip_prefix(['(', ':']));
-    let attributes = around('=').filter(|(before, _)| ATTRIBUTES.iter().any(|name| ends_with(before.trim_end(), name)));
-    let styles = around('(').filter(|(before, _)| ends_with(before, "url"));
-    markdown.chain(attributes.chain(styles).map(|(_, after)| after)).map(|after| delimited(after.trim_start()))
+    let targets = memchr::memchr3_iter(b']', b'=', b'(', text.as_bytes()).filter_map(|at| {
+        let (before, mark, after) = (text.get(..at)?, text.get(at..=at)?, text.get(at + 1..)?);
+        match mark {
+            "]" => after.strip_prefix(['(', ':']),
+            "=" => ATTRIBUTES.iter().any(|name| ends_with(before.trim_end(), name)).then_some(after),
+            _ => ends_with(before, "url").then_some(after),
+        }
+    });
+    targets.map(|after| delimited(after.trim_start()))
 }
 
 /// `None` for a target that is relative, and so stays with whoever shows it.

@@ -8,6 +8,8 @@ mod markup;
 mod prose;
 mod script;
 
+use memchr::{memchr_iter, memchr2};
+
 use super::Malformed;
 
 const MAX_SCHEME_BYTES: usize = 32;
@@ -16,7 +18,7 @@ const MAX_SCHEME_BYTES: usize = 32;
 pub(super) fn find(text: &str) -> Result<Vec<String>, Malformed> {
     let mut finder = Finder { links: Vec::new(), bytes_left: (1 << 20) + 16 * text.len() };
     finder.search(text)?;
-    if text.contains('&') || text.contains('\\') {
+    if memchr2(b'&', b'\\', text.as_bytes()).is_some() {
         finder.search(&unescaped(text))?;
     }
     for target in markup::targets(text) {
@@ -42,7 +44,7 @@ impl Finder {
     /// Every scheme starts a link, even inside another. Bare names count only between links.
     fn search(&mut self, text: &str) -> Result<(), Malformed> {
         let mut covered = 0;
-        for start in text.match_indices(':').filter_map(|(colon, _)| scheme_start(text, colon)) {
+        for start in memchr_iter(b':', text.as_bytes()).filter_map(|colon| scheme_start(text, colon)) {
             self.bare_names(text.get(covered..start).unwrap_or_default())?;
             let (before, rest) = text.split_at(start);
             covered = covered.max(start + self.take(rest, "", before.ends_with('"'))?);
