@@ -133,7 +133,12 @@ impl Policy {
         let proposal =
             arguments.parse().ok().and_then(|arguments| Proposal::new(tool.clone(), arguments, action_id.clone()).ok());
         let bound = proposal.and_then(|proposal| self.bind(run, &proposal, Seed { id: *id, salt: *salt }).ok());
-        (Resumption { id: *id, status: action.status, policy: self.digest() }, bound)
+        (self.resumption(action), bound)
+    }
+
+    /// All that resuming needs of an action that can no longer be dispatched.
+    pub fn resumption(&self, action: &Action) -> Resumption {
+        Resumption { id: action.id(), status: action.status, policy: self.digest() }
     }
 }
 

@@ -70,7 +70,7 @@ pub(crate) fn write_lock(config: &Path, lock: &Lock) -> Result<(), SetupError> {
 }
 
 /// The absolute folder that the policy's paths are relative to.
-pub(crate) fn folder_of(config: &Path) -> io::Result<PathBuf> {
+fn folder_of(config: &Path) -> io::Result<PathBuf> {
     Ok(std::path::absolute(config)?.parent().map(Path::to_owned).unwrap_or_default())
 }
 

@@ -30,8 +30,8 @@ pub struct Change {
 }
 
 /// Connects to each of the policy's upstreams, lists its tools, and disconnects.
-pub async fn survey(policy: &Policy, config: &Path) -> Result<Offers, SetupError> {
-    let executor = Executor::new(&Secrets::new(policy, config)?, None)?;
+pub async fn survey(policy: &Policy) -> Result<Offers, SetupError> {
+    let executor = Executor::new(&Secrets { policy }, None)?;
     let offers = executor.survey(PATIENCE).await;
     executor.close().await;
     Ok(offers)

@@ -16,6 +16,7 @@ mod workflow;
 pub(crate) mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 
 pub use budget::{Budget, Per};
@@ -65,6 +66,11 @@ impl Policy {
     /// Differs between any two texts, the lock's included.
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// The absolute folder that its paths are relative to.
+    pub fn folder(&self) -> &Path {
+        self.machine.folder()
     }
 
     pub fn lock(&self) -> &Lock {

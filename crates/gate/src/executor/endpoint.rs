@@ -38,8 +38,8 @@ pub(super) fn resolve(name: &str, config: &UpstreamConfig, secrets: &Secrets<'_>
                 }
             }
             // A bare name is looked up on the PATH, as a shell would.
-            let program = if program.contains('/') { secrets.folder.join(program) } else { program.into() };
-            Endpoint::Command(Launch { program, args: args.clone(), env, folder: secrets.folder.clone() })
+            let program = if program.contains('/') { secrets.policy.folder().join(program) } else { program.into() };
+            Endpoint::Command(Launch { program, args: args.clone(), env, folder: secrets.policy.folder().to_owned() })
         }
     };
     Ok(Target { endpoint, max_bytes: secrets.policy.limits().result_bytes, scrubber })

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use trainstop_core::checks::Upstream as Seen;
 use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, Proposal, Reason, Reply, Status};
 use trainstop_store::{Slot, StoreError};
 
@@ -59,19 +58,17 @@ impl Gate {
     }
 
     async fn resume_as_stored(&self, action: Action) -> Result<Reply, Problem> {
-        let (in_force, seen) = if action.status.is_pending() {
-            self.look(
-                &action.call.tool,
-                if action.status == Status::Approved { Freshness::Now } else { Freshness::Known },
-            )
-            .await
-        } else {
-            (self.in_force(), Seen::Unasked)
-        };
+        if !action.status.is_pending() {
+            let in_force = self.in_force();
+            let replay = Command::Resume(in_force.policy.resumption(&action), None);
+            return self.carry_out(in_force, &action.call.tool, replay).await;
+        }
+        let freshness = if action.status == Status::Approved { Freshness::Now } else { Freshness::Known };
+        let (in_force, seen) = self.look(&action.call.tool, freshness).await;
         let (resumption, bound) = in_force.policy.bind_again(&action);
         let resume =
             |checked| self.carry_out(in_force.clone(), &action.call.tool, Command::Resume(resumption, checked));
-        match bound.filter(|_| action.status.is_pending()) {
+        match bound {
             Some(bound) => {
                 self.with_reads(&in_force, examine(bound, &in_force, seen).await, |checked| resume(Some(checked))).await
             }

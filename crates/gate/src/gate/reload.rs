@@ -34,7 +34,7 @@ impl InForce {
         if settings.locked {
             require_pins(&policy)?;
         }
-        let secrets = Secrets::new(&policy, &settings.config)?;
+        let secrets = Secrets { policy: &policy };
         let identities = Identities::load(&secrets)?.into();
         let executor = Arc::new(Executor::new(&secrets, previous.map(|previous| &*previous.executor))?);
         let offers = executor.survey(UPSTREAM_PATIENCE).await;

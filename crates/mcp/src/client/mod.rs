@@ -110,10 +110,6 @@ impl Client {
         }
     }
 
-    pub fn generation(&self) -> Generation {
-        self.generation
-    }
-
     pub fn signals(&self) -> &Signals {
         &self.signals
     }

@@ -43,7 +43,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     ensure!(!servers.is_empty(), "there is no MCP server to put behind the gate");
 
     complain("Asking each server for its tools…");
-    let offers = pins::survey(&compile(config, &policy_text::write(&servers, &[]))?, config).await?;
+    let offers = pins::survey(&compile(config, &policy_text::write(&servers, &[]))?).await?;
     servers.retain(|Server { name, .. }| match offers.get(name) {
         Some(Err(why)) => {
             complain(&format!("warning: left out {name}: {}", inline(why)));
