@@ -69,7 +69,7 @@ pub async fn run() -> Result<()> {
         latencies: Vec::new(),
         loaded_time: Duration::ZERO,
     });
-    let load = Load { client: transfer::http_client(&gate.url.parse()?)?, serial: AtomicU64::new(0) };
+    let load = Load { client: transfer::client_builder(&gate.url.parse()?).build()?, serial: AtomicU64::new(0) };
     for contender in &contenders {
         load.series(contender, CALLS_PER_ROUND).await?;
     }

@@ -75,7 +75,7 @@ async fn upstream(body: Bytes) -> Response {
 fn relay(upstream: &str, database: Option<&str>) -> Result<Router> {
     let url: reqwest::Url = format!("{upstream}/mcp").parse()?;
     let (client, database) = (
-        transfer::http_client(&url)?,
+        transfer::client_builder(&url).build()?,
         Arc::new(database.map(rusqlite::Connection::open).transpose()?.map(std::sync::Mutex::new)),
     );
     let commit =

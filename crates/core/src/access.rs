@@ -136,6 +136,12 @@ impl Policy {
         self.tools().into_iter().filter(may_use).cloned().collect()
     }
 
+    /// A rollback's arguments come from a read that no result guard has cut, so they are not the agent's to see.
+    pub fn may_see_call(&self, caller: &Caller, call: &Call) -> bool {
+        self.may_see(caller, call.audience()) && (call.undoes.is_none() || caller.as_agent().is_err())
+    }
+
+    /// As far as the unsealed part of an action can tell.
     pub fn may_see(&self, caller: &Caller, action: Audience<'_>) -> bool {
         match caller {
             Caller::Agent(run) => run.id.as_str() == action.run,

@@ -43,6 +43,11 @@ pub struct Action {
     pub superseded_by: Option<ActionId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edit: Option<Edit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<Undo>,
+    /// While its outcome is unknown: when the gate next reads to see whether it took effect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reconcile_at: Option<Timestamp>,
 }
 
 /// What was proposed. It never changes, and it is the one value that is checked, shown and sent.
@@ -79,6 +84,9 @@ pub struct Call {
     /// Equal for calls of one tool with the same arguments, numbers compared by value. Never published.
     pub content: Digest,
     pub fingerprint: Digest,
+    /// The action that this is the rollback of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<ActionId>,
 }
 
 /// What an action takes up of budgets and workflows.
@@ -147,12 +155,31 @@ words! {
 pub struct Lease {
     pub dispatched_at: Timestamp,
     pub ends_at: Timestamp,
+    /// Its place among the resource's changes, where `dispatched_at` would tie with another's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Timestamp>,
+    #[serde(default)]
+    pub resends: usize,
 }
+
+/// What a reversible action needs in order to be undone. It is committed with the permit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undo {
+    pub before: Json,
+    pub window_seconds: u32,
+    /// The resource's last change before this one.
+    pub previous: Option<Change>,
+    /// The latest rollback that was dispatched.
+    pub by: Option<ActionId>,
+}
+
+/// An action that ran on a resource. A later one is greater.
+pub type Change = (Timestamp, ActionId);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
     pub settled_at: Timestamp,
-    /// The person who settled an `unknown` outcome.
+    /// The person who settled an `unknown` outcome. A reconciling read leaves none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolved_by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -198,7 +225,22 @@ impl Action {
         if self.status == Status::Approved && self.runs_by_itself() {
             return Some(self.proposed_at);
         }
-        self.deadline()
+        self.deadline().or(self.reconcile_at)
+    }
+
+    /// The end of its rollback's window, if it has one.
+    pub fn undoable_until(&self) -> Option<Timestamp> {
+        Some(self.receipt.as_ref()?.settled_at.plus_seconds(self.undo.as_ref()?.window_seconds))
+    }
+
+    pub fn change(&self) -> Option<Change> {
+        self.lease.map(|lease| (lease.turn.unwrap_or(lease.dispatched_at), self.id()))
+    }
+
+    /// Whether it is a side effect that took effect or may have, and has not been undone.
+    pub fn has_left_a_mark(&self) -> bool {
+        let ran = matches!(self.status, Status::Executing | Status::Unknown | Status::Completed);
+        self.call.is_side_effect() && self.call.undoes.is_none() && (ran || self.reason == Reason::ToolError)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::digest::Digest;
 use crate::ids::{ActionId, validate_name};
 use crate::json::{self, Json};
 use crate::outcome::Outcome;
-use crate::policy::{Bindings, Policy, Tool};
+use crate::policy::{Bindings, Policy, Route, Tool};
 use crate::problem::{Problem, ProblemKind};
 use crate::reads::{Reading, Readings};
 use crate::records::{Records, Unreadable};
@@ -92,14 +92,26 @@ impl Policy {
         let Some(agent) = self.agent(&run.agent).filter(|_| self.admits(run)) else {
             return Err(ProblemKind::Forbidden.because("This run's agent or host is no longer in the policy."));
         };
+        Ok(self.bind_in(run, &agent.environment, proposal, seed, None))
+    }
+
+    /// Also for the gate's own calls, which outlast an agent's place in the policy.
+    pub(crate) fn bind_in(
+        &self,
+        run: &Arc<Run>,
+        environment: &str,
+        proposal: &Proposal,
+        seed: Seed,
+        undoes: Option<ActionId>,
+    ) -> Checked {
         let tool = self.tool(&proposal.tool);
-        let bindings = Bindings { args: &proposal.arguments, run, environment: &agent.environment };
+        let bindings = Bindings::new(&proposal.arguments, run, environment);
         let arguments = Json::of(&proposal.arguments);
         let mut call = Call {
             id: seed.id,
             action_id: proposal.action_id.clone(),
             run: run.clone(),
-            environment: agent.environment.clone(),
+            environment: environment.to_owned(),
             tool: proposal.tool.clone(),
             risk: tool.map(|tool| tool.risk),
             reviewer_role: tool.map(|tool| tool.approval.reviewer_role.clone()),
@@ -113,9 +125,10 @@ impl Policy {
             content: Digest::of_parts([proposal.tool.as_bytes(), json::by_value(&proposal.arguments).as_ref()]),
             fingerprint: Digest::default(),
             arguments,
+            undoes,
         };
         call.fingerprint = call.compute_fingerprint();
-        Ok(Checked {
+        Checked {
             call: Arc::new(call),
             tool: tool.cloned(),
             arguments: proposal.arguments.clone(),
@@ -123,7 +136,7 @@ impl Policy {
             policy: self.digest(),
             is_unreachable: false,
             readings: None,
-        })
+        }
     }
 
     /// Binds a stored action under today's policy. The call has the stored fingerprint only if nothing that the
@@ -149,8 +162,10 @@ impl Checked {
 
     /// Runs the stateless checks. For an approved action, `upstream` must have just been looked up.
     pub fn examine(mut self, policy: &Policy, upstream: Upstream) -> Self {
-        if let Some(agent) = policy.agent(&self.call.run.agent).filter(|_| policy.digest() == self.policy) {
-            self.findings = checks::stateless(Some(agent), self.tool.as_ref(), upstream, &self.call, self.bindings());
+        if policy.digest() == self.policy {
+            // The agent need not have the tool that undoes its work.
+            let agent = policy.agent(&self.call.run.agent).filter(|_| self.call.undoes.is_none());
+            self.findings = checks::stateless(agent, self.tool.as_ref(), upstream, &self.call, self.bindings());
             self.is_unreachable = upstream == Upstream::Unreachable;
         }
         self
@@ -180,7 +195,7 @@ impl Checked {
     }
 
     pub(crate) fn bindings(&self) -> Bindings<'_> {
-        Bindings { args: &self.arguments, run: &self.call.run, environment: &self.call.environment }
+        Bindings::new(&self.arguments, &self.call.run, &self.call.environment)
     }
 
     /// The action as it stands before its verdict.
@@ -199,6 +214,8 @@ impl Checked {
             output: None,
             superseded_by: None,
             edit: None,
+            undo: None,
+            reconcile_at: None,
         }
     }
 }
@@ -230,13 +247,11 @@ impl ReadPass {
 
     /// Ends one of the gate's own reads. A check sees the data uncut, but never another tenant's.
     pub fn reading(&self, mut result: Value) -> Reading {
-        let data = self
-            .tool
-            .guard
-            .data(&mut result, &self.checked.call.run)
-            .ok()
-            .filter(|_| !crate::outcome::is_error(&result));
-        data.map_or(Reading::Failed, Reading::Data)
+        match self.tool.guard.data(&mut result, &self.checked.call.run) {
+            Ok(data) if !crate::outcome::is_error(&result) => Reading::Data(data),
+            Ok(data) if matches!(self.tool.route, Route::Command(..)) => Reading::Exited(data),
+            Ok(_) | Err(_) => Reading::Failed,
+        }
     }
 }
 

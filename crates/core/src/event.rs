@@ -25,13 +25,15 @@ pub enum EventKind {
         requester: String,
         environment: String,
         arguments_hash: Digest,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        undoes: Option<ActionId>,
         checks: Vec<CheckStamp>,
     },
     Voted {
         by: String,
         decision: Choice,
     },
-    /// A person's vote, cancel, resolve or reopen that was turned down.
+    /// A person's vote, cancel, resolve, reopen or rollback that was turned down.
     Refused {
         by: String,
         request: &'static str,
@@ -41,10 +43,17 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         checks: Vec<CheckStamp>,
     },
+    Resent,
     Settled,
+    /// A read showed that an action in doubt had taken effect.
+    Reconciled,
+    /// The outcome of its rollback changed the action's status.
+    RolledBack {
+        rollback: ActionId,
+    },
     /// A late receipt said the opposite of a person's resolution.
     Contradicted {
-        resolved_by: String,
+        resolved_by: Option<String>,
     },
     Replayed,
     Expired,
@@ -137,6 +146,7 @@ impl EventKind {
             requester: call.run.agent.clone(),
             environment: call.environment.clone(),
             arguments_hash: call.arguments_hash,
+            undoes: call.undoes,
             checks: CheckStamp::all(action),
         }
     }

@@ -26,6 +26,8 @@ pub mod policy;
 pub mod problem;
 pub mod reads;
 pub mod records;
+pub mod recovery;
+pub mod request;
 pub mod run;
 pub mod scenario;
 pub mod standing;

@@ -40,7 +40,14 @@ impl Answer {
                 format!("Action {id} had already run. Its outcome is replayed here, and it was not run again.{detail}")
             }
             Status::Completed if action.reason == Reason::Resolved => {
-                format!("A person confirmed that action {id} took effect.")
+                let is_a_person = action.receipt.as_ref().is_some_and(|receipt| receipt.resolved_by.is_some());
+                format!(
+                    "{} confirmed that action {id} took effect.",
+                    if is_a_person { "A person" } else { "The system of record" }
+                )
+            }
+            Status::RolledBack => {
+                format!("Action {id} ran, and a person has undone it. Tell the user, and do not repeat it unasked.")
             }
             Status::Completed if action.edit.is_some() => {
                 format!("Action {id} ran, with arguments that a reviewer edited.")

@@ -1,6 +1,6 @@
 //! How a call to a tool ended, and what that makes of the action.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::action::Action;
 use crate::json::Json;
@@ -18,6 +18,8 @@ pub enum Outcome {
     Withheld { is_error: bool },
     /// Nothing left the gate.
     NotSent(String),
+    /// Nothing left the gate, since it had no credential to send with it.
+    NoCredential,
     /// The upstream turned the request away without acting on it.
     Refused(String),
     /// The request was sent, and nothing shows whether it took effect.
@@ -40,6 +42,16 @@ impl Outcome {
         Self::NotSent("The tool's server could not be reached.".to_owned())
     }
 
+    /// What it means for a call that had been sent before: that one was refused says nothing of the first.
+    pub(crate) fn after_resend(self) -> Self {
+        match self {
+            Self::NotSent(_) | Self::NoCredential | Self::Refused(_) => {
+                Self::Doubtful("Its answer was lost, and sending it again did not show what became of it.".to_owned())
+            }
+            Self::Succeeded(_) | Self::Erred(_) | Self::Withheld { .. } | Self::Doubtful(_) => self,
+        }
+    }
+
     /// Gives `action` the status, reason and output that this outcome stands for.
     pub(crate) fn apply(self, action: &mut Action) {
         let (status, reason, output, detail) = match self {
@@ -60,6 +72,10 @@ impl Outcome {
                 )
             }
             Self::NotSent(why) => (Status::Failed, Reason::UpstreamUnreachable, None, Some(why)),
+            Self::NoCredential => {
+                let why = "The gate could not get a credential for it. Tell the user if this goes on.".to_owned();
+                (Status::Failed, Reason::CredentialUnavailable, None, Some(why))
+            }
             Self::Refused(why) => (Status::Failed, Reason::UpstreamRefused, None, Some(why)),
             Self::Doubtful(why) if action.call.is_side_effect() => {
                 (Status::Unknown, Reason::OutcomeUnknown, None, Some(why))
@@ -74,12 +90,24 @@ pub(crate) fn reason_to_run(action: &Action) -> Reason {
     match action.call.risk {
         _ if action.approval.is_some() => Reason::Approved,
         Some(Risk::Read | Risk::Staged) => Reason::AutoAllowed,
-        Some(Risk::External | Risk::Critical) | None => Reason::PolicyAllowed,
+        Some(Risk::Reversible | Risk::External | Risk::Critical) | None => Reason::PolicyAllowed,
     }
 }
 
 pub(crate) fn is_error(result: &Value) -> bool {
     result.get("isError").is_some_and(|flag| !flag.is_null() && *flag != false)
+}
+
+/// A result that has this data. Results are kept in MCP's form, wherever the tool ran.
+pub fn result_with(data: Value, is_error: bool) -> Value {
+    let text = data.as_str().map_or_else(|| data.to_string(), str::to_owned);
+    let blocks = Vec::from_iter((!data.is_null()).then(|| json!({ "type": "text", "text": text })));
+    let structured = data.is_object().then_some(("structuredContent", data));
+    [("content", blocks.into())]
+        .into_iter()
+        .chain(structured)
+        .chain(is_error.then_some(("isError", true.into())))
+        .collect()
 }
 
 /// A result's data: its structured content, else its first text block as JSON, else that text.

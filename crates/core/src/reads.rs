@@ -1,4 +1,4 @@
-//! The gate's own reads: what a tool's verifiers and its workflow ask of the system of record.
+//! The gate's own reads: what a tool's verifiers, its workflow and its rollback ask of the system of record.
 //!
 //! `decide` orders them, noting the resource's version. They run outside the writer, and their findings count only
 //! if that version has not moved by the time that they come back.
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::checked::{Checked, Proposal, ReadPass, Seed};
 use crate::checks::workflow::{self, RealState};
-use crate::checks::{self, Finding, Upstream, Verdict, verify};
+use crate::checks::{self, Finding, Upstream, Verdict, rollback, verify};
+use crate::json::Json;
 use crate::policy::{Bindings, OwnRead, Policy, StateFrom, Tool, Verifier};
 
 /// `decide`'s request for the reads.
@@ -25,6 +26,8 @@ pub struct ReadOrder {
 #[derive(Clone, Debug)]
 pub enum Reading {
     Data(Value),
+    /// The data of a command that exited with a failure.
+    Exited(Value),
     Failed,
     Late,
 }
@@ -43,8 +46,9 @@ pub struct ReadPlan {
 #[derive(Clone, Debug)]
 pub(crate) struct Readings {
     pub order: ReadOrder,
-    pub verifiers: Vec<Finding>,
+    pub findings: Vec<Finding>,
     pub state: Option<RealState>,
+    pub before: Option<Json>,
 }
 
 impl Checked {
@@ -74,24 +78,28 @@ impl Checked {
         let typed = self.tool.as_ref().map(|tool| tool.typed(self.bindings().args));
         let bindings = Bindings { args: typed.as_deref().unwrap_or(&Value::Null), ..self.bindings() };
         let judge = |verifier: &Verifier| Some(verify::finding(verifier, reading(&verifier.check_name())?, bindings));
-        let verifiers = self.tool.iter().flat_map(|tool| &tool.verifiers).filter_map(judge).collect();
+        let mut findings = Vec::from_iter(self.tool.iter().flat_map(|tool| &tool.verifiers).filter_map(judge));
+        let rollback = self.tool.as_ref().and_then(|tool| tool.rollback.as_ref()).zip(reading(rollback::NAME));
+        let (finding, before) =
+            rollback.map(|(rollback, reading)| rollback::check(rollback, reading, self.bindings())).unzip();
+        findings.extend(finding);
         let state = self
             .tool
             .as_deref()
             .and_then(state_from)
             .zip(reading(workflow::NAME))
             .map(|(source, reading)| workflow::real_state(source, reading));
-        self.readings = Some(Readings { order: plan.order, verifiers, state });
+        self.readings = Some(Readings { order: plan.order, findings, state, before: before.flatten() });
         self
     }
 
     /// The read is the gate's, so the agent need not have the tool. Its other checks apply, since the agent's
     /// arguments go into it.
-    fn pass_for(&self, read: &OwnRead, policy: &Policy) -> Option<ReadPass> {
+    pub(crate) fn pass_for(&self, read: &OwnRead, policy: &Policy) -> Option<ReadPass> {
         let Ok(Value::Object(arguments)) = read.arguments.render(self.bindings()) else { return None };
         let proposal = Proposal::new(read.tool.clone(), arguments, None).ok()?;
-        let mut checked =
-            policy.bind(&self.call.run, &proposal, Seed { id: self.call.id, salt: self.call.salt }).ok()?;
+        let seed = Seed { id: self.call.id, salt: self.call.salt };
+        let mut checked = policy.bind_in(&self.call.run, &self.call.environment, &proposal, seed, None);
         let tool = checked.tool.clone()?;
         checked.findings = checks::stateless(None, Some(&tool), Upstream::Unasked, &checked.call, checked.bindings());
         (checks::strictest(&checked.findings) == Verdict::Pass)
@@ -108,7 +116,8 @@ impl ReadPlan {
 impl Tool {
     /// The names of its checks that read the system of record.
     pub(crate) fn reading_checks(&self) -> impl Iterator<Item = String> {
-        self.verifiers.iter().map(Verifier::check_name).chain(state_from(self).map(|_| workflow::NAME.to_owned()))
+        let others = [state_from(self).map(|_| workflow::NAME), self.rollback.as_ref().map(|_| rollback::NAME)];
+        self.verifiers.iter().map(Verifier::check_name).chain(others.into_iter().flatten().map(str::to_owned))
     }
 }
 
@@ -117,6 +126,9 @@ fn state_from(tool: &Tool) -> Option<&StateFrom> {
 }
 
 fn read_of<'a>(tool: &'a Tool, check: &str) -> Option<&'a OwnRead> {
-    let verifier = tool.verifiers.iter().find(|verifier| verifier.check_name() == check);
-    verifier.map(|verifier| &verifier.read).or(state_from(tool).map(|source| &source.read))
+    match check {
+        workflow::NAME => state_from(tool).map(|source| &source.read),
+        rollback::NAME => tool.rollback.as_ref().map(|rollback| &rollback.before),
+        _ => tool.verifiers.iter().find(|verifier| verifier.check_name() == check).map(|verifier| &verifier.read),
+    }
 }

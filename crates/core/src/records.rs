@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::access::Principal;
-use crate::action::{Action, Call};
+use crate::action::{Action, Call, Change};
 use crate::budget::{Account, AccountId, RunningTotal};
 use crate::digest::Digest;
 use crate::ids::{ActionId, RunId};
@@ -81,7 +81,9 @@ pub struct Target {
     pub executing: Vec<ActionId>,
     /// The last to be dispatched of the actions that are known to have run on it, and when that was.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_change: Option<(Timestamp, ActionId)>,
+    pub last_change: Option<Change>,
+    /// When the last dispatch was, moved on a little where that is needed to keep each later than the one before.
+    pub last_turn: Timestamp,
     /// The actions whose outcome is unknown, with their tools.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unknown: BTreeMap<ActionId, String>,

@@ -37,6 +37,7 @@ words! {
     pub enum Risk {
         Read = "read",
         Staged = "staged",
+Reversible = "reversible",
         External = "external",
         Critical = "critical",
     }
@@ -55,6 +56,7 @@ words! {
         Completed = "completed",
         Failed = "failed",
         Unknown = "unknown",
+RolledBack = "rolled_back",
     }
 }
 
@@ -71,7 +73,8 @@ impl Status {
             | Self::Executing
             | Self::Completed
             | Self::Failed
-            | Self::Unknown => false,
+            | Self::Unknown
+            | Self::RolledBack => false,
         }
     }
 
@@ -96,7 +99,8 @@ words! {
         IllegalTransition = "illegal_transition",
         BudgetExceeded = "budget_exceeded",
         InvalidCost = "invalid_cost",
-        CheckError = "check_error",
+        RollbackUnavailable = "rollback_unavailable",
+CheckError = "check_error",
         CheckTimeout = "check_timeout",
         ApprovalRequired = "approval_required",
         Approved = "approved",
@@ -114,7 +118,9 @@ words! {
         UpstreamUnreachable = "upstream_unreachable",
         UpstreamRefused = "upstream_refused",
         UpstreamError = "upstream_error",
-        ToolError = "tool_error",
+        CredentialUnavailable = "credential_unavailable",
+ToolError = "tool_error",
         OutcomeUnknown = "outcome_unknown",
+RolledBack = "rolled_back",
     }
 }

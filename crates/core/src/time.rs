@@ -22,6 +22,11 @@ impl Timestamp {
         Self(self.0.saturating_add(i64::from(seconds) * 1000))
     }
 
+    /// Whole seconds, and none if `earlier` is not.
+    pub fn seconds_since(self, earlier: Self) -> u32 {
+        (self.0.saturating_sub(earlier.0).max(0) / 1000).try_into().unwrap_or(u32::MAX)
+    }
+
     /// Reads RFC 3339.
     pub fn parse(text: &str) -> Option<Self> {
         text.parse().ok().map(|instant: jiff::Timestamp| Self(instant.as_millisecond()))

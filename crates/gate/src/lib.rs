@@ -3,6 +3,7 @@
 //! [`Gate`] is the one type that a door needs. This crate is a part of the `trainstop` program. Its Rust interface
 //! is internal and may change.
 
+pub mod doctor;
 mod error;
 mod executor;
 mod files;
@@ -10,11 +11,12 @@ mod gate;
 mod identity;
 mod machine;
 pub mod pins;
+pub mod sandbox;
 mod secrets;
 pub mod tokens;
 pub mod view;
 
 pub use error::SetupError;
 pub use files::{compile_policy, load_policy, read_file};
-pub use gate::{Gate, NewRun, Settings, Vote, Wait};
+pub use gate::{Gate, NewRun, RunRollback, Settings, Undone, Vote, Wait};
 pub use trainstop_store::{RootKey, StoreError, chain, create_private_folder, export_events, now, write_private};

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 use trainstop_core::Policy;
-use trainstop_core::policy::{Lock, Pin};
+use trainstop_core::policy::{Issuer, Lock, Pin};
+use trainstop_store::{Access, Store};
 
-use crate::executor::Executor;
-use crate::secrets::Secrets;
-use crate::{SetupError, files};
+use crate::executor::{Executor, GrantKey, Setup};
+use crate::{Settings, SetupError, files};
 
 /// Long enough for a server that is downloaded on its first start.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// By upstream: its tools by name, or why it could not be asked.
 pub type Offers = BTreeMap<String, Result<BTreeMap<String, Pin>, String>>;
@@ -30,11 +31,18 @@ pub struct Change {
 }
 
 /// Connects to each of the policy's upstreams, lists its tools, and disconnects.
-pub async fn survey(policy: &Policy) -> Result<Offers, SetupError> {
-    let executor = Executor::new(&Secrets { policy }, None)?;
+pub async fn survey(policy: &Arc<Policy>, settings: &Settings) -> Result<Offers, SetupError> {
+    let executor = executor(policy, settings)?;
     let offers = executor.survey(PATIENCE).await;
     executor.close().await;
     Ok(offers)
+}
+
+/// One that works beside a running server. The store is opened only if its key is needed, to sign grants.
+pub(crate) fn executor(policy: &Arc<Policy>, Settings { state, key, .. }: &Settings) -> Result<Executor, SetupError> {
+    let signs = policy.credentials().values().any(|credential| matches!(credential.issuer, Issuer::Grant { .. }));
+    let grants = signs.then(|| GrantKey::of(&Store::open(state, key.as_ref(), Access::Beside, policy.clone())?));
+    Ok(Setup { policy, state, grants: grants.transpose()?.map(Arc::new).as_ref() }.executor(None)?)
 }
 
 pub fn changes(policy: &Policy, offers: &Offers) -> Vec<Change> {

@@ -1,8 +1,11 @@
 //! Fetches the secrets that a policy points to, from the environment or from files.
 
+use std::ffi::OsString;
+use std::path::Path;
+
 use secrecy::SecretString;
 use trainstop_core::Policy;
-use trainstop_core::policy::{Diagnostic, Place, SecretRef};
+use trainstop_core::policy::{Diagnostic, Place, SecretRef, Setting, Variable};
 
 use crate::files;
 
@@ -11,28 +14,52 @@ pub(crate) struct Secrets<'a> {
 }
 
 impl Secrets<'_> {
-    /// Gives the secret without the white space around it, such as a file's last newline.
     pub fn fetch(&self, secret: &SecretRef, place: &Place) -> Result<SecretString, Diagnostic> {
-        let (text, origin, hint) = match secret {
-            SecretRef::Env(name) => (
-                std::env::var(name).map_err(|_| "is not set".to_owned()),
-                format!("the variable {name}"),
-                "set it where the gate starts",
-            ),
-            SecretRef::File(path) => (
-                files::read_text(&self.policy.folder().join(path)).map_err(|cause| format!("cannot be read: {cause}")),
-                format!("the file {path}"),
-                "a path is relative to the policy file",
-            ),
+        let hint = match secret {
+            SecretRef::Env(_) => "set it where the gate starts",
+            SecretRef::File(_) => "a path is relative to the policy file",
         };
-        match text.as_deref().map(str::trim) {
-            Ok("") => Err(self.fault(place, format!("{origin} is empty"), hint)),
-            Ok(text) => Ok(text.into()),
-            Err(fault) => Err(self.fault(place, format!("{origin} {fault}"), hint)),
+        read(secret, self.policy.folder()).map_err(|fault| self.fault(place, fault, hint))
+    }
+
+    pub fn value_of(&self, variable: &Variable) -> Result<SecretString, Diagnostic> {
+        match &variable.value {
+            Setting::Plain(value) => Ok(value.as_str().into()),
+            Setting::Secret(secret) => self.fetch(secret, &variable.place),
         }
     }
 
     pub fn fault(&self, place: &Place, message: impl Into<String>, hint: &str) -> Diagnostic {
         self.policy.source().diagnose(place, message, hint)
     }
+}
+
+/// Gives the secret without the white space around it, such as a file's last newline.
+pub(crate) fn read(secret: &SecretRef, folder: &Path) -> Result<SecretString, String> {
+    let (text, origin) = match secret {
+        SecretRef::Env(name) => {
+            (std::env::var(name).map_err(|_| "is not set".to_owned()), format!("the variable {name}"))
+        }
+        SecretRef::File(path) => (
+            files::read_text(&folder.join(path)).map_err(|cause| format!("cannot be read: {cause}")),
+            format!("the file {path}"),
+        ),
+    };
+    match text.as_deref().map(str::trim) {
+        Ok("") => Err(format!("{origin} is empty")),
+        Ok(text) => Ok(text.into()),
+        Err(fault) => Err(format!("{origin} {fault}")),
+    }
+}
+
+/// The files that the policy keeps secrets in.
+pub(crate) fn files(policy: &Policy) -> impl Iterator<Item = std::path::PathBuf> {
+    policy
+        .secrets()
+        .filter_map(|secret| if let SecretRef::File(path) = secret { Some(policy.folder().join(path)) } else { None })
+}
+
+/// These of the process's own variables, for a child.
+pub(crate) fn inherited(names: &[&str]) -> Vec<(OsString, OsString)> {
+    names.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?))).collect()
 }

@@ -1,5 +1,6 @@
 //! Issues and revokes tokens. This works on the store directly, whether or not a server is running.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -14,6 +15,11 @@ pub async fn create(settings: &Settings, name: &str) -> Result<SecretString, Set
     let token = SecretString::from(format!("{ISSUED_PREFIX}{}", hex::encode(rand::random::<[u8; 32]>())));
     set(settings, name, Some(Digest::of(token.expose_secret()))).await?;
     Ok(token)
+}
+
+/// Where `init` keeps the token that it issues.
+pub fn file_of(state: &Path, name: &str) -> PathBuf {
+    state.join("tokens").join(name)
 }
 
 pub async fn revoke(settings: &Settings, name: &str) -> Result<(), SetupError> {

@@ -45,6 +45,17 @@ pub struct ActionView<'a> {
     supersedes: Option<ActionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     superseded_by: Option<ActionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollback: Option<RollbackView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undoes: Option<ActionId>,
+}
+
+/// It leaves out the before-value, which no result guard has cut.
+#[derive(Serialize)]
+struct RollbackView {
+    until: String,
+    action: Option<ActionId>,
 }
 
 #[derive(Serialize)]
@@ -127,6 +138,13 @@ impl<'a> ActionView<'a> {
             replayed: answer.replayed,
             supersedes: action.edit.as_ref().map(|edit| edit.of),
             superseded_by: action.superseded_by,
+            rollback: action
+                .undo
+                .as_ref()
+                .zip(action.undoable_until())
+                .filter(|_| matches!(action.status, Status::Completed | Status::RolledBack))
+                .map(|(undo, until)| RollbackView { until: until.to_string(), action: undo.by }),
+            undoes: call.undoes,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use http::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use url::Url;
 
@@ -22,7 +22,7 @@ pub enum TransferError {
 }
 
 /// A client that sends each request once, to the address given: no proxy, no redirect, no retry.
-pub fn http_client(url: &Url) -> reqwest::Result<Client> {
+pub fn client_builder(url: &Url) -> ClientBuilder {
     // Loading the system's roots takes longer than most calls, and fails on a machine that has none.
     let builder = if url.scheme() == "https" { Client::builder() } else { Client::builder().tls_certs_only([]) };
     builder
@@ -30,10 +30,27 @@ pub fn http_client(url: &Url) -> reqwest::Result<Client> {
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .connect_timeout(Duration::from_secs(5))
-        // Node and uvicorn close an idle connection after 5 s. A call that crossed with that would be in doubt.
-        .pool_idle_timeout(Duration::from_secs(4))
+        // A request that crossed with a server's closing of an idle connection would be in doubt, and no server
+        // says when that will be. So a connection is used again only under a steady stream of calls.
+        .pool_idle_timeout(Duration::from_millis(50))
         .user_agent(concat!("trainstop/", env!("CARGO_PKG_VERSION")))
-        .build()
+}
+
+/// Whether a server that answers so has not acted. 408 and 409 may come while it is still acting.
+pub fn is_refusal(status: StatusCode) -> bool {
+    status.is_client_error() && ![StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT].contains(&status)
+}
+
+/// The whole body, if it is of at most `max_bytes`.
+pub async fn body(mut response: Response, max_bytes: usize) -> Result<Vec<u8>, TransferError> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|_| TransferError::Lost)? {
+        if body.len() + chunk.len() > max_bytes {
+            return Err(TransferError::TooLarge(max_bytes));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 pub fn with_message(post: RequestBuilder, message: impl Into<reqwest::Body>) -> RequestBuilder {
@@ -49,7 +66,9 @@ pub fn is_event_stream(response: &Response) -> bool {
 
 /// The messages of a response, each of at most `max_bytes`.
 pub fn messages(response: Response, max_bytes: usize) -> BoxStream<'static, Result<Value, TransferError>> {
-    let is_stream = is_event_stream(&response);
+    if !is_event_stream(&response) {
+        return stream::once(body(response, max_bytes)).try_filter_map(async |body| parse(&body)).boxed();
+    }
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counter = unparsed.clone();
     let chunks = response.bytes_stream().map(move |chunk| {
@@ -59,13 +78,6 @@ pub fn messages(response: Response, max_bytes: usize) -> BoxStream<'static, Resu
         }
         Ok(chunk)
     });
-    if !is_stream {
-        let body = chunks.try_fold(Vec::new(), async |mut body, chunk| {
-            body.extend_from_slice(&chunk);
-            Ok(body)
-        });
-        return stream::once(body).try_filter_map(async |body| parse(&body)).boxed();
-    }
     let events = sse_stream::SseByteStream::new(chunks).map(move |event| match event {
         Ok(event) => {
             unparsed.store(0, Ordering::Relaxed);

@@ -1,4 +1,5 @@
-//! The root key, and the keys derived from it: one seals, one hides lookup keys, one signs run tokens.
+//! The root key, and the keys derived from it: one seals, one hides lookup keys, one signs run tokens, and
+//! one signs grants.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -22,6 +23,7 @@ pub(crate) struct Keys {
     cipher: XChaCha20Poly1305,
     lookup: Hmac<Sha256>,
     run_tokens: Hmac<Sha256>,
+    pub grants: SecretBox<[u8; 32]>,
     /// Kept in the store, to tell a wrong key from a damaged record.
     pub check: [u8; 32],
 }
@@ -52,6 +54,7 @@ impl Keys {
             cipher: XChaCha20Poly1305::new(&derive("seal")?.into()),
             lookup: mac("lookup")?,
             run_tokens: mac("run tokens")?,
+            grants: SecretBox::new(derive("grants")?.into()),
             check: derive("check")?,
         })
     }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use trainstop_core::Call;
 use trainstop_core::decide::{Dispatch, PERMIT_SECONDS};
 use trainstop_core::policy::Tool;
+use trainstop_core::{Call, Outcome};
 
 /// A committed permission to send one call, once. Only the writer makes one, and only after its commit.
 ///
@@ -49,6 +49,11 @@ impl Permit {
 
     pub fn tool(&self) -> &Tool {
         self.dispatch.tool()
+    }
+
+    /// How long to wait before asking for a new permit, if this outcome is worth sending the call again for.
+    pub fn pause_before_resend(&self, outcome: &Outcome) -> Option<Duration> {
+        self.dispatch.pause_before_resend(outcome)
     }
 
     /// Whether it is too late to send the call, since its lease could lapse while it is in flight.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::JoinHandle;
 
+use secrecy::SecretBox;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use trainstop_core::access::Audience;
@@ -189,6 +190,10 @@ impl Store {
         after: Option<(Timestamp, ActionId)>,
     ) -> Result<Vec<(Timestamp, ActionId)>, StoreError> {
         self.read(|records| records.rows.due(now, after, PAGE_ACTIONS as u32))
+    }
+
+    pub fn grant_seed(&self) -> &SecretBox<[u8; 32]> {
+        &self.keys.grants
     }
 
     pub fn sign_run(&self, run: &RunId) -> Vec<u8> {

@@ -4,6 +4,7 @@ pub(crate) mod budget;
 mod destination;
 mod registry;
 pub(crate) mod retry;
+pub(crate) mod rollback;
 mod rule;
 mod schema;
 pub(crate) mod scope;
@@ -22,8 +23,18 @@ use crate::policy::{Agent, Argument, Bindings, Rule, Tool, Verifier};
 use crate::status::{Reason, Risk, words};
 
 /// The first denial in this order gives an action its reason.
-const ORDER: [&str; 9] =
-    ["registry", "scope", "schema", retry::NAME, destination::NAME, "rule", "verify", workflow::NAME, budget::NAME];
+const ORDER: [&str; 10] = [
+    "registry",
+    "scope",
+    "schema",
+    retry::NAME,
+    destination::NAME,
+    "rule",
+    "verify",
+    workflow::NAME,
+    budget::NAME,
+    rollback::NAME,
+];
 
 words! {
     /// From the mildest to the strictest.
@@ -113,6 +124,7 @@ impl Tool {
             .chain(self.verifiers.iter().map(Verifier::check_name))
             .chain(applies(workflow::NAME, self.workflow.is_some()))
             .chain(applies(budget::NAME, !self.costs.is_empty()))
+            .chain(applies(rollback::NAME, self.rollback.is_some()))
             .collect()
     }
 }

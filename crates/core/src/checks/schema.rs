@@ -1,4 +1,5 @@
-//! `schema`: the arguments fit the tool's schema, and a side effect has none that the schema does not name.
+//! `schema`: the arguments fit the tool's schema and can be sent, and a side effect has none that the schema does
+//! not name.
 
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
@@ -6,7 +7,8 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
 use super::{Objection, abridged};
-use crate::policy::{Bindings, Schema, Tool, Unbound};
+use crate::policy::{Bindings, Route, Schema, Tool, Unbound};
+use crate::request::{Unsendable, command_line};
 use crate::status::{Reason, Risk};
 
 const MAX_EXPLAINED_DEPTH: usize = 8;
@@ -40,7 +42,15 @@ pub(super) fn check(schema: &Schema, tool: &Tool, bindings: Bindings<'_>) -> Res
         let message = format!("`{name}` names the resource, so it must be given, as text or a number.");
         return Err(Objection::deny(Reason::SchemaViolation, message).about(&name));
     }
-    Ok(())
+    let sendable = match &tool.route {
+        Route::Mcp => Ok(()),
+        Route::Http(request) => request.render(bindings).map(drop),
+        Route::Command(_, words) => command_line(words, bindings).map(drop),
+    };
+    sendable.map_err(|Unsendable { argument, fault }| Objection {
+        argument,
+        ..Objection::deny(Reason::SchemaViolation, format!("{fault}."))
+    })
 }
 
 fn violation(error: &ValidationError<'_>) -> Objection {

@@ -9,7 +9,12 @@ use crate::status::Reason;
 
 pub(crate) fn finding(verifier: &Verifier, reading: &Reading, bindings: Bindings<'_>) -> Finding {
     let subject = format!("The verifier `{}`", verifier.name);
-    let judged = data(reading, &subject).and_then(|data| match verifier.expect.evaluate(bindings, Some(data)) {
+    let data = match reading {
+        // Failing tests are an answer to a verifier that asks how they exited, and a failed read to any other.
+        Reading::Exited(data) if verifier.expect.reads_of_result("exit_code") => Ok(data),
+        other => data(other, &subject),
+    };
+    let judged = data.and_then(|data| match verifier.expect.evaluate(bindings, Some(data)) {
         Ok(true) => Ok(()),
         Ok(false) => {
             let message = format!("{subject} found that the call does not agree with the system of record. Check the facts, or tell the user.");
@@ -24,7 +29,7 @@ pub(crate) fn finding(verifier: &Verifier, reading: &Reading, bindings: Bindings
 pub(super) fn data<'a>(reading: &'a Reading, subject: &str) -> Result<&'a Value, Objection> {
     match reading {
         Reading::Data(data) => Ok(data),
-        Reading::Failed => Err(Objection::deny(
+        Reading::Exited(_) | Reading::Failed => Err(Objection::deny(
             Reason::CheckError,
             format!("{subject} could not read the system of record. Check the arguments, or propose it again later."),
         )),

@@ -15,7 +15,7 @@ pub(super) fn cancel(draft: &mut Draft<'_>, id: ActionId, caller: &Caller) -> St
         return as_reviewer(draft, id, person, "cancel", |draft, action| withdraw(draft, action, person));
     }
     let action = deadline::current(draft, id)?;
-    if !draft.policy.may_see(caller, action.call.audience()) {
+    if !draft.policy.may_see_call(caller, &action.call) {
         return Err(Problem::no_such_action().into());
     }
     withdraw(draft, action, caller.name())

@@ -45,7 +45,7 @@ pub(super) fn follow(draft: &mut Draft<'_>, action: &mut Action) -> Step<()> {
 fn stage_of(action: &Action) -> Stage {
     match action.status {
         Status::WaitingApproval | Status::Approved | Status::Executing | Status::Unknown => Stage::Reserved,
-        Status::Completed => Stage::Spent,
+        Status::Completed | Status::RolledBack => Stage::Spent,
         // The tool ran.
         Status::Failed if [Reason::ToolError, Reason::OutOfScope, Reason::UpstreamError].contains(&action.reason) => {
             Stage::Spent

@@ -1,19 +1,25 @@
-//! The decision to send a call.
+//! The decision to send a call, or to send it again to an upstream that deduplicates.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::draft::{Draft, Step};
+use super::{Reply, deadline};
 use crate::action::{Action, Call, Lease};
 use crate::event::{CheckStamp, EventKind};
-use crate::outcome::reason_to_run;
+use crate::ids::ActionId;
+use crate::outcome::{Outcome, reason_to_run};
 use crate::policy::Tool;
 use crate::records;
 use crate::status::Status;
+use crate::time::Timestamp;
 
 /// How long after its decision a call may still be sent.
 pub const PERMIT_SECONDS: u32 = 10;
 /// Time for the receipt of a call that was sent at the last moment and took its whole timeout.
 const RECEIPT_SECONDS: u32 = 5;
+/// One for each resend. Each fits in the time for a receipt.
+const RESEND_PAUSES_MS: [u64; 3] = [100, 500, 2000];
 
 /// A call to send, once its decision is committed. Only [`decide`](super::decide) makes one.
 #[derive(Debug)]
@@ -21,6 +27,7 @@ const RECEIPT_SECONDS: u32 = 5;
 pub struct Dispatch {
     call: Arc<Call>,
     tool: Arc<Tool>,
+    resends: usize,
 }
 
 impl Dispatch {
@@ -31,21 +38,57 @@ impl Dispatch {
     pub fn tool(&self) -> &Tool {
         &self.tool
     }
+
+    /// How long to wait before asking to send it again, if this outcome is worth that.
+    pub fn pause_before_resend(&self, outcome: &Outcome) -> Option<Duration> {
+        self.tool.deduplicates_for_seconds?;
+        let is_in_doubt = match outcome {
+            Outcome::Doubtful(_) => true,
+            Outcome::NotSent(_) | Outcome::NoCredential => self.resends > 0,
+            Outcome::Succeeded(_) | Outcome::Erred(_) | Outcome::Withheld { .. } | Outcome::Refused(_) => false,
+        };
+        RESEND_PAUSES_MS.get(self.resends).filter(|_| is_in_doubt).copied().map(Duration::from_millis)
+    }
 }
 
 pub(super) fn dispatch(draft: &mut Draft<'_>, action: &mut Action, tool: Arc<Tool>) -> Step<()> {
-    let ends_at = draft.now.plus_seconds(PERMIT_SECONDS + tool.timeout_seconds + RECEIPT_SECONDS);
-    action.lease = Some(Lease { dispatched_at: draft.now, ends_at });
+    let mut lease = Lease { dispatched_at: draft.now, ends_at: lease_end(draft, &tool), turn: None, resends: 0 };
     (action.status, action.reason) = (Status::Executing, reason_to_run(action));
     if action.call.is_side_effect() && action.call.resource.is_some() {
         draft.update(records::target(&action.call), |target| {
             target.version += 1;
             target.executing.push(action.id());
+            target.last_turn = lease.dispatched_at.max(Timestamp::from_millis(target.last_turn.millis() + 1));
+            lease.turn = Some(target.last_turn).filter(|turn| *turn != lease.dispatched_at);
+            action.undo.iter_mut().for_each(|undo| undo.previous = target.last_change);
         })?;
     }
+    action.lease = Some(lease);
     // An approved action's checks have run a second time, perhaps under other overrides.
     let checks = if action.approval.is_some() { CheckStamp::all(action) } else { Vec::new() };
     draft.save(action, |_| EventKind::Dispatched { checks })?;
-    draft.dispatch = Some(Dispatch { call: action.call.clone(), tool });
+    draft.dispatch = Some(Dispatch { call: action.call.clone(), tool, resends: 0 });
     Ok(())
+}
+
+/// Gives a new permit if the upstream will still know the first request when this one reaches it.
+pub(super) fn resend(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
+    let mut action = deadline::current(draft, id)?;
+    let tool = draft.policy.tool(&action.call.tool).filter(|tool| Some(tool.digest) == action.call.policy);
+    let may_resend = |(tool, lease): &(&Arc<Tool>, Lease)| {
+        let remembered_until = lease.dispatched_at.plus_seconds(tool.deduplicates_for_seconds.unwrap_or(0));
+        action.status == Status::Executing
+            && lease.resends < RESEND_PAUSES_MS.len()
+            && draft.now.plus_seconds(PERMIT_SECONDS) < remembered_until
+    };
+    let Some((tool, lease)) = tool.zip(action.lease).filter(may_resend) else { return Ok(Reply::Done) };
+    let resends = lease.resends + 1;
+    action.lease = Some(Lease { ends_at: lease_end(draft, tool), resends, ..lease });
+    draft.save(&mut action, |_| EventKind::Resent)?;
+    draft.dispatch = Some(Dispatch { call: action.call.clone(), tool: tool.clone(), resends });
+    Ok(action.into())
+}
+
+fn lease_end(draft: &Draft<'_>, tool: &Tool) -> Timestamp {
+    draft.now.plus_seconds(PERMIT_SECONDS + tool.timeout_seconds + RECEIPT_SECONDS)
 }

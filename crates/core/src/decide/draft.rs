@@ -74,10 +74,15 @@ impl<'a> Draft<'a> {
     /// Stores the action, with what its status does to budgets and workflows, and the event that says why it changed.
     pub fn save(&mut self, action: &mut Action, event: impl FnOnce(&Action) -> EventKind) -> Step<()> {
         super::claims::follow(self, action)?;
-        self.actions.retain(|drafted| drafted.id() != action.id());
-        self.actions.push(action.clone());
+        self.keep(action);
         self.note(action, event(action));
         Ok(())
+    }
+
+    /// Stores an action whose status has not changed, with no event.
+    pub fn keep(&mut self, action: &Action) {
+        self.actions.retain(|drafted| drafted.id() != action.id());
+        self.actions.push(action.clone());
     }
 
     /// Records an event about an action that is not changing.

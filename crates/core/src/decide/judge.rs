@@ -2,10 +2,11 @@
 
 use super::draft::{Draft, Step};
 use super::{overrides, stops};
-use crate::action::{Action, Claims};
+use crate::action::{Action, Claims, Undo};
 use crate::checked::Checked;
 use crate::checks::workflow::RealState;
-use crate::checks::{self, Finding, Verdict, budget, verify, workflow};
+use crate::checks::{self, Finding, Verdict, budget, rollback, verify, workflow};
+use crate::json::Json;
 use crate::policy::Tool;
 use crate::reads::ReadOrder;
 use crate::records::{self, Override};
@@ -23,7 +24,8 @@ pub(super) fn judge(draft: &Draft<'_>, checked: &Checked, action: &mut Action) -
         return Ok(None);
     };
     let is_new = !action.status.is_pending();
-    if is_new && action.call.is_side_effect() {
+    // A rollback is a person's own request, and no retry of an agent's.
+    if is_new && action.call.is_side_effect() && action.call.undoes.is_none() {
         findings.push(stops::check(draft, &action.call)?);
     } else {
         findings.extend(action.checks.iter().find(|finding| finding.check == checks::retry::NAME).cloned());
@@ -31,16 +33,22 @@ pub(super) fn judge(draft: &Draft<'_>, checked: &Checked, action: &mut Action) -
     let needs_overrides = checks::strictest(&findings) != Verdict::Pass
         || tool.workflow.is_some()
         || !tool.costs.is_empty()
-        || !tool.verifiers.is_empty();
+        || tool.reading_checks().next().is_some();
     let overrides = if needs_overrides { overrides::in_force(draft, &tool.name)? } else { Vec::new() };
     apply(&overrides, &mut findings);
 
     // Nothing is read, and nothing is looked up, for a call that is denied already.
     if checks::strictest(&findings) != Verdict::Deny {
-        let real_state = match verify_by_reads(draft, checked, tool, &overrides, &mut findings)? {
-            Ok(real_state) => real_state,
+        let Facts { real_state, before } = match verify_by_reads(draft, checked, tool, &overrides, &mut findings)? {
+            Ok(facts) => facts,
             Err(order) => return Ok(Some(order)),
         };
+        action.undo = tool.rollback.as_ref().zip(before).map(|(rollback, before)| Undo {
+            before,
+            window_seconds: rollback.window_seconds,
+            previous: None,
+            by: None,
+        });
         let mut claims = Claims::default();
         if let Some(step) = &tool.workflow {
             let (finding, transition) = workflow::check(step, &action.call, checked.bindings(), real_state, draft)?;
@@ -66,21 +74,31 @@ pub(super) fn judge(draft: &Draft<'_>, checked: &Checked, action: &mut Action) -
     Ok(None)
 }
 
-/// Adds the verifiers' findings and gives the workflow's real state, or else orders the reads.
+/// What the gate's own reads gave, besides findings.
+#[derive(Default)]
+struct Facts {
+    real_state: Option<RealState>,
+    before: Option<Json>,
+}
+
+/// Adds the findings of the checks that read, or else orders the reads.
 fn verify_by_reads(
     draft: &Draft<'_>,
     checked: &Checked,
     tool: &Tool,
     overrides: &[Override],
     findings: &mut Vec<Finding>,
-) -> Step<Result<Option<RealState>, ReadOrder>> {
+) -> Step<Result<Facts, ReadOrder>> {
     let spared_by = |check: &String| overrides.iter().find(|lifted| lifted.check == *check);
-    let wanted = Vec::from_iter(tool.reading_checks().filter(|check| spared_by(check).is_none()));
-    findings.extend(tool.reading_checks().filter_map(|check| {
+    // A rollback is never undone in its turn.
+    let reading_checks =
+        || tool.reading_checks().filter(|check| check != rollback::NAME || checked.call.undoes.is_none());
+    let wanted = Vec::from_iter(reading_checks().filter(|check| spared_by(check).is_none()));
+    findings.extend(reading_checks().filter_map(|check| {
         Some(Finding { overridden_by: Some(spared_by(&check)?.by.clone()), ..Finding::new(check, Ok(())) })
     }));
     if wanted.is_empty() {
-        return Ok(Ok(None));
+        return Ok(Ok(Facts::default()));
     }
     let target = if checked.call.resource.is_some() {
         draft.get_or_default(&records::target(&checked.call))?
@@ -94,17 +112,16 @@ fn verify_by_reads(
         .filter(|readings| readings.order.version == target.version && readings.order.checks == wanted)
     {
         Some(readings) if !target.is_busy() => {
-            findings.extend(readings.verifiers);
-            Ok(Ok(readings.state))
+            findings.extend(readings.findings);
+            Ok(Ok(Facts { real_state: readings.state, before: readings.before }))
         }
         None if !target.is_busy() && attempts < MAX_READ_ATTEMPTS => {
             Ok(Err(ReadOrder { version: target.version, attempt: attempts + 1, checks: wanted }))
         }
         Some(_) | None => {
-            let (of_workflow, of_verifiers): (Vec<_>, Vec<_>) =
-                wanted.into_iter().partition(|check| check == workflow::NAME);
-            findings.extend(of_verifiers.into_iter().map(|check| Finding::new(check, Err(verify::busy()))));
-            Ok(Ok(of_workflow.first().map(|_| Err(verify::busy()))))
+            let (of_workflow, others): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|check| check == workflow::NAME);
+            findings.extend(others.into_iter().map(|check| Finding::new(check, Err(verify::busy()))));
+            Ok(Ok(Facts { real_state: of_workflow.first().map(|_| Err(verify::busy())), before: None }))
         }
     }
 }

@@ -10,10 +10,12 @@ mod judge;
 mod overrides;
 mod propose;
 mod publish;
+mod reconcile;
 mod reopen;
 mod resolve;
 mod resume;
 mod reviewer;
+mod rollback;
 mod run;
 mod settle;
 mod stops;
@@ -27,6 +29,7 @@ pub use dispatch::{Dispatch, PERMIT_SECONDS};
 pub use overrides::NewOverride;
 pub use publish::Cause;
 pub use resolve::Resolution;
+pub use rollback::Undoing;
 pub use vote::Ballot;
 
 use self::draft::{Draft, Halt};
@@ -42,10 +45,12 @@ use crate::policy::Policy;
 use crate::problem::Problem;
 use crate::reads::ReadOrder;
 use crate::records::{Override, RawKey, Records, Unreadable};
+use crate::recovery::Reconciliation;
 use crate::run::{Input, Run};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "the large ones are the common ones")]
 pub enum Command {
     Propose(Checked),
     RecordRead(FinishedRead),
@@ -64,6 +69,16 @@ pub enum Command {
     Settle {
         id: ActionId,
         outcome: Outcome,
+    },
+    /// Asks for a new permit, where [`Dispatch::pause_before_resend`] says so.
+    Resend(ActionId),
+    Reconcile(Reconciliation),
+    /// What [`Policy::bind_rollback`] gave, with the call examined.
+    RollBack {
+        undoing: Undoing,
+        checked: Option<Checked>,
+        person: String,
+        proof: Proof,
     },
     Resolve {
         id: ActionId,
@@ -158,6 +173,11 @@ pub fn decide(
         Command::Vote { id, person, proof, ballot } => vote::vote(d, id, &person, proof, ballot),
         Command::Cancel { id, caller } => cancel::cancel(d, id, &caller),
         Command::Settle { id, outcome } => settle::settle(d, id, outcome),
+        Command::Resend(id) => dispatch::resend(d, id),
+        Command::Reconcile(reconciliation) => reconcile::reconcile(d, reconciliation),
+        Command::RollBack { undoing, checked, person, proof } => {
+            rollback::roll_back(d, undoing, checked, &person, proof)
+        }
         Command::Resolve { id, person, proof, resolution, note } => {
             resolve::resolve(d, id, &person, proof, resolution, note)
         }

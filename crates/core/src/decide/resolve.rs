@@ -40,8 +40,7 @@ pub(super) fn resolve(
         authenticate_if_critical(draft, &action, person, proof)?;
         (action.status, action.reason, action.detail) = (status, Reason::Resolved, None);
         action.receipt = Some(Receipt { settled_at: draft.now, resolved_by: Some(person.to_owned()), note });
-        settle::mark_target(draft, &action)?;
-        draft.save(&mut action, |_| EventKind::Resolved { by: person.to_owned() })?;
+        settle::conclude(draft, &mut action, EventKind::Resolved { by: person.to_owned() })?;
         Ok(action.into())
     })
 }

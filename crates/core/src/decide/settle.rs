@@ -1,7 +1,7 @@
 //! The outcome of a dispatch.
 
-use super::Reply;
 use super::draft::{Draft, Step};
+use super::{Reply, reconcile, rollback};
 use crate::action::{Action, Receipt};
 use crate::event::EventKind;
 use crate::ids::ActionId;
@@ -13,14 +13,14 @@ use crate::status::{Reason, Status};
 pub(super) fn settle(draft: &mut Draft<'_>, id: ActionId, outcome: Outcome) -> Step<Reply> {
     // No deadline is applied: a receipt that comes late still settles its action.
     let mut action = draft.action(id)?.ok_or_else(Problem::no_such_action)?;
+    let outcome = if action.lease.is_some_and(|lease| lease.resends > 0) { outcome.after_resend() } else { outcome };
     let is_certain = !matches!(outcome, Outcome::Doubtful(_));
     match action.status {
         Status::Executing => record(draft, &mut action, outcome)?,
         Status::Unknown if is_certain => record(draft, &mut action, outcome)?,
         Status::Completed | Status::Failed if is_certain && action.reason == Reason::Resolved => {
             let resolved_as = action.status;
-            let resolved_by =
-                action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.clone()).unwrap_or_default();
+            let resolved_by = action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.clone());
             record(draft, &mut action, outcome)?;
             if action.status != resolved_as {
                 draft.note(&action, EventKind::Contradicted { resolved_by });
@@ -35,7 +35,8 @@ pub(super) fn settle(draft: &mut Draft<'_>, id: ActionId, outcome: Outcome) -> S
         | Status::Rejected
         | Status::Expired
         | Status::Cancelled
-        | Status::Blocked => {}
+        | Status::Blocked
+        | Status::RolledBack => {}
     }
     Ok(action.into())
 }
@@ -44,12 +45,19 @@ pub(super) fn record(draft: &mut Draft<'_>, action: &mut Action, outcome: Outcom
     outcome.apply(action);
     let receipt = Receipt { settled_at: draft.now, resolved_by: None, note: None };
     action.receipt = (action.status != Status::Unknown).then_some(receipt);
+    conclude(draft, action, EventKind::Settled)
+}
+
+/// Stores an action that has been given an outcome, with all that follows from that.
+pub(super) fn conclude(draft: &mut Draft<'_>, action: &mut Action, event: EventKind) -> Step<()> {
+    action.reconcile_at = reconcile::next_try(draft, action, true).filter(|_| action.status == Status::Unknown);
     mark_target(draft, action)?;
-    draft.save(action, |_| EventKind::Settled)
+    draft.save(action, |_| event)?;
+    rollback::follow(draft, action)
 }
 
 /// Brings the record of the action's target in line with the action's outcome.
-pub(super) fn mark_target(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
+fn mark_target(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
     let (call, id) = (&action.call, action.id());
     if !call.is_side_effect() {
         return Ok(());
@@ -63,8 +71,9 @@ pub(super) fn mark_target(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
         if call.resource.is_some() {
             target.version += 1;
             target.executing.retain(|executing| *executing != id);
-            if action.status == Status::Completed || action.reason == Reason::ToolError {
-                target.last_change = target.last_change.max(action.lease.map(|lease| (lease.dispatched_at, id)));
+            // A rollback is no later work: one that erred may be tried again.
+            if (action.status == Status::Completed || action.reason == Reason::ToolError) && call.undoes.is_none() {
+                target.last_change = target.last_change.max(action.change());
             }
         }
     })

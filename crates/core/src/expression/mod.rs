@@ -44,6 +44,10 @@ impl Expression {
         self.paths.below("args").into_iter().flat_map(Paths::names)
     }
 
+    pub(crate) fn reads_of_result(&self, field: &str) -> bool {
+        self.paths.below("result").is_some_and(|result| result.names().any(|name| name == field))
+    }
+
     pub(crate) fn evaluate(&self, bindings: Bindings<'_>, result: Option<&Value>) -> Result<bool, Fault> {
         let run = self.paths.below("run").map(|_| {
             let mut run = json!({ "agent": bindings.run.agent, "environment": bindings.environment, "user": bindings.run.user, "tenant": bindings.run.tenant });

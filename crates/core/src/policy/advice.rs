@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::diagnostic::{Place, Report};
 use super::file::PolicyFile;
-use super::{Argument, Tool, WorkflowPer};
+use super::{Agent, Argument, Tool, UpstreamConfig, WorkflowPer};
 use crate::status::Risk;
 
 pub(super) fn warn(file: &PolicyFile, tools: &HashMap<String, Arc<Tool>>, report: &mut Report<'_>) {
@@ -68,5 +68,21 @@ pub(super) fn warn(file: &PolicyFile, tools: &HashMap<String, Arc<Tool>>, report
             format!("no tool names the workflow `{name}`"),
             "give a tool a `workflow`, or remove it",
         );
+    }
+}
+
+pub(super) fn warn_of_ways_round(
+    agents: &BTreeMap<String, Agent>,
+    upstreams: &BTreeMap<String, UpstreamConfig>,
+    report: &mut Report<'_>,
+) {
+    for (name, agent) in agents {
+        let is_reachable = |upstream: &UpstreamConfig| {
+            upstream.server.address().is_some_and(|address| agent.sandbox.hosts.contains(&address.url))
+        };
+        for (upstream, _) in upstreams.iter().filter(|(_, upstream)| is_reachable(upstream)) {
+            let message = format!("from its sandbox, `{name}` can reach the upstream `{upstream}` without the gate");
+            report.warn(&Place::section("agents").at(name).at("sandbox").at("hosts"), message, "take that host out");
+        }
     }
 }

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::diagnostic::{Invalid, Place, Report};
 use super::file::{Limits, PolicyFile, ToolFile};
 use super::tool::{self, Entry};
-use super::{Lock, Policy, Source, advice, budget, principals, upstream, workflow, yaml};
+use super::{Lock, Policy, Source, advice, budget, credential, principals, upstream, workflow, yaml};
 use crate::destination::Machine;
 
 /// Keys whose values are the user's own data, in which `null` is a value like any other.
-const FREE_FORM: &[&str] = &["schema", "read"];
+const FREE_FORM: &[&str] = &["schema", "read", "before", "body"];
 
 impl Policy {
     /// `machine` resolves the links in paths, now for patterns and later for arguments.
@@ -38,7 +38,8 @@ impl Policy {
             .public_url
             .as_ref()
             .and_then(|url| upstream::http_url(url, &Place::section("public_url"), &mut report));
-        let upstreams = upstream::compile(&file.upstreams, &mut report);
+        let upstreams = upstream::compile(&file, &mut report);
+        let credentials = credential::compile(&file.credentials, &mut report);
         let agents = principals::compile(&file, &entries, &mut report);
         let (schemas, budgets, workflows) = Default::default();
         let mut context = tool::Context {
@@ -47,6 +48,7 @@ impl Policy {
             lock: &lock,
             entries: &entries,
             machine: &machine,
+            credentials: &credentials,
             schemas,
             budgets,
             workflows,
@@ -58,6 +60,7 @@ impl Policy {
             |(name, entry): (&String, _)| (name.clone(), Arc::new(context.compile(name, entry, &mut report)));
         let tools = entries.iter().map(compiled).collect();
         advice::warn(&file, &tools, &mut report);
+        advice::warn_of_ways_round(&agents, &upstreams, &mut report);
 
         let tool::Context { budgets, workflows, .. } = context;
         let Report { mut errors, mut warnings, .. } = report;
@@ -77,6 +80,7 @@ impl Policy {
             hosts,
             people,
             upstreams,
+            credentials,
             budgets,
             workflows,
             tools,
@@ -132,12 +136,22 @@ fn refuse_empty_values(value: &Value, place: &Place, report: &mut Report<'_>) {
     let key = place.path.last().map_or("", String::as_str);
     // Not a tool, an argument or a state that happens to have such a name.
     let parent = place.path.iter().rev().nth(1).map_or("", String::as_str);
-    let is_in_tool =
-        !["tools", "arguments", "states", "people", "agents", "hosts", "budgets", "workflows", "upstreams"]
-            .contains(&parent);
+    let is_in_tool = ![
+        "tools",
+        "arguments",
+        "states",
+        "people",
+        "agents",
+        "hosts",
+        "budgets",
+        "workflows",
+        "upstreams",
+        "credentials",
+    ]
+    .contains(&parent);
     match value {
         Value::Null => report.error(place, format!("`{key}` has no value"), "give it one, or remove it"),
-        _ if is_in_tool && FREE_FORM.contains(&key) => {}
+        _ if is_in_tool && FREE_FORM.contains(&key) || (parent, key) == ("rollback", "arguments") => {}
         Value::Object(fields) => {
             fields.iter().for_each(|(key, value)| refuse_empty_values(value, &place.at(key), report))
         }

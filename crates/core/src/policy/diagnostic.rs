@@ -78,6 +78,13 @@ impl<'a> Report<'a> {
         self.error(place, format!("unknown {kind} `{name}`"), suggest(name, &known));
     }
 
+    /// Reports those of the keys below `place` that are given, since they would do nothing there.
+    pub fn misplaced<'k>(&mut self, place: &Place, keys: impl IntoIterator<Item = (&'k str, bool)>, there: &str) {
+        for (key, _) in keys.into_iter().filter(|(_, is_given)| *is_given) {
+            self.error(&place.at(key), format!("`{key}` has no effect {there}"), "remove it");
+        }
+    }
+
     /// Gives `value` if it is within `1..=max`.
     pub fn bounded(&mut self, place: &Place, value: Option<u32>, max: u32) -> Option<u32> {
         if value.is_some_and(|value| !(1..=max).contains(&value)) {

@@ -3,10 +3,12 @@
 mod advice;
 mod budget;
 mod compile;
+mod credential;
 mod diagnostic;
 mod file;
 mod lock;
 mod principals;
+mod program;
 mod schema;
 mod source;
 mod template;
@@ -20,19 +22,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use budget::{Budget, Per};
+pub use credential::{Credential, Issuer, OAuth2, Vault};
 pub use diagnostic::{Diagnostic, Invalid, Place};
 pub(crate) use diagnostic::{Report, suggest};
-pub use file::{Limits, SecretRef, Setting, json_schema};
+pub use file::{ClientAuth, CredentialChoice, Limits, SecretRef, Setting, json_schema};
 pub use lock::{Lock, Pin};
 pub use principals::{Agent, Host, Person};
+pub use program::{Hosts, Program, SandboxRules, Variable};
 pub use schema::Schema;
 pub use source::{Source, SourceFile};
+pub(crate) use template::follow;
 pub use template::{Bindings, RunField, Shape, Template, Unbound};
 pub use tool::{
-    ApprovalTerms, Argument, Cost, Execute, OwnRead, RESUME_TOOL, Rule, Scope, Tool, Verifier, WorkflowStep,
-    is_valid_tool_name,
+    ApprovalTerms, Argument, Cost, Execute, OwnRead, RESUME_TOOL, Rollback, Route, Rule, Scope, Tool, Verifier,
+    WorkflowStep, is_valid_tool_name,
 };
-pub use upstream::UpstreamConfig;
+pub use upstream::{Address, Server, UpstreamConfig, is_loopback};
 pub use workflow::{StateFrom, Workflow, WorkflowPer};
 
 use crate::access::Principal;
@@ -51,6 +56,7 @@ pub struct Policy {
     hosts: BTreeMap<String, Host>,
     people: BTreeMap<String, Person>,
     upstreams: BTreeMap<String, UpstreamConfig>,
+    credentials: BTreeMap<String, Credential>,
     tools: HashMap<String, Arc<Tool>>,
     budgets: BTreeMap<String, Arc<Budget>>,
     workflows: BTreeMap<String, Arc<Workflow>>,
@@ -138,6 +144,39 @@ impl Policy {
 
     pub fn upstreams(&self) -> &BTreeMap<String, UpstreamConfig> {
         &self.upstreams
+    }
+
+    pub fn credentials(&self) -> &BTreeMap<String, Credential> {
+        &self.credentials
+    }
+
+    /// Every server that the gate connects to.
+    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
+        let upstreams = self.upstreams.values().filter_map(|upstream| upstream.server.address());
+        upstreams.chain(self.credentials.values().filter_map(Credential::address))
+    }
+
+    /// Every program that the gate starts.
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        let servers = self.upstreams.values().filter_map(|upstream| {
+            if let Server::McpCommand(program, _) = &upstream.server { Some(program) } else { None }
+        });
+        servers.chain(
+            self.tools
+                .values()
+                .filter_map(|tool| if let Route::Command(program, _) = &tool.route { Some(program) } else { None }),
+        )
+    }
+
+    /// Where every secret that the policy names is kept.
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        let of_agents = self.agents.values().flat_map(|agent| &agent.sandbox.env);
+        let variables = self.programs().flat_map(|program| &program.env).chain(of_agents);
+        variables
+            .filter_map(|variable| if let Setting::Secret(secret) = &variable.value { Some(secret) } else { None })
+            .chain(self.tokens().map(|(_, token)| token))
+            .chain(self.people.values().filter_map(|person| person.totp_secret.as_ref()))
+            .chain(self.credentials.values().flat_map(Credential::secrets))
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {

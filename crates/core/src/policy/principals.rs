@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::diagnostic::{Place, Report};
 use super::file::{AgentFile, PolicyFile, SecretRef};
+use super::program::SandboxRules;
 use super::tool::Entry;
 use crate::ids::validate_name;
 
@@ -19,6 +20,7 @@ pub struct Agent {
     /// The registered tools that its globs match.
     pub tools: HashSet<String>,
     pub hold_seconds: u32,
+    pub sandbox: SandboxRules,
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -88,7 +90,8 @@ fn agent(file: &AgentFile, place: &Place, registered: &BTreeMap<String, Entry>, 
         );
     }
     let environment = file.environment.clone().unwrap_or_else(|| "default".to_owned());
-    Agent { token: file.token.clone(), environment, tools, hold_seconds }
+    let sandbox = SandboxRules::compile(&file.sandbox, &place.at("sandbox"), report);
+    Agent { token: file.token.clone(), environment, tools, hold_seconds, sandbox }
 }
 
 /// The record names whoever acted, and a quorum counts names, so one name is one party.

@@ -96,6 +96,14 @@ impl Schema {
         Self { names: names(&json, &json), json, validator }
     }
 
+    /// Whether a top-level argument may be text, with nothing said of which.
+    pub(super) fn takes_any_text(&self, name: &str) -> bool {
+        self.json.get("properties").and_then(|properties| properties.get(name)).is_some_and(|schema| {
+            schema.get("type").is_none_or(|kinds| kinds.to_string().contains("string"))
+                && ["enum", "const", "pattern"].iter().all(|keyword| schema.get(keyword).is_none())
+        })
+    }
+
     /// The first field of a path that the schema does not name, with those that it does name there. It follows the
     /// path only as far as the schema spells out what is there.
     pub(super) fn unknown_step<'a>(

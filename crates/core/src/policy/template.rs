@@ -1,12 +1,12 @@
 //! Text with placeholders, such as `ticket:{args.ticket_id}`. `{{` and `}}` stand for braces.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::json;
 use crate::run::Run;
 use crate::status::words;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template(Vec<Part>);
 
 /// A JSON value whose strings are templates.
@@ -18,12 +18,14 @@ pub enum Shape {
     Map(Vec<(String, Shape)>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Part {
     Text(String),
     /// A dotted path into the arguments.
     Argument(String),
     Run(RunField),
+    /// A dotted path that starts with `before` or `result`.
+    Undo(String),
 }
 
 words! {
@@ -41,6 +43,8 @@ pub struct Bindings<'a> {
     pub args: &'a Value,
     pub run: &'a Run,
     pub environment: &'a str,
+    /// For a rollback: an object with `before` and `result`.
+    pub undo: Option<&'a Value>,
 }
 
 /// A placeholder with no value that can stand in text.
@@ -48,60 +52,80 @@ pub struct Bindings<'a> {
 pub enum Unbound {
     Argument(String),
     Run(RunField),
+    Undo(String),
 }
 
 impl Template {
-    pub(super) fn parse(mut text: &str) -> Result<Self, String> {
-        let mut parts = Vec::new();
+    /// `is_for_undo` lets it see `before` and `result`.
+    pub(super) fn parse(mut text: &str, is_for_undo: bool) -> Result<Self, String> {
+        let mut template = Self::default();
         while let Some(brace) = text.find(['{', '}']) {
             let (before, rest) = text.split_at(brace);
-            parts.push(Part::Text(before.to_owned()));
+            template.push(Part::Text(before.to_owned()));
             if rest.starts_with("{{") || rest.starts_with("}}") {
-                parts.push(Part::Text(rest.split_at(1).0.to_owned()));
+                template.push(Part::Text(rest.split_at(1).0.to_owned()));
                 text = rest.split_at(2).1;
                 continue;
             }
             let (name, after) =
                 rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).ok_or("a brace has no partner")?;
-            parts.push(placeholder(name.trim()).ok_or_else(|| format!("unknown placeholder `{{{name}}}`"))?);
+            let part = placeholder(name.trim()).filter(|part| is_for_undo || !matches!(part, Part::Undo(_)));
+            template.push(part.ok_or_else(|| format!("unknown placeholder `{{{name}}}`"))?);
             text = after;
         }
-        parts.push(Part::Text(text.to_owned()));
-        parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
-        Ok(Self(parts))
+        template.push(Part::Text(text.to_owned()));
+        Ok(template)
     }
 
     /// Numbers are written by value, so that `7` and `7.0` name one resource.
     pub fn render(&self, bindings: Bindings<'_>) -> Result<String, Unbound> {
-        self.render_with(bindings, |_, value| json::scalar_text(value).map(Into::into))
+        self.render_escaped(bindings, str::to_owned)
     }
 
-    /// `spell` is given each argument's path and value.
+    /// `escape` is given what each placeholder stands for.
+    pub(crate) fn render_escaped(&self, bindings: Bindings<'_>, escape: fn(&str) -> String) -> Result<String, Unbound> {
+        self.render_with(bindings, |_, value| json::scalar_text(value).map(|text| escape(&text)))
+    }
+
+    /// `spell` is given each placeholder's value, and an argument's path.
     pub(super) fn render_with(
         &self,
         bindings: Bindings<'_>,
-        spell: impl Fn(&str, &Value) -> Option<String>,
+        spell: impl Fn(Option<&str>, &Value) -> Option<String>,
     ) -> Result<String, Unbound> {
         self.0.iter().try_fold(String::new(), |text, part| {
-            Ok(match part {
-                Part::Text(literal) => text + literal,
-                Part::Run(field) => text + bindings.run_field(*field).ok_or(Unbound::Run(*field))?,
-                Part::Argument(path) => {
-                    text + &bindings
-                        .argument(path)
-                        .and_then(|value| spell(path, value))
-                        .ok_or_else(|| Unbound::Argument(path.clone()))?
+            let spelled = match part {
+                Part::Text(literal) => return Ok(text + literal),
+                Part::Run(field) => {
+                    bindings.run_field(*field).and_then(|value| spell(None, &value.into())).ok_or(Unbound::Run(*field))
                 }
-            })
+                Part::Argument(path) => follow(Some(bindings.args), path)
+                    .and_then(|value| spell(Some(path), value))
+                    .ok_or_else(|| Unbound::Argument(path.clone())),
+                Part::Undo(path) => follow(bindings.undo, path)
+                    .and_then(|value| spell(None, value))
+                    .ok_or_else(|| Unbound::Undo(path.clone())),
+            };
+            Ok(text + &spelled?)
         })
     }
 
     /// The top-level arguments that it uses.
-    pub(super) fn arguments(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|part| match part {
-            Part::Argument(path) => path.split('.').next(),
-            Part::Text(_) | Part::Run(_) => None,
-        })
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| if let Part::Argument(path) = part { path.split('.').next() } else { None })
+    }
+
+    /// Whether it holds the whole of this top-level argument.
+    pub(super) fn carries(&self, name: &str) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::Argument(path) if path == name))
+    }
+
+    pub(super) fn leading_argument(&self) -> Option<&str> {
+        if let Part::Argument(path) = self.0.first()? { Some(path) } else { None }
+    }
+
+    pub(crate) fn is_literal(&self) -> bool {
+        self.0.iter().all(|part| matches!(part, Part::Text(_)))
     }
 
     /// The type of a resource, where the template fixes it: `ticket` in `ticket:{args.id}`.
@@ -112,20 +136,70 @@ impl Template {
             _ => None,
         }
     }
+
+    /// What it comes to in a call whose arguments are these templates. `None` if they leave it open.
+    pub(super) fn given(&self, arguments: &[(String, Shape)]) -> Option<Self> {
+        let mut whole = Self::default();
+        for part in &self.0 {
+            let Part::Argument(path) = part else {
+                whole.push(part.clone());
+                continue;
+            };
+            Shape::Map(arguments.to_vec()).at(path)?.0.into_iter().for_each(|part| whole.push(part));
+        }
+        Some(whole)
+    }
+
+    /// Keeps one form for each template, so that two can be compared.
+    fn push(&mut self, part: Part) {
+        match (self.0.last_mut(), part) {
+            (Some(Part::Text(last)), Part::Text(text)) => last.push_str(&text),
+            (_, Part::Text(text)) if text.is_empty() => {}
+            (_, part) => self.0.push(part),
+        }
+    }
 }
 
 impl Shape {
     /// A template that is one placeholder keeps its value's type.
     pub(crate) fn render(&self, bindings: Bindings<'_>) -> Result<Value, Unbound> {
-        if let Some(path) = self.lone_argument() {
-            return bindings.argument(path).cloned().ok_or_else(|| Unbound::Argument(path.to_owned()));
-        }
         match self {
             Self::Literal(value) => Ok(value.clone()),
-            Self::Text(template) => template.render(bindings).map(Value::String),
+            Self::Text(template) => match template.0.as_slice() {
+                [Part::Argument(path)] => {
+                    follow(Some(bindings.args), path).cloned().ok_or_else(|| Unbound::Argument(path.clone()))
+                }
+                [Part::Undo(path)] => follow(bindings.undo, path).cloned().ok_or_else(|| Unbound::Undo(path.clone())),
+                _ => template.render(bindings).map(Value::String),
+            },
             Self::List(items) => items.iter().map(|item| item.render(bindings)).collect(),
             Self::Map(fields) => fields.iter().map(|(key, value)| Ok((key.clone(), value.render(bindings)?))).collect(),
         }
+    }
+
+    /// As [`Shape::render`], but a lone argument that the call does not give leaves out its key. A run's field never
+    /// does: a filter by tenant must not fall away.
+    pub(crate) fn render_present(&self, bindings: Bindings<'_>) -> Result<Option<Value>, Unbound> {
+        match self {
+            Self::Map(fields) => Self::present_fields(fields, bindings).map(|fields| Some(fields.into())),
+            Self::List(items) => items
+                .iter()
+                .filter_map(|item| item.render_present(bindings).transpose())
+                .collect::<Result<_, _>>()
+                .map(Some),
+            _ if self.lone_argument().is_some() => Ok(self.render(bindings).ok()),
+            _ => self.render(bindings).map(Some),
+        }
+    }
+
+    pub(crate) fn present_fields(
+        fields: &[(String, Self)],
+        bindings: Bindings<'_>,
+    ) -> Result<Map<String, Value>, Unbound> {
+        let present = |(key, shape): &(String, Self)| {
+            Some(shape.render_present(bindings).transpose()?.map(|value| (key.clone(), value)))
+        };
+        fields.iter().filter_map(present).collect()
     }
 
     /// The dotted path of the argument, if it is one placeholder and nothing more.
@@ -135,22 +209,45 @@ impl Shape {
     }
 
     /// The top-level arguments that it uses.
-    pub(super) fn arguments(&self) -> Vec<&str> {
+    pub(crate) fn arguments(&self) -> Vec<&str> {
+        self.templates().into_iter().flat_map(Template::arguments).collect()
+    }
+
+    /// The paths into `before` and `result` that it uses.
+    pub(crate) fn undo_paths(&self) -> impl Iterator<Item = &str> {
+        let parts = self.templates().into_iter().flat_map(|template| &template.0);
+        parts.filter_map(|part| if let Part::Undo(path) = part { Some(path.as_str()) } else { None })
+    }
+
+    pub(super) fn templates(&self) -> Vec<&Template> {
         match self {
             Self::Literal(_) => Vec::new(),
-            Self::Text(template) => template.arguments().collect(),
-            Self::List(items) => items.iter().flat_map(Self::arguments).collect(),
-            Self::Map(fields) => fields.iter().flat_map(|(_, value)| value.arguments()).collect(),
+            Self::Text(template) => vec![template],
+            Self::List(items) => items.iter().flat_map(Self::templates).collect(),
+            Self::Map(fields) => fields.iter().flat_map(|(_, value)| value.templates()).collect(),
+        }
+    }
+
+    /// What stands at a dotted path, as text.
+    fn at(&self, path: &str) -> Option<Template> {
+        let (step, rest) = path.split_once('.').unwrap_or((path, ""));
+        match self {
+            Self::Text(template) if path.is_empty() => Some(template.clone()),
+            Self::Literal(value) if path.is_empty() => {
+                Some(Template(vec![Part::Text(json::scalar_text(value)?.into())]))
+            }
+            Self::Map(fields) => fields.iter().find(|(key, _)| key == step)?.1.at(rest),
+            Self::List(items) => items.get(step.parse::<usize>().ok()?)?.at(rest),
+            Self::Text(_) | Self::Literal(_) => {
+                Some(Template(vec![Part::Argument(format!("{}.{path}", self.lone_argument()?))]))
+            }
         }
     }
 }
 
 impl<'a> Bindings<'a> {
-    fn argument(self, path: &str) -> Option<&'a Value> {
-        path.split('.').try_fold(self.args, |value, step| match value {
-            Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-            _ => value.get(step),
-        })
+    pub fn new(args: &'a Value, run: &'a Run, environment: &'a str) -> Self {
+        Self { args, run, environment, undo: None }
     }
 
     fn run_field(self, field: RunField) -> Option<&'a str> {
@@ -163,12 +260,22 @@ impl<'a> Bindings<'a> {
     }
 }
 
+/// The value at a dotted path.
+pub(crate) fn follow<'a>(root: Option<&'a Value>, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(root?, |value, step| match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(step),
+    })
+}
+
 fn placeholder(name: &str) -> Option<Part> {
-    match name.split_once('.')? {
-        ("args", path) if path.split('.').all(|step| !step.is_empty() && !step.contains(['{', '[', ' '])) => {
-            Some(Part::Argument(path.to_owned()))
-        }
+    if name.split('.').any(|step| step.is_empty() || step.contains(['{', '[', ' '])) {
+        return None;
+    }
+    match name.split_once('.').unwrap_or((name, "")) {
+        ("args", path) if !path.is_empty() => Some(Part::Argument(path.to_owned())),
         ("run", field) => RunField::from_word(field).map(Part::Run),
+        ("before" | "result", _) => Some(Part::Undo(name.to_owned())),
         _ => None,
     }
 }

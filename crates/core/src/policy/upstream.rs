@@ -1,49 +1,109 @@
-//! Where tools run.
+//! The servers that tools run on.
 
 use std::collections::BTreeMap;
 
-use url::Url;
+use url::{Host, Url};
 
 use super::diagnostic::{Place, Report};
-use super::file::{McpFile, Setting, UpstreamFile};
+use super::file::{CredentialChoice, HttpFile, McpFile, PolicyFile, UpstreamFile};
+use super::program::Program;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum UpstreamConfig {
+#[derive(Debug)]
+pub struct UpstreamConfig {
+    pub server: Server,
+    pub credential: Option<CredentialChoice>,
+}
+
+#[derive(Debug)]
+pub enum Server {
     /// An MCP server over Streamable HTTP.
-    McpUrl(Url),
-    /// An MCP server that the gate starts, and speaks to over its standard streams.
-    McpCommand { program: String, args: Vec<String>, env: BTreeMap<String, Setting> },
+    McpUrl(Address),
+    /// An MCP server that the gate starts with these arguments, and speaks to over its standard streams.
+    McpCommand(Program, Vec<String>),
+    Http(Address),
 }
 
-pub(super) fn compile(
-    files: &BTreeMap<String, UpstreamFile>,
-    report: &mut Report<'_>,
-) -> BTreeMap<String, UpstreamConfig> {
-    let compiled = |(name, file): (&String, &UpstreamFile)| {
-        Some((name.clone(), mcp(&file.mcp, &Place::section("upstreams").at(name).at("mcp"), report)?))
-    };
-    files.iter().filter_map(compiled).collect()
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub url: Url,
+    /// A PEM file of the authorities to trust, in place of the system's.
+    pub ca: Option<String>,
+    pub place: Place,
 }
 
-fn mcp(file: &McpFile, place: &Place, report: &mut Report<'_>) -> Option<UpstreamConfig> {
-    match (&file.url, file.command.as_deref()) {
-        (Some(_), None) if !file.env.is_empty() => {
-            report.error(&place.at("env"), "`env` has no effect on a server that the gate does not start", "remove it");
-            None
-        }
-        (Some(url), None) => http_url(url, &place.at("url"), report).map(UpstreamConfig::McpUrl),
-        (None, Some([program, args @ ..])) => {
-            Some(UpstreamConfig::McpCommand { program: program.clone(), args: args.to_vec(), env: file.env.clone() })
-        }
-        _ => {
-            report.error(
-                place,
-                "an MCP upstream needs either `url` or `command`",
-                "write url: \"https://…\", or command: [program, argument]",
-            );
-            None
+impl CredentialChoice {
+    /// `None` for a tenant that has none.
+    pub fn name_for(&self, tenant: Option<&str>) -> Option<&String> {
+        match self {
+            Self::One(name) => Some(name),
+            Self::ByTenant { by_tenant } => by_tenant.get(tenant?),
         }
     }
+
+    pub fn names(&self) -> Vec<&String> {
+        match self {
+            Self::One(name) => vec![name],
+            Self::ByTenant { by_tenant } => by_tenant.values().collect(),
+        }
+    }
+}
+
+impl Server {
+    pub fn address(&self) -> Option<&Address> {
+        match self {
+            Self::McpUrl(address) | Self::Http(address) => Some(address),
+            Self::McpCommand(..) => None,
+        }
+    }
+}
+
+impl Address {
+    /// `place` holds `key` and `ca`.
+    pub(super) fn compile(
+        (key, text): (&str, &str),
+        ca: Option<&String>,
+        place: &Place,
+        report: &mut Report<'_>,
+    ) -> Option<Self> {
+        let url = http_url(text, &place.at(key), report)?;
+        if ca.is_some() && url.scheme() != "https" {
+            report.error(&place.at("ca"), "`ca` has no effect without TLS", "use an https URL, or remove it");
+        }
+        Some(Self { url, ca: ca.cloned(), place: place.clone() })
+    }
+
+    pub(super) fn warn_if_in_the_clear(&self, place: &Place, report: &mut Report<'_>) {
+        if self.url.scheme() == "http" && !is_loopback(&self.url) {
+            report.warn(place, "a secret would cross the network in the clear", "use an https URL");
+        }
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
+}
+
+pub(super) fn compile(policy: &PolicyFile, report: &mut Report<'_>) -> BTreeMap<String, UpstreamConfig> {
+    let compiled = |(name, file): (&String, &UpstreamFile)| {
+        let place = Place::section("upstreams").at(name);
+        let server = match (&file.mcp, &file.http) {
+            (Some(file), None) => mcp(file, &place.at("mcp"), report)?,
+            (None, Some(file)) => http(file, &place.at("http"), report)?,
+            _ => {
+                report.error(&place, "an upstream is either `mcp` or `http`", "give exactly one of the two");
+                return None;
+            }
+        };
+        if let Some(choice) = &file.credential {
+            validate_credential(choice, &server, policy, &place.at("credential"), report);
+        }
+        Some((name.clone(), UpstreamConfig { server, credential: file.credential.clone() }))
+    };
+    policy.upstreams.iter().filter_map(compiled).collect()
 }
 
 pub(super) fn http_url(text: &str, place: &Place, report: &mut Report<'_>) -> Option<Url> {
@@ -57,4 +117,52 @@ pub(super) fn http_url(text: &str, place: &Place, report: &mut Report<'_>) -> Op
     };
     report.error(place, fault, "write it as https://host/path");
     None
+}
+
+fn mcp(file: &McpFile, place: &Place, report: &mut Report<'_>) -> Option<Server> {
+    match (&file.url, file.command.as_deref()) {
+        (Some(url), None) => {
+            let of_a_child = [("env", !file.env.is_empty()), ("sandbox", file.sandbox.is_some())];
+            report.misplaced(place, of_a_child, "on a server that the gate does not start");
+            Address::compile(("url", url), file.ca.as_ref(), place, report).map(Server::McpUrl)
+        }
+        (None, Some([program, args @ ..])) => {
+            report.misplaced(place, [("ca", file.ca.is_some())], "on a server that the gate starts");
+            let program = Program::compile(program, &file.env, file.sandbox.as_ref(), place, report);
+            Some(Server::McpCommand(program, args.to_vec()))
+        }
+        _ => {
+            let hint = "write url: \"https://…\", or command: [program, argument]";
+            report.error(place, "an MCP upstream needs either `url` or `command`", hint);
+            None
+        }
+    }
+}
+
+fn http(file: &HttpFile, place: &Place, report: &mut Report<'_>) -> Option<Server> {
+    let address = Address::compile(("base_url", &file.base_url), file.ca.as_ref(), place, report)?;
+    if address.url.query().is_some() || address.url.fragment().is_some() {
+        report.error(&place.at("base_url"), "a base URL has no `?` or `#`", "use a tool's `request.query`");
+    }
+    Some(Server::Http(address))
+}
+
+fn validate_credential(
+    choice: &CredentialChoice,
+    server: &Server,
+    policy: &PolicyFile,
+    place: &Place,
+    report: &mut Report<'_>,
+) {
+    let Some(address) = server.address() else {
+        let hint = "give it its secret in a variable, under `env`";
+        return report.error(place, "a server that the gate starts has no header to carry a `credential`", hint);
+    };
+    address.warn_if_in_the_clear(place, report);
+    if choice.names().is_empty() {
+        report.error(place, "`by_tenant` names no tenant", "write { by_tenant: { TENANT: NAME } }");
+    }
+    for name in choice.names().into_iter().filter(|name| !policy.credentials.contains_key(*name)) {
+        report.unknown(place, "credential", name, policy.credentials.keys());
+    }
 }

@@ -94,7 +94,7 @@ fn workflow(name: &str, file: &WorkflowFile, context: &Context<'_>, report: &mut
     let state_from = file.state_from.as_ref().and_then(|source| {
         // Its arguments are held against the schema of each tool that uses the workflow.
         let (mut names, place) = (Names { schema: None, report }, place.at("state_from"));
-        let read = context.own_read(&source.read, source.timeout_seconds, &place, &mut names);
+        let read = context.own_read(("read", &source.read), source.timeout_seconds, &place, &mut names);
         Some(StateFrom { path: names.path(&source.path, &place.at("path"))?, read })
     });
     let workflow = Workflow {

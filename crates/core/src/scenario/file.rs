@@ -54,7 +54,8 @@ pub(super) struct StepFile {
     pub cancel: Option<Target>,
     pub vote: Option<VoteFile>,
     pub resolve: Option<ResolveFile>,
-    pub reopen: Option<ReopenFile>,
+    pub reopen: Option<RequestFile>,
+    pub rollback: Option<RequestFile>,
     pub r#override: Option<OverrideFile>,
     pub input: Option<String>,
     pub run: Option<RunFile>,
@@ -104,7 +105,7 @@ pub(super) struct ResolveFile {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ReopenFile {
+pub(super) struct RequestFile {
     pub by: String,
     pub action_id: Option<String>,
 }
@@ -142,6 +143,7 @@ impl StepFile {
             ("vote", self.vote.is_some()),
             ("resolve", self.resolve.is_some()),
             ("reopen", self.reopen.is_some()),
+            ("rollback", self.rollback.is_some()),
             ("override", self.r#override.is_some()),
             ("input", self.input.is_some()),
             ("run", self.run.is_some()),
@@ -158,14 +160,17 @@ impl StepFile {
             .resolve
             .as_ref()
             .map(|resolve| &resolve.action_id)
-            .or(self.reopen.as_ref().map(|reopen| &reopen.action_id));
+            .or(self.request().map(|request| &request.action_id));
         plain.or(vote).or(settling).map(Option::as_ref)
     }
 
     pub fn person(&self) -> Option<&String> {
-        let settling =
-            self.resolve.as_ref().map(|resolve| &resolve.by).or(self.reopen.as_ref().map(|reopen| &reopen.by));
+        let settling = self.resolve.as_ref().map(|resolve| &resolve.by).or(self.request().map(|request| &request.by));
         self.vote.as_ref().map(|vote| &vote.by).or(settling).or(self.r#override.as_ref().map(|lifted| &lifted.by))
+    }
+
+    fn request(&self) -> Option<&RequestFile> {
+        self.reopen.as_ref().or(self.rollback.as_ref())
     }
 }
 

@@ -14,12 +14,14 @@ use crate::checks::Upstream;
 use crate::decide::{Ballot, Command, Dispatch, NewOverride, Reply, decide};
 use crate::ids::{ActionId, RunId};
 use crate::json::by_value;
-use crate::outcome::{Outcome, data_of};
-use crate::policy::Policy;
+use crate::outcome::{Outcome, data_of, result_with};
+use crate::policy::{Policy, Route, Tool};
 use crate::problem::{Problem, ProblemKind};
 use crate::reads::Reading;
 use crate::records::Unreadable;
+use crate::recovery::Reconciliation;
 use crate::run::{Input, Run};
+use crate::status::Status;
 use crate::time::Timestamp;
 
 /// 2030-01-01.
@@ -136,6 +138,16 @@ impl Stage<'_> {
             self.decide(Command::Resolve { id, person, proof, resolution: resolve.outcome, note: None })
         } else if step.reopen.is_some() {
             self.decide(Command::Reopen { id, person, proof })
+        } else if step.rollback.is_some() {
+            let (undoing, bound) = self.policy.bind_rollback(action, self.seed());
+            let command =
+                |checked| Command::RollBack { undoing: undoing.clone(), checked, person: person.clone(), proof };
+            match bound {
+                Some(bound) => {
+                    self.decide_checked(bound.examine(self.policy, Upstream::Unasked), |checked| command(Some(checked)))
+                }
+                None => self.decide(command(None)),
+            }
         } else if step.cancel.is_some() {
             self.decide(Command::Cancel { id, caller: Caller::Agent(action.call.run.clone()) })
         } else {
@@ -165,8 +177,16 @@ impl Stage<'_> {
     fn sweep(&mut self) -> Result<(), Problem> {
         let due = self.memory.actions.values().filter(|action| action.due_at().is_some_and(|due| due <= self.now));
         for id in Vec::from_iter(due.map(Action::id)) {
-            let swept = self.decide(Command::Sweep(id))?;
-            self.go_on(swept)?;
+            match self.decide(Command::Sweep(id))? {
+                Reply::Action(Answer { action, .. }) if action.status == Status::Unknown => {
+                    let read =
+                        self.policy.reconciler(&action).map(|reconciler| (self.reading(reconciler.pass()), reconciler));
+                    let found = read
+                        .map_or(Reconciliation::inconclusive(id), |(reading, reconciler)| reconciler.judge(&reading));
+                    self.decide(Command::Reconcile(found))?
+                }
+                swept => self.go_on(swept)?,
+            };
         }
         Ok(())
     }
@@ -200,7 +220,7 @@ impl Stage<'_> {
     fn outcome(&self, dispatch: &Dispatch) -> Outcome {
         let of_result = |result| Outcome::of_result(result, dispatch.tool(), &dispatch.call().run);
         match self.canned.get(&dispatch.call().tool).unwrap_or(&Ok(json!({}))) {
-            Ok(data) => of_result(result_with(data)),
+            Ok(data) => of_result(canned_result(dispatch.tool(), data)),
             Err(Failure::Error) => of_result(json!({ "content": [], "isError": true })),
             Err(Failure::Timeout) => Outcome::Doubtful("The server did not answer in time.".to_owned()),
             Err(Failure::Unreachable) => Outcome::unreachable(),
@@ -210,7 +230,7 @@ impl Stage<'_> {
 
     fn reading(&self, pass: &ReadPass) -> Reading {
         match self.canned.get(&pass.call().tool) {
-            Some(Ok(data)) => pass.reading(result_with(data)),
+            Some(Ok(data)) => pass.reading(canned_result(pass.tool(), data)),
             Some(Err(Failure::Timeout)) => Reading::Late,
             Some(Err(Failure::Error | Failure::Unreachable | Failure::Refused)) | None => Reading::Failed,
         }
@@ -282,12 +302,10 @@ impl Stage<'_> {
     }
 }
 
-/// An MCP result that has this data.
-fn result_with(data: &Value) -> Value {
-    match data {
-        Value::String(text) => json!({ "content": [{ "type": "text", "text": text }] }),
-        _ => json!({ "content": [{ "type": "text", "text": data.to_string() }], "structuredContent": data }),
-    }
+/// A command's canned `exit_code` says whether it failed.
+fn canned_result(tool: &Tool, data: &Value) -> Value {
+    let has_failed = matches!(tool.route, Route::Command(..)) && data.get("exit_code").is_some_and(|code| *code != 0);
+    result_with(data.clone(), has_failed)
 }
 
 fn unreadable(error: Unreadable) -> Problem {

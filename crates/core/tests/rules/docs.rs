@@ -56,7 +56,7 @@ fn every_reason_is_documented() {
 
 #[test]
 fn every_test_that_a_promise_names_exists() {
-    let (promises, code) = (page("promises.md"), all_text("../crates/**/*.rs"));
+    let (promises, code) = (page("security.md"), all_text("../crates/**/*.rs"));
     let named = Vec::from_iter(promises.split('`').skip(1).step_by(2).filter(|name| name.contains('_')));
     assert!(!named.is_empty());
     for name in named {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, Proposal, Reason, Reply, Status};
-use trainstop_store::{Slot, StoreError};
+use trainstop_core::{Action, ActionId, Answer, Caller, Command, Outcome, Problem, Proposal, Reason, Reply, Status};
+use trainstop_store::{Permit, Slot, StoreError};
 
 use super::checking::examine;
 use super::reload::InForce;
@@ -20,7 +20,7 @@ impl Gate {
     pub async fn propose(&self, caller: &Caller, proposal: &Proposal) -> Result<Answer, Problem> {
         let (run, seed) = (caller.as_agent()?, seed());
         let answer = self.until_current(|| async {
-            let (in_force, seen) = self.look(proposal.tool(), Freshness::Known).await;
+            let (in_force, seen) = self.look(proposal.tool(), run, Freshness::Known).await;
             let checked = examine(in_force.policy.bind(run, proposal, seed)?, &in_force, seen).await;
             if let Some(read) = self.as_fresh_read(&checked)? {
                 return self.read(in_force, read).await.map(Reply::Action);
@@ -64,7 +64,7 @@ impl Gate {
             return self.carry_out(in_force, &action.call.tool, replay).await;
         }
         let freshness = if action.status == Status::Approved { Freshness::Now } else { Freshness::Known };
-        let (in_force, seen) = self.look(&action.call.tool, freshness).await;
+        let (in_force, seen) = self.look(&action.call.tool, &action.call.run, freshness).await;
         let (resumption, bound) = in_force.policy.bind_again(&action);
         let resume =
             |checked| self.carry_out(in_force.clone(), &action.call.tool, Command::Resume(resumption, checked));
@@ -77,14 +77,19 @@ impl Gate {
     }
 
     /// Commits a command. If that gives a permit, sends the call and commits its outcome.
-    async fn carry_out(&self, in_force: Arc<InForce>, tool: &str, command: Command) -> Result<Reply, Problem> {
+    pub(super) async fn carry_out(
+        &self,
+        in_force: Arc<InForce>,
+        tool: &str,
+        command: Command,
+    ) -> Result<Reply, Problem> {
         let share = in_force.policy.tool(tool).map(|tool| in_force.executor.reserve(tool)).transpose()?;
         let (gate, slot) = (self.clone(), self.0.store.call_slot().map_err(unavailable)?);
         self.see_through(async move {
             let committed = gate.0.store.submit(&slot, command).await.map_err(unavailable)?;
             let Some(permit) = committed.permit else { return committed.reply };
             let id = permit.call().id;
-            let outcome = in_force.executor.dispatch(permit).await;
+            let outcome = gate.send(&in_force, &slot, permit).await;
             drop(share);
             let reply = gate.record(&slot, Command::Settle { id, outcome }).await;
             if matches!(&reply, Ok(Reply::Action(answer)) if answer.action.reason == Reason::OutcomeUnknown) {
@@ -93,6 +98,21 @@ impl Gate {
             reply
         })
         .await
+    }
+
+    /// Sends the call, and again under a new permit for as long as the rules give one. Gives the last outcome.
+    async fn send(&self, in_force: &InForce, slot: &Slot, mut permit: Permit) -> Outcome {
+        loop {
+            let id = permit.call().id;
+            let (outcome, pause) = in_force.executor.dispatch(permit).await;
+            let Some(pause) = pause else { return outcome };
+            tokio::time::sleep(pause).await;
+            let resend = self.0.store.submit(slot, Command::Resend(id)).await;
+            match resend.ok().and_then(|committed| committed.permit) {
+                Some(next) => permit = next,
+                None => return outcome,
+            }
+        }
     }
 
     /// Commits what has already happened. The command is queued at once, and must be safe to repeat.

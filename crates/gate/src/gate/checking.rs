@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use trainstop_core::checks::Upstream as Seen;
 use trainstop_core::reads::ReadOrder;
-use trainstop_core::{Checked, Problem, ProblemKind, Reply};
+use trainstop_core::{Checked, Problem, ProblemKind, Reply, Run};
 
 use super::Gate;
 use super::reload::InForce;
@@ -24,16 +24,16 @@ static HEAVY_CHECKS: Semaphore = Semaphore::const_new(4);
 
 impl Gate {
     /// What the tool's upstream offers, and the policy to hold that against.
-    pub(super) async fn look(&self, name: &str, freshness: Freshness) -> (Arc<InForce>, Seen) {
+    pub(super) async fn look(&self, name: &str, run: &Run, freshness: Freshness) -> (Arc<InForce>, Seen) {
         let in_force = self.in_force();
         let Some(tool) = in_force.policy.tool(name) else { return (in_force, Seen::Lacks) };
-        let seen = in_force.executor.look(tool, freshness).await;
+        let seen = in_force.executor.look(tool, run.tenant.as_deref(), freshness).await;
         if tool.pin.is_none() && matches!(seen, Seen::Offers(_)) {
             self.pin_late_tools().await;
         }
         // The look may have been slow, and a read has no commit at which a reload meanwhile would be noticed.
         if !Arc::ptr_eq(&in_force, &self.in_force()) {
-            return Box::pin(self.look(name, freshness)).await;
+            return Box::pin(self.look(name, run, freshness)).await;
         }
         (in_force, seen)
     }
@@ -81,6 +81,6 @@ pub(super) async fn examine(bound: Checked, in_force: &InForce, seen: Seen) -> C
     timeout(CHECK_DEADLINE, examining).await.ok().flatten().unwrap_or(bound)
 }
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
+pub(super) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
     spawn_blocking(work).await.map_err(|_| ProblemKind::Unavailable.because("The gate failed while checking the call."))
 }

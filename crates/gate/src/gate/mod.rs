@@ -9,6 +9,7 @@ mod review;
 mod runs;
 mod standing;
 mod sweeper;
+mod undoing;
 mod waiting;
 
 use std::path::PathBuf;
@@ -24,8 +25,10 @@ use trainstop_store::{Access, RootKey, Store};
 use self::reload::InForce;
 pub use self::review::Vote;
 pub use self::runs::NewRun;
+pub use self::undoing::{RunRollback, Undone};
 pub use self::waiting::Wait;
 use crate::error::unavailable;
+use crate::executor::GrantKey;
 use crate::{SetupError, load_policy};
 
 /// How often a request is checked again because the policy, or its action, moved in the meantime.
@@ -50,6 +53,7 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     settings: Settings,
     store: Store,
+    grants: Arc<GrantKey>,
     in_force: RwLock<Arc<InForce>>,
     /// Held from reading a new policy until it is in force.
     reloading: Mutex<()>,
@@ -65,12 +69,14 @@ impl Gate {
         let policy = Arc::new(load_policy(&settings.config)?);
         // The store's lock comes first: a second server must start no child and write no pin.
         let store = Store::open(&settings.state, settings.key.as_ref(), Access::Server, policy.clone())?;
-        let in_force = InForce::prepare(policy, &settings, None).await?;
+        let grants = Arc::new(GrantKey::of(&store)?);
+        let in_force = InForce::prepare(policy, &settings, &grants, None).await?;
         let publish = Command::Publish { policy: in_force.policy.clone(), cause: Cause::Start };
         store.submit(&store.slot()?, publish).await?.reply?;
         let gate = Self(Arc::new(Inner {
             settings,
             store,
+            grants,
             in_force: Arc::new(in_force).into(),
             reloading: Mutex::default(),
             unrecorded_reads: reads::Unrecorded::default(),
@@ -97,6 +103,11 @@ impl Gate {
 
     pub fn policy(&self) -> Arc<Policy> {
         self.in_force().policy.clone()
+    }
+
+    /// The public keys that grants are signed with, as a JWK set.
+    pub fn grant_keys(&self) -> serde_json::Value {
+        self.0.grants.jwks()
     }
 
     /// How many commits the gate has made since it started.

@@ -29,7 +29,22 @@ impl Gate {
     ) -> Result<Page, Problem> {
         self.catch_up().await;
         let policy = self.policy();
-        self.0.store.list(status, before, |action| policy.may_see(caller, action)).map_err(unavailable)
+        let mut page =
+            self.0.store.list(status, before, |action| policy.may_see(caller, action)).map_err(unavailable)?;
+        page.actions.retain(|action| policy.may_see_call(caller, &action.call));
+        Ok(page)
+    }
+
+    /// Offers every action of a run, newest first, whoever may see it.
+    pub(super) async fn each_of_run(&self, run: &str, mut each: impl FnMut(Action)) -> Result<(), Problem> {
+        let mut before = None;
+        loop {
+            let page = self.0.store.list(None, before, |action| action.run == run).map_err(unavailable)?;
+            page.actions.into_iter().for_each(&mut each);
+            let Some(next) = page.next else { return Ok(()) };
+            before = Some(next);
+            tokio::task::yield_now().await;
+        }
     }
 
     /// The pinned tools that the caller may use. A tool stays listed while its upstream is down.
@@ -38,7 +53,7 @@ impl Gate {
         // A client lists once, as it starts, so an upstream that is starting too is given a moment.
         let usable = self.policy().tools_for(run);
         let unpinned =
-            usable.iter().filter(|tool| tool.pin.is_none()).map(|tool| self.look(&tool.name, Freshness::Known));
+            usable.iter().filter(|tool| tool.pin.is_none()).map(|tool| self.look(&tool.name, run, Freshness::Known));
         drop(tokio::time::timeout(super::reload::UPSTREAM_PATIENCE, join_all(unpinned)).await);
         Ok(self.policy().tools_for(run).into_iter().filter(|tool| tool.pin.is_some()).collect())
     }
@@ -52,7 +67,7 @@ impl Gate {
             }
         };
         Some(action)
-            .filter(|action| self.policy().may_see(caller, action.call.audience()))
+            .filter(|action| self.policy().may_see_call(caller, &action.call))
             .ok_or_else(Problem::no_such_action)
     }
 

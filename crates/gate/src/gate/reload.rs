@@ -9,9 +9,9 @@ use trainstop_core::policy::Invalid;
 use trainstop_core::{Caller, Command, Policy, Problem};
 
 use super::{Gate, Settings};
-use crate::executor::Executor;
+use crate::executor::{Executor, GrantKey, Setup};
 use crate::identity::Identities;
-use crate::secrets::Secrets;
+use crate::secrets::{self, Secrets};
 use crate::{SetupError, load_policy, pins};
 
 /// How long a start or a reload waits for upstreams. One that is slower joins when it is ready.
@@ -29,14 +29,24 @@ impl InForce {
     pub async fn prepare(
         policy: Arc<Policy>,
         settings: &Settings,
+        grants: &Arc<GrantKey>,
         previous: Option<&Self>,
     ) -> Result<Self, SetupError> {
         if settings.locked {
             require_pins(&policy)?;
         }
-        let secrets = Secrets { policy: &policy };
-        let identities = Identities::load(&secrets)?.into();
-        let executor = Arc::new(Executor::new(&secrets, previous.map(|previous| &*previous.executor))?);
+
+        let identities = Identities::load(&Secrets { policy: &policy })?.into();
+        let setup = Setup { policy: &policy, state: &settings.state, grants: Some(grants) };
+        let executor = Arc::new(setup.executor(previous.map(|previous| &*previous.executor))?);
+        // Only a warning: each is read when a call needs it, and the other upstreams work without it.
+        for (name, credential) in policy.credentials() {
+            for why in
+                credential.secrets().into_iter().filter_map(|secret| secrets::read(secret, policy.folder()).err())
+            {
+                tracing::warn!("calls that need the credential {name} will fail: {why}");
+            }
+        }
         let offers = executor.survey(UPSTREAM_PATIENCE).await;
         let policy = pins::add_missing(&policy, &settings.config, &offers)?.map_or(policy, Arc::new);
         for change in pins::changes(&policy, &offers) {
@@ -73,7 +83,7 @@ impl Gate {
         self.see_through(async move {
             let _reloading = gate.0.reloading.lock().await;
             let policy = Arc::new(load_policy(&gate.0.settings.config)?);
-            let next = InForce::prepare(policy, &gate.0.settings, Some(&gate.in_force())).await?;
+            let next = InForce::prepare(policy, &gate.0.settings, &gate.0.grants, Some(&gate.in_force())).await?;
             gate.publish(next, Cause::Reload { by }).await?;
             tracing::info!("the policy was reloaded");
             Ok(gate.policy())

@@ -1,28 +1,31 @@
-//! Does what falls due while nobody is calling: expiries, lapsed leases, and actions that run on approval.
+//! Does what falls due while nobody is calling: expiries, lapsed leases, reconciling reads, and actions that run
+//! on approval.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::task::JoinHandle;
-use trainstop_core::{ActionId, Command, Problem};
+use trainstop_core::recovery::Reconciliation;
+use trainstop_core::{Action, ActionId, Answer, Command, Problem};
 use trainstop_store::now;
 
 use super::Gate;
+use super::checking::off_thread;
 use crate::error::unavailable;
 
 const INTERVAL: Duration = Duration::from_millis(500);
-const MAX_RESUMING: usize = 1024;
+const MAX_FOLLOWING: usize = 1024;
 
 impl Gate {
     pub(super) async fn sweep(self) {
-        let mut resuming = HashMap::new();
+        let mut following = HashMap::new();
         loop {
             if self.0.store.is_failing() {
                 drop(self.0.store.flush().await);
             }
             // A failure has been logged, and what was due stays due.
-            drop(self.sweep_once(&mut resuming).await);
+            drop(self.sweep_once(&mut following).await);
             self.pin_late_tools().await;
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}
@@ -32,24 +35,19 @@ impl Gate {
         }
     }
 
-    async fn sweep_once(&self, resuming: &mut HashMap<ActionId, JoinHandle<()>>) -> Result<(), Problem> {
-        resuming.retain(|_, task| !task.is_finished());
+    async fn sweep_once(
+        &self,
+        following: &mut HashMap<ActionId, JoinHandle<Result<Answer, Problem>>>,
+    ) -> Result<(), Problem> {
+        following.retain(|_, task| !task.is_finished());
         let (now, mut after) = (now(), None);
         loop {
             let due = self.0.store.due(now, after).map_err(unavailable)?;
             let swept = join_all(due.iter().map(|(_, id)| self.submit_for_action(Command::Sweep(*id)))).await;
-            // What is still pending after its sweep was due only to be dispatched.
-            for id in swept
-                .iter()
-                .flatten()
-                .filter(|answer| answer.action.status.is_pending())
-                .map(|answer| answer.action.id())
-            {
-                if resuming.len() < MAX_RESUMING {
-                    let gate = self.clone();
-                    resuming
-                        .entry(id)
-                        .or_insert_with(|| tokio::spawn(async move { drop(gate.resume_unchecked(id).await) }));
+            // What is still due after its sweep is to be dispatched, or reconciled.
+            for Answer { action, .. } in swept.into_iter().flatten() {
+                if action.due_at().is_some_and(|due| due <= now) && following.len() < MAX_FOLLOWING {
+                    following.entry(action.id()).or_insert_with(|| tokio::spawn(self.clone().follow_up(action)));
                 }
             }
             after = due.last().copied();
@@ -57,5 +55,21 @@ impl Gate {
                 return Ok(());
             }
         }
+    }
+
+    async fn follow_up(self, action: Action) -> Result<Answer, Problem> {
+        let (id, in_force) = (action.id(), self.in_force());
+        if action.status.is_pending() {
+            return self.resume_unchecked(id).await;
+        }
+        let policy = in_force.policy.clone();
+        let found = match off_thread(move || policy.reconciler(&action)).await? {
+            Some(reconciler) => {
+                let reading = in_force.executor.read_for_check(reconciler.pass()).await;
+                off_thread(move || reconciler.judge(&reading)).await?
+            }
+            None => Reconciliation::inconclusive(id),
+        };
+        self.submit_for_action(Command::Reconcile(found)).await
     }
 }

@@ -1,4 +1,4 @@
-//! A server's process: started with a clean environment, and ended with everything that it started.
+//! A child process: started with a clean environment, and ended with everything that it started.
 
 use std::ffi::OsString;
 use std::io;
@@ -23,7 +23,7 @@ const LAST_WORDS_BYTES: usize = 2000;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Launch {
     pub program: PathBuf,
-    pub args: Vec<String>,
+    pub args: Vec<OsString>,
     /// The child's whole environment.
     pub env: Vec<(OsString, OsString)>,
     pub folder: PathBuf,
@@ -42,23 +42,30 @@ pub(super) struct Child {
 }
 
 /// Kills what is left of a process group when it is dropped.
-struct Group(Option<Pid>);
+pub struct Group(Option<Pid>);
+
+impl Launch {
+    /// Starts it in a process group of its own, with pipes for its three streams.
+    pub fn spawn(&self) -> io::Result<(tokio::process::Child, Group)> {
+        let mut command = self.command();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Its own group keeps a Ctrl-C from reaching it while the gate still waits for its answers.
+        let process = command.process_group(0).spawn()?;
+        let group = Group(process.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        Ok((process, group))
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.folder);
+        command
+    }
+}
 
 impl Child {
     /// The process lives until `signals` closes, and closes `signals` if it ends first.
     pub fn spawn(launch: &Launch, signals: Arc<Signals>) -> io::Result<(Self, ChildStdin, ChildStdout)> {
-        let mut process = Command::new(&launch.program)
-            .args(&launch.args)
-            .env_clear()
-            .envs(launch.env.iter().cloned())
-            .current_dir(&launch.folder)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            // Its own group keeps a Ctrl-C from reaching it while the gate still waits for its answers.
-            .process_group(0)
-            .spawn()?;
-        let group = Group(process.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let (mut process, group) = launch.spawn()?;
         let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
         let ((stdin, stdout), stderr) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
         let (ended, exit) = watch::channel(None);
@@ -104,5 +111,8 @@ async fn tail_of(mut stderr: ChildStderr) -> String {
     while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {
         tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
     }
-    String::from_utf8_lossy(&tail).trim().to_owned()
+    let text = String::from_utf8_lossy(&tail);
+    // The end of a secret that was cut in two would not be known for one.
+    let whole = if tail.len() < LAST_WORDS_BYTES { &text } else { text.split_once('\n').unwrap_or_default().1 };
+    whole.trim().to_owned()
 }

@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use http::header::ACCEPT;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
@@ -19,9 +20,25 @@ use crate::{headers, wire};
 const COURTESY_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
+pub type Header = (HeaderName, HeaderValue);
+
+#[derive(Clone)]
+pub struct Remote {
+    pub url: Url,
+    pub client: reqwest::Client,
+    pub credential: Option<Arc<dyn Authorize>>,
+}
+
+/// Gives the credential for whatever a connection says besides calls.
+pub trait Authorize: Send + Sync {
+    fn header(&self) -> BoxFuture<'_, Result<Header, String>>;
+
+    /// The server has answered 401.
+    fn was_refused(&self);
+}
+
 pub(super) struct Http {
-    client: reqwest::Client,
-    url: Url,
+    remote: Remote,
     max_bytes: usize,
     signals: Arc<Signals>,
     /// These two are set by a legacy handshake.
@@ -30,18 +47,24 @@ pub(super) struct Http {
 }
 
 impl Http {
-    pub fn new(url: Url, max_bytes: usize, signals: Arc<Signals>) -> Result<Self, Failure> {
-        let client = transfer::http_client(&url).map_err(|error| Failure::NotSent(transfer::cause(error)))?;
-        Ok(Self { client, url, max_bytes, signals, session: OnceLock::new(), version: OnceLock::new() })
+    pub fn new(remote: Remote, max_bytes: usize, signals: Arc<Signals>) -> Self {
+        Self { remote, max_bytes, signals, session: OnceLock::new(), version: OnceLock::new() }
     }
 
     /// Sends a request once, and gives the JSON-RPC response to it.
-    pub async fn exchange(&self, Outgoing { id, body, mirror, deadline }: Outgoing) -> Result<Value, Failure> {
+    pub async fn exchange(
+        &self,
+        Outgoing { id, body, mirror, authorization, deadline }: Outgoing,
+    ) -> Result<Value, Failure> {
         let mut headers = self.session_headers();
         mirror.iter().for_each(|mirror| mirror.write(&mut headers));
         let exchange = async {
-            let response =
-                self.send(transfer::with_message(self.client.post(self.url.clone()), body).headers(headers)).await?;
+            let post = transfer::with_message(self.remote.client.post(self.remote.url.clone()), body).headers(headers);
+            let post = match authorization {
+                Some((name, value)) => post.header(name, value),
+                None => self.remote.authorized(post).await?,
+            };
+            let response = self.send(post).await?;
             if let Some(session) = response.headers().get(headers::SESSION).filter(|_| mirror.is_none()) {
                 self.session.get_or_init(|| session.clone());
             }
@@ -57,26 +80,28 @@ impl Http {
         deadline: Instant,
     ) -> Result<(), Failure> {
         self.version.get_or_init(|| version);
-        timeout_at(deadline, self.send(self.post(initialized))).await.map_err(|_| timed_out())?.map(drop)
+        let sending = async { self.send(self.remote.authorized(self.post(initialized)).await?).await };
+        timeout_at(deadline, sending).await.map_err(|_| timed_out())?.map(drop)
     }
 
     pub async fn end_session(&self) {
         if self.session.get().is_some() {
-            drop(
-                self.client
-                    .delete(self.url.clone())
-                    .headers(self.session_headers())
-                    .timeout(COURTESY_TIMEOUT)
-                    .send()
-                    .await,
-            );
+            self.remote
+                .clone()
+                .send_as_courtesy(self.remote.client.delete(self.remote.url.clone()).headers(self.session_headers()))
+                .await;
         }
     }
 
     /// Reads a legacy server's standalone stream to its end. Gives false if the server offers none.
     pub async fn listen(&self) -> bool {
-        let request =
-            self.client.get(self.url.clone()).headers(self.session_headers()).header(ACCEPT, "text/event-stream");
+        let request = self
+            .remote
+            .client
+            .get(self.remote.url.clone())
+            .headers(self.session_headers())
+            .header(ACCEPT, "text/event-stream");
+        let Ok(request) = self.remote.authorized(request).await else { return true };
         match request.send().await {
             Ok(response) if response.status().is_success() && transfer::is_event_stream(&response) => {
                 self.signals.doubt_tools();
@@ -89,11 +114,12 @@ impl Http {
     }
 
     pub fn send_in_background(&self, message: &Value) {
-        tokio::spawn(self.post(message).timeout(COURTESY_TIMEOUT).send());
+        tokio::spawn(self.remote.clone().send_as_courtesy(self.post(message)));
     }
 
     fn post(&self, message: &Value) -> RequestBuilder {
-        transfer::with_message(self.client.post(self.url.clone()), message.to_string()).headers(self.session_headers())
+        transfer::with_message(self.remote.client.post(self.remote.url.clone()), message.to_string())
+            .headers(self.session_headers())
     }
 
     fn session_headers(&self) -> HeaderMap {
@@ -116,6 +142,7 @@ impl Http {
         if status.is_success() {
             return Ok(response);
         }
+        self.remote.credential.iter().filter(|_| status == StatusCode::UNAUTHORIZED).for_each(|it| it.was_refused());
         // The specification says 404 for a session that the server has forgotten; many servers say 400.
         if self.session.get().is_some() && [StatusCode::NOT_FOUND, StatusCode::BAD_REQUEST].contains(&status) {
             self.signals.close();
@@ -123,9 +150,8 @@ impl Http {
         let body = transfer::messages(response, MAX_ERROR_BYTES).next().await.and_then(Result::ok);
         let said =
             format!("the server answered HTTP {}{}", status.as_u16(), body.as_ref().map_or(String::new(), quote_error));
-        let is_refusal =
-            status.is_client_error() && ![StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT].contains(&status);
-        Err(if is_refusal { Failure::Refused(said) } else { Failure::Doubtful(said) })
+
+        Err(if transfer::is_refusal(status) { Failure::Refused(said) } else { Failure::Doubtful(said) })
     }
 
     /// Reads until the response to `id`, and deals with whatever else the server says on the way.
@@ -152,9 +178,22 @@ impl Http {
                 return Ok(message);
             }
             if let Some(answer) = self.signals.hear(&message) {
-                drop(self.post(&answer).timeout(COURTESY_TIMEOUT).send().await);
+                self.remote.clone().send_as_courtesy(self.post(&answer)).await;
             }
         }
         Err(Failure::Doubtful("the server ended its answer without a result".to_owned()))
+    }
+}
+
+impl Remote {
+    async fn authorized(&self, request: RequestBuilder) -> Result<RequestBuilder, Failure> {
+        let Some(credential) = &self.credential else { return Ok(request) };
+        credential.header().await.map(|(name, value)| request.header(name, value)).map_err(Failure::NotSent)
+    }
+
+    async fn send_as_courtesy(self, request: RequestBuilder) {
+        if let Ok(request) = self.authorized(request).await {
+            drop(request.timeout(COURTESY_TIMEOUT).send().await);
+        }
     }
 }

@@ -13,9 +13,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use url::Url;
 
-pub use child::{Exit, Launch};
+pub use self::http::{Authorize, Header, Remote};
+pub use child::{Exit, Group, Launch};
 pub use signals::Signals;
 
 use crate::headers::Mirror;
@@ -27,9 +27,8 @@ const RELISTEN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_TOOL_PAGES: usize = 1000;
 const ID_PREFIX: &str = "trainstop-";
 
-#[derive(Clone, PartialEq, Eq)]
 pub enum Endpoint {
-    Url(Url),
+    Url(Remote),
     Command(Launch),
 }
 
@@ -63,10 +62,11 @@ enum Transport {
 }
 
 /// A request on its way out.
-struct Outgoing {
+pub struct Outgoing {
     id: String,
     body: Vec<u8>,
     mirror: Option<Mirror>,
+    authorization: Option<Header>,
     deadline: Instant,
 }
 
@@ -133,15 +133,26 @@ impl Client {
         Err(Failure::Doubtful(format!("the server's list of tools has more than {MAX_TOOL_PAGES} pages")))
     }
 
-    /// Calls the tool that has this definition, once. `arguments` go out byte for byte.
-    pub async fn call_tool(&self, tool: &Value, arguments: &RawValue, deadline: Instant) -> Result<Value, Failure> {
+    /// A call of the tool that has this definition. `arguments` go out byte for byte.
+    pub fn prepare_call(&self, tool: &Value, arguments: &RawValue) -> Outgoing {
         let params = Params { name: tool.get("name"), arguments: Some(arguments), ..Params::default() };
-        let mut request = self.prepare("tools/call", params, deadline);
+        let mut request = self.prepare("tools/call", params, Instant::now());
         request.mirror = request.mirror.map(|mirror| {
             mirror
                 .with_name(tool.get("name"))
                 .with_arguments(Some(tool), serde_json::from_str(arguments.get()).ok().as_ref())
         });
+        request
+    }
+
+    /// Sends it once, with its own credential in place of the connection's.
+    pub async fn call_tool(
+        &self,
+        call: Outgoing,
+        authorization: Option<Header>,
+        deadline: Instant,
+    ) -> Result<Value, Failure> {
+        let request = Outgoing { authorization, deadline, ..call };
         let id = request.id.clone();
         match self.request(request).await {
             Ok(result) if result.get("resultType").is_none_or(|kind| kind == "complete") => Ok(result),
@@ -192,7 +203,7 @@ impl Client {
     fn open(endpoint: &Endpoint, max_bytes: usize) -> Result<Self, Failure> {
         let signals = Arc::<Signals>::default();
         let transport = match endpoint {
-            Endpoint::Url(url) => Transport::Http(http::Http::new(url.clone(), max_bytes, signals.clone())?),
+            Endpoint::Url(remote) => Transport::Http(http::Http::new(remote.clone(), max_bytes, signals.clone())),
             Endpoint::Command(launch) => Transport::Stdio(stdio::Stdio::start(launch, max_bytes, signals.clone())?),
         };
         Ok(Self {
@@ -272,7 +283,7 @@ impl Client {
         let body = serde_json::to_vec(&Envelope { jsonrpc: "2.0", id: &id, method, params }).unwrap_or_default();
         let mirror =
             (is_modern && matches!(self.transport, Transport::Http(_))).then(|| Mirror::new(wire::MODERN, method));
-        Outgoing { id, body, mirror, deadline }
+        Outgoing { id, body, mirror, authorization: None, deadline }
     }
 
     async fn request(&self, request: Outgoing) -> Result<Value, Failure> {
@@ -291,6 +302,12 @@ impl Client {
             }
             _ => Err(Failure::Doubtful("the server's answer is neither a result nor an error".to_owned())),
         }
+    }
+}
+
+impl Outgoing {
+    pub fn body(&self) -> &[u8] {
+        &self.body
     }
 }
 

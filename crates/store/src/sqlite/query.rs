@@ -44,7 +44,8 @@ impl Query for Sqlite {
                 | Status::Cancelled
                 | Status::Blocked
                 | Status::Completed
-                | Status::Failed,
+                | Status::Failed
+                | Status::RolledBack,
             )
             | None => "WHERE".to_owned(),
         };

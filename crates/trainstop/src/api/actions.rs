@@ -42,8 +42,8 @@ struct Resolve {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Reopen {
-    totp: Option<String>,
+pub struct Confirmation {
+    pub totp: Option<String>,
 }
 
 pub async fn list(
@@ -88,6 +88,11 @@ pub async fn resolve(State(door): State<Door>, Id(id): Id, mut request: Received
 }
 
 pub async fn reopen(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
-    let Reopen { totp } = request.fields()?;
+    let Confirmation { totp } = request.fields()?;
     response::action(&door, &door.gate.reopen(&request.caller, id.parse()?, totp.as_deref()).await?)
+}
+
+pub async fn roll_back(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
+    let Confirmation { totp } = request.fields()?;
+    response::action(&door, &door.gate.roll_back(&request.caller, id.parse()?, totp.as_deref()).await?)
 }

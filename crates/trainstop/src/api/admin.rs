@@ -1,4 +1,4 @@
-//! What an operator asks: health, readiness and a reload.
+//! What an operator asks: health, readiness, the gate's public keys and a reload.
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -20,6 +20,10 @@ pub async fn readiness(State(door): State<Door>) -> Answered {
         return Err(ProblemKind::Unavailable.because("The gate is stopping, or cannot write to its store.").into());
     }
     Ok(response::json(StatusCode::OK, &json!({ "status": "ready" })))
+}
+
+pub async fn grant_keys(State(door): State<Door>) -> Response {
+    response::json(StatusCode::OK, &door.gate.grant_keys())
 }
 
 pub async fn reload(State(door): State<Door>, mut request: Received) -> Answered {

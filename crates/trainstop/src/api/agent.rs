@@ -32,7 +32,7 @@ struct Resume {
 
 pub async fn tools(State(door): State<Door>, request: Received) -> Answered {
     let items: Vec<_> = door.gate.tools(&request.caller).await?.iter().map(|tool| describe(tool)).collect();
-    Ok(response::json(StatusCode::OK, &json!({ "items": items })))
+    Ok(response::json(StatusCode::OK, &json!({ "agent": request.caller.name(), "items": items })))
 }
 
 pub async fn propose(State(door): State<Door>, mut request: Received) -> Answered {

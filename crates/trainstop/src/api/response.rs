@@ -51,6 +51,9 @@ impl IntoResponse for Refusal {
             | Kind::ApprovalExpired
             | Kind::FingerprintMismatch
             | Kind::ResourceBusy
+            | Kind::RollbackConflict
+            | Kind::RollbackUnavailable
+            | Kind::RollbackWindowClosed
             | Kind::RunConflict => StatusCode::CONFLICT,
             Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Kind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,

@@ -50,12 +50,15 @@ pub fn render(action: &Value) -> String {
         ("Edit of", field("/supersedes")),
         ("Status", format!("{} ({})", field("/status"), field("/reason"))),
         ("Edited as", field("/superseded_by")),
+        ("Undoes", field("/undoes")),
+        ("Rollback", field("/rollback/action")),
     ]);
     if is_pending(action) {
         facts.push(("Needs", format!("{} from the role {}", approvals(action), field("/approval/required_role"))));
         facts.push(("Expires in", time_left(action)));
     } else {
         facts.push(("Message", field("/message")));
+        facts.extend((text(action, "/status") == "completed").then(|| ("Undo until", field("/rollback/until"))));
     }
     let vote = |vote| ("Vote", [text(vote, "/by"), text(vote, "/decision"), text(vote, "/note")].join("  "));
     facts.extend(items(action, "/approval/votes").iter().map(vote));

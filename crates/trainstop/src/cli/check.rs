@@ -75,7 +75,7 @@ fn approver(tool: &Tool) -> String {
         Risk::Critical => format!("{who}, with TOTP"),
         _ if tool.approval_required => who,
         Risk::Read if !tool.can_be_held() => "nobody".to_owned(),
-        Risk::Read | Risk::Staged | Risk::External => format!("nobody; {who} if held"),
+        Risk::Read | Risk::Staged | Risk::Reversible | Risk::External => format!("nobody; {who} if held"),
     }
 }
 

@@ -27,16 +27,20 @@ impl Client {
         let mut authorization = HeaderValue::from_str(&format!("Bearer {}", token.expose_secret()))
             .context("the token is not one line of text")?;
         authorization.set_sensitive(true);
-        Ok(Self { http: transfer::http_client(&url)?, url, authorization })
+        Ok(Self { http: transfer::client_builder(&url).build()?, url, authorization })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
-        self.json(self.request(Method::GET, path)).await
+        self.json(self.request(Method::GET, path).timeout(TIMEOUT)).await
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        self.json(self.request(Method::POST, path).header(CONTENT_TYPE, "application/json").body(body.to_string()))
-            .await
+        self.json(self.posting(path, body).timeout(TIMEOUT)).await
+    }
+
+    /// For a request that runs tools, and so takes as long as they do.
+    pub async fn post_and_wait(&self, path: &str, body: &Value) -> Result<Value> {
+        self.json(self.posting(path, body)).await
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -61,8 +65,12 @@ impl Client {
         })
     }
 
+    fn posting(&self, path: &str, body: &Value) -> RequestBuilder {
+        self.request(Method::POST, path).header(CONTENT_TYPE, "application/json").body(body.to_string())
+    }
+
     async fn json(&self, request: RequestBuilder) -> Result<Value> {
-        let response = self.send(request.timeout(TIMEOUT)).await?;
+        let response = self.send(request).await?;
         let status = response.status();
         let not_a_gate = || format!("{} answered HTTP {status}, and not as a gate would", self.url);
         let body: Value = serde_json::from_slice(&response.bytes().await?).with_context(not_a_gate)?;
@@ -77,6 +85,11 @@ impl std::fmt::Display for Refused {
 }
 
 impl std::error::Error for Refused {}
+
+/// Text as one segment of a URL's path.
+pub fn segment(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
 
 /// The text at a JSON pointer, or nothing.
 pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {

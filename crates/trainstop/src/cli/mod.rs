@@ -5,10 +5,13 @@ mod card;
 mod check;
 pub mod client;
 mod demo;
+mod doctor;
 mod init;
 mod options;
 mod pin;
 mod review;
+mod rollback;
+mod sandbox;
 mod serve;
 mod standing;
 mod terminal;
@@ -51,8 +54,18 @@ enum Command {
     Serve(serve::Args),
     /// Connect an MCP client's standard input and output to a running gate
     Mcp,
+    /// Run an agent whose only way out is the gate
+    Sandbox(sandbox::Args),
+    /// The first process of a sandbox
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, name = trainstop_gate::sandbox::INSIDE_COMMAND)]
+    SandboxInside(sandbox::InsideArgs),
+    /// Check the upstreams, credentials, pins, file modes and sandbox, and what an agent under this account could read
+    Doctor,
     #[command(flatten)]
     Review(review::Command),
+    /// Undo a reversible action, or all that can be undone of a run
+    Rollback(rollback::Args),
     #[command(flatten)]
     Standing(standing::Command),
     /// Have the running gate read its policy again
@@ -81,7 +94,10 @@ pub fn main() -> ExitCode {
         {
             ExitCode::from(141)
         }
-        Err(error) => report(&error, &options),
+        Err(error) => match error.downcast_ref() {
+            Some(sandbox::Exited(code)) => ExitCode::from(*code),
+            None => report(&error, &options),
+        },
     }
 }
 
@@ -96,6 +112,11 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Serve(args) => serve::run(&args, options).await,
         Command::Mcp => crate::mcp::bridge::run(options.client()?).await,
         Command::Review(command) => review::run(command, options).await,
+        Command::Rollback(args) => rollback::run(args, options).await,
+        Command::Sandbox(args) => sandbox::run(&args, options).await,
+        #[cfg(target_os = "linux")]
+        Command::SandboxInside(args) => sandbox::run_inside(&args).await,
+        Command::Doctor => doctor::run(options).await,
         Command::Reload => serve::reload(options).await,
         Command::Pin(args) => pin::run(&args, options).await,
         Command::Token(command) => token::run(command, options).await,

@@ -51,9 +51,14 @@ impl Options {
         let folder = folder.canonicalize().with_context(|| format!("cannot find {}", folder.display()))?;
         let digest = Digest::of(folder.join(config.file_name().unwrap_or_default()).as_os_str().as_encoded_bytes());
         let name = format!("{}-{:.12}", folder.file_name().unwrap_or_default().display(), digest.to_string());
-        let user =
-            directories::BaseDirs::new().context("there is no home folder to keep the state in; give --state")?;
-        Ok(user.data_local_dir().join("trainstop").join(name))
+        Ok(data_folder().context("there is no home folder to keep the state in; give --state")?.join(name))
+    }
+
+    /// Every place that this command knows to hold a key or a token.
+    pub fn secret_places(&self) -> Result<Vec<PathBuf>> {
+        let files = self.token_file.clone().into_iter().chain(std::env::var_os("TRAINSTOP_TOKEN_FILE").map(Into::into));
+        let files = files.filter_map(|file: PathBuf| std::path::absolute(file).ok());
+        Ok(files.chain(data_folder()).chain([self.state()?]).collect())
     }
 
     /// The flags that another command needs in order to find the same policy and state.
@@ -70,7 +75,7 @@ impl Options {
 
     /// A token that is given outright comes before a file named in the environment: a bridge that inherits a
     /// reviewer's shell must still use its agent's token.
-    fn token(&self) -> Result<SecretString> {
+    pub fn token(&self) -> Result<SecretString> {
         let read = |path: &Path| {
             std::fs::read_to_string(path).with_context(|| format!("cannot read the token file {}", path.display()))
         };
@@ -85,4 +90,9 @@ impl Options {
         };
         Ok(text.trim_start_matches('\u{feff}').trim().into())
     }
+}
+
+/// Holds each policy's state folder, unless `--state` says otherwise.
+fn data_folder() -> Option<PathBuf> {
+    Some(directories::BaseDirs::new()?.data_local_dir().join("trainstop"))
 }

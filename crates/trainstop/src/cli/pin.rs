@@ -17,12 +17,12 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, options: &Options) -> Result<()> {
-    let policy = trainstop_gate::load_policy(&options.config)?;
+    let policy = std::sync::Arc::new(trainstop_gate::load_policy(&options.config)?);
     for name in &args.tools {
         ensure!(policy.tool(name).is_some(), "the policy has no tool named {name:?}");
     }
     let is_wanted = |name: &String| args.tools.is_empty() || args.tools.contains(name);
-    let offers = pins::survey(&policy).await?;
+    let offers = pins::survey(&policy, &options.settings()?).await?;
     let changes = pins::changes(&policy, &offers).into_iter().filter(|change| is_wanted(&change.tool));
     let (changes, missing): (Vec<Change>, Vec<Change>) = changes.partition(|change| change.offered.is_some());
 

@@ -70,7 +70,7 @@ pub struct Note {
 pub struct Code {
     /// A current TOTP code, which a critical action needs
     #[arg(long, env = "TRAINSTOP_TOTP", value_name = "CODE", hide_env_values = true)]
-    totp: Option<String>,
+    pub totp: Option<String>,
 }
 
 pub async fn run(command: Command, options: &Options) -> Result<()> {

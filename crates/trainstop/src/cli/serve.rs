@@ -4,13 +4,11 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 use trainstop_gate::{Gate, Settings};
 
 use super::client::items;
 use super::options::Options;
-use super::terminal::{complain, say, say_json};
+use super::terminal::{complain, say, say_json, start_log};
 use crate::server;
 
 #[derive(clap::Args)]
@@ -24,10 +22,10 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, options: &Options) -> Result<()> {
-    // Only our own lines are logged: a library's could hold a header or a payload.
-    let format =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(format).with(Targets::new().with_target("trainstop", LevelFilter::INFO)).init();
+    start_log();
+    // Otherwise a child, or any process of this account, could read the gate's secrets out of its environment.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
     let (mut hang_up, mut terminate) = (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
     let mut interrupt = signal(SignalKind::interrupt())?;
 

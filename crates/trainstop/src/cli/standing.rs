@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use url::form_urlencoded::{Serializer, byte_serialize};
+use url::form_urlencoded::Serializer;
 
-use super::client::{items, text};
+use super::client::{items, segment, text};
 use super::options::Options;
 use super::terminal::{ask, inline, say, say_json, table};
 
@@ -108,10 +108,6 @@ impl Why {
     fn code(&self) -> Result<Option<String>> {
         Ok(Some(self.totp.clone().map_or_else(|| ask("TOTP code:"), Ok)?).filter(|code| !code.is_empty()))
     }
-}
-
-fn segment(text: &str) -> String {
-    byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
 fn budgets(list: &Value) -> String {

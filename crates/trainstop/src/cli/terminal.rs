@@ -4,6 +4,8 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use serde_json::Value;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 use trainstop_core::destination::is_invisible;
 use trainstop_core::policy::Diagnostic;
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
@@ -21,6 +23,12 @@ pub fn say_json(value: &Value) -> io::Result<()> {
 pub fn complain(lines: &str) {
     // There is nowhere left to report that standard error is closed.
     let _ = writeln!(io::stderr(), "{}", escape_lines(lines));
+}
+
+/// Only our own lines are logged: a library's could hold a header or a payload.
+pub fn start_log() {
+    let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(Targets::new().with_target("trainstop", LevelFilter::INFO)).init();
 }
 
 pub fn diagnostic(level: &str, diagnostic: &Diagnostic) {

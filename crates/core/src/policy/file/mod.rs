@@ -2,6 +2,7 @@
 //!
 //! The comments on these types are also the descriptions in the published JSON Schema.
 
+mod backends;
 mod checks;
 mod secret;
 
@@ -11,33 +12,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de};
 use serde_json::Value;
 
+pub(super) use self::backends::*;
+pub use self::backends::{ClientAuth, CredentialChoice};
 pub(super) use self::checks::*;
 pub use self::secret::{SecretRef, Setting};
 use super::tool::Execute;
 use crate::status::Risk;
 
 /// Keys that are set aside for features that this version lacks. They get a plainer error than a misspelling.
-pub(super) const NOT_YET_SUPPORTED: &[&str] = &[
-    "audience",
-    "command",
-    "credential",
-    "credentials",
-    "deduplicates_for_seconds",
-    "from",
-    "http",
-    "identity",
-    "labels",
-    "notify",
-    "of",
-    "readers",
-    "reconcile",
-    "request",
-    "review",
-    "rollback",
-    "tls",
-    "unlisted",
-    "webhook",
-];
+pub(super) const NOT_YET_SUPPORTED: &[&str] =
+    &["audience", "from", "identity", "labels", "notify", "of", "readers", "review", "tls", "unlisted", "webhook"];
 
 /// The JSON Schema of the main file. An included file fits its `$defs/ToolFile`.
 pub fn json_schema() -> Value {
@@ -62,6 +46,8 @@ pub(super) struct PolicyFile {
     pub hosts: BTreeMap<String, super::Host>,
     #[serde(default, deserialize_with = "or_empty")]
     pub people: BTreeMap<String, super::Person>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub credentials: BTreeMap<String, CredentialFile>,
     #[serde(default, deserialize_with = "or_empty")]
     pub upstreams: BTreeMap<String, UpstreamFile>,
     #[serde(default, deserialize_with = "or_empty")]
@@ -113,21 +99,9 @@ pub(super) struct AgentFile {
     pub environment: Option<String>,
     pub tools: Vec<String>,
     pub hold_seconds: Option<u32>,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct UpstreamFile {
-    pub mcp: McpFile,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct McpFile {
-    pub url: Option<String>,
-    pub command: Option<Vec<String>>,
+    /// For `trainstop sandbox`.
     #[serde(default)]
-    pub env: BTreeMap<String, Setting>,
+    pub sandbox: SandboxFile,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -137,6 +111,17 @@ pub(super) struct ToolFile {
     pub tool: Option<String>,
     pub name: Option<String>,
     pub upstream: Option<String>,
+    /// For a tool on an HTTP upstream.
+    pub request: Option<RequestFile>,
+    /// A program and its arguments, which are templates. No shell is involved.
+    pub command: Option<Vec<String>>,
+    /// For a command.
+    #[serde(default)]
+    pub env: BTreeMap<String, Setting>,
+    /// For a command.
+    pub sandbox: Option<SandboxFile>,
+    /// What agents are told of an HTTP tool or a command.
+    pub description: Option<String>,
     pub owner: Option<String>,
     pub risk: Risk,
     pub title: Option<String>,
@@ -154,6 +139,7 @@ pub(super) struct ToolFile {
     #[serde(default)]
     pub verify: Vec<VerifierFile>,
     pub workflow: Option<StepFile>,
+    pub rollback: Option<RollbackFile>,
     /// By budget: a number, or one argument, as "{args.amount}".
     #[serde(default)]
     pub cost: BTreeMap<String, Value>,
@@ -197,6 +183,9 @@ pub(super) struct ExecutionFile {
     pub timeout_seconds: Option<u32>,
     pub repeat_seconds: Option<u32>,
     pub credential_scope: Option<String>,
+    /// For how long the upstream acts only once on requests with one Idempotency-Key.
+    pub deduplicates_for_seconds: Option<u32>,
+    pub reconcile: Option<ReconcileFile>,
     pub idempotency_key: Option<String>,
     pub receipt_required: Option<bool>,
 }

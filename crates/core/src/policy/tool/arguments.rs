@@ -80,7 +80,8 @@ impl Argument {
 impl Tool {
     /// The resource, under one name however the arguments that it is made of are spelled.
     pub(crate) fn resource_of(&self, bindings: Bindings<'_>) -> Option<String> {
-        let canonical = |path: &str, value: &Value| {
+        let canonical = |path: Option<&str>, value: &Value| {
+            let Some(path) = path else { return scalar_text(value).map(Into::into) };
             let argument = self.arguments.iter().find(|argument| argument.is_at(path));
             argument
                 .and_then(|argument| argument.kind.canonical(value, &argument.base))

@@ -32,14 +32,6 @@ pub(super) fn validate(Entry { file, place, .. }: &Entry, defaults: &DefaultsFil
         let message = "`idempotency_key` is always `action_id`: that is how a repeated proposal is known";
         report.error(&place.at("execution").at("idempotency_key"), message, "write action_id, or remove it");
     }
-    if execution.credential_scope.is_some() {
-        let message = "`credential_scope` has no effect: this version fetches no credentials";
-        report.warn(
-            &place.at("execution").at("credential_scope"),
-            message,
-            "give the upstream itself only the access that it needs",
-        );
-    }
     validate_shared(&file.approval, &file.audit, place, report);
     validate_shared(&defaults.approval, &defaults.audit, &Place::section("defaults"), report);
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Context, Entry, MAX_TIMEOUT_SECONDS, Names};
 use crate::checks::Verdict;
 use crate::expression::Expression;
 use crate::policy::Shape;
-use crate::policy::diagnostic::Place;
+use crate::policy::diagnostic::{Place, Report};
 use crate::policy::file::ReadFile;
 use crate::status::Risk;
 
@@ -67,7 +67,7 @@ impl Context<'_> {
         let place = place.at("verify");
         validate_names(file.verify.iter().map(|verifier| &verifier.name), MAX_VERIFIERS, &place, names);
         let compiled = file.verify.iter().enumerate().filter_map(|(index, verifier)| {
-            let read = self.own_read(&verifier.read, verifier.timeout_seconds, &place.at(index), names);
+            let read = self.own_read(("read", &verifier.read), verifier.timeout_seconds, &place.at(index), names);
             let expect =
                 names.expression(&verifier.expect, &["args", "run", "result"], &place.at(index).at("expect"))?;
             Some(Verifier { name: verifier.name.clone(), read, expect })
@@ -75,45 +75,45 @@ impl Context<'_> {
         compiled.collect()
     }
 
-    /// `place` holds `read` and `timeout_seconds`.
+    /// `place` holds the read's key and `timeout_seconds`.
     pub(in crate::policy) fn own_read(
         &self,
-        file: &ReadFile,
+        (key, file): (&str, &ReadFile),
         timeout_seconds: Option<u32>,
         place: &Place,
         names: &mut Names<'_, '_>,
     ) -> OwnRead {
         let timeout_seconds = names.report.bounded(&place.at("timeout_seconds"), timeout_seconds, MAX_TIMEOUT_SECONDS);
-        let (place, tool) = (place.at("read"), &file.tool);
+        let (place, tool) = (place.at(key), &file.tool);
         match self.entries.get(tool) {
             None => names.report.unknown(&place.at("tool"), "tool", tool, self.entries.keys()),
             Some(entry) if entry.file.risk != Risk::Read => {
-                names.report.error(
-                    &place.at("tool"),
-                    format!("`{tool}` is not a read tool"),
-                    "a check may only read: name a tool with `risk: read`",
-                );
+                let hint = "a check may only read: name a tool with `risk: read`";
+                names.report.error(&place.at("tool"), format!("`{tool}` is not a read tool"), hint);
             }
-            Some(_) => {
-                let mut of_read =
-                    Names { schema: self.schemas.get(tool).map(|schema| &**schema), report: names.report };
-                file.arguments.keys().for_each(|name| of_read.argument(name, &place.at("arguments").at(name)));
-                let required =
-                    of_read.schema.and_then(|schema| schema.json.get("required")?.as_array()).into_iter().flatten();
-                for missing in required.filter_map(Value::as_str).filter(|name| !file.arguments.contains_key(*name)) {
-                    of_read.report.error(
-                        &place,
-                        format!("`{tool}` needs the argument `{missing}`"),
-                        "add it under `arguments`",
-                    );
-                }
-            }
+            Some(_) => self.validate_call(tool, &file.arguments, &place, names.report),
         }
         let arguments = names.shape(&Value::Object(file.arguments.clone()), &place.at("arguments"));
         OwnRead {
             tool: tool.clone(),
             arguments,
             timeout_seconds: timeout_seconds.unwrap_or(self.file.limits.read_timeout_seconds),
+        }
+    }
+
+    /// Holds the arguments that the policy writes for `tool` against its schema. `place` holds `arguments`.
+    pub(super) fn validate_call(
+        &self,
+        tool: &str,
+        arguments: &Map<String, Value>,
+        place: &Place,
+        report: &mut Report<'_>,
+    ) {
+        let mut names = Names { schema: self.schemas.get(tool).map(|schema| &**schema), report };
+        arguments.keys().for_each(|name| names.argument(name, &place.at("arguments").at(name)));
+        let required = names.schema.and_then(|schema| schema.json.get("required")?.as_array()).into_iter().flatten();
+        for missing in required.filter_map(Value::as_str).filter(|name| !arguments.contains_key(*name)) {
+            names.report.error(place, format!("`{tool}` needs the argument `{missing}`"), "add it under `arguments`");
         }
     }
 }

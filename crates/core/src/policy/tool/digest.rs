@@ -7,13 +7,18 @@ use crate::digest::Digest;
 use crate::json::canonical_digest;
 
 impl Context<'_> {
-    /// Covers the tool's entry and all that it refers to: upstream, pin, budgets, workflow, and the tools that it reads.
+    /// Covers the tool's entry and all that it refers to: upstream, pin, budgets, workflow, and the tools that the gate calls for it.
     pub(super) fn digest(&self, name: &str, entry: &Entry) -> Digest {
         let file = &entry.file;
         let workflow = file.workflow.as_ref().map(|step| &step.name);
         let state_from = workflow.and_then(|name| self.file.workflows.get(name)?.state_from.as_ref());
-        let reads =
-            file.verify.iter().map(|verifier| &verifier.read.tool).chain(state_from.map(|source| &source.read.tool));
+        let reads = file
+            .verify
+            .iter()
+            .map(|verifier| &verifier.read.tool)
+            .chain(state_from.map(|source| &source.read.tool))
+            .chain(file.execution.reconcile.iter().map(|reconcile| &reconcile.read.tool))
+            .chain(file.rollback.iter().flat_map(|rollback| [&rollback.before.tool, &rollback.tool]));
         let mut covered = self.own_part(name, entry);
         let referred = [
             ("budgets", Map::from_iter(file.cost.keys().map(|name| (name.clone(), self.section("budgets", name))))),

@@ -7,7 +7,9 @@ mod claims;
 mod conditions;
 mod digest;
 mod names;
+mod recovery;
 mod result;
+mod route;
 mod scope;
 
 use std::collections::BTreeMap;
@@ -20,10 +22,12 @@ pub use self::arguments::Argument;
 pub use self::claims::{Cost, WorkflowStep};
 pub use self::conditions::{OwnRead, Rule, Verifier};
 pub(super) use self::names::Names;
+pub use self::recovery::Rollback;
+pub use self::route::Route;
 pub use self::scope::Scope;
 use super::diagnostic::{Place, Report};
 use super::file::{PolicyFile, ToolFile};
-use super::{Budget, Lock, Pin, Schema, Template, Workflow};
+use super::{Budget, Credential, Lock, Pin, Schema, Template, Workflow};
 use crate::destination::Machine;
 use crate::digest::Digest;
 use crate::guard::Guard;
@@ -37,6 +41,8 @@ const DEFAULT_REPEAT_SECONDS: u32 = 300;
 #[derive(Debug)]
 pub struct Tool {
     pub name: String,
+    pub route: Route,
+    /// Empty for a command.
     pub upstream: String,
     /// The upstream's own name for it.
     pub upstream_name: String,
@@ -45,6 +51,7 @@ pub struct Tool {
     pub title: Option<Template>,
     pub resource: Option<Template>,
     pub scope: Scope,
+    /// Its definition as agents are shown it. That of an HTTP tool or a command is the policy's own.
     pub pin: Option<Pin>,
     /// The policy's, else the pinned one.
     pub schema: Option<Arc<Schema>>,
@@ -54,6 +61,10 @@ pub struct Tool {
     pub workflow: Option<WorkflowStep>,
     pub costs: Vec<Cost>,
     pub guard: Guard,
+    pub rollback: Option<Rollback>,
+    pub reconcile: Option<Verifier>,
+    pub deduplicates_for_seconds: Option<u32>,
+    pub credential_scope: Option<String>,
     /// Whether a person approves even when every check passes.
     pub approval_required: bool,
     pub approval: ApprovalTerms,
@@ -79,6 +90,7 @@ pub(super) struct Context<'a> {
     pub lock: &'a Lock,
     pub entries: &'a BTreeMap<String, Entry>,
     pub machine: &'a Arc<dyn Machine>,
+    pub credentials: &'a BTreeMap<String, Credential>,
     /// These three are filled in, in this order, before any tool is compiled.
     pub schemas: BTreeMap<String, Arc<Schema>>,
     pub budgets: BTreeMap<String, Arc<Budget>>,
@@ -107,7 +119,7 @@ impl Context<'_> {
             report.error(place, format!("`{name}` cannot be a tool's name"), hint);
         }
         checklist::validate(entry, &self.file.defaults, report);
-        self.validate_upstream(entry, report);
+        self.validate_credential_scope(entry, report);
         self.validate_promotion(entry, report);
         let (approval_required, approval) = approval::compile(name, entry, self.file, report);
         let (timeout_seconds, repeat_seconds) = self.timing(entry, report);
@@ -119,19 +131,26 @@ impl Context<'_> {
         let audit_show = file.audit.show.as_ref().or(self.file.defaults.audit.show.as_ref());
         Tool {
             name: name.to_owned(),
+            route: self.route(entry, names),
             upstream: self.upstream_of(entry).unwrap_or_default().to_owned(),
             upstream_name: file.name.clone().unwrap_or_else(|| name.to_owned()),
             owner: file.owner.clone(),
             risk: file.risk,
             title: file.title.as_ref().and_then(|text| names.template(text, &place.at("title"))),
             scope: scope::compile(entry, names),
-            pin: self.pin(name, entry),
+            pin: self
+                .pin(name, entry)
+                .or_else(|| Some(own_definition(name, entry, schema.filter(|_| entry.is_defined_here())?))),
             schema: schema.cloned(),
             rules: self.rules(entry, names),
             verifiers: self.verifiers(entry, names),
             workflow: self.workflow_step(entry, resource.is_some(), names),
             costs: self.costs(entry, &arguments, resource.is_some(), names),
             guard: result::compile(entry, names),
+            rollback: self.rollback(entry, resource.as_ref(), names),
+            reconcile: self.reconciler(entry, names),
+            deduplicates_for_seconds: self.deduplication(entry, names.report),
+            credential_scope: file.execution.credential_scope.clone(),
             audit_show: audit_show.cloned().unwrap_or_default(),
             digest: self.digest(name, entry),
             place: place.clone(),
@@ -145,29 +164,8 @@ impl Context<'_> {
     }
 
     fn pin(&self, name: &str, entry: &Entry) -> Option<Pin> {
-        self.lock.get(self.upstream_of(entry)?, entry.file.name.as_deref().unwrap_or(name)).cloned().map(Pin::new)
-    }
-
-    fn upstream_of<'s>(&'s self, entry: &'s Entry) -> Option<&'s str> {
-        let only = self.file.upstreams.keys().next().filter(|_| self.file.upstreams.len() == 1);
-        entry.file.upstream.as_ref().or(self.file.defaults.upstream.as_ref()).or(only).map(String::as_str)
-    }
-
-    fn validate_upstream(&self, entry: &Entry, report: &mut Report<'_>) {
-        let (upstreams, place) = (&self.file.upstreams, &entry.place);
-        match self.upstream_of(entry) {
-            Some(name) if upstreams.contains_key(name) => {}
-            Some(name) if entry.file.upstream.is_some() => {
-                report.unknown(&place.at("upstream"), "upstream", name, upstreams.keys())
-            }
-            Some(name) => {
-                report.unknown(&Place::section("defaults").at("upstream"), "upstream", name, upstreams.keys())
-            }
-            None if upstreams.is_empty() => {
-                report.error(place, "this tool has no upstream", "add one under `upstreams`")
-            }
-            None => report.error(place, "`upstream` is missing", "name one here, or under `defaults`"),
-        }
+        let upstream = self.upstream_of(entry).filter(|_| !entry.is_defined_here())?;
+        self.lock.get(upstream, entry.file.name.as_deref().unwrap_or(name)).cloned().map(Pin::new)
     }
 
     /// The timeout, and how long a completed call is replayed.
@@ -203,9 +201,18 @@ impl Context<'_> {
     }
 }
 
-fn schema(Entry { file, place, .. }: &Entry, pin: Option<&Pin>, report: &mut Report<'_>) -> Option<Schema> {
+fn own_definition(name: &str, Entry { file, .. }: &Entry, schema: &Schema) -> Pin {
+    // MCP clients refuse a whole list in which one schema does not say this.
+    let mut input = serde_json::Map::from_iter([("type".to_owned(), json!("object"))]);
+    input.extend(schema.json.as_object().cloned().unwrap_or_default());
+    let description = file.description.as_ref().map(|text| ("description", json!(text)));
+    Pin::new([("name", json!(name))].into_iter().chain(description).chain([("inputSchema", input.into())]).collect())
+}
+
+fn schema(entry @ Entry { file, place, .. }: &Entry, pin: Option<&Pin>, report: &mut Report<'_>) -> Option<Schema> {
     let schema = match &file.schema {
         Some(written) => Schema::written(written.clone(), &place.at("schema"), report),
+        None if entry.is_defined_here() => Schema::pinned(entry.implied_schema()),
         None => {
             Schema::pinned(pin?.definition.get("inputSchema").cloned().unwrap_or_else(|| json!({ "type": "object" })))
         }

@@ -1,6 +1,6 @@
 //! Holds the arguments that a tool's entry mentions against the tool's schema, so that a misspelling fails at load.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::expression::Expression;
 use crate::path_query::PathQuery;
@@ -27,24 +27,21 @@ impl Names<'_, '_> {
     }
 
     pub fn template(&mut self, text: &str, place: &Place) -> Option<Template> {
-        let hint = "use {args.NAME}, {run.user}, {run.tenant}, {run.agent} or {run.environment}; {{ and }} are braces";
-        let template = Template::parse(text).map_err(|fault| self.report.error(place, fault, hint)).ok()?;
-        template.arguments().for_each(|name| self.argument(name, place));
-        Some(template)
+        self.template_for(false, text, place)
     }
 
     /// A JSON value whose strings are templates.
     pub fn shape(&mut self, written: &Value, place: &Place) -> Shape {
-        match written {
-            Value::String(text) => self.template(text, place).map_or(Shape::Literal(Value::Null), Shape::Text),
-            Value::Array(items) => {
-                Shape::List(items.iter().enumerate().map(|(index, item)| self.shape(item, &place.at(index))).collect())
-            }
-            Value::Object(fields) => {
-                Shape::Map(fields.iter().map(|(key, value)| (key.clone(), self.shape(value, &place.at(key)))).collect())
-            }
-            Value::Null | Value::Bool(_) | Value::Number(_) => Shape::Literal(written.clone()),
-        }
+        self.shape_for(false, written, place)
+    }
+
+    pub fn fields(&mut self, written: &Map<String, Value>, place: &Place) -> Vec<(String, Shape)> {
+        self.fields_for(false, written, place)
+    }
+
+    /// A rollback's arguments, which also see `before` and `result`.
+    pub fn undo_fields(&mut self, written: &Map<String, Value>, place: &Place) -> Vec<(String, Shape)> {
+        self.fields_for(true, written, place)
     }
 
     pub fn expression(&mut self, text: &str, variables: &[&str], place: &Place) -> Option<Expression> {
@@ -74,5 +71,29 @@ impl Names<'_, '_> {
             self.report.unknown(place, "argument", name, &known);
         }
         Some(path)
+    }
+
+    fn template_for(&mut self, is_undo: bool, text: &str, place: &Place) -> Option<Template> {
+        let hint = "use {args.NAME}, {run.user}, {run.tenant}, {run.agent} or {run.environment}; {{ and }} are braces";
+        let template = Template::parse(text, is_undo).map_err(|fault| self.report.error(place, fault, hint)).ok()?;
+        template.arguments().for_each(|name| self.argument(name, place));
+        Some(template)
+    }
+
+    fn shape_for(&mut self, is_undo: bool, written: &Value, place: &Place) -> Shape {
+        match written {
+            Value::String(text) => {
+                self.template_for(is_undo, text, place).map_or(Shape::Literal(Value::Null), Shape::Text)
+            }
+            Value::Array(items) => Shape::List(
+                items.iter().enumerate().map(|(index, item)| self.shape_for(is_undo, item, &place.at(index))).collect(),
+            ),
+            Value::Object(fields) => Shape::Map(self.fields_for(is_undo, fields, place)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => Shape::Literal(written.clone()),
+        }
+    }
+
+    fn fields_for(&mut self, is_undo: bool, written: &Map<String, Value>, place: &Place) -> Vec<(String, Shape)> {
+        written.iter().map(|(key, value)| (key.clone(), self.shape_for(is_undo, value, &place.at(key)))).collect()
     }
 }

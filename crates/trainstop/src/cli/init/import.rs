@@ -27,6 +27,8 @@ pub struct Server {
     pub original_name: String,
     /// The keys under `mcp:`.
     pub mcp: Vec<(&'static str, Value)>,
+    /// Its entry under `credentials:`.
+    pub credential: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -68,12 +70,14 @@ pub fn from_client(path: &Path, state: &Path) -> Result<Vec<Server>> {
         json5::from_str(&std::fs::read_to_string(path).with_context(unreadable)?).with_context(unreadable)?;
     let entries = config.servers.or(config.mcp.and_then(|mcp| mcp.servers));
     let mut servers = Vec::<Server>::new();
-    for (original_name, entry) in
+    for (original_name, mut entry) in
         entries.with_context(|| format!("{} has no `mcpServers` or `servers`", path.display()))?
     {
         let name = unique(plain_name(&original_name), |name| servers.iter().any(|server| server.name == name));
-        match convert(entry, &state.join("secrets").join(&name)) {
-            Ok(mcp) => servers.push(Server { name, original_name, mcp }),
+        let (secrets, headers) = (state.join("secrets").join(&name), std::mem::take(&mut entry.headers));
+        let headers = if entry.command.is_some() { BTreeMap::new() } else { headers };
+        match convert(entry, &secrets).and_then(|mcp| Ok((mcp, credential(headers, &secrets)?))) {
+            Ok((mcp, credential)) => servers.push(Server { name, original_name, mcp, credential }),
             Err(why) => complain(&format!("warning: left out {}: {why:#}", inline(&original_name))),
         }
     }
@@ -88,13 +92,13 @@ pub fn add_command(servers: &mut Vec<Server>, command: Vec<String>) {
         .unwrap_or_else(|| "server".to_owned());
     let short = original_name.trim_start_matches("mcp-").trim_start_matches("server-");
     let name = unique(plain_name(short), |name| servers.iter().any(|server| server.name == name));
-    servers.push(Server { name, original_name, mcp: vec![("command", json!(command))] });
+    servers.push(Server { name, original_name, mcp: vec![("command", json!(command))], credential: None });
 }
 
 fn convert(entry: Entry, secrets: &Path) -> Result<Vec<(&'static str, Value)>> {
     ensure!(!entry.disabled, "it is disabled");
     ensure!(entry.r#type != "sse", "it uses the old HTTP+SSE transport, and the gate speaks Streamable HTTP");
-    ensure!(entry.headers.is_empty(), "it needs HTTP headers, which this version cannot send to an upstream");
+
     ensure!(entry.cwd.is_none(), "it sets `cwd`, and the gate starts servers in the policy's folder");
     let mut words = entry.command.iter().chain(&entry.args).chain(&entry.url);
     ensure!(!words.any(|word| word.contains("${")), "it uses a ${{variable}} of the client's; write the value out");
@@ -120,6 +124,18 @@ fn convert(entry: Entry, secrets: &Path) -> Result<Vec<(&'static str, Value)>> {
         }
         (None, None) => bail!("it has no `command` and no `url`"),
     }
+}
+
+/// A server's one header is its credential.
+fn credential(mut headers: BTreeMap<String, Scalar>, secrets: &Path) -> Result<Option<Value>> {
+    let Some((header, value)) = headers.pop_first() else { return Ok(None) };
+    let (Scalar::Text(value), true) = (value, headers.is_empty()) else {
+        bail!("it needs HTTP headers besides a credential")
+    };
+    let (scheme, secret) = value.trim().split_once(' ').unwrap_or(("", &value));
+    let secret = setting("CREDENTIAL", Scalar::Text(secret.trim().to_owned()), secrets)?;
+    ensure!(secret.is_object(), "its {header:?} header is empty");
+    Ok(Some(json!({ "static": secret, "header": header, "scheme": scheme })))
 }
 
 fn setting(name: &str, value: Scalar, secrets: &Path) -> Result<Value> {

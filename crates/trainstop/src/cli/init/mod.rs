@@ -43,7 +43,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     ensure!(!servers.is_empty(), "there is no MCP server to put behind the gate");
 
     complain("Asking each server for its tools…");
-    let offers = pins::survey(&compile(config, &policy_text::write(&servers, &[]))?).await?;
+    let offers = pins::survey(&compile(config, &policy_text::write(&servers, &[]))?.into(), &settings).await?;
     servers.retain(|Server { name, .. }| match offers.get(name) {
         Some(Err(why)) => {
             complain(&format!("warning: left out {name}: {}", inline(why)));
@@ -78,10 +78,10 @@ fn compile(config: &Path, text: &str) -> Result<Policy, SetupError> {
 
 /// Gives the file that the new token is in.
 async fn issue(settings: &Settings, name: &str) -> Result<String> {
-    let (token, folder) = (tokens::create(settings, name).await?, settings.state.join("tokens"));
-    create_private_folder(&folder)?;
-    write_private(&folder.join(name), &format!("{}\n", token.expose_secret()))?;
-    Ok(folder.join(name).display().to_string())
+    let (token, file) = (tokens::create(settings, name).await?, tokens::file_of(&settings.state, name));
+    file.parent().map(create_private_folder).transpose()?;
+    write_private(&file, &format!("{}\n", token.expose_secret()))?;
+    Ok(file.display().to_string())
 }
 
 fn next_steps(options: &Options, servers: &[Server], agent_token: &str, own_token: &str) -> Result<()> {
@@ -111,7 +111,8 @@ fn next_steps(options: &Options, servers: &[Server], agent_token: &str, own_toke
      trainstop inbox
      trainstop approve ID
 
-An agent that has a shell under your account could read that token. To rule that out, run the gate under another."#,
+An agent that has a shell under your account could read that token. To rule that out, start it with
+`trainstop sandbox`."#,
         inline(&replaced),
         shlex::try_quote(own_token)?,
     ))?)

@@ -12,6 +12,11 @@ pub const PERSON: &str = "me";
 
 pub fn write(servers: &[Server], tools: &[Proposed]) -> String {
     let upstreams: String = servers.iter().map(upstream).collect();
+    let credential =
+        |server: &Server| Some(format!("  {}: {}\n", word(&server.name), flow(server.credential.as_ref()?)));
+    let credentials =
+        Some(String::from_iter(servers.iter().filter_map(credential))).filter(|entries| !entries.is_empty());
+    let credentials = credentials.map_or(String::new(), |entries| format!("credentials:\n{entries}"));
     let of_risk = |risk| {
         tools.iter().filter(|tool| tool.risk == risk).map(|tool| entry(tool, servers.len() > 1)).collect::<String>()
     };
@@ -28,7 +33,7 @@ agents:
 people:
   {PERSON}: {{ roles: [reviewer, admin] }}
 
-upstreams:
+{credentials}upstreams:
 {upstreams}
 # A tool that is not listed here does not exist for the agent.
 tools:
@@ -41,7 +46,9 @@ tools:
 
 fn upstream(server: &Server) -> String {
     let keys: String = server.mcp.iter().map(|(key, value)| format!("      {key}: {}\n", flow(value))).collect();
-    format!("  {}:\n    mcp:\n{keys}", word(&server.name))
+    let name = word(&server.name);
+    let credential = server.credential.as_ref().map_or(String::new(), |_| format!("    credential: {name}\n"));
+    format!("  {name}:\n    mcp:\n{keys}{credential}")
 }
 
 fn entry(tool: &Proposed, names_upstream: bool) -> String {

@@ -3,32 +3,29 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::endpoint::Target;
-use super::link::{Freshness, Link, Tools};
-use super::scrub::Scrubber;
+use super::link::{Freshness, Link, Target, Tools};
+use crate::executor::scrub::Scrubber;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 const MAX_LIST_TRIES: u32 = 3;
-/// Half of what the store has room for.
-const MAX_CALLS_IN_FLIGHT: usize = 2048;
 
 pub(super) struct Upstream {
     shared: Arc<Shared>,
-    calls: Arc<Semaphore>,
+
     supervisor: TaskTracker,
     _stop_on_drop: DropGuard,
 }
 
 struct Shared {
     name: String,
-    target: Target,
+    target: Arc<Target>,
     /// How the last attempt to connect ended.
     attempt: watch::Sender<Result<Arc<Link>, String>>,
     /// A caller is waiting, so the next attempt should not.
@@ -39,20 +36,17 @@ struct Shared {
 impl Upstream {
     pub fn start(name: String, target: Target) -> Self {
         let attempt = watch::Sender::new(Err(String::new()));
-        let shared = Arc::new(Shared { name, target, attempt, demand: Notify::new(), stop: CancellationToken::new() });
+        let shared = Arc::new(Shared {
+            name,
+            target: target.into(),
+            attempt,
+            demand: Notify::new(),
+            stop: CancellationToken::new(),
+        });
         let supervisor = TaskTracker::new();
         supervisor.spawn(shared.clone().supervise());
         supervisor.close();
-        Self {
-            _stop_on_drop: shared.stop.clone().drop_guard(),
-            shared,
-            calls: Semaphore::new(MAX_CALLS_IN_FLIGHT).into(),
-            supervisor,
-        }
-    }
-
-    pub fn is_for(&self, target: &Target) -> bool {
-        (&self.shared.target.endpoint, self.shared.target.max_bytes) == (&target.endpoint, target.max_bytes)
+        Self { _stop_on_drop: shared.stop.clone().drop_guard(), shared, supervisor }
     }
 
     /// The connection, if it is up now.
@@ -83,12 +77,8 @@ impl Upstream {
         attempts.borrow().clone().map(|link| (link.clone(), link.last_tools()))
     }
 
-    pub fn reserve(&self) -> Option<OwnedSemaphorePermit> {
-        self.calls.clone().try_acquire_owned().ok()
-    }
-
-    pub fn scrubber(&self) -> &Scrubber {
-        &self.shared.target.scrubber
+    pub fn scrubber(&self) -> Scrubber {
+        self.shared.target.scrubber()
     }
 
     pub async fn close(&self) {
@@ -110,7 +100,7 @@ impl Shared {
         loop {
             let began = Instant::now();
             let attempt = Link::connect(&self.target, began + CONNECT_TIMEOUT).await;
-            let attempt = attempt.map(Arc::new).map_err(|failure| self.target.scrubber.text(failure.to_string()));
+            let attempt = attempt.map(Arc::new).map_err(|failure| self.target.scrubber().text(failure.to_string()));
             let before = self.attempt.send_replace(attempt.clone());
             match attempt {
                 Ok(link) => {

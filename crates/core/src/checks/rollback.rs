@@ -1,0 +1,50 @@
+//! `rollback`: a reversible call has a way back. Without one it does not run.
+
+use serde_json::{Value, json};
+
+use super::{Finding, Objection};
+use crate::json::Json;
+use crate::policy::{Bindings, Rollback, Shape, follow};
+use crate::reads::Reading;
+use crate::status::Reason;
+
+pub(crate) const NAME: &str = "rollback";
+
+/// Gives the before-value too, if the rollback could be made from it.
+pub(crate) fn check(rollback: &Rollback, reading: &Reading, bindings: Bindings<'_>) -> (Finding, Option<Json>) {
+    let before = match reading {
+        Reading::Data(before) => require_usable(rollback, before, bindings).map(|()| Json::of(before)),
+        Reading::Exited(_) | Reading::Failed | Reading::Late => Err(unavailable(
+            "What it would change could not be read first",
+            "Check the arguments, or propose it again later.",
+        )),
+    };
+    (Finding::new(NAME, before.clone().map(drop)), before.ok())
+}
+
+fn require_usable(rollback: &Rollback, before: &Value, bindings: Bindings<'_>) -> Result<(), Objection> {
+    let undo = json!({ "before": before });
+    let (of_before, of_result): (Vec<_>, Vec<_>) = rollback
+        .arguments
+        .iter()
+        .flat_map(|(_, shape)| shape.undo_paths())
+        .partition(|path| path.starts_with("before"));
+    if let Some(path) = of_before.iter().find(|path| follow(Some(&undo), path).is_none()) {
+        return Err(unavailable(&format!("The record lacks `{path}`"), "Tell the user."));
+    }
+    let fits = |arguments: Value| {
+        rollback.schema.as_ref().is_none_or(|schema| schema.validator.as_ref().is_ok_and(|it| it.is_valid(&arguments)))
+    };
+    let arguments = Shape::present_fields(&rollback.arguments, Bindings { undo: Some(&undo), ..bindings });
+    if of_result.is_empty() && !arguments.map(Value::Object).is_ok_and(fits) {
+        return Err(unavailable(
+            &format!("The record is not one that `{}` could put back", rollback.tool),
+            "Tell the user.",
+        ));
+    }
+    Ok(())
+}
+
+fn unavailable(cause: &str, advice: &str) -> Objection {
+    Objection::deny(Reason::RollbackUnavailable, format!("{cause}, so the call could not be undone. {advice}"))
+}

@@ -1,0 +1,155 @@
+//! Credentials: where each comes from, and how it is sent. The policy never holds one.
+
+use std::collections::BTreeMap;
+
+use super::diagnostic::{Place, Report};
+use super::file::{ClientAuth, CredentialFile, OAuth2File, SecretRef, VaultFile};
+use super::upstream::Address;
+use crate::request::{is_gate_s_header, is_token};
+
+/// In a Vault path, stands for the tool's `credential_scope`.
+const SCOPE: &str = "{scope}";
+
+#[derive(Clone, Debug)]
+pub struct Credential {
+    pub issuer: Issuer,
+    /// In lower case.
+    pub header: String,
+    /// What stands before the credential in the header, with its space.
+    pub prefix: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Issuer {
+    Static(SecretRef),
+    OAuth2(OAuth2),
+    Vault(Vault),
+    /// The gate signs one for each call.
+    Grant {
+        audience: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct OAuth2 {
+    pub token_url: Address,
+    pub client_id: String,
+    pub client_secret: SecretRef,
+    pub client_auth: ClientAuth,
+    pub default_scope: Option<String>,
+    /// The fields of the token request that are no secret and never change.
+    pub fields: Vec<(&'static str, String)>,
+    pub subject_token: Option<SecretRef>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Vault {
+    pub address: Address,
+    pub token: SecretRef,
+    pub namespace: Option<String>,
+    path: String,
+    pub field: String,
+}
+
+impl Credential {
+    /// The secrets that it is made from, or fetched with.
+    pub fn secrets(&self) -> Vec<&SecretRef> {
+        match &self.issuer {
+            Issuer::Static(secret) | Issuer::Vault(Vault { token: secret, .. }) => vec![secret],
+            Issuer::OAuth2(oauth) => [&oauth.client_secret].into_iter().chain(&oauth.subject_token).collect(),
+            Issuer::Grant { .. } => Vec::new(),
+        }
+    }
+
+    /// Where its issuer is, if that is a server.
+    pub fn address(&self) -> Option<&Address> {
+        match &self.issuer {
+            Issuer::OAuth2(OAuth2 { token_url: address, .. }) | Issuer::Vault(Vault { address, .. }) => Some(address),
+            Issuer::Static(_) | Issuer::Grant { .. } => None,
+        }
+    }
+
+    /// Whether there is none to be had without a scope.
+    pub fn needs_scope(&self) -> bool {
+        matches!(&self.issuer, Issuer::Vault(vault) if vault.path.contains(SCOPE))
+    }
+
+    /// Whether a scope narrows it.
+    pub fn takes_scope(&self) -> bool {
+        self.needs_scope() || matches!(self.issuer, Issuer::OAuth2(_) | Issuer::Grant { .. })
+    }
+}
+
+impl Vault {
+    pub fn path(&self, scope: Option<&str>) -> String {
+        self.path.replace(SCOPE, scope.unwrap_or_default())
+    }
+}
+
+pub(super) fn compile(
+    files: &BTreeMap<String, CredentialFile>,
+    report: &mut Report<'_>,
+) -> BTreeMap<String, Credential> {
+    let compiled = |(name, file): (&String, _)| {
+        Some((name.clone(), credential(file, &Place::section("credentials").at(name), report)?))
+    };
+    files.iter().filter_map(compiled).collect()
+}
+
+fn credential(file: &CredentialFile, place: &Place, report: &mut Report<'_>) -> Option<Credential> {
+    let issuer = match (&file.r#static, &file.oauth2, &file.vault, &file.grant) {
+        (Some(secret), None, None, None) => Issuer::Static(secret.clone()),
+        (None, Some(file), None, None) => Issuer::OAuth2(oauth2(file, &place.at("oauth2"), report)?),
+        (None, None, Some(file), None) => Issuer::Vault(vault(file, &place.at("vault"), report)?),
+        (None, None, None, Some(grant)) => Issuer::Grant { audience: grant.audience.clone() },
+        _ => {
+            report.error(place, "a credential has exactly one source", "give `static`, `oauth2`, `vault` or `grant`");
+            return None;
+        }
+    };
+    let header = file.header.as_deref().unwrap_or("authorization").to_ascii_lowercase();
+    if !is_token(&header) || is_gate_s_header(&header) {
+        report.error(&place.at("header"), "this header cannot carry a credential", "write a name such as X-Api-Key");
+    }
+    let scheme = file.scheme.as_deref().unwrap_or(if header == "authorization" { "Bearer" } else { "" });
+    if !scheme.is_empty() && !is_token(scheme) {
+        report.error(&place.at("scheme"), "a scheme is one word", "write one such as Basic, or \"\" for none");
+    }
+    let prefix = if scheme.is_empty() { String::new() } else { format!("{scheme} ") };
+    Some(Credential { issuer, header, prefix })
+}
+
+fn oauth2(file: &OAuth2File, place: &Place, report: &mut Report<'_>) -> Option<OAuth2> {
+    let token_url = Address::compile(("token_url", &file.token_url), file.ca.as_ref(), place, report)?;
+    token_url.warn_if_in_the_clear(&place.at("token_url"), report);
+    let mut fields = if file.subject_token.is_some() {
+        let kind = file.subject_token_type.as_deref().unwrap_or("urn:ietf:params:oauth:token-type:access_token");
+        vec![("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"), ("subject_token_type", kind)]
+    } else {
+        report.misplaced(place, [("subject_token_type", file.subject_token_type.is_some())], "without `subject_token`");
+        vec![("grant_type", "client_credentials")]
+    };
+    fields.extend(file.audience.as_deref().map(|audience| ("audience", audience)));
+    fields.extend(file.resource.as_deref().map(|resource| ("resource", resource)));
+    Some(OAuth2 {
+        token_url,
+        client_id: file.client_id.clone(),
+        client_secret: file.client_secret.clone(),
+        client_auth: file.client_auth,
+        default_scope: file.scope.clone(),
+        fields: fields.into_iter().map(|(name, value)| (name, value.to_owned())).collect(),
+        subject_token: file.subject_token.clone(),
+    })
+}
+
+fn vault(file: &VaultFile, place: &Place, report: &mut Report<'_>) -> Option<Vault> {
+    let address = Address::compile(("url", &file.url), file.ca.as_ref(), place, report)?;
+    address.warn_if_in_the_clear(&place.at("url"), report);
+    let path = file.path.trim_matches('/').to_owned();
+    if path.is_empty() || path.replace(SCOPE, "").contains(['{', '}', '?', '#']) {
+        let hint = "write what follows /v1/, such as secret/data/billing; {scope} is the only placeholder";
+        report.error(&place.at("path"), "this is not a path in Vault", hint);
+    }
+    let (token, namespace, field) = (file.token.clone(), file.namespace.clone(), file.field.clone());
+    Some(Vault { address, token, namespace, path, field })
+}

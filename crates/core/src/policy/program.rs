@@ -1,0 +1,106 @@
+//! A program that the gate starts, and the sandbox that it or an agent is given.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::diagnostic::{Place, Report};
+use super::file::{SandboxFile, Setting};
+use crate::destination::{Kind, List, Nowhere, PathBase, Purpose};
+
+#[derive(Debug)]
+pub struct Program {
+    /// A name on the `PATH`, or with a slash in it, a path from the policy's folder.
+    pub name: String,
+    pub env: Vec<Variable>,
+    pub sandbox: Option<SandboxRules>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub value: Setting,
+    pub place: Place,
+}
+
+/// What a sandbox has besides the system and the working folder.
+#[derive(Clone, Debug, Default)]
+pub struct SandboxRules {
+    pub hosts: Hosts,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub env: Vec<Variable>,
+}
+
+/// The hosts that a sandbox may reach.
+#[derive(Clone, Debug, Default)]
+pub struct Hosts {
+    written: Vec<String>,
+    list: Option<Arc<List>>,
+}
+
+impl Program {
+    /// `place` holds `env` and `sandbox`.
+    pub(super) fn compile(
+        name: &str,
+        env: &BTreeMap<String, Setting>,
+        sandbox: Option<&SandboxFile>,
+        place: &Place,
+        report: &mut Report<'_>,
+    ) -> Self {
+        let sandbox = sandbox.map(|file| SandboxRules::compile(file, &place.at("sandbox"), report));
+        let mut env = variables(env, &place.at("env"), report);
+        env.extend(sandbox.iter().flat_map(|rules| rules.env.clone()));
+        Self { name: name.to_owned(), env, sandbox }
+    }
+}
+
+impl SandboxRules {
+    pub(super) fn compile(file: &SandboxFile, place: &Place, report: &mut Report<'_>) -> Self {
+        let mut list = List::new(Purpose::Permit);
+        for (index, host) in file.hosts.iter().enumerate() {
+            // Inside TLS the proxy sees no path, and a list of every host would be no sandbox.
+            let is_one_site = !host.contains('/') && host.split(':').next() != Some("*");
+            if !is_one_site || list.add(Kind::Url, host, &no_base()).is_err() {
+                let hint = "write api.example.com, *.example.com or example.com:8443";
+                report.error(&place.at("hosts").at(index), format!("`{host}` is not a host"), hint);
+            }
+        }
+        Self {
+            hosts: Hosts { written: file.hosts.clone(), list: Some(list.into()) },
+            read: file.read.clone(),
+            write: file.write.clone(),
+            env: variables(&file.env, &place.at("env"), report),
+        }
+    }
+}
+
+impl Hosts {
+    /// A host that is listed with no port has 80 and 443.
+    pub fn contains(&self, url: &Url) -> bool {
+        let destinations = Kind::Url.parse(&url.origin().ascii_serialization().into(), &no_base());
+        let is_listed = |list: &List| destinations.is_ok_and(|found| found.iter().all(|one| list.contains(one)));
+        self.list.as_deref().is_some_and(is_listed)
+    }
+}
+
+impl PartialEq for Hosts {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
+fn variables(written: &BTreeMap<String, Setting>, place: &Place, report: &mut Report<'_>) -> Vec<Variable> {
+    let variable = |(name, value): (&String, &Setting)| {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            report.error(&place.at(name), format!("{name:?} cannot be a variable's name"), "write NAME: value");
+        }
+        Variable { name: name.clone(), value: value.clone(), place: place.at(name) }
+    };
+    written.iter().map(variable).collect()
+}
+
+fn no_base() -> PathBase {
+    PathBase { machine: Arc::new(Nowhere), base: None }
+}

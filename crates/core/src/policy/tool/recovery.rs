@@ -1,0 +1,91 @@
+//! What a tool declares for afterwards: how to undo a call, and how to find out whether one took effect.
+
+use std::sync::Arc;
+
+use super::{Context, Entry, Names, OwnRead, Verifier, scope};
+use crate::policy::diagnostic::{Place, Report};
+use crate::policy::file::RollbackFile;
+use crate::policy::{Schema, Shape, Template};
+use crate::status::Risk;
+
+const DEFAULT_WINDOW_SECONDS: u32 = 24 * 60 * 60;
+const MAX_WINDOW_SECONDS: u32 = 365 * 24 * 60 * 60;
+
+#[derive(Debug)]
+pub struct Rollback {
+    pub before: OwnRead,
+    pub tool: String,
+    pub(crate) arguments: Vec<(String, Shape)>,
+    /// That of `tool`.
+    pub(crate) schema: Option<Arc<Schema>>,
+    pub window_seconds: u32,
+}
+
+impl Context<'_> {
+    pub(super) fn rollback(
+        &self,
+        entry: &Entry,
+        resource: Option<&Template>,
+        names: &mut Names<'_, '_>,
+    ) -> Option<Rollback> {
+        let (risk, place) = (entry.file.risk, entry.place.at("rollback"));
+        if risk != Risk::Reversible {
+            names.report.misplaced(
+                &entry.place,
+                [("rollback", entry.file.rollback.is_some())],
+                "on a tool that is not reversible",
+            );
+            return None;
+        }
+        let (Some(file), Some(resource)) = (&entry.file.rollback, resource) else {
+            let hint = "say what it changes and how that is put back, or make it external";
+            names.report.error(&entry.place.at("risk"), "a reversible tool needs `resource` and `rollback`", hint);
+            return None;
+        };
+        let arguments = names.undo_fields(&file.arguments, &place.at("arguments"));
+        self.validate_undoing_tool(file, &arguments, resource, &place, names.report);
+        let window = names.report.bounded(&place.at("window_seconds"), file.window_seconds, MAX_WINDOW_SECONDS);
+        Some(Rollback {
+            before: self.own_read(("before", &file.before), file.timeout_seconds, &place, names),
+            tool: file.tool.clone(),
+            arguments,
+            schema: self.schemas.get(&file.tool).cloned(),
+            window_seconds: window.unwrap_or(DEFAULT_WINDOW_SECONDS),
+        })
+    }
+
+    pub(super) fn reconciler(&self, Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Option<Verifier> {
+        let (reconcile, place) = (file.execution.reconcile.as_ref()?, place.at("execution"));
+        names.report.misplaced(&place, [("reconcile", file.risk == Risk::Read)], "on a read");
+        let place = place.at("reconcile");
+        let read = self.own_read(("read", &reconcile.read), reconcile.timeout_seconds, &place, names);
+        let expect = names.expression(&reconcile.expect, &["args", "run", "result"], &place.at("expect"))?;
+        Some(Verifier { name: "reconcile".to_owned(), read, expect })
+    }
+
+    fn validate_undoing_tool(
+        &self,
+        RollbackFile { tool, arguments: written, .. }: &RollbackFile,
+        arguments: &[(String, Shape)],
+        resource: &Template,
+        place: &Place,
+        report: &mut Report<'_>,
+    ) {
+        let Some(entry) = self.entries.get(tool) else {
+            return report.unknown(&place.at("tool"), "tool", tool, self.entries.keys());
+        };
+        if entry.file.risk == Risk::Read {
+            return report.error(&place.at("tool"), format!("`{tool}` only reads"), "name the tool that puts it back");
+        }
+        if entry.file.approval.quorum.or(self.file.defaults.approval.quorum).is_some_and(|quorum| quorum > 1) {
+            let message = format!("`{tool}` needs several approvals, and one person's request approves a rollback");
+            report.error(&place.at("tool"), message, "give it `quorum: 1`, or make this tool external");
+        }
+        self.validate_call(tool, written, place, report);
+        let its_own = scope::resource(entry, &mut Names { schema: None, report });
+        if its_own.and_then(|its_own| its_own.given(arguments)).as_ref() != Some(resource) {
+            let hint = format!("give `{tool}` the same `resource`, and pass on the arguments that name it");
+            report.error(&place.at("arguments"), "a rollback must act on the resource that the tool changed", hint);
+        }
+    }
+}

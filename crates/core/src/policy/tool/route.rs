@@ -1,0 +1,179 @@
+//! Where a tool runs: on an MCP server, behind an HTTP request, or as a command.
+
+use serde_json::{Value, json};
+
+use super::{Context, Entry, MAX_TIMEOUT_SECONDS, Names};
+use crate::policy::diagnostic::{Place, Report};
+use crate::policy::file::{RequestFile, UpstreamFile};
+use crate::policy::{Credential, Program, Shape, Template};
+use crate::request::{Encoding, RequestTemplate, is_gate_s_header, is_token};
+use crate::status::Risk;
+
+#[derive(Debug)]
+pub enum Route {
+    Mcp,
+    Http(RequestTemplate),
+    /// The program, and its arguments.
+    Command(Program, Vec<Template>),
+}
+
+impl Entry {
+    /// Whether the policy defines it, and no MCP server does.
+    pub(super) fn is_defined_here(&self) -> bool {
+        self.file.request.is_some() || self.file.command.is_some()
+    }
+
+    /// For such a tool with no `schema`: it takes the arguments that its templates use, and no others.
+    pub(super) fn implied_schema(&self) -> Value {
+        let mut texts = Vec::from_iter(["request", "command"].into_iter().filter_map(|key| self.written.get(key)));
+        let mut properties = serde_json::Map::new();
+        while let Some(value) = texts.pop() {
+            texts.extend(value.as_array().into_iter().flatten());
+            texts.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+            if let Some(template) = value.as_str().and_then(|text| Template::parse(text, false).ok()) {
+                properties.extend(template.arguments().map(|name| (name.to_owned(), json!({}))));
+            }
+        }
+        json!({ "type": "object", "properties": properties })
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn route(&self, entry: &Entry, names: &mut Names<'_, '_>) -> Route {
+        let Entry { file, place, .. } = entry;
+        if entry.is_defined_here() {
+            names.report.misplaced(place, [("name", file.name.is_some())], "on a tool that is not an MCP server's");
+        } else {
+            names.report.misplaced(place, [("description", file.description.is_some())], "on an MCP server's tool");
+        }
+        if let Some(words) = &file.command {
+            let of_a_server = [("upstream", file.upstream.is_some()), ("request", file.request.is_some())];
+            names.report.misplaced(place, of_a_server, "on a command");
+            return command(words, entry, names);
+        }
+        let of_a_command = [("env", !file.env.is_empty()), ("sandbox", file.sandbox.is_some())];
+        names.report.misplaced(place, of_a_command, "on a tool that is not a command");
+        match (self.find_upstream(entry, names.report), &file.request) {
+            (Some(UpstreamFile { http: Some(_), .. }), Some(file)) => return request(file, entry, names),
+            (Some(UpstreamFile { http: Some(_), .. }), None) => {
+                let hint = "write request: { method: POST, path: /things }";
+                names.report.error(place, "a tool on an HTTP upstream needs `request`", hint);
+            }
+            (Some(_), Some(_)) => names.report.misplaced(place, [("request", true)], "on an MCP upstream"),
+            (Some(_), None) | (None, _) => {}
+        }
+        Route::Mcp
+    }
+
+    /// A command has none.
+    pub(super) fn upstream_of<'s>(&'s self, entry: &'s Entry) -> Option<&'s str> {
+        let only = self.file.upstreams.keys().next().filter(|_| self.file.upstreams.len() == 1);
+        let named = entry.file.upstream.as_ref().or(self.file.defaults.upstream.as_ref());
+        named.or(only).map(String::as_str).filter(|_| entry.file.command.is_none())
+    }
+
+    pub(super) fn validate_credential_scope(&self, entry: &Entry, report: &mut Report<'_>) {
+        let upstream = self.upstream_of(entry).and_then(|name| self.file.upstreams.get(name));
+        let names = upstream.and_then(|upstream| upstream.credential.as_ref()).into_iter().flat_map(|one| one.names());
+        let credentials = Vec::from_iter(names.filter_map(|name| self.credentials.get(name)));
+        let (place, is_given) = (entry.place.at("execution"), entry.file.execution.credential_scope.is_some());
+        if is_given && !credentials.iter().copied().any(Credential::takes_scope) {
+            let hint = "only `oauth2`, `grant` and a `vault` path with {scope} in it are narrowed by a scope";
+            report.warn(&place.at("credential_scope"), "`credential_scope` has no effect on this tool", hint);
+        }
+        if credentials.iter().copied().any(Credential::needs_scope) {
+            if upstream.is_some_and(|upstream| upstream.mcp.is_some()) {
+                let message = "an MCP server's credential cannot have {scope} in its path: connecting has no scope";
+                report.error(&entry.place, message, "use a path with no placeholder");
+            } else if !is_given {
+                report.error(&place, "this tool's credential needs a scope", "add `execution.credential_scope`");
+            }
+        }
+    }
+
+    /// For how long the upstream takes a repeat of a request for the same one.
+    pub(super) fn deduplication(&self, Entry { file, place, .. }: &Entry, report: &mut Report<'_>) -> Option<u32> {
+        const KEY: &str = "deduplicates_for_seconds";
+        let (seconds, place) = (file.execution.deduplicates_for_seconds, place.at("execution"));
+        if file.request.is_none() {
+            report.misplaced(&place, [(KEY, seconds.is_some())], "on a tool that is not an HTTP request");
+        } else if file.risk == Risk::Read {
+            report.misplaced(&place, [(KEY, seconds.is_some())], "on a read");
+        }
+        report.bounded(&place.at(KEY), seconds, 365 * MAX_TIMEOUT_SECONDS)
+    }
+
+    fn find_upstream(&self, entry: &Entry, report: &mut Report<'_>) -> Option<&UpstreamFile> {
+        let (upstreams, place) = (&self.file.upstreams, &entry.place);
+        match self.upstream_of(entry) {
+            Some(name) if upstreams.contains_key(name) => return upstreams.get(name),
+            Some(name) if entry.file.upstream.is_some() => {
+                report.unknown(&place.at("upstream"), "upstream", name, upstreams.keys())
+            }
+            Some(name) => {
+                report.unknown(&Place::section("defaults").at("upstream"), "upstream", name, upstreams.keys())
+            }
+            None if upstreams.is_empty() => {
+                report.error(place, "this tool has no upstream", "add one under `upstreams`")
+            }
+            None => report.error(place, "`upstream` is missing", "name one here, or under `defaults`"),
+        }
+        None
+    }
+}
+
+fn command(words: &[String], Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Route {
+    let (name, words) = words.split_first().map_or(("", words), |(name, rest)| (name, rest));
+    if name.is_empty() || name.contains('{') {
+        let hint = "write command: [program, argument]; only the arguments may hold placeholders";
+        names.report.error(&place.at("command"), "a command starts with a program that no call can choose", hint);
+    }
+    let mut templates = Vec::new();
+    for (index, word) in words.iter().enumerate() {
+        let place = place.at("command").at(index + 1);
+        let Some(template) = names.template(word, &place) else { continue };
+        let is_free = |name: &&str| names.schema.is_some_and(|schema| schema.takes_any_text(name));
+        let free = template.leading_argument().filter(is_free);
+        if let Some(name) = free.filter(|_| !words.iter().take(index).any(|before| before == "--")) {
+            let hint = "put \"--\" before it, join it to its option with `=`, or give it a `pattern` or an `enum`";
+            names.report.warn(&place, format!("`{name}` could start with `-`, and be taken for an option"), hint);
+        }
+        templates.push(template);
+    }
+    Route::Command(Program::compile(name, &file.env, file.sandbox.as_ref(), place, names.report), templates)
+}
+
+fn request(file: &RequestFile, entry: &Entry, names: &mut Names<'_, '_>) -> Route {
+    let place = entry.place.at("request");
+    let is_plain =
+        !file.path.contains(['?', '#', '\\']) && !file.path.split('/').any(|part| [".", ".."].contains(&part));
+    if !file.path.starts_with('/') || !is_plain {
+        let hint = "start it with /, leave out `.` and `..`, and put what follows a `?` under `query`";
+        names.report.error(&place.at("path"), "this is not a plain path", hint);
+    }
+    let segments =
+        Vec::from_iter(file.path.split('/').skip(1).filter_map(|text| names.template(text, &place.at("path"))));
+    let query = names.fields(&file.query, &place.at("query"));
+    let mut headers = names.fields(&file.headers, &place.at("headers"));
+    for (name, _) in &mut headers {
+        let place = place.at("headers").at(&name);
+        name.make_ascii_lowercase();
+        if !is_token(name) || is_gate_s_header(name) || name == "authorization" {
+            let hint = "the gate sets that header itself; a secret belongs in the upstream's `credential`";
+            names.report.error(&place, format!("the header `{name}` cannot be set here"), hint);
+        }
+    }
+    if !file.method.has_body() {
+        let of_a_body = [("body", file.body.is_some()), ("encoding", file.encoding.is_some())];
+        names.report.misplaced(&place, of_a_body, &format!("on a {}", file.method));
+    }
+    let body = file.body.as_ref().map(|body| names.shape(body, &place.at("body")));
+
+    let shapes = query.iter().chain(&headers).map(|(_, shape)| shape).chain(&body);
+    let templates = Vec::from_iter(shapes.flat_map(Shape::templates).chain(&segments));
+    let is_carried = |name: &str| templates.iter().any(|template| template.carries(name));
+    let mut others = Vec::from_iter(names.schema.into_iter().flat_map(|schema| schema.names.iter().cloned()));
+    others.retain(|name| !is_carried(name) && body.is_none());
+    let encoding = file.encoding.unwrap_or(Encoding::Json);
+    Route::Http(RequestTemplate { method: file.method, segments, query, headers, body, encoding, others })
+}

@@ -1,0 +1,36 @@
+//! One field of what HashiCorp Vault has at a path: a stored secret, or one that it makes on a lease.
+
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use trainstop_core::policy::Vault;
+
+use super::{Credential, Issued, life_of, sensitive};
+
+/// A stored secret has no lease, and may be rotated at any time.
+const MAX_STORED_LIFE: Duration = Duration::from_secs(60);
+
+pub(super) async fn fetch(credential: &Credential, vault: &Vault, scope: Option<&str>) -> Result<Issued, String> {
+    let (path, mut url) = (vault.path(scope), vault.address.url.clone());
+    url.set_path(&format!("{}/v1/{path}", vault.address.url.path().trim_end_matches('/')));
+    let token = sensitive(credential.secret(&vault.token)?.expose_secret())?;
+    let (status, answer) = credential
+        .ask(|client| {
+            let get = client.get(url).header("x-vault-token", token);
+            vault.namespace.iter().fold(get, |get, namespace| get.header("x-vault-namespace", namespace))
+        })
+        .await?;
+    if status != 200 {
+        return Err(format!("Vault answered HTTP {status} for {path}"));
+    }
+    // Version 2 of the key-value engine keeps the fields one level down.
+    let fields = answer.pointer("/data/metadata").and(answer.pointer("/data/data")).or(answer.get("data"));
+    let token = fields.and_then(|fields| fields.get(&vault.field)?.as_str()).filter(|token| !token.is_empty());
+    let token = token.ok_or_else(|| format!("Vault has no text in the field {:?} at {path}", vault.field))?;
+
+    let is_leased = answer.get("lease_id").and_then(Value::as_str).is_some_and(|id| !id.is_empty());
+    let life =
+        life_of(answer.get("lease_duration")).map(|life| if is_leased { life } else { life.min(MAX_STORED_LIFE) });
+    Ok(Issued { token: token.into(), life })
+}
