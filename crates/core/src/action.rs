@@ -12,6 +12,7 @@ use crate::digest::Digest;
 use crate::ids::ActionId;
 use crate::json::Json;
 use crate::policy::{ApprovalTerms, Execute, is_valid_tool_name};
+use crate::provenance::Sighting;
 use crate::records::Instance;
 use crate::run::Run;
 use crate::status::{Reason, Risk, Status, words};
@@ -26,6 +27,9 @@ pub struct Action {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     pub checks: Vec<Finding>,
+    /// Where its values came from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sightings: Vec<Sighting>,
     pub proposed_at: Timestamp,
     #[serde(default, skip_serializing_if = "Claims::is_empty")]
     pub claims: Claims,

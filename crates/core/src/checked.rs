@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::action::{Action, Call, Claims, Receipt};
+use crate::checks::provenance::{self, Trail};
 use crate::checks::{self, Finding, Upstream, Verdict};
 use crate::digest::Digest;
 use crate::ids::{ActionId, validate_name};
@@ -13,8 +14,9 @@ use crate::json::{self, Json};
 use crate::outcome::Outcome;
 use crate::policy::{Bindings, Policy, Route, Tool};
 use crate::problem::{Problem, ProblemKind};
+use crate::provenance::{Harvest, Index};
 use crate::reads::{Reading, Readings};
-use crate::records::{Records, Unreadable};
+use crate::records::{self, Records, RunState, Unreadable};
 use crate::run::Run;
 use crate::status::{Reason, Risk, Status};
 use crate::time::Timestamp;
@@ -49,6 +51,7 @@ pub struct Checked {
     /// The tool's definition could not be compared with its pin.
     pub(crate) is_unreachable: bool,
     pub(crate) readings: Option<Readings>,
+    pub(crate) trail: Arc<Trail>,
 }
 
 /// A stored action that is to be resumed, as it stood when it was bound again.
@@ -70,7 +73,7 @@ pub struct ReadPass {
 
 /// A read that has run, and has yet to be put on the record.
 #[derive(Clone, Debug)]
-pub struct FinishedRead(pub(crate) Action);
+pub struct FinishedRead(pub(crate) Action, pub(crate) Harvest);
 
 impl Proposal {
     pub fn new(tool: String, arguments: Map<String, Value>, action_id: Option<String>) -> Result<Self, Problem> {
@@ -136,6 +139,7 @@ impl Policy {
             policy: self.digest(),
             is_unreachable: false,
             readings: None,
+            trail: Arc::default(),
         }
     }
 
@@ -167,8 +171,48 @@ impl Checked {
             let agent = policy.agent(&self.call.run.agent).filter(|_| self.call.undoes.is_none());
             self.findings = checks::stateless(agent, self.tool.as_ref(), upstream, &self.call, self.bindings());
             self.is_unreachable = upstream == Upstream::Unreachable;
+            // A rollback's values are the gate's own.
+            self.findings.extend(
+                (policy.traces() && self.call.undoes.is_none() && self.tool.is_some()).then(provenance::pending),
+            );
         }
         self
+    }
+
+    /// Whether it is denied until [`Checked::trace`] has run.
+    pub fn awaits_evidence(&self) -> bool {
+        self.findings
+            .last()
+            .is_some_and(|last| last.reason == Some(Reason::CheckError) && *last == provenance::pending())
+    }
+
+    /// Whether a read that has been answered, and is not stored yet, could bear on it.
+    pub fn could_use_late_evidence(&self) -> bool {
+        self.tool.as_ref().is_some_and(|tool| tool.asks_sources(tool.tracing.is_restrictable))
+    }
+
+    /// Whether [`Checked::trace`] would have nothing to add to the index, which is what takes time.
+    pub fn is_served_by(&self, index: &Index, records: &dyn Records) -> Result<bool, Unreadable> {
+        self.run_state(records).map(|(state, permits)| index.is_current(&state, permits))
+    }
+
+    /// Runs the `provenance` check, first bringing the run's index up to date.
+    pub fn trace(mut self, index: &mut Index, records: &dyn Records, now: Timestamp) -> Result<Self, Unreadable> {
+        let Some(tool) = self.tool.clone().filter(|_| self.awaits_evidence()) else { return Ok(self) };
+        let ((state, permits), run) = (self.run_state(records)?, &self.call.run.id);
+        index.catch_up(run, state, permits, records)?;
+        let (findings, trail) =
+            provenance::check(&tool, self.bindings(), &index.inquiry(run, self.call.id, records, now))?;
+        self.findings.pop();
+        self.findings.extend(findings);
+        Ok(Self { trail: trail.into(), ..self })
+    }
+
+    /// Gives also whether the check needs the evidence that permits.
+    fn run_state(&self, records: &dyn Records) -> Result<(RunState, bool), Unreadable> {
+        let state = records::run_state(&self.call.run.id).load(records)?.unwrap_or_default();
+        let permits = self.tool.as_ref().is_some_and(|tool| tool.asks_sources(state.evidence.is_restricted()));
+        Ok((state, permits))
     }
 
     pub fn findings(&self) -> &[Finding] {
@@ -206,6 +250,7 @@ impl Checked {
             reason: Reason::CheckError,
             detail: None,
             checks: Vec::new(),
+            sightings: self.trail.sightings.clone(),
             proposed_at: now,
             claims: Claims::default(),
             approval: None,
@@ -240,9 +285,9 @@ impl ReadPass {
     /// Ends an agent's read.
     pub fn finish(self, outcome: Outcome, started_at: Timestamp, now: Timestamp) -> FinishedRead {
         let mut action = Action { checks: self.checked.findings.clone(), ..self.checked.to_action(started_at) };
-        outcome.apply(&mut action);
+        let harvest = outcome.apply(&mut action);
         action.receipt = Some(Receipt { settled_at: now, resolved_by: None, note: None });
-        FinishedRead(action)
+        FinishedRead(action, harvest)
     }
 
     /// Ends one of the gate's own reads. A check sees the data uncut, but never another tenant's.
@@ -256,6 +301,11 @@ impl ReadPass {
 }
 
 impl FinishedRead {
+    /// Whether it gave the run a secret or a private record. The agent may not have it until that is committed.
+    pub fn restricts(&self) -> bool {
+        !self.1.restriction.is_empty()
+    }
+
     pub fn action(&self) -> &Action {
         &self.0
     }

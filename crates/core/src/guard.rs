@@ -16,6 +16,8 @@ pub struct Guard {
     pub(crate) tenant: Option<PathQuery>,
     pub(crate) drop: Vec<PathQuery>,
     pub(crate) max_items: Vec<(PathQuery, usize)>,
+    /// The fields that are labelled `secret`. They are not cut, but they must be there to be found.
+    pub(crate) secrets: Vec<PathQuery>,
     /// Anchored at both ends.
     pub(crate) parse: Option<Regex>,
 }
@@ -43,16 +45,24 @@ impl Guard {
         !self.drop.is_empty() || !self.max_items.is_empty()
     }
 
+    /// Whether what an upstream says outside a result could give away what the guard is there to keep.
+    pub fn distrusts_errors(&self) -> bool {
+        self.is_set() || !self.secrets.is_empty()
+    }
+
     pub fn is_set(&self) -> bool {
         self.cuts() || self.tenant.is_some()
     }
 
     /// Gives the result as the run may see it.
     pub(crate) fn apply(&self, mut result: Value, run: &Run) -> Result<Value, Withheld> {
-        if !self.is_set() && self.parse.is_none() {
+        if !self.is_set() && self.parse.is_none() && self.secrets.is_empty() {
             return Ok(result);
         }
         let mut data = self.data(&mut result, run)?;
+        if !self.secrets.is_empty() && !has_shape_for(self.secrets.iter(), &data) {
+            return Err(Withheld);
+        }
         if !self.is_set() {
             return Ok(result);
         }
@@ -105,10 +115,7 @@ impl Guard {
 
     /// Every path is looked up in the data as it came, so their order does not matter.
     fn find_cuts(&self, data: &Value) -> Result<Cuts, Withheld> {
-        if text_of(data).is_some()
-            || !self.drop.iter().chain(self.max_items.iter().map(|(path, _)| path)).all(|path| path.fits(data))
-            || data.is_null()
-        {
+        if !has_shape_for(self.drop.iter().chain(self.max_items.iter().map(|(path, _)| path)), data) {
             return Err(Withheld);
         }
         let mut cuts = Cuts::default();
@@ -126,6 +133,10 @@ impl Guard {
         }
         if cuts.is_dropped { Err(Withheld) } else { Ok(cuts) }
     }
+}
+
+fn has_shape_for<'a>(mut paths: impl Iterator<Item = &'a PathQuery>, data: &Value) -> bool {
+    text_of(data).is_none() && !data.is_null() && paths.all(|path| path.fits(data))
 }
 
 /// Data that is only text. The official SDKs wrap a tool's text in an object of one field.

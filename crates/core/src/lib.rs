@@ -24,6 +24,7 @@ pub mod outcome;
 mod path_query;
 pub mod policy;
 pub mod problem;
+pub mod provenance;
 pub mod reads;
 pub mod records;
 pub mod recovery;

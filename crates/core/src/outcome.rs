@@ -5,15 +5,16 @@ use serde_json::{Value, json};
 use crate::action::Action;
 use crate::json::Json;
 use crate::policy::Tool;
+use crate::provenance::Harvest;
 use crate::run::Run;
 use crate::status::{Reason, Risk, Status};
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
     /// The tool answered with a success.
-    Succeeded(Json),
+    Succeeded(Output),
     /// The tool ran, and answered with an error of its own.
-    Erred(Json),
+    Erred(Output),
     /// The tool answered, and its `result` guard keeps that from the run.
     Withheld { is_error: bool },
     /// Nothing left the gate.
@@ -26,13 +27,22 @@ pub enum Outcome {
     Doubtful(String),
 }
 
+/// A tool's result, with what its labels found in it.
+#[derive(Clone, Debug)]
+pub struct Output {
+    result: Json,
+    harvest: Box<Harvest>,
+}
+
 impl Outcome {
     /// From a tool's result, as far as the run may see it.
     pub fn of_result(result: Value, tool: &Tool, run: &Run) -> Self {
         let is_error = is_error(&result);
+        let output =
+            |result| Output { harvest: tool.labels.harvest(&result, &tool.upstream).into(), result: Json::of(&result) };
         match tool.guard.apply(result, run) {
-            Ok(result) if is_error => Self::Erred(Json::of(&result)),
-            Ok(result) => Self::Succeeded(Json::of(&result)),
+            Ok(result) if is_error => Self::Erred(output(result)),
+            Ok(result) => Self::Succeeded(output(result)),
             Err(_) => Self::Withheld { is_error },
         }
     }
@@ -53,7 +63,7 @@ impl Outcome {
     }
 
     /// Gives `action` the status, reason and output that this outcome stands for.
-    pub(crate) fn apply(self, action: &mut Action) {
+    pub(crate) fn apply(self, action: &mut Action) -> Harvest {
         let (status, reason, output, detail) = match self {
             Self::Succeeded(output) => (Status::Completed, reason_to_run(action), Some(output), None),
             Self::Erred(output) => (Status::Failed, Reason::ToolError, Some(output), None),
@@ -82,7 +92,15 @@ impl Outcome {
             }
             Self::Doubtful(why) => (Status::Failed, Reason::UpstreamError, None, Some(why)),
         };
-        (action.status, action.reason, action.output, action.detail) = (status, reason, output, detail);
+        let (result, harvest) = output.map(|Output { result, harvest }| (result, *harvest)).unzip();
+        (action.status, action.reason, action.output, action.detail) = (status, reason, result, detail);
+        harvest.unwrap_or_default()
+    }
+}
+
+impl From<Json> for Output {
+    fn from(result: Json) -> Self {
+        Self { result, harvest: Box::default() }
     }
 }
 
@@ -121,4 +139,15 @@ pub fn data_of(output: &Value) -> Value {
         Some(text) => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
         None => Value::Null,
     }
+}
+
+/// The text of a result's blocks, but for the one that is its data, or its data's twin.
+pub(crate) fn other_texts(output: &Value) -> impl Iterator<Item = &str> {
+    let is_structured = output.get("structuredContent").is_some_and(|structured| !structured.is_null());
+    let blocks = || output.get("content").and_then(Value::as_array).into_iter().flatten();
+    let texts = blocks().filter_map(|block| block.get("text")?.as_str()).enumerate();
+    let others = texts.filter(move |(index, text)| *index > 0 || is_structured && !text.starts_with(['{', '[']));
+    others
+        .map(|(_, text)| text)
+        .chain(blocks().filter_map(|block| block.pointer("/resource/text").or(block.get("uri"))?.as_str()))
 }

@@ -43,6 +43,12 @@ impl PathQuery {
         self.steps.iter().map(|(_, step)| step)
     }
 
+    /// For a path that goes into each item of a list, such as `$.files[*].owner`: the path to those items, and its length.
+    pub(crate) fn items(&self) -> Option<(&JsonPath, usize)> {
+        let depth = self.steps.iter().position(|(_, step)| *step == Step::Each)? + 1;
+        Some((&self.steps.get(depth)?.0, depth))
+    }
+
     pub(crate) fn find<'a>(&self, data: &'a Value) -> Vec<&'a Value> {
         self.whole.query(data).all()
     }

@@ -15,6 +15,7 @@ use crate::digest::Digest;
 use crate::ids::{ActionId, RunId};
 use crate::json::Json;
 use crate::policy::{Per, Source, WorkflowPer};
+use crate::provenance::{Evidence, Identity, Restriction, Shelf, Taint};
 use crate::run::{Input, Run};
 use crate::time::Timestamp;
 
@@ -69,6 +70,8 @@ pub struct RunState {
     pub inputs: u64,
     /// The actions that are waiting or approved, and when each expires.
     pub pending: BTreeMap<ActionId, Timestamp>,
+    #[serde(default, skip_serializing_if = "Shelf::is_empty")]
+    pub evidence: Shelf,
 }
 
 /// What is known about the thing that a side effect acts on: a resource, or with none, the very arguments.
@@ -163,6 +166,23 @@ pub fn run_state(id: &RunId) -> Key<RunState> {
 /// Input 0 is the run's task.
 pub fn input(run: &RunId, number: u64) -> Key<Input> {
     Key::within(run, format!("input/{number}"))
+}
+
+pub fn evidence(run: &RunId, number: u64) -> Key<Evidence> {
+    Key::within(run, format!("evidence/{number}"))
+}
+
+pub fn restriction(run: &RunId, number: u64) -> Key<Restriction> {
+    Key::within(run, format!("restriction/{number}"))
+}
+
+/// The number of the restriction that has this digest, so that reading a record again takes no more room.
+pub fn known_restriction(run: &RunId, digest: Digest) -> Key<u64> {
+    Key::within(run, format!("restriction/{digest}"))
+}
+
+pub fn taint(upstream: &str, Identity { kind, of, value }: &Identity) -> Key<Taint> {
+    Key::global(format!("taint/{}", Json::of(&(upstream, kind, of, value)).as_str()))
 }
 
 pub fn by_action_id(run: &RunId, action_id: &str) -> Key<ActionId> {

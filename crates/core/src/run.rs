@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::destination::{Kind, PathBase};
 use crate::ids::{RunId, validate_name};
 use crate::problem::{Problem, ProblemKind};
+use crate::provenance::Identity;
 
 const MAX_TOOL_PATTERNS: usize = 256;
 
@@ -37,7 +39,29 @@ pub struct Input {
 #[serde(deny_unknown_fields)]
 pub struct Fact {
     pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub of: Option<String>,
     pub value: Value,
+}
+
+impl Fact {
+    /// `None` unless it is exactly one value of its kind.
+    pub(crate) fn identity(&self, base: &PathBase) -> Option<Identity> {
+        let kind = Kind::from_word(&self.kind).filter(|kind| *kind != Kind::Text)?;
+        let [value] = kind.identities(&self.value, base).try_into().ok()?;
+        Some(Identity { kind, of: self.of.clone(), value })
+    }
+}
+
+impl Input {
+    /// A fact that could never match would only show as calls that are held for no clear reason.
+    pub(crate) fn validate(&self) -> Result<(), Problem> {
+        let base = PathBase::nowhere();
+        let Some(index) = self.facts.iter().position(|fact| fact.identity(&base).is_none()) else { return Ok(()) };
+        let kinds = "email, url, path, account, id, name or amount";
+        Err(ProblemKind::InvalidRequest
+            .because(format!("`facts[{index}]` must be one value of its `kind`, which is {kinds}.")))
+    }
 }
 
 impl Run {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use trainstop_core::action::{Action, Approval, Choice, Receipt, Reservation, Transition};
 use trainstop_core::amount::Amount;
 use trainstop_core::checks::Finding;
+use trainstop_core::provenance::{Seen, Sighting, Source};
 use trainstop_core::{ActionId, Answer, Digest, Json, Reason, Risk, RunId, Status, outcome};
 
 #[derive(Serialize)]
@@ -29,6 +30,8 @@ pub struct ActionView<'a> {
     fingerprint: Digest,
     proposed_at: String,
     checks: &'a [Finding],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<SourceView<'a>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     amounts: &'a BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -56,6 +59,15 @@ pub struct ActionView<'a> {
 struct RollbackView {
     until: String,
     action: Option<ActionId>,
+}
+
+#[derive(Serialize)]
+struct SourceView<'a> {
+    argument: &'a str,
+    value: &'a str,
+    source: Source,
+    seen: Option<&'a Seen>,
+    summary: String,
 }
 
 #[derive(Serialize)]
@@ -128,6 +140,7 @@ impl<'a> ActionView<'a> {
             fingerprint: call.fingerprint,
             proposed_at: action.proposed_at.to_string(),
             checks: &action.checks,
+            sources: action.sightings.iter().map(SourceView::new).collect(),
             amounts: &call.amounts,
             costs: action.claims.reservations.iter().map(CostView::new).collect(),
             workflow: action.claims.transition.as_ref().map(MoveView::new),
@@ -146,6 +159,12 @@ impl<'a> ActionView<'a> {
                 .map(|(undo, until)| RollbackView { until: until.to_string(), action: undo.by }),
             undoes: call.undoes,
         }
+    }
+}
+
+impl<'a> SourceView<'a> {
+    fn new(sighting @ Sighting { argument, identity, source, seen }: &'a Sighting) -> Self {
+        Self { argument, value: &identity.value, source: *source, seen: seen.as_ref(), summary: sighting.summary() }
     }
 }
 

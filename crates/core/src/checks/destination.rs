@@ -40,7 +40,9 @@ fn check(argument: &Argument, bindings: Bindings<'_>) -> Result<(), Objection> {
             if is_outside || argument.never.as_ref().is_some_and(|never| never.contains(&destination)) {
                 return Err(forbid());
             }
-            is_unlisted |= argument.allow.as_ref().is_some_and(|allow| !allow.contains(&destination));
+            // With `from`, a value outside `allow` is for `provenance` to judge.
+            is_unlisted |=
+                argument.from.is_none() && argument.allow.as_ref().is_some_and(|allow| !allow.contains(&destination));
         }
     }
     match argument.otherwise {

@@ -2,6 +2,7 @@
 
 pub(crate) mod budget;
 mod destination;
+pub(crate) mod provenance;
 mod registry;
 pub(crate) mod retry;
 pub(crate) mod rollback;
@@ -20,16 +21,18 @@ pub use registry::Upstream;
 use crate::action::Call;
 use crate::expression::Fault;
 use crate::policy::{Agent, Argument, Bindings, Rule, Tool, Verifier};
+use crate::provenance::Source;
 use crate::status::{Reason, Risk, words};
 
 /// The first denial in this order gives an action its reason.
-const ORDER: [&str; 10] = [
+const ORDER: [&str; 11] = [
     "registry",
     "scope",
     "schema",
     retry::NAME,
     destination::NAME,
     "rule",
+    provenance::NAME,
     "verify",
     workflow::NAME,
     budget::NAME,
@@ -55,6 +58,9 @@ pub struct Finding {
     pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub argument: Option<String>,
+    /// Where that argument's value came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
     /// For the agent and the reviewer. It never quotes an allowlist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -96,12 +102,24 @@ impl Finding {
     pub(crate) fn new(check: impl Into<String>, result: Result<(), Objection>) -> Self {
         let check = check.into();
         match result {
-            Ok(()) => {
-                Self { check, outcome: Verdict::Pass, reason: None, argument: None, message: None, overridden_by: None }
-            }
-            Err(Objection { outcome, reason, argument, message }) => {
-                Self { check, outcome, reason: Some(reason), argument, message: Some(message), overridden_by: None }
-            }
+            Ok(()) => Self {
+                check,
+                outcome: Verdict::Pass,
+                reason: None,
+                argument: None,
+                source: None,
+                message: None,
+                overridden_by: None,
+            },
+            Err(Objection { outcome, reason, argument, message }) => Self {
+                check,
+                outcome,
+                reason: Some(reason),
+                argument,
+                source: None,
+                message: Some(message),
+                overridden_by: None,
+            },
         }
     }
 }
@@ -109,7 +127,9 @@ impl Finding {
 impl Tool {
     /// Whether one of its own rules or lists can send a call to a person.
     pub fn can_be_held(&self) -> bool {
-        let holds_unlisted = |argument: &Argument| argument.allow.is_some() && argument.otherwise == Verdict::Hold;
+        let holds_unlisted = |argument: &Argument| {
+            (argument.allow.is_some() || argument.from.is_some()) && argument.otherwise == Verdict::Hold
+        };
         self.rules.iter().any(|rule| rule.then == Verdict::Hold) || self.arguments.iter().any(holds_unlisted)
     }
 
@@ -121,6 +141,10 @@ impl Tool {
             .chain(applies(retry::NAME, self.risk != Risk::Read))
             .chain(applies(destination::NAME, !self.arguments.is_empty()))
             .chain(self.rules.iter().map(Rule::check_name))
+            .chain(applies(
+                provenance::NAME,
+                self.has_sources() || self.tracing.is_restrictable || !self.tracing.written_kinds.is_empty(),
+            ))
             .chain(self.verifiers.iter().map(Verifier::check_name))
             .chain(applies(workflow::NAME, self.workflow.is_some()))
             .chain(applies(budget::NAME, !self.costs.is_empty()))

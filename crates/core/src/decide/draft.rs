@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -22,7 +23,7 @@ pub(super) struct Draft<'a> {
     pub published: Option<Arc<Policy>>,
     stored: &'a dyn Records,
     actions: Vec<Action>,
-    entries: Vec<(RawKey, Option<Json>)>,
+    entries: HashMap<RawKey, Option<Json>>,
     events: Vec<Event>,
 }
 
@@ -102,12 +103,11 @@ impl<'a> Draft<'a> {
 
     pub fn finish(self, reply: Result<Reply, Problem>) -> Decision {
         let Self { actions, entries, events, dispatch, published: policy, .. } = self;
-        Decision { actions, entries, events, policy, dispatch, reply }
+        Decision { actions, entries: entries.into_iter().collect(), events, policy, dispatch, reply }
     }
 
     fn set(&mut self, key: RawKey, value: Option<Json>) {
-        self.entries.retain(|(drafted, _)| *drafted != key);
-        self.entries.push((key, value));
+        self.entries.insert(key, value);
     }
 }
 
@@ -120,8 +120,8 @@ impl Records for Draft<'_> {
     }
 
     fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable> {
-        match self.entries.iter().find(|(drafted, _)| drafted == key) {
-            Some((_, value)) => Ok(value.clone()),
+        match self.entries.get(key) {
+            Some(value) => Ok(value.clone()),
             None => self.stored.entry(key),
         }
     }

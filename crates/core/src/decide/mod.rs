@@ -6,6 +6,7 @@ mod correct;
 mod deadline;
 mod dispatch;
 mod draft;
+mod evidence;
 mod judge;
 mod overrides;
 mod propose;

@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Step};
 use super::judge::judge;
-use super::{Reply, deadline, dispatch, resume};
+use super::{Reply, deadline, dispatch, evidence, resume};
 use crate::action::{Action, Answer, Approval, Call};
 use crate::checked::{Checked, FinishedRead};
 use crate::checks::{self, Verdict};
@@ -35,7 +35,7 @@ pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
         return Ok(Reply::Read(order));
     }
     let is_denied = deny(&mut action);
-    match checked.tool.filter(|_| !is_denied) {
+    match checked.tool.clone().filter(|_| !is_denied) {
         None => draft.save(&mut action, EventKind::proposed)?,
         Some(tool) if tool.pin.is_none() && checked.is_unreachable => {
             // Its upstream has never been reached, so there is no definition to check the call against or to approve.
@@ -49,6 +49,7 @@ pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
         Some(tool) => {
             (action.status, action.reason) = (Status::Executing, reason_to_run(&action));
             draft.note(&action, EventKind::proposed(&action));
+            evidence::taint(draft, &action, &tool.upstream, &checked.trail.taints)?;
             dispatch::dispatch(draft, &mut action, tool)?;
         }
     }
@@ -56,7 +57,7 @@ pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
     Ok(action.into())
 }
 
-pub(super) fn record_read(draft: &mut Draft<'_>, FinishedRead(mut action): FinishedRead) -> Step<Reply> {
+pub(super) fn record_read(draft: &mut Draft<'_>, FinishedRead(mut action, harvest): FinishedRead) -> Step<Reply> {
     if draft.action(action.id())?.is_some() {
         return Ok(Reply::Done);
     }
@@ -67,6 +68,7 @@ pub(super) fn record_read(draft: &mut Draft<'_>, FinishedRead(mut action): Finis
             draft.put(key, &action.id());
         }
     }
+    evidence::take_in(draft, &action, harvest)?;
     draft.save(&mut action, EventKind::proposed)?;
     Ok(Reply::Done)
 }

@@ -13,6 +13,7 @@ pub(super) fn open(draft: &mut Draft<'_>, run: Run, task: &Input) -> Step<Reply>
         return Err(ProblemKind::Forbidden.because("The policy does not list that agent for this host.").into());
     }
     run.validate()?;
+    task.validate()?;
     if let Some(earlier) = draft.get(&records::run(&run.id))? {
         if (&earlier.host, &earlier.agent, &earlier.user, &earlier.tenant)
             != (&run.host, &run.agent, &run.user, &run.tenant)

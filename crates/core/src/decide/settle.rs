@@ -1,7 +1,7 @@
 //! The outcome of a dispatch.
 
 use super::draft::{Draft, Step};
-use super::{Reply, reconcile, rollback};
+use super::{Reply, evidence, reconcile, rollback};
 use crate::action::{Action, Receipt};
 use crate::event::EventKind;
 use crate::ids::ActionId;
@@ -42,7 +42,8 @@ pub(super) fn settle(draft: &mut Draft<'_>, id: ActionId, outcome: Outcome) -> S
 }
 
 pub(super) fn record(draft: &mut Draft<'_>, action: &mut Action, outcome: Outcome) -> Step<()> {
-    outcome.apply(action);
+    let harvest = outcome.apply(action);
+    evidence::take_in(draft, action, harvest)?;
     let receipt = Receipt { settled_at: draft.now, resolved_by: None, note: None };
     action.receipt = (action.status != Status::Unknown).then_some(receipt);
     conclude(draft, action, EventKind::Settled)

@@ -3,7 +3,7 @@
 use super::draft::{Draft, Step};
 use super::judge::judge;
 use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn, validate_note};
-use super::{Reply, deadline, propose, resume, stops};
+use super::{Reply, deadline, evidence, propose, resume, stops};
 use crate::access::Proof;
 use crate::action::{Action, Choice, Edit, Vote};
 use crate::checked::Checked;
@@ -112,6 +112,7 @@ fn approve(draft: &mut Draft<'_>, mut action: Action, vote: Vote, proof: Proof) 
     if action.approval.as_ref().is_some_and(|approval| approval.votes.len() >= approval.terms.quorum) {
         (action.status, action.reason) = (Status::Approved, Reason::Approved);
         stops::after_approval(draft, &action.call)?;
+        evidence::after_approval(draft, &action)?;
     }
     draft.save(&mut action, |_| event)?;
     Ok(action)
@@ -146,7 +147,7 @@ fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: &Check
 }
 
 fn end(draft: &mut Draft<'_>, mut action: Action, vote: Vote, status: Status, reason: Reason) -> Step<Action> {
-    deadline::leave_pending(draft, &action)?;
+    deadline::end_pending(draft, &action)?;
     (action.status, action.reason) = (status, reason);
     let event = cast(&mut action, vote);
     draft.save(&mut action, |_| event)?;

@@ -14,6 +14,7 @@ use serde_json::Value;
 use self::globs::Globs;
 pub use self::path::{Machine, Nowhere, Place as PathBase};
 pub use self::plain::is_invisible;
+pub(crate) use self::plain::{is_mark, likeness};
 use crate::status::words;
 
 words! {
@@ -73,6 +74,41 @@ impl Kind {
             Self::Amount => Ok(vec![plain::amount(value)?]),
             Self::Text => links::find(text()?)?.iter().map(|link| url::parse_link(link)).collect(),
         }
+    }
+
+    /// As [`Kind::parse`], with the one spelling under which each place is looked for in a run's evidence.
+    pub(crate) fn identify(self, value: &Value, base: &PathBase) -> Result<Vec<(Destination, String)>, Malformed> {
+        let text = || value.as_str().ok_or(Malformed);
+        let named = |destination: Destination| {
+            let identity = match self {
+                Self::Url => url::identity(text()?)?,
+                Self::Path => self.canonical(value, base).ok_or(Malformed)?,
+                _ => destination.readings.first().cloned().ok_or(Malformed)?,
+            };
+            Ok((destination, identity))
+        };
+        match self {
+            Self::Text => {
+                links::find(text()?)?.iter().map(|link| Ok((url::parse_link(link)?, url::identity(link)?))).collect()
+            }
+            _ => self.parse(value, base)?.into_iter().map(named).collect(),
+        }
+    }
+
+    /// Only those spellings, and none for a value that is not of the kind. A record may hold a path that is relative, and
+    /// a URL with no scheme.
+    pub(crate) fn identities(self, value: &Value, base: &PathBase) -> Vec<String> {
+        let of = |value: &Value| {
+            self.identify(value, base).map(|found| found.into_iter().map(|(_, identity)| identity).collect())
+        };
+        let as_a_record_has_it = |_| match (self, value.as_str().filter(|text| text.len() <= 4096)) {
+            (Self::Path, Some(path)) if !path.is_empty() => Ok(vec![path.to_owned()]),
+            (Self::Url, Some(link)) if link.contains('.') && !link.contains([' ', '@']) => {
+                of(&format!("https://{link}").into())
+            }
+            _ => Err(Malformed),
+        };
+        of(value).or_else(as_a_record_has_it).unwrap_or_default()
     }
 
     /// One spelling for all that point to the same place, where the kind has several.

@@ -33,6 +33,13 @@ pub struct Place {
     pub base: Option<PathBuf>,
 }
 
+impl Place {
+    /// For values that are not an argument's, and so have no folder.
+    pub(crate) fn nowhere() -> Self {
+        Self { machine: Arc::new(Nowhere), base: None }
+    }
+}
+
 impl Machine for Nowhere {
     fn folder(&self) -> &Path {
         Path::new("/")

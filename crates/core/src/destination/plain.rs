@@ -62,14 +62,14 @@ pub(super) fn add_glob(globs: &mut Globs, pattern: &str, kind: Kind, purpose: Pu
 }
 
 /// Text with its case, its width and its invisible characters taken away.
-pub(super) fn likeness(text: &str) -> String {
+pub(crate) fn likeness(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
     caseless::default_case_fold_str(&without_invisibles(text).nfkc().collect::<String>()).nfkc().collect()
 }
 
-pub(super) fn is_mark(character: char) -> bool {
+pub(crate) fn is_mark(character: char) -> bool {
     matches!(get_general_category(character), Category::NonspacingMark | Category::SpacingMark)
 }
 

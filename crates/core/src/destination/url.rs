@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use super::globs::Globs;
 use super::{Destination, Malformed, Purpose};
@@ -47,6 +47,16 @@ pub(super) fn parse_link(link: &str) -> Result<Destination, Malformed> {
         return destination(link, &url);
     }
     Ok(Destination { origin: Some(Origin::new(&url, String::new())), ..Destination::new(["/".to_owned()], []) })
+}
+
+/// One spelling for a link, with its query and its fragment, since those carry data. People seldom type `https://` or a
+/// last slash, so neither counts.
+pub(super) fn identity(link: &str) -> Result<String, Malformed> {
+    let url = Url::parse(link.trim_matches(' ')).map_err(|_| Malformed)?;
+    let Some(host) = host_of(&url) else { return Ok(url.into()) };
+    let scheme = if ["http", "https"].contains(&url.scheme()) { "" } else { &url[..Position::BeforeUsername] };
+    let (port, path) = (&url[Position::AfterHost..Position::BeforePath], url.path());
+    Ok([scheme, &host, port, path.strip_suffix('/').unwrap_or(path), &url[Position::AfterPath..]].concat())
 }
 
 /// What a lenient server might take a path for. Only a list that forbids asks, so it is worked out only then.

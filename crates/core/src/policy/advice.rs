@@ -1,11 +1,13 @@
 //! Warnings about a policy that loads, and may still not do what its author means.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::diagnostic::{Place, Report};
 use super::file::PolicyFile;
 use super::{Agent, Argument, Tool, UpstreamConfig, WorkflowPer};
+use crate::destination::Kind;
+use crate::provenance::Source;
 use crate::status::Risk;
 
 pub(super) fn warn(file: &PolicyFile, tools: &HashMap<String, Arc<Tool>>, report: &mut Report<'_>) {
@@ -83,6 +85,40 @@ pub(super) fn warn_of_ways_round(
         for (upstream, _) in upstreams.iter().filter(|(_, upstream)| is_reachable(upstream)) {
             let message = format!("from its sandbox, `{name}` can reach the upstream `{upstream}` without the gate");
             report.warn(&Place::section("agents").at(name).at("sandbox").at("hosts"), message, "take that host out");
+        }
+    }
+}
+
+/// A source that nothing can supply lets no value through, and shows only as calls that are held.
+pub(super) fn warn_of_missing_labels(tools: &HashMap<String, Arc<Tool>>, report: &mut Report<'_>) {
+    let labels = tools.values().flat_map(|tool| &tool.labels.vouching);
+    let supplied = HashSet::<_>::from_iter(
+        labels.map(|label| (label.source, label.kind, label.of.as_ref().filter(|_| label.kind != Kind::Amount))),
+    );
+    let is_any_private = tools.values().any(|tool| tool.labels.readers.is_some());
+    for tool in tools.values() {
+        for argument in &tool.arguments {
+            let (kind, of) =
+                (if argument.kind == Kind::Text { Kind::Url } else { argument.kind }, argument.of.as_ref());
+            let labelled =
+                argument.from.iter().flatten().filter(|source| [Source::Record, Source::Peer].contains(source));
+            for source in labelled.filter(|source| !supplied.contains(&(**source, kind, of))) {
+                let of = of.map_or(String::new(), |of| format!(", of: {of}"));
+                let message = format!(
+                    "`{}` may come from a `{source}`, and no tool labels a field as one of the kind `{kind}{of}`",
+                    argument.name
+                );
+                let facts =
+                    if *source == Source::Record { "; until then only a host's `facts` can supply it" } else { "" };
+                let hint = format!(
+                    "add \"$.FIELD\": {{ label: {source}, kind: {kind}{of} }} under a tool's `result.labels`{facts}"
+                );
+                report.warn(&tool.place.at("arguments").at(&argument.name), message, hint);
+            }
+        }
+        if tool.is_public && !is_any_private {
+            let hint = "give the tools that read private records `result.readers`";
+            report.warn(&tool.place.at("audience"), "`audience` has no effect: no tool's result is private", hint);
         }
     }
 }

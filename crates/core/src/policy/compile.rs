@@ -1,6 +1,6 @@
 //! From text to [`Policy`]: reads the files, and gathers the sections that the other modules compile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::diagnostic::{Invalid, Place, Report};
 use super::file::{Limits, PolicyFile, ToolFile};
 use super::tool::{self, Entry};
-use super::{Lock, Policy, Source, advice, budget, credential, principals, upstream, workflow, yaml};
+use super::{Lock, Policy, Source, Tool, advice, budget, credential, principals, upstream, workflow, yaml};
 use crate::destination::Machine;
 
 /// Keys whose values are the user's own data, in which `null` is a value like any other.
@@ -41,7 +41,7 @@ impl Policy {
         let upstreams = upstream::compile(&file, &mut report);
         let credentials = credential::compile(&file.credentials, &mut report);
         let agents = principals::compile(&file, &entries, &mut report);
-        let (schemas, budgets, workflows) = Default::default();
+        let (survey, schemas, budgets, workflows) = Default::default();
         let mut context = tool::Context {
             file: &file,
             written: &written,
@@ -49,17 +49,20 @@ impl Policy {
             entries: &entries,
             machine: &machine,
             credentials: &credentials,
+            survey,
             schemas,
             budgets,
             workflows,
         };
+        context.survey = context.survey();
         context.schemas = context.compile_schemas(&mut report);
         context.budgets = budget::compile(&file.budgets, &mut report);
         context.workflows = workflow::compile(&context, &mut report);
         let compiled =
             |(name, entry): (&String, _)| (name.clone(), Arc::new(context.compile(name, entry, &mut report)));
-        let tools = entries.iter().map(compiled).collect();
+        let tools: HashMap<_, Arc<Tool>> = entries.iter().map(compiled).collect();
         advice::warn(&file, &tools, &mut report);
+        advice::warn_of_missing_labels(&tools, &mut report);
         advice::warn_of_ways_round(&agents, &upstreams, &mut report);
 
         let tool::Context { budgets, workflows, .. } = context;
@@ -72,6 +75,7 @@ impl Policy {
         let PolicyFile { limits, hosts, people, .. } = file;
         Ok(Self {
             digest: source.digest(),
+            traces: tools.values().any(|tool| tool.tracing.is_on),
             source,
             lock,
             public_url,

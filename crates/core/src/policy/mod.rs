@@ -49,6 +49,7 @@ use crate::digest::Digest;
 pub struct Policy {
     source: Source,
     digest: Digest,
+    traces: bool,
     lock: Lock,
     public_url: Option<url::Url>,
     limits: Limits,
@@ -77,6 +78,11 @@ impl Policy {
     /// The absolute folder that its paths are relative to.
     pub fn folder(&self) -> &Path {
         self.machine.folder()
+    }
+
+    /// Whether it has any use for evidence. If not, none is kept.
+    pub fn traces(&self) -> bool {
+        self.traces
     }
 
     pub fn lock(&self) -> &Lock {

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::diagnostic::{Place, Report};
 use super::file::{SandboxFile, Setting};
-use crate::destination::{Kind, List, Nowhere, PathBase, Purpose};
+use crate::destination::{Kind, List, PathBase, Purpose};
 
 #[derive(Debug)]
 pub struct Program {
@@ -62,7 +62,7 @@ impl SandboxRules {
         for (index, host) in file.hosts.iter().enumerate() {
             // Inside TLS the proxy sees no path, and a list of every host would be no sandbox.
             let is_one_site = !host.contains('/') && host.split(':').next() != Some("*");
-            if !is_one_site || list.add(Kind::Url, host, &no_base()).is_err() {
+            if !is_one_site || list.add(Kind::Url, host, &PathBase::nowhere()).is_err() {
                 let hint = "write api.example.com, *.example.com or example.com:8443";
                 report.error(&place.at("hosts").at(index), format!("`{host}` is not a host"), hint);
             }
@@ -79,7 +79,7 @@ impl SandboxRules {
 impl Hosts {
     /// A host that is listed with no port has 80 and 443.
     pub fn contains(&self, url: &Url) -> bool {
-        let destinations = Kind::Url.parse(&url.origin().ascii_serialization().into(), &no_base());
+        let destinations = Kind::Url.parse(&url.origin().ascii_serialization().into(), &PathBase::nowhere());
         let is_listed = |list: &List| destinations.is_ok_and(|found| found.iter().all(|one| list.contains(one)));
         self.list.as_deref().is_some_and(is_listed)
     }
@@ -99,8 +99,4 @@ fn variables(written: &BTreeMap<String, Setting>, place: &Place, report: &mut Re
         Variable { name: name.clone(), value: value.clone(), place: place.at(name) }
     };
     written.iter().map(variable).collect()
-}
-
-fn no_base() -> PathBase {
-    PathBase { machine: Arc::new(Nowhere), base: None }
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use crate::action::Choice;
 use crate::checks::Verdict;
 use crate::decide::Resolution;
+use crate::provenance::Source;
 use crate::run::Fact;
 use crate::status::Status;
 
@@ -130,6 +131,8 @@ pub(super) struct Expect {
     pub replayed: Option<bool>,
     /// The outcomes of the checks that are named.
     pub checks: Option<BTreeMap<String, Verdict>>,
+    /// For the arguments that are named, the source of the weakest value.
+    pub sources: Option<BTreeMap<String, Source>>,
     pub result: Option<Value>,
 }
 

@@ -17,6 +17,7 @@ use crate::json::by_value;
 use crate::outcome::{Outcome, data_of, result_with};
 use crate::policy::{Policy, Route, Tool};
 use crate::problem::{Problem, ProblemKind};
+use crate::provenance::Index;
 use crate::reads::Reading;
 use crate::records::Unreadable;
 use crate::recovery::Reconciliation;
@@ -143,9 +144,7 @@ impl Stage<'_> {
             let command =
                 |checked| Command::RollBack { undoing: undoing.clone(), checked, person: person.clone(), proof };
             match bound {
-                Some(bound) => {
-                    self.decide_checked(bound.examine(self.policy, Upstream::Unasked), |checked| command(Some(checked)))
-                }
+                Some(bound) => self.decide_checked(self.examine(bound)?, |checked| command(Some(checked))),
                 None => self.decide(command(None)),
             }
         } else if step.cancel.is_some() {
@@ -166,10 +165,9 @@ impl Stage<'_> {
 
     fn resume(&mut self, action: &Action) -> Result<Reply, Problem> {
         match self.policy.bind_again(action) {
-            (resumption, Some(bound)) => self
-                .decide_checked(bound.examine(self.policy, Upstream::Unasked), |checked| {
-                    Command::Resume(resumption, Some(checked))
-                }),
+            (resumption, Some(bound)) => {
+                self.decide_checked(self.examine(bound)?, |checked| Command::Resume(resumption, Some(checked)))
+            }
             (resumption, None) => self.decide(Command::Resume(resumption, None)),
         }
     }
@@ -193,7 +191,14 @@ impl Stage<'_> {
 
     fn check(&mut self, run: &Arc<Run>, proposal: &Proposal) -> Result<Checked, Problem> {
         let seed = self.seed();
-        Ok(self.policy.bind(run, proposal, seed)?.examine(self.policy, Upstream::Unasked))
+        self.examine(self.policy.bind(run, proposal, seed)?)
+    }
+
+    fn examine(&self, bound: Checked) -> Result<Checked, Problem> {
+        bound
+            .examine(self.policy, Upstream::Unasked)
+            .trace(&mut Index::default(), &self.memory, self.now)
+            .map_err(unreadable)
     }
 
     fn decide_checked(&mut self, mut checked: Checked, command: impl Fn(Checked) -> Command) -> Result<Reply, Problem> {
@@ -277,7 +282,11 @@ impl Stage<'_> {
         let outcome_of = |name: &String| {
             action?.checks.iter().filter(|finding| finding.check == *name).map(|finding| finding.outcome).max()
         };
+        let named_arguments = step.expect.iter().flat_map(|expect| expect.sources.iter().flatten());
+        let source_of =
+            |name: &String| action?.sightings.iter().filter(|it| it.argument == *name).map(|it| it.source).max();
         let all = json!({
+            "sources": BTreeMap::from_iter(named_arguments.map(|(name, _)| (name, source_of(name)))),
             "status": action.map(|action| action.status),
             "reason": done.as_ref().map_or_else(|problem| Some(problem.kind.as_str()), |_| action.map(|action| action.reason.as_str())),
             "effects": self.effects,

@@ -59,7 +59,7 @@ fn step(step: &StepFile, policy: &Policy, place: &Place, report: &mut Report<'_>
         report.error(
             &place.at("expect"),
             "`expect` is empty",
-            "give `status`, `reason`, `effects`, `replayed`, `checks` or `result`",
+            "give `status`, `reason`, `effects`, `replayed`, `checks`, `sources` or `result`",
         );
     }
     let reasons = Vec::from_iter(

@@ -73,7 +73,8 @@ impl<'a> Errand<'a> {
     /// those, so where there is one they are left out.
     pub fn quote(&self, clause: &str) -> String {
         let is_ours = clause.starts_with("the server's answer was not received: ");
-        let clause = clause.split(": ").next().filter(|_| self.tool.guard.is_set() && !is_ours).unwrap_or(clause);
+        let clause =
+            clause.split(": ").next().filter(|_| self.tool.guard.distrusts_errors() && !is_ours).unwrap_or(clause);
         let mut chars = clause.trim_end_matches('.').chars();
         chars.next().into_iter().flat_map(char::to_uppercase).chain(chars.take(MAX_QUOTED_CHARS)).chain(['.']).collect()
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use trainstop_core::{Action, ActionId, Answer, Caller, Command, Outcome, Problem, Proposal, Reason, Reply, Status};
 use trainstop_store::{Permit, Slot, StoreError};
 
-use super::checking::examine;
 use super::reload::InForce;
 use super::{Gate, seed};
 use crate::error::unavailable;
@@ -21,7 +20,7 @@ impl Gate {
         let (run, seed) = (caller.as_agent()?, seed());
         let answer = self.until_current(|| async {
             let (in_force, seen) = self.look(proposal.tool(), run, Freshness::Known).await;
-            let checked = examine(in_force.policy.bind(run, proposal, seed)?, &in_force, seen).await;
+            let checked = self.examine(in_force.policy.bind(run, proposal, seed)?, &in_force, seen).await?;
             if let Some(read) = self.as_fresh_read(&checked)? {
                 return self.read(in_force, read).await.map(Reply::Action);
             }
@@ -70,7 +69,8 @@ impl Gate {
             |checked| self.carry_out(in_force.clone(), &action.call.tool, Command::Resume(resumption, checked));
         match bound {
             Some(bound) => {
-                self.with_reads(&in_force, examine(bound, &in_force, seen).await, |checked| resume(Some(checked))).await
+                self.with_reads(&in_force, self.examine(bound, &in_force, seen).await?, |checked| resume(Some(checked)))
+                    .await
             }
             None => resume(None).await,
         }

@@ -16,7 +16,7 @@ use super::reload::InForce;
 use crate::executor::Freshness;
 
 /// Checking arguments up to this size takes too little time to be worth another thread.
-const INLINE_BYTES: usize = 4096;
+pub(super) const INLINE_BYTES: usize = 4096;
 const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 
 /// A check that is past its deadline cannot be stopped, so only so many may run at once.
@@ -36,6 +36,11 @@ impl Gate {
             return Box::pin(self.look(name, run, freshness)).await;
         }
         (in_force, seen)
+    }
+
+    /// Runs the checks that need no writer.
+    pub(super) async fn examine(&self, bound: Checked, in_force: &InForce, seen: Seen) -> Result<Checked, Problem> {
+        self.trace(stateless(bound, in_force, seen).await).await
     }
 
     /// Submits a checked call with `decide`, and makes whatever reads that orders, until it gives another reply.
@@ -68,7 +73,7 @@ impl Gate {
 }
 
 /// Runs the stateless checks. If they are late, the call stays as it was bound, which is denied.
-pub(super) async fn examine(bound: Checked, in_force: &InForce, seen: Seen) -> Checked {
+async fn stateless(bound: Checked, in_force: &InForce, seen: Seen) -> Checked {
     let policy = in_force.policy.clone();
     if bound.call().arguments.as_str().len() <= INLINE_BYTES {
         return bound.examine(&policy, seen);

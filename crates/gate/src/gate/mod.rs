@@ -2,6 +2,7 @@
 
 mod calls;
 mod checking;
+mod evidence;
 mod queries;
 mod reads;
 mod reload;
@@ -58,6 +59,7 @@ struct Inner {
     /// Held from reading a new policy until it is in force.
     reloading: Mutex<()>,
     unrecorded_reads: reads::Unrecorded,
+    indexes: evidence::Indexes,
     /// Work that must finish though its caller has gone, and before the gate stops.
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -80,6 +82,7 @@ impl Gate {
             in_force: Arc::new(in_force).into(),
             reloading: Mutex::default(),
             unrecorded_reads: reads::Unrecorded::default(),
+            indexes: evidence::Indexes::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             wake_sweeper: Notify::new(),

@@ -1,4 +1,5 @@
-//! A read waits for no commit: it runs at once, and joins the record with the next batch.
+//! A read waits for no commit: it runs at once, and joins the record with the next batch. One whose result
+//! restricts the run is the exception.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,12 +13,12 @@ use super::Gate;
 use super::reload::InForce;
 use crate::error::unavailable;
 
-/// The `action_id`s of reads that are not in the store yet.
-#[derive(Clone, Default)]
-pub(super) struct Unrecorded(Arc<Mutex<HashSet<RawKey>>>);
+/// The reads that are not in the store yet: their `action_id`s, and a token that each answered one holds.
+#[derive(Default)]
+pub(super) struct Unrecorded(Arc<Mutex<HashSet<RawKey>>>, Arc<()>);
 
 /// Keeps an `action_id` in [`Unrecorded`] until it is dropped.
-struct Claim(Unrecorded, RawKey);
+struct Claim(Arc<Mutex<HashSet<RawKey>>>, RawKey);
 
 pub(super) struct FreshRead {
     pass: ReadPass,
@@ -48,9 +49,13 @@ impl Gate {
             let started_at = now();
             let outcome = in_force.executor.read(&pass).await;
             let read = pass.finish(outcome, started_at, now());
-            let answer = Answer::from(read.action().clone());
+            let (answer, restricts) = (Answer::from(read.action().clone()), read.restricts());
             let recorded = gate.record(&slot, Command::RecordRead(read));
-            gate.0.tasks.spawn(async move { drop((recorded.await, claim, share)) });
+            if restricts {
+                return recorded.await.map(|_| answer);
+            }
+            let token = gate.0.unrecorded_reads.1.clone();
+            gate.0.tasks.spawn(async move { drop((recorded.await, claim, share, token)) });
             Ok(answer)
         })
         .await
@@ -58,9 +63,13 @@ impl Gate {
 }
 
 impl Unrecorded {
+    pub fn has_any(&self) -> bool {
+        Arc::strong_count(&self.1) > 1
+    }
+
     fn claim(&self, key: RawKey) -> Option<Claim> {
         let is_new = self.lock().insert(key.clone());
-        is_new.then(|| Claim(self.clone(), key))
+        is_new.then(|| Claim(self.0.clone(), key))
     }
 
     fn lock(&self) -> MutexGuard<'_, HashSet<RawKey>> {
@@ -70,6 +79,6 @@ impl Unrecorded {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.lock().remove(&self.1);
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
     }
 }

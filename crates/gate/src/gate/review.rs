@@ -5,7 +5,6 @@ use trainstop_core::action::Choice;
 use trainstop_core::decide::{Ballot, Resolution};
 use trainstop_core::{ActionId, Answer, Caller, Command, Problem, Proof, Proposal, Status};
 
-use super::checking::examine;
 use super::{Gate, seed};
 use crate::executor::Freshness;
 
@@ -39,7 +38,7 @@ impl Gate {
             let original = self.stored(id)?.call;
             let proposal = Proposal::new(original.tool.clone(), arguments.clone(), None)?;
             let (in_force, seen) = self.look(&original.tool, &original.run, Freshness::Known).await;
-            let edit = examine(in_force.policy.bind(&original.run, &proposal, seed())?, &in_force, seen).await;
+            let edit = self.examine(in_force.policy.bind(&original.run, &proposal, seed())?, &in_force, seen).await?;
             self.with_reads(&in_force, edit, |edit| cast(Some(edit))).await
         });
         let answer = answer.await?;

@@ -2,7 +2,6 @@
 
 use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, ProblemKind, Status};
 
-use super::checking::examine;
 use super::{Gate, seed};
 use crate::executor::Freshness;
 
@@ -38,8 +37,10 @@ impl Gate {
             };
             match bound {
                 Some(bound) => {
-                    self.with_reads(&in_force, examine(bound, &in_force, seen).await, |checked| request(Some(checked)))
-                        .await
+                    self.with_reads(&in_force, self.examine(bound, &in_force, seen).await?, |checked| {
+                        request(Some(checked))
+                    })
+                    .await
                 }
                 None => request(None).await,
             }

@@ -26,6 +26,20 @@ pub fn render(action: &Value) -> String {
     lines.extend(arguments.map(|(name, value)| format!("  {}: {}", exact(name), typed(value))));
     lines.push(String::new());
 
+    for source in items(action, "/sources") {
+        lines.push(inline(&format!(
+            "{} ({}): {}",
+            text(source, "/value"),
+            text(source, "/argument"),
+            text(source, "/summary")
+        )));
+        let context = source
+            .pointer("/seen/context")
+            .map(|context| format!("  | {}", exact(context.as_str().unwrap_or_default())));
+        lines.extend(context);
+    }
+    lines.extend(items(action, "/sources").first().map(|_| String::new()));
+
     let amounts = action.get("amounts").and_then(Value::as_object).into_iter().flatten();
     let mut facts = Vec::from_iter(
         amounts.map(|(name, amount)| ("Amount", format!("{} ({name})", amount.as_str().unwrap_or_default()))),

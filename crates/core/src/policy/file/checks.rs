@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::checks::Verdict;
 use crate::destination::Kind;
 use crate::policy::{Per, WorkflowPer};
+use crate::provenance::Source;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,7 +24,11 @@ pub struct ArgumentFile {
     /// The values that need no person.
     #[schemars(with = "Option<Vec<Pattern>>")]
     pub allow: Option<Vec<String>>,
-    /// What becomes of a value that `allow` does not list.
+    /// The sources from which a value needs no person.
+    pub from: Option<Vec<Source>>,
+    /// For an id or a name: what it is one of, such as `ticket`.
+    pub of: Option<String>,
+    /// What becomes of a value that neither `allow` nor `from` lets through.
     pub otherwise: Option<Tightening>,
     /// For text: the lists for the links in it.
     pub links: Option<ListsFile>,
@@ -41,6 +46,7 @@ pub struct ListsFile {
     pub only: Option<Vec<String>>,
     pub never: Option<Vec<String>>,
     pub allow: Option<Vec<String>>,
+    pub from: Option<Vec<Source>>,
     pub otherwise: Option<Tightening>,
 }
 
@@ -136,6 +142,38 @@ pub struct ResultFile {
     pub max_items: BTreeMap<String, usize>,
     /// A regular expression over the whole of a text result. Its named groups become the data.
     pub parse: Option<String>,
+    /// By path: what a whole field is.
+    pub labels: BTreeMap<String, LabelFile>,
+    /// Paths to those who may read the record. An empty list means nobody outside the run.
+    pub readers: Option<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LabelFile {
+    pub label: LabelName,
+    pub kind: Option<Kind>,
+    pub of: Option<String>,
+    /// For an amount: it counts cents, or whatever its currency has.
+    #[serde(default)]
+    pub minor_units: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LabelName {
+    /// Only your own systems and people can write it.
+    Record,
+    /// It is structured, but an outsider can put himself there.
+    Peer,
+    /// It may not leave unseen.
+    Secret,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Audience {
+    Public,
 }
 
 impl From<Tightening> for Verdict {

@@ -20,8 +20,7 @@ use super::tool::Execute;
 use crate::status::Risk;
 
 /// Keys that are set aside for features that this version lacks. They get a plainer error than a misspelling.
-pub(super) const NOT_YET_SUPPORTED: &[&str] =
-    &["audience", "from", "identity", "labels", "notify", "of", "readers", "review", "tls", "unlisted", "webhook"];
+pub(super) const NOT_YET_SUPPORTED: &[&str] = &["identity", "notify", "review", "tls", "unlisted", "webhook"];
 
 /// The JSON Schema of the main file. An included file fits its `$defs/ToolFile`.
 pub fn json_schema() -> Value {
@@ -140,6 +139,8 @@ pub(super) struct ToolFile {
     pub verify: Vec<VerifierFile>,
     pub workflow: Option<StepFile>,
     pub rollback: Option<RollbackFile>,
+    /// `public`: anyone can see what it sends.
+    pub audience: Option<Audience>,
     /// By budget: a number, or one argument, as "{args.amount}".
     #[serde(default)]
     pub cost: BTreeMap<String, Value>,

@@ -13,6 +13,7 @@ use crate::path_query::PathQuery;
 use crate::policy::diagnostic::Place;
 use crate::policy::file::{ArgumentFile, ListsFile};
 use crate::policy::{Bindings, Template};
+use crate::provenance::Source;
 
 #[derive(Debug)]
 pub struct Argument {
@@ -24,7 +25,9 @@ pub struct Argument {
     pub(crate) only: Option<List>,
     pub(crate) never: Option<List>,
     pub(crate) allow: Option<List>,
-    /// What becomes of a value that `allow` does not list.
+    pub(crate) from: Option<Vec<Source>>,
+    pub(crate) of: Option<String>,
+    /// What becomes of a value that neither `allow` nor `from` lets through.
     pub(crate) otherwise: Verdict,
     pub(crate) base: PathBase,
     pub(crate) money: Money,
@@ -34,7 +37,7 @@ pub struct Argument {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Money {
     pub currency: Option<Template>,
-    is_in_minor_units: bool,
+    pub is_in_minor_units: bool,
 }
 
 impl Argument {
@@ -61,7 +64,7 @@ impl Argument {
 
     /// Whether it limits where a call can go, and not only what it looks like.
     pub fn has_lists(&self) -> bool {
-        self.only.is_some() || self.never.is_some() || self.allow.is_some()
+        self.only.is_some() || self.never.is_some() || self.allow.is_some() || self.from.is_some()
     }
 
     /// Whether it is the argument at a template's dotted path.
@@ -146,6 +149,7 @@ impl Context<'_> {
             only: file.only.clone(),
             never: file.never.clone(),
             allow: file.allow.clone(),
+            from: file.from.clone(),
             otherwise: file.otherwise,
         };
         let misplaced = [
@@ -156,6 +160,8 @@ impl Context<'_> {
             ("only", own.only.is_some(), kind != Kind::Text),
             ("never", own.never.is_some(), kind != Kind::Text),
             ("allow", own.allow.is_some(), kind != Kind::Text),
+            ("from", own.from.is_some(), kind != Kind::Text),
+            ("of", file.of.is_some(), [Kind::Id, Kind::Name].contains(&kind)),
             ("otherwise", own.otherwise.is_some(), kind != Kind::Text),
         ];
         for (key, ..) in misplaced.into_iter().filter(|(_, is_given, is_its_own)| *is_given && !is_its_own) {
@@ -176,11 +182,11 @@ impl Context<'_> {
         };
         let (lists, lists_place) =
             file.links.as_ref().map_or((&own, place.clone()), |links| (links, place.at("links")));
-        if lists.otherwise.is_some() && lists.allow.is_none() {
+        if lists.otherwise.is_some() && lists.allow.is_none() && lists.from.is_none() {
             names.report.error(
                 &lists_place.at("otherwise"),
-                "`otherwise` has no effect without `allow`",
-                "list what needs no person under `allow`",
+                "`otherwise` has no effect without `allow` or `from`",
+                "say what needs no person",
             );
         }
         let mut list = |key, patterns: &Option<Vec<String>>, purpose| {
@@ -201,6 +207,8 @@ impl Context<'_> {
             never: list("never", &lists.never, Purpose::Forbid),
             allow: list("allow", &lists.allow, Purpose::Permit),
             otherwise: lists.otherwise.map_or(Verdict::Hold, Into::into),
+            from: lists.from.clone(),
+            of: file.of.clone(),
             money: money(file, place, names),
             name: name.to_owned(),
             path,

@@ -6,6 +6,7 @@ mod checklist;
 mod claims;
 mod conditions;
 mod digest;
+mod labels;
 mod names;
 mod recovery;
 mod result;
@@ -21,6 +22,8 @@ pub use self::approval::{ApprovalTerms, Execute};
 pub use self::arguments::Argument;
 pub use self::claims::{Cost, WorkflowStep};
 pub use self::conditions::{OwnRead, Rule, Verifier};
+use self::labels::Survey;
+pub use self::labels::Tracing;
 pub(super) use self::names::Names;
 pub use self::recovery::Rollback;
 pub use self::route::Route;
@@ -31,6 +34,7 @@ use super::{Budget, Credential, Lock, Pin, Schema, Template, Workflow};
 use crate::destination::Machine;
 use crate::digest::Digest;
 use crate::guard::Guard;
+use crate::provenance::Labels;
 use crate::status::Risk;
 
 /// The gate's own MCP tool.
@@ -61,6 +65,10 @@ pub struct Tool {
     pub workflow: Option<WorkflowStep>,
     pub costs: Vec<Cost>,
     pub guard: Guard,
+    pub labels: Labels,
+    /// Anyone can see what it sends.
+    pub is_public: bool,
+    pub tracing: Tracing,
     pub rollback: Option<Rollback>,
     pub reconcile: Option<Verifier>,
     pub deduplicates_for_seconds: Option<u32>,
@@ -91,7 +99,8 @@ pub(super) struct Context<'a> {
     pub entries: &'a BTreeMap<String, Entry>,
     pub machine: &'a Arc<dyn Machine>,
     pub credentials: &'a BTreeMap<String, Credential>,
-    /// These three are filled in, in this order, before any tool is compiled.
+    /// These four are filled in, in this order, before any tool is compiled.
+    pub survey: Survey,
     pub schemas: BTreeMap<String, Arc<Schema>>,
     pub budgets: BTreeMap<String, Arc<Budget>>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
@@ -147,6 +156,9 @@ impl Context<'_> {
             workflow: self.workflow_step(entry, resource.is_some(), names),
             costs: self.costs(entry, &arguments, resource.is_some(), names),
             guard: result::compile(entry, names),
+            labels: labels::compile(entry, names),
+            is_public: file.audience.is_some(),
+            tracing: self.tracing(entry),
             rollback: self.rollback(entry, resource.as_ref(), names),
             reconcile: self.reconciler(entry, names),
             deduplicates_for_seconds: self.deduplication(entry, names.report),

@@ -4,6 +4,8 @@ use regex::Regex;
 
 use super::{Entry, Names};
 use crate::guard::Guard;
+use crate::path_query::PathQuery;
+use crate::policy::file::LabelName;
 
 pub(super) fn compile(Entry { file, place, .. }: &Entry, names: &mut Names<'_, '_>) -> Guard {
     let (file, place) = (&file.result, place.at("result"));
@@ -33,6 +35,12 @@ pub(super) fn compile(Entry { file, place, .. }: &Entry, names: &mut Names<'_, '
             .max_items
             .iter()
             .filter_map(|(path, max)| Some((names.path(path, &place.at("max_items").at(path))?, *max)))
+            .collect(),
+        secrets: file
+            .labels
+            .iter()
+            .filter(|(_, label)| label.label == LabelName::Secret)
+            .filter_map(|(path, _)| PathQuery::parse(path))
             .collect(),
         parse,
     }

@@ -1,0 +1,103 @@
+//! Secrets and private text on their way out.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+use serde_json::Value as Json;
+
+use super::Objection;
+use super::values::Value;
+use crate::destination::Kind;
+use crate::json::scalar_text;
+use crate::policy::{Bindings, Tool};
+use crate::provenance::Inquiry;
+use crate::status::{Reason, Risk};
+
+pub(super) fn objections(
+    tool: &Tool,
+    bindings: Bindings<'_>,
+    values: &[Value<'_>],
+    inquiry: &Inquiry<'_>,
+) -> [Option<Objection>; 2] {
+    if !inquiry.is_restricted() {
+        return [None, None];
+    }
+    let arguments = bindings.args.as_object().into_iter().flatten();
+    let texts = Vec::from_iter(arguments.map(|(name, value)| (name.as_str(), texts_of(name, value))));
+    [secret(tool, &texts, values, inquiry), readers(tool, &texts, values, inquiry)]
+}
+
+type Texts<'a> = [(&'a str, Vec<Cow<'a, str>>)];
+
+fn secret(tool: &Tool, texts: &Texts<'_>, values: &[Value<'_>], inquiry: &Inquiry<'_>) -> Option<Objection> {
+    let Some((name, _)) = texts.iter().find(|(_, texts)| texts.iter().any(|text| inquiry.has_secret_in(text))) else {
+        let could_send = tool.risk != Risk::Read || tool.is_public || values.iter().any(is_destination);
+        let message = "The run has read more secrets than the gate can look for, so this call could hold one.";
+        return (inquiry.has_lost_secrets() && could_send).then(|| Objection::hold(Reason::SecretInArgument, message));
+    };
+    let holds = format!("`{name:.200}` holds a secret that the run has read");
+    let objection = match values.iter().find(|value| is_unvouched_destination(value)) {
+        Some(value) => {
+            let message = format!(
+                "{holds}, and nothing vouches for where `{}` would send it. Tell the user.",
+                value.argument.name
+            );
+            Objection::deny(Reason::SecretInArgument, message)
+        }
+        None => Objection::hold(Reason::SecretInArgument, format!("{holds}.")),
+    };
+    Some(objection.about(name))
+}
+
+fn readers(tool: &Tool, texts: &Texts<'_>, values: &[Value<'_>], inquiry: &Inquiry<'_>) -> Option<Objection> {
+    if !inquiry.has_read_private() {
+        return None;
+    }
+    if tool.is_public {
+        let message = "The run has read a private record, and anyone can see what this tool sends.";
+        return Some(Objection::hold(Reason::ReaderNotAllowed, message));
+    }
+    let mut recipients =
+        values.iter().filter(|value| value.is_recipient() && inquiry.said(&value.spellings).is_none()).peekable();
+    recipients.peek()?;
+    let may_read = inquiry.readers_of(texts.iter().flat_map(|(_, texts)| texts).map(AsRef::as_ref))?;
+    let name =
+        &recipients.find(|value| !value.spellings.iter().any(|identity| may_read(&identity.value)))?.argument.name;
+    let message = format!("It repeats words from a private record, which `{name}` may not read.");
+    Some(Objection::hold(Reason::ReaderNotAllowed, message).about(name))
+}
+
+fn is_destination(value: &Value<'_>) -> bool {
+    matches!(value.argument.kind, Kind::Email | Kind::Url | Kind::Account | Kind::Text)
+}
+
+/// One that the policy's lists do not let through, or where it has none, one that nothing vouches for.
+fn is_unvouched_destination(value: &Value<'_>) -> bool {
+    let argument = value.argument;
+    let has_no_lists = argument.from.is_none() && argument.allow.is_none() && argument.only.is_none();
+    argument.kind != Kind::Amount && !value.passes()
+        || has_no_lists && argument.kind != Kind::Text && is_destination(value) && !value.source().is_vouched()
+}
+
+/// Every key and value in an argument, and what those that are percent-encoded come to.
+fn texts_of<'a>(name: &'a str, value: &'a Json) -> Vec<Cow<'a, str>> {
+    let (mut texts, mut pending) = (Vec::new(), vec![value]);
+    // A read takes arguments that its schema does not name.
+    texts.extend((!name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')).then_some(name.into()));
+    while let Some(value) = pending.pop() {
+        match value {
+            Json::Array(items) => pending.extend(items),
+            Json::Object(fields) => fields.iter().for_each(|(key, value)| {
+                texts.push(key.into());
+                pending.push(value);
+            }),
+            Json::Bool(_) => {}
+            _ => texts.extend(scalar_text(value)),
+        }
+    }
+    let encoded = texts.iter().filter(|text: &&Cow<'_, str>| text.contains(['%', '+']));
+    let decoded = Vec::from_iter(
+        encoded.map(|text| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned().into()),
+    );
+    [texts, decoded].concat()
+}

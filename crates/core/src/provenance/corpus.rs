@@ -1,0 +1,224 @@
+//! Free text that can be asked, in one step however long it is, whether it holds a value whole.
+//!
+//! Each word, amount, account, address and link is noted under a hash, with the last place that it stood. The hash is
+//! keyed afresh in each process, so no text can be written to collide with a value.
+
+use std::cell::Cell;
+use std::fmt::Write;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use serde_json::Value;
+
+use super::Seen;
+use super::numbers::{Numbers, Reading};
+use super::tokens::{address_at, fold_into, is_word, lower, narrowed, tokens, whole_at};
+use crate::destination::{Kind, PathBase};
+use crate::time::Timestamp;
+
+const CONTEXT_CHARS: usize = 60;
+const MAX_LINK_BYTES: usize = 8192;
+/// Stands between two fields, and is part of no value.
+const BETWEEN_FIELDS: char = '\0';
+
+/// What the text at a place can be read as. A place keeps these in its low bits.
+const WORD: u64 = 1;
+const AMOUNT: u64 = 2;
+const ACCOUNT: u64 = 4;
+const EMAIL: u64 = 8;
+const LINK: u64 = 16;
+const READING_BITS: u32 = 5;
+
+#[derive(Default)]
+pub(super) struct Corpus {
+    documents: Vec<Document>,
+    places: HashMap<u64, u64>,
+    hasher: RandomState,
+    /// The bytes of the documents, with their fields' names.
+    bytes: usize,
+}
+
+/// One input, or one result.
+pub(super) struct Document {
+    pub seen: Seen,
+    /// Its number among the run's evidence, and when it came.
+    pub age: (u64, Timestamp),
+    /// Where it starts, if all the documents stood in a row.
+    start: usize,
+    text: String,
+    /// Where each field starts in `text`, and where its path ends in `paths`.
+    fields: Vec<(usize, usize)>,
+    paths: String,
+}
+
+pub(super) struct Search<'a> {
+    /// Whether a document of this age still counts.
+    pub is_live: &'a dyn Fn((u64, Timestamp)) -> bool,
+    /// How much more text may be read through, for the values that no one word gives away.
+    pub bytes_left: &'a Cell<usize>,
+}
+
+impl Corpus {
+    pub fn add(&mut self, mut document: Document) {
+        document.start = self.documents.last().map_or(0, |last| last.start + last.text.len());
+        let (text, places, hasher) = (document.text.as_str(), &mut self.places, &self.hasher);
+        let mut note = |at: usize, reading: u64, key: &str| {
+            let place = places.entry(hasher.hash_one(key)).or_default();
+            *place = ((document.start + at) as u64) << READING_BITS | *place & ((1 << READING_BITS) - 1) | reading;
+        };
+        let (mut numbers, mut buffer, mut linked, base) = (Numbers::default(), String::new(), 0, PathBase::nowhere());
+        for token in tokens(text) {
+            let (start, word) = (token.start, text.get(token.clone()).unwrap_or_default());
+            fold_into(&mut buffer, word);
+            note(start, WORD, &buffer);
+            let is_link = could_start_link(word, text.split_at(token.end).1);
+            numbers.take(text, token, &mut |at, number| note_number(&mut note, at, number));
+            if is_link && start >= linked {
+                // What stands before it matters too: `@x.com` is no link.
+                let (before, rest) = (text.split_at(start).0, text.split_at(start).1);
+                let from =
+                    start - before.chars().next_back().filter(|mark| mark.is_ascii_graphic()).map_or(0, char::len_utf8);
+                linked = start
+                    + rest.find(|next: char| next.is_whitespace() || next == BETWEEN_FIELDS).unwrap_or(rest.len());
+                let stretch =
+                    text.get(from..linked).filter(|stretch| stretch.len() <= MAX_LINK_BYTES).unwrap_or_default();
+                Kind::Text.identities(&stretch.into(), &base).iter().for_each(|link| note(start, LINK, link));
+            }
+        }
+        numbers.finish(text, &mut |at, number| note_number(&mut note, at, number));
+        for address in memchr::memchr_iter(b'@', text.as_bytes()).filter_map(|at| address_at(text, at)) {
+            match text.get(address.clone()).unwrap_or_default() {
+                plain if plain.is_ascii() => note(address.start, EMAIL, &plain.to_ascii_lowercase()),
+                other => {
+                    Kind::Email.identities(&other.into(), &base).iter().for_each(|one| note(address.start, EMAIL, one))
+                }
+            }
+        }
+        self.bytes += size_of::<Document>() + text.len() + document.paths.len() + document.fields.len() * 16;
+        self.documents.push(document);
+    }
+
+    /// `value` is in its kind's one spelling.
+    pub fn find(&self, kind: Kind, value: &str, search: &Search<'_>) -> Option<Seen> {
+        let noted =
+            |reading| self.place(value, reading, search).map(|(document, at)| document.seen_at(at, value.len()));
+        match kind {
+            Kind::Email => noted(EMAIL),
+            Kind::Url | Kind::Text => noted(LINK),
+            Kind::Amount => noted(AMOUNT),
+            Kind::Account if value.contains(|next: char| next.is_ascii_digit()) => noted(ACCOUNT),
+            Kind::Account | Kind::Name => self.find_phrase(value, true, search),
+            Kind::Id | Kind::Path => self.find_phrase(value, false, search),
+        }
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.places.capacity() * 20
+    }
+
+    fn place(&self, key: &str, reading: u64, search: &Search<'_>) -> Option<(&Document, usize)> {
+        let place = self.places.get(&self.hasher.hash_one(key)).filter(|place| *place & reading != 0)?;
+        let at = (place >> READING_BITS) as usize;
+        let document =
+            self.documents.get(self.documents.partition_point(|document| document.start <= at).checked_sub(1)?)?;
+        (search.is_live)(document.age).then(|| (document, at - document.start))
+    }
+
+    /// Each of its words must have been seen, and it is nearly always where one of them last was. Only if it is not is the
+    /// text read through.
+    fn find_phrase(&self, phrase: &str, is_loose: bool, search: &Search<'_>) -> Option<Seen> {
+        let seen =
+            |document: &Document, at| Some(document.seen_at(at, whole_at(&document.text, at, phrase, is_loose)?));
+        let mut buffer = String::new();
+        for token in tokens(phrase) {
+            fold_into(&mut buffer, phrase.get(token.clone())?);
+            let (document, at) = self.place(&buffer, WORD, search)?;
+            if let Some(seen) = at.checked_sub(token.start).and_then(|start| seen(document, start)) {
+                return Some(seen);
+            }
+        }
+        // Bare punctuation, such as `*` or `/`, is in most texts, and is nobody's word for anything.
+        let first = lower(phrase.chars().next().filter(|_| phrase.contains(char::is_alphanumeric))?);
+        self.documents.iter().rev().take_while(|document| (search.is_live)(document.age)).find_map(|document| {
+            search.bytes_left.set(search.bytes_left.get().checked_sub(document.text.len())?);
+            document.text.match_indices(|next| lower(next) == first).find_map(|(at, _)| seen(document, at))
+        })
+    }
+}
+
+impl Document {
+    pub fn new(seen: Seen, age: (u64, Timestamp)) -> Self {
+        Self { seen, age, start: 0, text: String::new(), fields: Vec::new(), paths: String::new() }
+    }
+
+    pub fn add_text(&mut self, path: &str, text: &str) {
+        self.paths.push_str(path);
+        self.fields.push((self.text.len(), self.paths.len()));
+        self.text.push_str(&narrowed(text));
+        self.text.push(BETWEEN_FIELDS);
+    }
+
+    /// Every value in it. A key is text too, where it is more than a plain field's name.
+    pub fn add_data(&mut self, path: &mut String, data: &Value) {
+        const MAX_PATH_BYTES: usize = 120;
+        let parent = path.len();
+        let is_short = parent <= MAX_PATH_BYTES;
+        match data {
+            Value::String(text) => self.add_text(path, text),
+            Value::Number(number) => self.add_text(path, number.as_str()),
+            Value::Array(items) => items.iter().enumerate().for_each(|(index, item)| {
+                let _ = is_short.then(|| write!(path, "[{index}]"));
+                self.add_data(path, item);
+                path.truncate(parent);
+            }),
+            Value::Object(fields) => fields.iter().for_each(|(key, value)| {
+                if !key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
+                    self.add_text(path, key);
+                }
+                path.extend([".", key.split_at(key.floor_char_boundary(64)).0].into_iter().filter(|_| is_short));
+                self.add_data(path, value);
+                path.truncate(parent);
+            }),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    fn seen_at(&self, at: usize, length: usize) -> Seen {
+        let number = self.fields.partition_point(|(start, _)| *start <= at);
+        let path_end =
+            |number: usize| number.checked_sub(1).and_then(|index| self.fields.get(index)).map_or(0, |(_, end)| *end);
+        let field =
+            self.paths.get(path_end(number.saturating_sub(1))..path_end(number)).filter(|path| !path.is_empty());
+
+        let (before, after) = self.text.split_at(at);
+        let reach = |characters: &mut dyn Iterator<Item = char>, count| -> usize {
+            characters.take_while(|next| *next != BETWEEN_FIELDS).take(count).map(char::len_utf8).sum()
+        };
+        let start = at - reach(&mut before.chars().rev(), CONTEXT_CHARS);
+        let end = at + reach(&mut after.chars(), length.min(200) + CONTEXT_CHARS);
+        let dots = |next: Option<char>| if next.is_some_and(|next| next != BETWEEN_FIELDS) { "…" } else { "" };
+        let (before, after) =
+            (dots(self.text.split_at(start).0.chars().next_back()), dots(self.text.split_at(end).1.chars().next()));
+        let context = [before, self.text.get(start..end).unwrap_or_default(), after].concat();
+        Seen { field: field.map(str::to_owned), context: Some(context), ..self.seen.clone() }
+    }
+}
+
+fn note_number(note: &mut impl FnMut(usize, u64, &str), at: usize, number: Reading<'_>) {
+    match number {
+        Reading::Amount(amount) => note(at, AMOUNT, amount),
+        Reading::Account(account) => note(at, ACCOUNT, account),
+    }
+}
+
+/// Rules out nearly every word at a glance, since finding links properly takes far longer.
+fn could_start_link(word: &str, after: &str) -> bool {
+    let is_dotted = |(_, end): (&str, &str)| {
+        end.starts_with(|next: char| is_word(next) && !next.is_ascii_digit()) || end.contains('/')
+    };
+    after.starts_with("://")
+        || word == "mailto"
+        || word.split_once('.').is_some_and(is_dotted) && !word.split('/').next().is_some_and(|host| host.contains('@'))
+}

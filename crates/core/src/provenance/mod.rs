@@ -1,0 +1,121 @@
+//! Where a value came from, worked out from the user's words and the results that the run has seen.
+//!
+//! `labels` takes what the policy vouches for out of a result, and `decide` stores that as [`Evidence`]. An [`Index`] is
+//! one run's evidence in memory, ready to be asked. The `provenance` check does the asking.
+
+mod corpus;
+mod evidence;
+mod index;
+mod labels;
+mod numbers;
+mod restrictions;
+mod tokens;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::evidence::{Evidence, Field, Found, Harvest, Private, Restriction, Shelf, Taint};
+pub(crate) use self::evidence::{MAX_EVIDENCE_BYTES, MAX_EVIDENCE_ROWS, MAX_RESTRICTION_BYTES};
+pub use self::index::Index;
+pub(crate) use self::index::{Inquiry, Traced};
+pub use self::labels::Labels;
+pub(crate) use self::labels::{Label, leaves};
+use crate::destination::Kind;
+use crate::ids::ActionId;
+use crate::status::words;
+
+words! {
+    /// Where a value came from. A check reports the first that fits.
+    pub enum Source {
+        User = "user",
+        Record = "record",
+        Peer = "peer",
+        Text = "text",
+        Model = "model",
+    }
+}
+
+/// A value in the one spelling that its kind gives it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub kind: Kind,
+    /// Keeps apart the ids, or names, of different things.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub of: Option<String>,
+    pub value: String,
+}
+
+/// For the reviewer: one value of a call, and where it was seen.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sighting {
+    pub argument: String,
+    pub identity: Identity,
+    pub source: Source,
+    /// Absent for a value that was seen nowhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Seen>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seen {
+    pub place: Place,
+    /// The action whose result it was in, that a reviewer approved, or that wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<ActionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// The words around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+}
+
+words! {
+    pub enum Place {
+        /// The run's task, or what the user said later.
+        Input = "input",
+        Fact = "fact",
+        Approval = "approval",
+        Result = "result",
+        /// In a labelled field, where an earlier call had written it with no person asked.
+        Laundered = "laundered",
+    }
+}
+
+impl Source {
+    /// Whether someone or something that the policy trusts stands behind it.
+    pub fn is_vouched(self) -> bool {
+        self < Self::Text
+    }
+}
+
+impl Sighting {
+    /// Where the value came from, as a phrase for a person.
+    pub fn summary(&self) -> String {
+        let Some(Seen { place, tool, field, .. }) = &self.seen else {
+            return "seen nowhere: the model wrote it".to_owned();
+        };
+        let result = format!(
+            "{}'s result{}",
+            tool.as_deref().unwrap_or_default(),
+            field.as_ref().map_or(String::new(), |field| format!(", at {field}"))
+        );
+        match (place, self.source) {
+            (Place::Input, _) => "the user said it".to_owned(),
+            (Place::Fact, _) => "the host application vouches for it".to_owned(),
+            (Place::Approval, _) => "a reviewer approved it earlier in this run".to_owned(),
+            (Place::Laundered, _) => format!("in {result}, but an agent put it there unchecked"),
+            (Place::Result, Source::User | Source::Record) => format!("a record: {result}"),
+            (Place::Result, Source::Peer) => format!("a field that an outsider can fill in: {result}"),
+            (Place::Result, Source::Text | Source::Model) => {
+                format!("only in text that anyone could have written: {result}")
+            }
+        }
+    }
+}
+
+impl Seen {
+    fn at(place: Place) -> Self {
+        Self { place, action: None, tool: None, field: None, context: None }
+    }
+}

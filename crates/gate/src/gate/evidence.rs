@@ -1,0 +1,93 @@
+//! Runs the `provenance` check, and keeps the busiest runs' evidence in memory for it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use trainstop_core::provenance::Index;
+use trainstop_core::{Checked, Problem, RunId};
+use trainstop_store::now;
+
+use super::Gate;
+use super::checking::{INLINE_BYTES, off_thread};
+use crate::error::unavailable;
+
+/// Past this, the indexes that were used longest ago are let go. They are made again from the store when they are needed.
+const MAX_BYTES: usize = 128 << 20;
+
+type Shared = Arc<tokio::sync::Mutex<Index>>;
+
+#[derive(Default)]
+pub(super) struct Indexes(Mutex<Cache>);
+
+#[derive(Default)]
+struct Cache {
+    by_run: HashMap<RunId, Slot>,
+    by_use: BTreeMap<u64, RunId>,
+    uses: u64,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Slot {
+    index: Shared,
+    last_use: u64,
+    bytes: usize,
+}
+
+impl Gate {
+    pub(super) async fn trace(&self, checked: Checked) -> Result<Checked, Problem> {
+        if !checked.awaits_evidence() {
+            return Ok(checked);
+        }
+        // A read is answered before it is stored, and this call may be made from its answer.
+        if checked.could_use_late_evidence() && self.0.unrecorded_reads.has_any() {
+            self.0.store.flush().await.map_err(unavailable)?;
+        }
+        let run = checked.call().run.id.clone();
+        let mut index = self.0.indexes.take(&run).lock_owned().await;
+        let is_small = checked.call().arguments.as_str().len() <= INLINE_BYTES;
+        let is_quick =
+            is_small && self.0.store.look_up(|records| checked.is_served_by(&index, records)).map_err(unavailable)?;
+        let gate = self.clone();
+        let work = move || {
+            let traced = gate.0.store.look_up(|records| checked.trace(&mut index, records, now()));
+            gate.0.indexes.weigh(&run, index.bytes());
+            traced.map_err(unavailable)
+        };
+        if is_quick { work() } else { off_thread(work).await? }
+    }
+
+    /// About how much memory the runs' evidence takes.
+    pub fn evidence_bytes(&self) -> usize {
+        self.0.indexes.lock().bytes
+    }
+}
+
+impl Indexes {
+    fn take(&self, run: &RunId) -> Shared {
+        let cache = &mut *self.lock();
+        let slot = cache.by_run.entry(run.clone()).or_default();
+        cache.by_use.remove(&slot.last_use);
+        cache.uses += 1;
+        slot.last_use = cache.uses;
+        cache.by_use.insert(cache.uses, run.clone());
+        slot.index.clone()
+    }
+
+    fn weigh(&self, run: &RunId, bytes: usize) {
+        let cache = &mut *self.lock();
+        if let Some(slot) = cache.by_run.get_mut(run) {
+            cache.bytes = cache.bytes - std::mem::replace(&mut slot.bytes, bytes) + bytes;
+        }
+        while cache.bytes > MAX_BYTES
+            && cache.by_run.len() > 1
+            && let Some((_, oldest)) = cache.by_use.pop_first()
+        {
+            cache.bytes -= cache.by_run.remove(&oldest).map_or(0, |slot| slot.bytes);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Cache> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
