@@ -3,6 +3,8 @@
 //! `decide` orders them, noting the resource's version. They run outside the writer, and their findings count only
 //! if that version has not moved by the time that they come back.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::checked::{Checked, Proposal, ReadPass, Seed};
@@ -40,6 +42,8 @@ pub struct ReadPlan {
     passes: Vec<ReadPass>,
     /// For each of the order's checks, its pass. It has none if the read tool's own checks object.
     pass_of: Vec<Option<usize>>,
+    /// The tool that would undo the call.
+    undoing: Option<Arc<Tool>>,
 }
 
 /// What the checks made of their reads.
@@ -66,7 +70,8 @@ impl Checked {
                 })
             }));
         }
-        ReadPlan { order, passes, pass_of }
+        let undoing = self.tool.as_ref().and_then(|tool| policy.tool(&tool.rollback.as_ref()?.tool)).cloned();
+        ReadPlan { order, passes, pass_of, undoing }
     }
 
     /// Takes one reading for each of the plan's passes, in order.
@@ -80,8 +85,11 @@ impl Checked {
         let judge = |verifier: &Verifier| Some(verify::finding(verifier, reading(&verifier.check_name())?, bindings));
         let mut findings = Vec::from_iter(self.tool.iter().flat_map(|tool| &tool.verifiers).filter_map(judge));
         let rollback = self.tool.as_ref().and_then(|tool| tool.rollback.as_ref()).zip(reading(rollback::NAME));
-        let (finding, before) =
-            rollback.map(|(rollback, reading)| rollback::check(rollback, reading, self.bindings())).unzip();
+        let (finding, before) = rollback
+            .map(|(rollback, reading)| {
+                rollback::check(rollback, plan.undoing.as_ref(), reading, &self.call, self.bindings())
+            })
+            .unzip();
         findings.extend(finding);
         let state = self
             .tool

@@ -87,6 +87,9 @@ pub struct Target {
     pub last_change: Option<Change>,
     /// When the last dispatch was, moved on a little where that is needed to keep each later than the one before.
     pub last_turn: Timestamp,
+    /// A rollback that is running or in doubt. It would overwrite whatever ran meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoing: Option<ActionId>,
     /// The actions whose outcome is unknown, with their tools.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unknown: BTreeMap<ActionId, String>,

@@ -10,7 +10,7 @@ use trainstop_core::{Policy, Principal};
 use url::Url;
 
 use crate::identity::Identities;
-use crate::sandbox::{Plan, Sandbox};
+use crate::sandbox::{Plan, Sandbox, exposure_of};
 use crate::secrets::{self, Secrets};
 use crate::{Settings, SetupError, pins, tokens};
 
@@ -109,9 +109,10 @@ async fn sandboxes(policy: &Policy, state: &Path, gate: &Url) -> Vec<Diagnosis> 
         let folder = std::env::current_dir().unwrap_or(policy.folder().to_owned());
         let plan = Plan::for_agent(policy, vec![state.to_owned()], &agent.sandbox, folder, gate.clone());
         let subject = format!("sandbox for {name}");
-        found.push(match Sandbox::prepare(&plan).await {
-            Ok(_) => diagnosis(Level::Ok, subject, "it works in this folder"),
-            Err(error) => diagnosis(if is_set_up { Level::Error } else { Level::Warning }, subject, error.cause()),
+        found.push(match Sandbox::try_out(&plan).await.as_deref() {
+            Ok([]) => diagnosis(Level::Ok, subject, "it works in this folder"),
+            Ok([file, ..]) => diagnosis(Level::Warning, subject, format!("it works, but {}", exposure_of(file))),
+            Err(error) => diagnosis(if is_set_up { Level::Error } else { Level::Warning }, subject, &error.0),
         });
     }
     found

@@ -1,19 +1,28 @@
 //! `rollback`: a reversible call has a way back. Without one it does not run.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::{Finding, Objection};
+use super::{Finding, Objection, Upstream, Verdict, stateless, strictest};
+use crate::action::Call;
 use crate::json::Json;
-use crate::policy::{Bindings, Rollback, Shape, follow};
+use crate::policy::{Bindings, Rollback, Shape, Tool, follow};
 use crate::reads::Reading;
 use crate::status::Reason;
 
 pub(crate) const NAME: &str = "rollback";
 
-/// Gives the before-value too, if the rollback could be made from it.
-pub(crate) fn check(rollback: &Rollback, reading: &Reading, bindings: Bindings<'_>) -> (Finding, Option<Json>) {
+/// Gives the before-value too, if the rollback could be made from it. `undoing` is the tool that it names.
+pub(crate) fn check(
+    rollback: &Rollback,
+    undoing: Option<&Arc<Tool>>,
+    reading: &Reading,
+    call: &Call,
+    bindings: Bindings<'_>,
+) -> (Finding, Option<Json>) {
     let before = match reading {
-        Reading::Data(before) => require_usable(rollback, before, bindings).map(|()| Json::of(before)),
+        Reading::Data(before) => require_usable(rollback, undoing, before, call, bindings).map(|()| Json::of(before)),
         Reading::Exited(_) | Reading::Failed | Reading::Late => Err(unavailable(
             "What it would change could not be read first",
             "Check the arguments, or propose it again later.",
@@ -22,7 +31,13 @@ pub(crate) fn check(rollback: &Rollback, reading: &Reading, bindings: Bindings<'
     (Finding::new(NAME, before.clone().map(drop)), before.ok())
 }
 
-fn require_usable(rollback: &Rollback, before: &Value, bindings: Bindings<'_>) -> Result<(), Objection> {
+fn require_usable(
+    rollback: &Rollback,
+    undoing: Option<&Arc<Tool>>,
+    before: &Value,
+    call: &Call,
+    bindings: Bindings<'_>,
+) -> Result<(), Objection> {
     let undo = json!({ "before": before });
     let (of_before, of_result): (Vec<_>, Vec<_>) = rollback
         .arguments
@@ -32,11 +47,13 @@ fn require_usable(rollback: &Rollback, before: &Value, bindings: Bindings<'_>) -
     if let Some(path) = of_before.iter().find(|path| follow(Some(&undo), path).is_none()) {
         return Err(unavailable(&format!("The record lacks `{path}`"), "Tell the user."));
     }
-    let fits = |arguments: Value| {
-        rollback.schema.as_ref().is_none_or(|schema| schema.validator.as_ref().is_ok_and(|it| it.is_valid(&arguments)))
+    // A hold would not stop it, since a person asks for it.
+    let would_run = |arguments: Value| {
+        let findings = stateless(None, undoing, Upstream::Unasked, call, Bindings { args: &arguments, ..bindings });
+        strictest(&findings) != Verdict::Deny
     };
     let arguments = Shape::present_fields(&rollback.arguments, Bindings { undo: Some(&undo), ..bindings });
-    if of_result.is_empty() && !arguments.map(Value::Object).is_ok_and(fits) {
+    if of_result.is_empty() && !arguments.map(Value::Object).is_ok_and(would_run) {
         return Err(unavailable(
             &format!("The record is not one that `{}` could put back", rollback.tool),
             "Tell the user.",

@@ -58,6 +58,7 @@ pub(super) fn dispatch(draft: &mut Draft<'_>, action: &mut Action, tool: Arc<Too
         draft.update(records::target(&action.call), |target| {
             target.version += 1;
             target.executing.push(action.id());
+            target.undoing = action.call.undoes.map(|_| action.id()).or(target.undoing);
             target.last_turn = lease.dispatched_at.max(Timestamp::from_millis(target.last_turn.millis() + 1));
             lease.turn = Some(target.last_turn).filter(|turn| *turn != lease.dispatched_at);
             action.undo.iter_mut().for_each(|undo| undo.previous = target.last_change);

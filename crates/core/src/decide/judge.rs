@@ -30,6 +30,10 @@ pub(super) fn judge(draft: &Draft<'_>, checked: &Checked, action: &mut Action) -
     } else {
         findings.extend(action.checks.iter().find(|finding| finding.check == checks::retry::NAME).cloned());
     }
+    let changes_a_resource = action.call.is_side_effect() && action.call.resource.is_some();
+    if changes_a_resource && draft.get_or_default(&records::target(&action.call))?.undoing.is_some() {
+        findings.push(Finding::new(rollback::NAME, Err(verify::busy())));
+    }
     let needs_overrides = checks::strictest(&findings) != Verdict::Pass
         || tool.workflow.is_some()
         || !tool.costs.is_empty()

@@ -68,6 +68,7 @@ fn mark_target(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
             target.unknown.insert(id, call.tool.clone());
         } else {
             target.unknown.remove(&id);
+            target.undoing.take_if(|undoing| *undoing == id);
         }
         if call.resource.is_some() {
             target.version += 1;

@@ -77,6 +77,10 @@ impl SandboxRules {
 }
 
 impl Hosts {
+    pub fn has_loopback(&self) -> bool {
+        self.written.iter().any(|host| Url::parse(&format!("http://{host}")).is_ok_and(|url| super::is_loopback(&url)))
+    }
+
     /// A host that is listed with no port has 80 and 443.
     pub fn contains(&self, url: &Url) -> bool {
         let destinations = Kind::Url.parse(&url.origin().ascii_serialization().into(), &PathBase::nowhere());

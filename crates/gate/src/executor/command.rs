@@ -15,6 +15,7 @@ use trainstop_core::request::command_line;
 
 use super::launcher::Launcher;
 use super::{Errand, Sent};
+use crate::sandbox::Ending;
 
 /// How long a process that has left the group may keep the output open after the command has exited.
 const LINGER: Duration = Duration::from_millis(500);
@@ -27,7 +28,7 @@ pub(super) async fn run(errand: &Errand<'_>, launcher: &Launcher, words: &[Templ
         tracing::warn!("{} cannot be started: {why}", call.tool);
         Outcome::NotSent("The tool's program could not be started.".to_owned())
     };
-    let (launch, _sandbox) = launcher.prepare(args).await.map_err(not_started)?;
+    let (launch, sandbox) = launcher.prepare(args).map_err(not_started)?;
 
     let deadline = errand.deadline()?;
     let (mut process, group) = launch.spawn().map_err(|error| not_started(error.to_string()))?;
@@ -45,8 +46,18 @@ pub(super) async fn run(errand: &Errand<'_>, launcher: &Launcher, words: &[Templ
     let ended = timeout_at(deadline, async { tokio::try_join!(exit, stdout, stderr) }).await;
     let (status, stdout, stderr) =
         ended.unwrap_or_else(|_| Err("it ran out of time, and was stopped".to_owned())).map_err(stopped)?;
-    let Some(code) = status.code() else {
-        return Err(stopped(format!("it was ended by signal {}", status.signal().unwrap_or_default())));
+    let ending = match sandbox {
+        Some(sandbox) => sandbox.ending().await,
+        None => status.code().map_or_else(|| Ending::Signalled(status.signal().unwrap_or_default()), Ending::Exited),
+    };
+    let code = match ending {
+        Ending::Exited(code) => code,
+        Ending::NotStarted(why) => return Err(not_started(format!("{why}: {:.1000?}", stderr.trim()))),
+        Ending::Signalled(signal) => return Err(stopped(format!("it was ended by signal {signal}"))),
+        Ending::Aborted(why) => {
+            tracing::warn!("{} was stopped: {why}", call.id);
+            return Err(stopped("its sandbox was ended".to_owned()));
+        }
     };
     Ok(result_with(
         launcher.scrubber().value(json!({ "exit_code": code, "stdout": stdout, "stderr": stderr })),

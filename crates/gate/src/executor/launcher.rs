@@ -40,11 +40,11 @@ impl Launcher {
     }
 
     /// The sandbox must be kept for as long as the program runs.
-    pub async fn prepare(&self, args: Vec<String>) -> Result<(Launch, Option<Sandbox>), String> {
+    pub fn prepare(&self, args: Vec<String>) -> Result<(Launch, Option<Sandbox>), String> {
         let launch = Launch { args: args.into_iter().map(Into::into).collect(), ..self.launch.clone() };
         let Some(plan) = &self.sandbox else { return Ok((launch, None)) };
-        let sandbox = Sandbox::prepare(plan).await.map_err(|error| error.to_string())?;
-        Ok((sandbox.wrap(launch), Some(sandbox)))
+        let (launch, sandbox) = Sandbox::prepare(plan, launch).map_err(|error| error.to_string())?;
+        Ok((launch, Some(sandbox)))
     }
 
     /// Whether it could be started. Nothing is.
@@ -52,7 +52,8 @@ impl Launcher {
         let Launch { program, env, .. } = &self.launch;
         let path = env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.as_os_str());
         sandbox::find_program(program, path).ok_or_else(|| format!("there is no program {}", program.display()))?;
-        self.prepare(Vec::new()).await.map(drop)
+        let Some(plan) = &self.sandbox else { return Ok(()) };
+        Sandbox::try_out(plan).await.map(drop).map_err(|error| error.0)
     }
 
     pub fn scrubber(&self) -> &Scrubber {

@@ -67,6 +67,8 @@ impl Executor {
         };
         match server.tools(credential, freshness, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS))).await {
             Ok(tools) => tools.get(&tool.upstream_name).map_or(Seen::Lacks, |offered| Seen::Offers(offered.digest)),
+            // The dispatch will fail for want of the credential, which is the better reason.
+            Err(_) if tool.pin.is_some() && lacks(credential).await => Seen::Unasked,
             Err(_) => Seen::Unreachable,
         }
     }
@@ -151,6 +153,11 @@ impl Backend {
     fn mcp(&self) -> Option<&mcp::Server> {
         if let Kind::Mcp(server) = &self.kind { Some(server) } else { None }
     }
+}
+
+async fn lacks(credential: Option<&Arc<Credential>>) -> bool {
+    let Some(credential) = credential else { return false };
+    credential.fetch(&credentials::Purpose::default()).await.is_err()
 }
 
 fn after_seconds(seconds: u32) -> Instant {

@@ -104,6 +104,10 @@ impl Gate {
         !self.0.stopping.is_cancelled() && !self.0.store.is_failing()
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
     pub fn policy(&self) -> Arc<Policy> {
         self.in_force().policy.clone()
     }

@@ -2,9 +2,11 @@
 //! proxy. When it ends, the kernel ends everything else in the sandbox.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -13,39 +15,56 @@ use rustix::process::{DumpableBehavior, Pid, WaitOptions, set_dumpable_behavior,
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
-use tokio::io::copy_bidirectional;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::sync::mpsc;
 
-use super::SOCKET;
+use super::control::{Ending, Order, Shown};
+use super::{CONTROL_SOCKET, PROXY_SOCKET, SOCKETS};
 
 const MOUNTS: &str = "/proc/self/mountinfo";
 /// A mount that goes is announced, but one whose file is renamed is not.
 const MOUNTS_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Gives the command's exit code, as a shell would.
-pub async fn run(port: u16, command: &[OsString]) -> io::Result<u8> {
+pub async fn run() -> io::Result<()> {
     if !rustix::process::getpid().is_init() {
         return Err(io::Error::other("this command is for `trainstop sandbox` to run"));
     }
+    let (mut control, mut order) = (UnixStream::connect(Path::new(SOCKETS).join(CONTROL_SOCKET)).await?, Vec::new());
+    control.read_to_end(&mut order).await?;
+    let ending = match start(serde_json::from_slice(&order)?).await {
+        Ok(mut endings) => endings.recv().await.unwrap_or_else(|| Err(io::Error::other("it was lost sight of"))),
+        Err(why) => Ok(Ending::NotStarted(why.to_string())),
+    };
+    let ending = ending.unwrap_or_else(|why| Ending::Aborted(why.to_string()));
+    control.write_all(&serde_json::to_vec(&ending)?).await?;
+    // For whoever has only this process's output, as the gate has of an MCP server.
+    if let Ending::NotStarted(why) | Ending::Aborted(why) = ending { Err(io::Error::other(why)) } else { Ok(()) }
+}
+
+/// The first of the endings counts.
+async fn start(Order { port, program, args, env, shown }: Order) -> io::Result<mpsc::Receiver<io::Result<Ending>>> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     seccompiler::apply_filter_all_threads(&filter().map_err(io::Error::other)?).map_err(io::Error::other)?;
+    let is_swapped = |(path, judged): &&Shown| path.metadata().map_or(true, |file| (file.dev(), file.ino()) != *judged);
+    if let Some((path, _)) = shown.iter().find(is_swapped) {
+        return Err(io::Error::other(format!("{} changed while the sandbox was being set up", path.display())));
+    }
     let (listener, mounted) = (TcpListener::bind(("127.0.0.1", port)).await?, mount_points()?);
-
-    let (program, args) = command.split_first().ok_or_else(|| io::Error::other("there is no command"))?;
-    let child = std::process::Command::new(program).args(args).spawn().map_err(|cause| {
+    let child = Command::new(&program).args(args).envs(env).spawn().map_err(|cause| {
         let hint = "If it is outside /usr and the working folder, add its folder under `sandbox.read`";
         io::Error::other(format!("cannot start {} in the sandbox: {cause}. {hint}", program.display()))
     })?;
-    let (ended, mut end) = mpsc::channel(2);
+
+    let (ended, endings) = mpsc::channel(2);
     let unguarded = ended.clone();
     std::thread::spawn(move || ended.blocking_send(reap_until(Pid::from_child(&child))));
     std::thread::spawn(move || {
         let why = "was replaced from outside, and the sandbox could no longer guard it. Start the sandbox again";
-        unguarded.blocking_send(first_lost(&mounted).and_then(|lost| Err(io::Error::other(format!("{lost} {why}")))))
+        unguarded.blocking_send(first_lost(&mounted).map(|lost| Ending::Aborted(format!("{lost} {why}"))))
     });
     tokio::spawn(forward(listener));
-    end.recv().await.unwrap_or(Ok(u8::MAX))
+    Ok(endings)
 }
 
 /// The command shares the caller's terminal and session. It may not type into the one, or read the other's keyring.
@@ -64,11 +83,11 @@ fn filter() -> Result<BpfProgram, seccompiler::BackendError> {
 }
 
 /// The first process inherits every orphan, and must wait for those too.
-fn reap_until(command: Pid) -> io::Result<u8> {
+fn reap_until(command: Pid) -> io::Result<Ending> {
     loop {
         if let Some((_, status)) = retry_on_intr(|| wait(WaitOptions::empty()))?.filter(|(pid, _)| *pid == command) {
-            let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-            return Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX));
+            let signalled = || Ending::Signalled(status.terminating_signal().unwrap_or_default());
+            return Ok(status.exit_status().map_or_else(signalled, Ending::Exited));
         }
     }
 }
@@ -78,7 +97,7 @@ async fn forward(mut listener: TcpListener) {
         let (mut inner, _) = axum::serve::Listener::accept(&mut listener).await;
         tokio::spawn(async move {
             inner.set_nodelay(true)?;
-            copy_bidirectional(&mut inner, &mut UnixStream::connect(SOCKET).await?).await
+            copy_bidirectional(&mut inner, &mut UnixStream::connect(Path::new(SOCKETS).join(PROXY_SOCKET)).await?).await
         });
     }
 }

@@ -3,6 +3,7 @@
 //! It has a network of its own, with nothing on it. The one way out is a socket to the [`proxy`], which `inside`, the
 //! sandbox's first process, offers on a loopback port.
 
+mod control;
 #[cfg(target_os = "linux")]
 pub mod inside;
 mod mounts;
@@ -21,105 +22,111 @@ use trainstop_core::Policy;
 use trainstop_core::policy::Agent;
 use trainstop_mcp::client::Launch;
 
+pub use self::control::Ending;
+use self::control::{Control, Order};
 pub use self::plan::Plan;
+use crate::SetupError;
 use crate::secrets::{Secrets, inherited};
 
 /// The hidden command that [`inside`] is behind.
 pub const INSIDE_COMMAND: &str = "sandbox-inside";
 /// These are inside the sandbox.
 const PROGRAM: &str = "/run/trainstop/bin/trainstop";
-const SOCKET: &str = "/run/trainstop/proxy.sock";
-const TRIAL_TIMEOUT: Duration = Duration::from_secs(5);
+const SOCKETS: &str = "/run/trainstop/sockets";
+const PROXY_SOCKET: &str = "proxy";
+const CONTROL_SOCKET: &str = "control";
+/// Bubblewrap runs unconfined, so it is taken from no folder that an earlier sandbox could have written to.
+const TRUSTED_FOLDERS: [&str; 4] = ["/usr/bin", "/usr/local/bin", "/bin", "/nix/store"];
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// All that an agent gets of the caller's own environment.
 const AGENT_INHERITS: [&str; 7] = ["PATH", "HOME", "TERM", "COLORTERM", "LANG", "LC_ALL", "TZ"];
 
-/// Ready to run programs in. Dropping it closes its way out.
+/// One program's. Dropping it closes its way out.
 pub struct Sandbox {
-    bubblewrap: PathBuf,
-    options: Vec<OsString>,
-    folder: PathBuf,
-    port: u16,
+    control: Control,
+    /// The policy file and the secrets, where they lie in a writable folder and so are guarded less well.
+    exposed: Vec<PathBuf>,
     _proxy: AbortOnDropHandle<()>,
-    _socket_folder: TempDir,
+    _sockets: TempDir,
 }
 
 /// Why there is no sandbox. Nothing is ever run without one in its place.
 #[derive(Debug, thiserror::Error)]
 #[error("there can be no sandbox, so nothing was run: {0}")]
-pub struct Unconfinable(String);
+pub struct Unconfinable(pub String);
 
 impl Sandbox {
-    /// Sets it up, and tries it once with nothing in it.
-    pub async fn prepare(plan: &Plan) -> Result<Self, Unconfinable> {
-        let missing = "bubblewrap is not installed. It needs Linux; on Debian or Ubuntu, run `apt install bubblewrap`";
-        let bubblewrap = find_program("bwrap".as_ref(), std::env::var_os("PATH").as_deref()).ok_or(missing)?;
-        let socket_folder =
+    /// Gives what to start in place of `launch`.
+    pub fn prepare(plan: &Plan, Launch { program, args, mut env, .. }: Launch) -> Result<(Launch, Self), Unconfinable> {
+        let bubblewrap = find_bubblewrap()?;
+        let sockets =
             tempfile::Builder::new().prefix("trainstop-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
-        let socket = socket_folder.path().join("proxy.sock");
-        let (mut options, folder) = mounts::options(plan, &bubblewrap, &socket)?;
+        let mounts::Layout { mut options, shown, exposed } = mounts::lay_out(plan, &bubblewrap, sockets.path())?;
         // As the first process, `inside` is beyond the reach of the others, and its end is the end of them all.
         let isolation = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1"];
-        options.extend(isolation.map(Into::into));
+        options.extend(isolation.into_iter().chain(["--", PROGRAM, INSIDE_COMMAND]).map(Into::into));
 
-        let proxy = proxy::start(&socket, plan)?;
-        let sandbox =
-            Self { bubblewrap, options, folder, port: plan.port(), _proxy: proxy, _socket_folder: socket_folder };
-        sandbox.try_out().await?;
-        Ok(sandbox)
+        env.extend(plan.proxy_variables());
+        let order = Order { port: plan.port(), program: program.into(), args, env, shown };
+        let control = Control::start(&sockets.path().join(CONTROL_SOCKET), &order)?;
+        let proxy = proxy::start(&sockets.path().join(PROXY_SOCKET), plan)?;
+        // The program's variables go over the control socket. One such as LD_PRELOAD must not act on bubblewrap.
+        let launch = Launch { program: bubblewrap, args: options, env: Vec::new(), folder: "/".into() };
+        Ok((launch, Self { control, exposed, _proxy: proxy, _sockets: sockets }))
     }
 
-    /// The same program, to be run inside.
-    pub fn wrap(&self, Launch { program, args, mut env, .. }: Launch) -> Launch {
-        let own = ["--", PROGRAM, INSIDE_COMMAND, &self.port.to_string(), "--"].map(OsString::from);
-        let proxy = format!("http://127.0.0.1:{}", self.port);
-        env.extend(
-            ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name.into(), (&proxy).into())),
-        );
-        // Node takes no notice of those without this.
-        env.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
-        let args = self.options.iter().cloned().chain(own).chain([program.into()]).chain(args).collect();
-        Launch { program: self.bubblewrap.clone(), args, env, folder: self.folder.clone() }
+    /// To be asked once bubblewrap has exited, whose own exit code cannot tell these apart.
+    pub async fn ending(self) -> Ending {
+        self.control.ending().await
     }
 
-    /// An agent's command, with its token, the way to the gate, and the variables that the policy adds.
-    pub fn wrap_agent(
-        &self,
-        command: &[OsString],
-        policy: &Policy,
-        agent: &Agent,
-        token: &SecretString,
-    ) -> Result<Launch, crate::SetupError> {
-        let mut env = inherited(&AGENT_INHERITS);
-        for variable in &agent.sandbox.env {
-            env.push((variable.name.as_str().into(), Secrets { policy }.value_of(variable)?.expose_secret().into()));
-        }
-        // So that `trainstop mcp` works inside.
-        let mut path = OsString::from(Path::new(PROGRAM).with_file_name(":"));
-        path.push(env.iter().rfind(|(name, _)| name == "PATH").map_or(OsStr::new("/usr/bin:/bin"), |(_, path)| path));
-        let url = format!("http://127.0.0.1:{}", self.port);
-        env.extend(
-            [("PATH", path), ("TRAINSTOP_URL", url.into()), ("TRAINSTOP_TOKEN", token.expose_secret().into())]
-                .map(|(name, value)| (name.into(), value)),
-        );
-        let (program, args) =
-            (command.first().cloned().unwrap_or_default().into(), command.iter().skip(1).cloned().collect());
-        Ok(self.wrap(Launch { program, args, env, folder: self.folder.clone() }))
-    }
-
-    async fn try_out(&self) -> Result<(), Unconfinable> {
+    /// Runs one with nothing in it, and gives what it would leave exposed.
+    pub async fn try_out(plan: &Plan) -> Result<Vec<PathBuf>, Unconfinable> {
         let nothing =
             Launch { program: PROGRAM.into(), args: vec!["--version".into()], env: Vec::new(), folder: PathBuf::new() };
-        let (process, _group) = self.wrap(nothing).spawn()?;
-        let output = tokio::time::timeout(TRIAL_TIMEOUT, process.wait_with_output())
-            .await
-            .map_err(|_| "bubblewrap did not start in time")??;
-        if output.status.success() {
-            return Ok(());
+        let (launch, sandbox) = Self::prepare(plan, nothing)?;
+        let ((process, _group), exposed) = (launch.spawn()?, sandbox.exposed.clone());
+        let output = tokio::time::timeout(TRIAL_TIMEOUT, process.wait_with_output()).await;
+        let said = output.map_err(|_| "bubblewrap did not start in time")??.stderr;
+        if sandbox.ending().await == Ending::Exited(0) {
+            return Ok(exposed);
         }
-        let said = String::from_utf8_lossy(&output.stderr);
         let hint = "It needs unprivileged user namespaces, which containers and some distributions turn off";
-        Err(Unconfinable(format!("bubblewrap cannot work here ({}). {hint}", said.trim())))
+        Err(Unconfinable(format!("bubblewrap cannot work here ({}). {hint}", String::from_utf8_lossy(&said).trim())))
     }
+}
+
+/// An agent's command, with its token, the way to the gate, and the variables that the policy adds.
+pub fn agent_launch(
+    command: &[OsString],
+    plan: &Plan,
+    policy: &Policy,
+    agent: &Agent,
+    token: &SecretString,
+) -> Result<Launch, SetupError> {
+    let mut env = inherited(&AGENT_INHERITS);
+    for variable in &agent.sandbox.env {
+        env.push((variable.name.as_str().into(), Secrets { policy }.value_of(variable)?.expose_secret().into()));
+    }
+    // So that `trainstop mcp` works inside.
+    let mut path = OsString::from(Path::new(PROGRAM).with_file_name("").components().as_path());
+    path.extend([
+        OsStr::new(":"),
+        env.iter().rfind(|(name, _)| name == "PATH").map_or(OsStr::new("/usr/bin:/bin"), |(_, path)| path),
+    ]);
+    let own =
+        [("PATH", path), ("TRAINSTOP_URL", plan.proxy_url().into()), ("TRAINSTOP_TOKEN", token.expose_secret().into())];
+    env.extend(own.map(|(name, value)| (name.into(), value)));
+    let (program, args) =
+        (command.first().cloned().unwrap_or_default().into(), command.iter().skip(1).cloned().collect());
+    Ok(Launch { program, args, env, folder: plan.folder.clone() })
+}
+
+/// What to tell a person of a file that [`Sandbox::try_out`] gave.
+pub fn exposure_of(file: &Path) -> String {
+    let risk =
+        "is in a folder that the agent can write. If you replace it while the agent runs, it is unguarded for a moment";
+    format!("{} {risk}. Keep it elsewhere", file.display())
 }
 
 /// Where a program is, if it is there: on `path`, unless it has a slash. No relative entry of `path` counts, since
@@ -134,10 +141,17 @@ pub(crate) fn find_program(program: &Path, path: Option<&OsStr>) -> Option<PathB
         .find(is_runnable)
 }
 
-impl Unconfinable {
-    pub fn cause(self) -> String {
-        self.0
+fn find_bubblewrap() -> Result<PathBuf, Unconfinable> {
+    if let Some(named) = std::env::var_os("TRAINSTOP_BUBBLEWRAP") {
+        return Ok(find_program(named.as_ref(), None).ok_or("TRAINSTOP_BUBBLEWRAP is not the whole path of a program")?);
     }
+    let missing = "bubblewrap is not installed. It needs Linux; on Debian or Ubuntu, run `apt install bubblewrap`";
+    let found = find_program("bwrap".as_ref(), std::env::var_os("PATH").as_deref()).ok_or(missing)?.canonicalize()?;
+    if found.ends_with("bwrap") && TRUSTED_FOLDERS.iter().any(|folder| found.starts_with(folder)) {
+        return Ok(found);
+    }
+    let advice = "If you trust it, name it in TRAINSTOP_BUBBLEWRAP";
+    Err(Unconfinable(format!("the bubblewrap on the PATH, {}, is not the system's. {advice}", found.display())))
 }
 
 impl From<&str> for Unconfinable {

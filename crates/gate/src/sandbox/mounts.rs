@@ -2,16 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Component, Path, PathBuf};
 
 use trainstop_core::policy::Lock;
 
-use super::{PROGRAM, Plan, SOCKET, Unconfinable};
+use super::control::Shown;
+use super::{PROGRAM, Plan, SOCKETS, Unconfinable};
 use crate::files;
 
 /// Not /run or /var, which have other programs' sockets: a read-only mount does not keep one from being connected to.
 const SYSTEM: [&str; 9] = ["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
+#[cfg(target_os = "linux")]
+const O_PATH: i32 = libc::O_PATH;
+#[cfg(not(target_os = "linux"))]
+const O_PATH: i32 = 0;
 const MAX_LINKS: usize = 40;
+/// Bubblewrap takes 9,000 arguments.
+const MAX_FRAMED: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Mount {
@@ -20,6 +29,8 @@ enum Mount {
     /// An empty folder of the sandbox's own.
     Scratch,
     Hidden,
+    /// A read-only folder that has only what is mounted in it.
+    Frame,
     Link(PathBuf),
 }
 
@@ -27,11 +38,20 @@ enum Mount {
 #[derive(Default)]
 struct Mounts(BTreeMap<PathBuf, Mount>);
 
-/// Gives the working folder's real path too.
-pub(super) fn options(plan: &Plan, bubblewrap: &Path, socket: &Path) -> Result<(Vec<OsString>, PathBuf), Unconfinable> {
+pub(super) struct Layout {
+    pub options: Vec<OsString>,
+    pub shown: Vec<Shown>,
+    pub exposed: Vec<PathBuf>,
+}
+
+pub(super) fn lay_out(plan: &Plan, bubblewrap: &Path, sockets: &Path) -> Result<Layout, Unconfinable> {
     let mut mounts = Mounts::of_the_system(plan.home.as_deref());
-    plan.read.iter().try_for_each(|path| mounts.show(path, Mount::Readable, plan))?;
-    plan.write.iter().try_for_each(|path| mounts.show(path, Mount::Writable, plan))?;
+    let listed = plan
+        .read
+        .iter()
+        .map(|path| (path, Mount::Readable))
+        .chain(plan.write.iter().map(|path| (path, Mount::Writable)));
+    let mut shown = listed.map(|(path, mount)| mounts.show(path, mount, plan)).collect::<Result<Vec<_>, _>>()?;
 
     // What is not there cannot be made read-only, and could be planted.
     if !plan.lock.exists() && mounts.is_writable(&real(plan.lock.parent().unwrap_or(&plan.lock))?) {
@@ -40,18 +60,25 @@ pub(super) fn options(plan: &Plan, bubblewrap: &Path, socket: &Path) -> Result<(
     plan.included.iter().try_for_each(|pattern| mounts.keep_matches(pattern))?;
     let kept = plan.kept.iter().map(PathBuf::as_path).chain([&*plan.lock, bubblewrap]);
     kept.into_iter().try_for_each(|path| mounts.guard(path, Mount::Readable))?;
-    plan.hidden.iter().map(PathBuf::as_path).chain([socket]).try_for_each(|path| mounts.guard(path, Mount::Hidden))?;
+    plan.hidden.iter().map(PathBuf::as_path).chain([sockets]).try_for_each(|path| mounts.hide(path))?;
 
     let (folder, program) = (real(&plan.folder)?, std::env::current_exe()?);
     if mounts.at(&folder) == Some(&Mount::Hidden) {
         return Err("the working folder is inside the gate's state".into());
     }
+    shown.retain(|(path, _)| matches!(mounts.at(path), Some(Mount::Readable | Mount::Writable)));
+    let guarded = plan.hidden.iter().chain([&plan.config]).filter(|path| !path.is_dir());
+    let is_exposed = |path: &&PathBuf| {
+        path.parent().and_then(|folder| folder.canonicalize().ok()).is_some_and(|it| mounts.is_writable(&it))
+    };
+    let exposed = guarded.filter(is_exposed).cloned().collect();
+
     let mut options = mounts.into_options();
     let word = OsStr::new;
-    let own = [word("--ro-bind"), program.as_ref(), word(PROGRAM), word("--ro-bind"), socket.as_ref(), word(SOCKET)];
+    let own = [word("--ro-bind"), program.as_ref(), word(PROGRAM), word("--ro-bind"), sockets.as_ref(), word(SOCKETS)];
     let last = ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/", "--chdir"].map(word);
     options.extend(own.into_iter().chain(last).chain([folder.as_ref()]).map(OsStr::to_owned));
-    Ok((options, folder))
+    Ok(Layout { options, shown, exposed })
 }
 
 impl Mounts {
@@ -67,23 +94,49 @@ impl Mounts {
         mounts
     }
 
-    fn show(&mut self, path: &Path, mount: Mount, plan: &Plan) -> Result<(), Unconfinable> {
-        let real = real(path)?;
+    fn show(&mut self, path: &Path, mount: Mount, plan: &Plan) -> Result<Shown, Unconfinable> {
+        // It is held open while it is judged, and `inside` makes sure that this is what was mounted.
+        let opened = std::fs::File::options()
+            .read(true)
+            .custom_flags(O_PATH)
+            .open(path)
+            .map_err(|cause| missing(path, &cause))?;
+        let (real, file) = (std::fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd()))?, opened.metadata()?);
+        // An agent could have made a link there, to anything of this account's.
+        let start =
+            [&plan.folder, &plan.policy_folder].into_iter().chain(&plan.home).find(|start| path.starts_with(start));
+        let start = start.map_or(PathBuf::from_iter(path.components().take(2)), Clone::clone);
+        let mut expected = self::real(&start)?;
+        for step in path.strip_prefix(&start).unwrap_or(path).components() {
+            if step == Component::ParentDir {
+                expected.pop();
+            } else {
+                expected.push(step);
+            }
+        }
+        if real != expected {
+            let advice = "If that is what you mean, list the real path under `sandbox`";
+            return Err(Unconfinable(format!(
+                "{} leads through a link to {}. {advice}",
+                path.display(),
+                real.display()
+            )));
+        }
         let home = plan.home.as_ref().and_then(|home| home.canonicalize().ok());
-        if home.is_some_and(|home| home.starts_with(&real)) || Path::new(SOCKET).starts_with(&real) {
+        if home.is_some_and(|home| home.starts_with(&real)) || Path::new(SOCKETS).starts_with(&real) {
             let advice = "Work in a project's own folder, and name narrower paths under `sandbox`";
             return Err(Unconfinable(format!(
                 "{} holds the whole home folder, or the system's sockets. {advice}",
                 real.display()
             )));
         }
-        self.put(path, real, mount);
-        Ok(())
+        self.put(path, real.clone(), mount);
+        Ok((real, (file.dev(), file.ino())))
     }
 
     /// Mounts the real path, and has the name that was given lead to it.
     fn put(&mut self, given: &Path, real: PathBuf, mount: Mount) {
-        let is_plain = given.components().all(|part| part != std::path::Component::ParentDir);
+        let is_plain = given.components().all(|part| part != Component::ParentDir);
         let is_free = !self.0.keys().any(|other| other.starts_with(given))
             && matches!(self.at(given), None | Some(Mount::Scratch));
         if given != real && is_plain && is_free {
@@ -107,6 +160,40 @@ impl Mounts {
             )));
         }
         self.guard(fixed, Mount::Readable)
+    }
+
+    /// A mount over a file goes when the file is replaced, as a rotated secret is. So a read-only folder that holds one is
+    /// shown as a frame of its other entries, and whatever is put there later is not seen.
+    fn hide(&mut self, path: &Path) -> Result<(), Unconfinable> {
+        let beside = path.parent().and_then(|folder| folder.canonicalize().ok()).zip(path.file_name());
+        let places = beside.map(|(folder, name)| folder.join(name)).into_iter().chain(path.canonicalize());
+        for place in places.filter(|place| !place.is_dir()) {
+            let folder = place.parent().unwrap_or(&place);
+            if self.at(folder) == Some(&Mount::Readable) {
+                self.frame(folder)?;
+            }
+            if self.at(folder) == Some(&Mount::Frame) {
+                self.0.remove(&place);
+            }
+        }
+        self.guard(path, Mount::Hidden)
+    }
+
+    fn frame(&mut self, folder: &Path) -> Result<(), Unconfinable> {
+        for (count, entry) in folder.read_dir()?.enumerate() {
+            let path = entry?.path();
+            if count == MAX_FRAMED {
+                let advice = "Keep the gate's secrets in a folder of their own";
+                return Err(Unconfinable(format!(
+                    "{} has a secret among more than {MAX_FRAMED} files. {advice}",
+                    folder.display()
+                )));
+            }
+            let mount = path.read_link().map_or(Mount::Readable, Mount::Link);
+            self.0.entry(path).or_insert(mount);
+        }
+        self.0.insert(folder.to_owned(), Mount::Frame);
+        Ok(())
     }
 
     /// Makes a path read-only or hidden, if it would otherwise be more than that, and keeps it where it is.
@@ -161,14 +248,20 @@ impl Mounts {
                 Mount::Writable => ("--bind", Some(path.as_path())),
                 Mount::Link(target) => ("--symlink", Some(target.as_path())),
                 Mount::Hidden if !path.is_dir() => ("--ro-bind", Some(Path::new("/dev/null"))),
-                Mount::Hidden | Mount::Scratch => ("--tmpfs", None),
+                Mount::Hidden | Mount::Scratch | Mount::Frame => ("--tmpfs", None),
             };
             options.extend([Path::new(option)].into_iter().chain(source).chain([path.as_path()]).map(OsString::from));
         }
+        let frames = self.0.into_iter().filter(|(_, mount)| *mount == Mount::Frame);
+        options.extend(frames.flat_map(|(path, _)| ["--remount-ro".into(), path.into()]));
         options
     }
 }
 
 fn real(path: &Path) -> Result<PathBuf, Unconfinable> {
-    path.canonicalize().map_err(|cause| Unconfinable(format!("cannot find {}: {cause}", path.display())))
+    path.canonicalize().map_err(|cause| missing(path, &cause))
+}
+
+fn missing(path: &Path, cause: &std::io::Error) -> Unconfinable {
+    Unconfinable(format!("cannot find {}: {cause}", path.display()))
 }

@@ -1,5 +1,6 @@
 //! What a sandbox is to show, keep and hide, as the policy has it.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use trainstop_core::Policy;
@@ -14,11 +15,13 @@ const USUAL_PORT: u16 = 7411;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub(super) folder: PathBuf,
+    pub(super) policy_folder: PathBuf,
     pub(super) home: Option<PathBuf>,
     pub(super) read: Vec<PathBuf>,
     pub(super) write: Vec<PathBuf>,
     /// What decides what the gate does, and so stays read-only wherever it lies.
     pub(super) kept: Vec<PathBuf>,
+    pub(super) config: PathBuf,
     pub(super) lock: PathBuf,
     /// The globs under `include`.
     pub(super) included: Vec<PathBuf>,
@@ -52,6 +55,20 @@ impl Plan {
             .unwrap_or(USUAL_PORT)
     }
 
+    pub(super) fn proxy_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port())
+    }
+
+    pub(super) fn proxy_variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        let proxies = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, self.proxy_url()));
+        // Loopback is the sandbox's own, for its tests' servers, unless the policy lists a port of the machine's.
+        let own = ["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1".to_owned()));
+        let own = own.into_iter().filter(|_| !self.hosts.has_loopback());
+        // Node takes no notice of the others without this.
+        let node = ("NODE_USE_ENV_PROXY", "1".to_owned());
+        proxies.into_iter().chain(own).chain([node]).map(|(name, value)| (name.into(), value.into()))
+    }
+
     fn new(policy: &Policy, mut hidden: Vec<PathBuf>, rules: &SandboxRules, folder: PathBuf) -> Self {
         let home = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
         let (source, beside) = (policy.source(), |path: &str| policy.folder().join(path));
@@ -61,20 +78,27 @@ impl Plan {
         };
         let files =
             [&source.main].into_iter().chain(&source.included).filter_map(|file| std::path::absolute(&file.name).ok());
-        let programs = policy.programs().map(|program| &program.name).filter(|name| name.contains('/'));
-        let kept = files.chain(
-            programs.chain(policy.addresses().filter_map(|address| address.ca.as_ref())).map(|path| beside(path)),
-        );
+        let on_the_path = |name: &String| {
+            super::find_program(name.as_ref(), std::env::var_os("PATH").as_deref())?.canonicalize().ok()
+        };
+        let programs = policy
+            .programs()
+            .map(|program| &program.name)
+            .filter_map(|name| if name.contains('/') { Some(beside(name)) } else { on_the_path(name) });
+        let kept =
+            files.chain(programs).chain(policy.addresses().filter_map(|address| Some(beside(address.ca.as_ref()?))));
         let mut kept = Vec::from_iter(kept.chain(std::env::current_exe()));
         hidden.extend(secrets::files(policy));
         [&mut kept, &mut hidden].into_iter().for_each(|paths| paths.sort());
         Self {
             read: rules.read.iter().map(expand).collect(),
             write: rules.write.iter().map(expand).collect(),
+            config: std::path::absolute(&source.main.name).unwrap_or_default(),
             lock: beside(Lock::FILE_NAME),
             included: source.include_patterns().unwrap_or_default().iter().map(|pattern| beside(pattern)).collect(),
             hosts: rules.hosts.clone(),
             gate: None,
+            policy_folder: policy.folder().to_owned(),
             folder,
             home,
             kept,

@@ -32,7 +32,15 @@ struct Resume {
 
 pub async fn tools(State(door): State<Door>, request: Received) -> Answered {
     let items: Vec<_> = door.gate.tools(&request.caller).await?.iter().map(|tool| describe(tool)).collect();
-    Ok(response::json(StatusCode::OK, &json!({ "agent": request.caller.name(), "items": items })))
+    Ok(response::json(StatusCode::OK, &json!({ "items": items })))
+}
+
+/// For `trainstop sandbox`, which must guard what this gate really uses, whatever its own flags say.
+pub async fn places(State(door): State<Door>, request: Received) -> Answered {
+    let (agent, settings) = (&request.caller.as_agent()?.agent, door.gate.settings());
+    let [config, state] = [&settings.config, &settings.state]
+        .map(|path| std::path::absolute(path).unwrap_or_default().display().to_string());
+    Ok(response::json(StatusCode::OK, &json!({ "agent": agent, "config": config, "state": state })))
 }
 
 pub async fn propose(State(door): State<Door>, mut request: Received) -> Answered {

@@ -24,6 +24,7 @@ pub fn routes() -> Router<Door> {
         .route("/v1/runs", post(runs::open))
         .route("/v1/runs/{id}/input", post(runs::add_input))
         .route("/v1/runs/{id}/rollback", post(runs::roll_back))
+        .route("/v1/sandbox", get(agent::places))
         .route("/v1/tools", get(agent::tools))
         .route("/v1/actions", post(agent::propose).get(actions::list))
         .route("/v1/actions/{id}", get(actions::show))

@@ -59,7 +59,7 @@ enum Command {
     /// The first process of a sandbox
     #[cfg(target_os = "linux")]
     #[command(hide = true, name = trainstop_gate::sandbox::INSIDE_COMMAND)]
-    SandboxInside(sandbox::InsideArgs),
+    SandboxInside,
     /// Check the upstreams, credentials, pins, file modes and sandbox, and what an agent under this account could read
     Doctor,
     #[command(flatten)]
@@ -115,7 +115,7 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Rollback(args) => rollback::run(args, options).await,
         Command::Sandbox(args) => sandbox::run(&args, options).await,
         #[cfg(target_os = "linux")]
-        Command::SandboxInside(args) => sandbox::run_inside(&args).await,
+        Command::SandboxInside => Ok(trainstop_gate::sandbox::inside::run().await?),
         Command::Doctor => doctor::run(options).await,
         Command::Reload => serve::reload(options).await,
         Command::Pin(args) => pin::run(&args, options).await,

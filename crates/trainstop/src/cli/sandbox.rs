@@ -1,27 +1,19 @@
 //! `trainstop sandbox`: runs an agent whose only way out is the gate.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 
-use anyhow::{Context, Result};
-use trainstop_gate::sandbox::{Plan, Sandbox};
+use anyhow::{Context, Result, ensure};
+use trainstop_gate::sandbox::{Ending, Plan, Sandbox, agent_launch, exposure_of};
 
 use super::client::text;
 use super::options::Options;
-use super::terminal::start_log;
+use super::terminal::{complain, start_log};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The agent's command
     #[arg(last = true, required = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-}
-
-#[cfg(target_os = "linux")]
-#[derive(clap::Args)]
-pub struct InsideArgs {
-    port: u16,
-    #[arg(last = true)]
     command: Vec<OsString>,
 }
 
@@ -33,36 +25,38 @@ pub async fn run(args: &Args, options: &Options) -> Result<()> {
     start_log();
     let policy = trainstop_gate::load_policy(&options.config)?;
     // The token goes inside, so a person's or a host's must get no further than this.
-    let listed = options
+    let served = options
         .client()?
-        .get("/v1/tools")
+        .get("/v1/sandbox")
         .await
         .context("a sandbox needs a running gate, and an agent's or a run's token")?;
-    let name = text(&listed, "/agent");
+    let [name, config, state] = ["/agent", "/config", "/state"].map(|pointer| text(&served, pointer));
+    // A gate on another machine has paths that are not here.
+    if let Ok(config) = Path::new(config).canonicalize() {
+        ensure!(
+            config == options.config.canonicalize()?,
+            "the gate's policy is {}; name it with --config",
+            config.display()
+        );
+    }
     let agent = policy
         .agent(name)
         .with_context(|| format!("the token is {name}'s, and {} has no such agent", options.config.display()))?;
 
-    let plan = Plan::for_agent(
-        &policy,
-        options.secret_places()?,
-        &agent.sandbox,
-        std::env::current_dir()?,
-        options.url.clone(),
-    );
-    let sandbox = Sandbox::prepare(&plan).await?;
-    let status = sandbox.wrap_agent(&args.command, &policy, agent, &options.token()?)?.command().status().await?;
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    exit_with(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX))
-}
-
-#[cfg(target_os = "linux")]
-pub async fn run_inside(InsideArgs { port, command }: &InsideArgs) -> Result<()> {
-    exit_with(trainstop_gate::sandbox::inside::run(*port, command).await?)
-}
-
-fn exit_with(code: u8) -> Result<()> {
-    if code == 0 { Ok(()) } else { Err(Exited(code).into()) }
+    let hidden = [options.secret_places()?, vec![state.into()]].concat();
+    let plan = Plan::for_agent(&policy, hidden, &agent.sandbox, std::env::current_dir()?, options.url.clone());
+    Sandbox::try_out(&plan).await?.iter().for_each(|file| complain(&format!("warning: {}.", exposure_of(file))));
+    let (launch, sandbox) =
+        Sandbox::prepare(&plan, agent_launch(&args.command, &plan, &policy, agent, &options.token()?)?)?;
+    launch.command().status().await?;
+    let code = match sandbox.ending().await {
+        Ending::Exited(0) => return Ok(()),
+        Ending::Exited(code) => code,
+        Ending::Signalled(signal) => 128 + signal,
+        // The sandbox's first process has said why.
+        Ending::NotStarted(_) | Ending::Aborted(_) => 1,
+    };
+    Err(Exited(code.try_into().unwrap_or(u8::MAX)).into())
 }
 
 impl std::fmt::Display for Exited {

@@ -1,11 +1,9 @@
 //! What a tool declares for afterwards: how to undo a call, and how to find out whether one took effect.
 
-use std::sync::Arc;
-
 use super::{Context, Entry, Names, OwnRead, Verifier, scope};
 use crate::policy::diagnostic::{Place, Report};
 use crate::policy::file::RollbackFile;
-use crate::policy::{Schema, Shape, Template};
+use crate::policy::{Shape, Template};
 use crate::status::Risk;
 
 const DEFAULT_WINDOW_SECONDS: u32 = 24 * 60 * 60;
@@ -16,8 +14,6 @@ pub struct Rollback {
     pub before: OwnRead,
     pub tool: String,
     pub(crate) arguments: Vec<(String, Shape)>,
-    /// That of `tool`.
-    pub(crate) schema: Option<Arc<Schema>>,
     pub window_seconds: u32,
 }
 
@@ -49,7 +45,7 @@ impl Context<'_> {
             before: self.own_read(("before", &file.before), file.timeout_seconds, &place, names),
             tool: file.tool.clone(),
             arguments,
-            schema: self.schemas.get(&file.tool).cloned(),
+
             window_seconds: window.unwrap_or(DEFAULT_WINDOW_SECONDS),
         })
     }

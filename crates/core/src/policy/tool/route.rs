@@ -140,6 +140,8 @@ fn command(words: &[String], Entry { file, place, .. }: &Entry, names: &mut Name
         }
         templates.push(template);
     }
+    let all = Vec::from_iter(&templates);
+    warn_of_unsent(uncarried(&all, names), &all, &place.at("command"), names);
     Route::Command(Program::compile(name, &file.env, file.sandbox.as_ref(), place, names.report), templates)
 }
 
@@ -171,9 +173,25 @@ fn request(file: &RequestFile, entry: &Entry, names: &mut Names<'_, '_>) -> Rout
 
     let shapes = query.iter().chain(&headers).map(|(_, shape)| shape).chain(&body);
     let templates = Vec::from_iter(shapes.flat_map(Shape::templates).chain(&segments));
-    let is_carried = |name: &str| templates.iter().any(|template| template.carries(name));
-    let mut others = Vec::from_iter(names.schema.into_iter().flat_map(|schema| schema.names.iter().cloned()));
-    others.retain(|name| !is_carried(name) && body.is_none());
+    let mut others = uncarried(&templates, names);
+    if body.is_some() {
+        warn_of_unsent(std::mem::take(&mut others), &templates, &place.at("body"), names);
+    }
     let encoding = file.encoding.unwrap_or(Encoding::Json);
     Route::Http(RequestTemplate { method: file.method, segments, query, headers, body, encoding, others })
+}
+
+/// The schema's arguments that none of the templates holds whole.
+fn uncarried(templates: &[&Template], names: &Names<'_, '_>) -> Vec<String> {
+    let all = names.schema.into_iter().flat_map(|schema| &schema.names);
+    all.filter(|name| !templates.iter().any(|template| template.carries(name))).cloned().collect()
+}
+
+/// A reviewer who approves `dry_run: true` takes it that the tool is told.
+fn warn_of_unsent(mut unsent: Vec<String>, templates: &[&Template], place: &Place, names: &mut Names<'_, '_>) {
+    unsent.retain(|name| !templates.iter().any(|template| template.arguments().any(|used| used == name)));
+    for name in unsent {
+        let message = format!("`{name}` is checked and shown to reviewers, but never sent");
+        names.report.warn(place, message, format!("add \"{{args.{name}}}\" here, or take it out of the schema"));
+    }
 }

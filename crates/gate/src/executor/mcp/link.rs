@@ -63,7 +63,7 @@ impl Link {
                 (Endpoint::Url(Remote { url: url.clone(), client: client.clone(), credential }), None)
             }
             Way::Command(launcher, args) => {
-                let (launch, sandbox) = launcher.prepare(args.clone()).await.map_err(Failure::NotSent)?;
+                let (launch, sandbox) = launcher.prepare(args.clone()).map_err(Failure::NotSent)?;
                 (Endpoint::Command(launch), sandbox)
             }
         };
