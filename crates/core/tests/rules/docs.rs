@@ -1,10 +1,12 @@
 //! The docs say nothing that the code has left behind.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
-use trainstop_core::policy::json_schema;
-use trainstop_core::{ProblemKind, Reason};
+use trainstop_core::destination::Nowhere;
+use trainstop_core::policy::{Source, json_schema};
+use trainstop_core::{Policy, ProblemKind, Reason};
 
 fn docs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs")
@@ -35,15 +37,15 @@ fn the_published_schema_is_the_current_one_and_takes_the_examples() {
 }
 
 #[test]
-fn the_policy_page_s_example_loads() {
-    let text = page("policy.md").split("```").nth(1).unwrap().trim_start_matches("yaml").to_owned();
-    let source = trainstop_core::policy::Source::new("policy.md", text);
-    assert_eq!(
-        trainstop_core::Policy::compile(source, std::sync::Arc::new(trainstop_core::destination::Nowhere))
-            .unwrap()
-            .warnings(),
-        []
-    );
+fn every_whole_policy_on_a_page_loads_with_no_warning() {
+    let pages = all_text("*.md");
+    let blocks = pages.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let policies = Vec::from_iter(blocks.filter(|block| block.starts_with("version: 1")));
+    assert!(policies.len() >= 4, "{policies:?}");
+    for text in policies {
+        let policy = Policy::compile(Source::new("the page", text), Arc::new(Nowhere));
+        assert_eq!(policy.unwrap_or_else(|error| panic!("{error}\n{text}")).warnings(), [], "{text}");
+    }
 }
 
 #[test]

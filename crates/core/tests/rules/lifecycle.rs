@@ -4,35 +4,71 @@ use serde_json::json;
 use trainstop_core::action::Choice;
 use trainstop_core::checks::Upstream;
 use trainstop_core::decide::Resolution;
+use trainstop_core::reads::Reading;
 use trainstop_core::*;
 
 use crate::rig::*;
 
-const COMMANDS: [&str; 14] = [
-    "repeat", "change", "resume", "approve", "reject", "revise", "edit", "cancel", "succeed", "doubt", "resolve",
-    "reopen", "abandon", "time",
+const COMMANDS: [&str; 17] = [
+    "repeat",
+    "change",
+    "resume",
+    "approve",
+    "reject",
+    "revise",
+    "edit",
+    "cancel",
+    "succeed",
+    "doubt",
+    "resolve",
+    "reopen",
+    "abandon",
+    "time",
+    "resend",
+    "reconcile",
+    "rollback",
 ];
 
-/// What each command leaves the action as: `.` is unchanged, and `!` is unchanged and refused.
+/// What each command leaves the action as: `.` is unchanged, `!` is unchanged and refused, and `again` is unchanged
+/// and sent again.
 const TABLE: &str = "
-                 repeat change  resume    approve  reject   revise   edit      cancel    succeed   doubt   resolve reopen abandon time
-denied           .      !       .         !        !        !        !         !         .         .       !       !      .       .
-waiting_approval .      blocked .         approved rejected rejected cancelled cancelled .         .       !       !      .       expired
-approved         .      blocked executing !        rejected rejected cancelled cancelled .         .       !       !      .       expired
-rejected         .      !       .         !        !        !        !         !         .         .       !       .      .       .
-expired          .      !       .         !        !        !        !         !         .         .       !       !      .       .
-cancelled        .      !       .         !        !        !        !         .         .         .       !       !      .       .
-blocked          .      !       .         !        !        !        !         !         .         .       !       !      .       .
-executing        .      !       .         !        !        !        !         !         completed unknown !       !      unknown unknown
-completed        .      !       .         !        !        !        !         !         .         .       !       !      .       .
-failed           .      !       .         !        !        !        !         !         .         .       !       !      .       .
-unknown          .      !       .         !        !        !        !         !         completed .       failed  !      .       .
+                 repeat change  resume    approve  reject   revise   edit      cancel    succeed   doubt   resolve reopen abandon time    resend reconcile rollback
+denied           .      !       .         !        !        !        !         !         .         .       !       !      .       .       .      .         !
+waiting_approval .      blocked .         approved rejected rejected cancelled cancelled .         .       !       !      .       expired .      .         !
+approved         .      blocked executing !        rejected rejected cancelled cancelled .         .       !       !      .       expired .      .         !
+rejected         .      !       .         !        !        !        !         !         .         .       !       .      .       .       .      .         !
+expired          .      !       .         !        !        !        !         !         .         .       !       !      .       .       .      .         !
+cancelled        .      !       .         !        !        !        !         .         .         .       !       !      .       .       .      .         !
+blocked          .      !       .         !        !        !        !         !         .         .       !       !      .       .       .      .         !
+executing        .      !       .         !        !        !        !         !         completed unknown !       !      unknown unknown again  .         !
+completed        .      !       .         !        !        !        !         !         .         .       !       !      .       .       .      .         rolled_back
+failed           .      !       .         !        !        !        !         !         .         .       !       !      .       .       .      .         !
+unknown          .      !       .         !        !        !        !         !         completed .       failed  !      .       .       .      completed !
+rolled_back      .      !       .         !        !        !        !         !         .         .       !       !      .       .       .      .         .
 ";
 
+/// A tool to which every command can apply.
+const EVERYTHING: &str = r#"
+  it:
+    risk: reversible
+    upstream: api
+    request: { method: POST, path: "/{args.id}", body: "{args.text}" }
+    resource: "ticket:{args.id}"
+    approval: { required: true, ttl_seconds: 600 }
+    rollback: { before: { tool: look }, tool: close, arguments: { id: "{args.id}" } }
+    execution:
+      reconcile: { read: { tool: look }, expect: "result.done" }
+"#;
+
 fn action_in(status: Status) -> (Rig, ActionId) {
-    let mut rig = Rig::new();
+    action_under(&with_api(EVERYTHING), status)
+}
+
+fn action_under(policy: &str, status: Status) -> (Rig, ActionId) {
+    let mut rig = Rig::with(policy);
+    rig.record = Reading::Data(json!({ "done": true }));
     let run = rig.run_as(|run| run.tools = (status == Status::Denied).then(Vec::new));
-    let action = id(&rig.propose(&run, "send", hello(), Some("it")));
+    let action = id(&rig.propose(&run, "it", hello(), Some("it")));
     let steps: &[&str] = match status {
         Status::Denied | Status::WaitingApproval => &[],
         Status::Approved => &["approve"],
@@ -44,6 +80,7 @@ fn action_in(status: Status) -> (Rig, ActionId) {
         Status::Completed => &["approve", "resume", "succeed"],
         Status::Failed => &["approve", "resume", "refuse"],
         Status::Unknown => &["approve", "resume", "doubt"],
+        Status::RolledBack => &["approve", "resume", "succeed", "rollback"],
     };
     steps.iter().for_each(|step| drop(apply(&mut rig, action, step, "ann").unwrap()));
     assert_eq!(rig.actions[&action].status, status);
@@ -53,8 +90,8 @@ fn action_in(status: Status) -> (Rig, ActionId) {
 fn apply(rig: &mut Rig, action: ActionId, command: &str, person: &str) -> Answered {
     let (run, other) = (rig.actions[&action].call.run.clone(), json!({ "id": "T-1", "text": "Other" }));
     match command {
-        "repeat" => rig.propose(&run, "send", hello(), Some("it")),
-        "change" => rig.propose(&run, "send", other, Some("it")),
+        "repeat" => rig.propose(&run, "it", hello(), Some("it")),
+        "change" => rig.propose(&run, "it", other, Some("it")),
         "resume" => rig.resume(action),
         "approve" => rig.vote(action, person, Choice::Approve),
         "reject" => rig.vote(action, person, Choice::Reject),
@@ -62,11 +99,20 @@ fn apply(rig: &mut Rig, action: ActionId, command: &str, person: &str) -> Answer
         "edit" => rig.edit(action, person, other),
         "cancel" => rig.cancel(action),
         "succeed" => rig.settle(action, success()),
-        "refuse" => rig.settle(action, Outcome::Refused(String::new())),
-        "doubt" => rig.settle(action, Outcome::Doubtful(String::new())),
+        "refuse" => rig.settle(action, refusal()),
+        "doubt" => rig.settle(action, doubt()),
         "resolve" => rig.resolve(action, person, Resolution::Failed),
         "reopen" => rig.reopen(action, person),
         "abandon" => rig.answer(Command::Abandon(action)),
+        "resend" => {
+            rig.resend(action);
+            Ok(rig.actions[&action].clone().into())
+        }
+        "reconcile" => rig.reconcile(action),
+        "rollback" => {
+            let rollback = rig.roll_back(action, person);
+            rig.finish(rollback)
+        }
         "time" => {
             rig.wait(600);
             rig.answer(Command::Sweep(action))
@@ -79,34 +125,41 @@ fn apply(rig: &mut Rig, action: ActionId, command: &str, person: &str) -> Answer
 fn every_command_does_what_the_table_says_in_every_status() {
     let rows: Vec<Vec<&str>> = TABLE.trim().lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(rows[0], COMMANDS);
+    let deduplicating = with_api(&format!("{EVERYTHING}      deduplicates_for_seconds: 3600"));
     for status in Status::ALL {
         let row = rows.iter().find(|row| row[0] == status.as_str()).unwrap();
         assert_eq!(row.len(), COMMANDS.len() + 1);
+        let (start, action) = action_under(&deduplicating, *status);
         for (command, expected) in COMMANDS.iter().zip(&row[1..]) {
-            let (mut rig, action) = action_in(*status);
+            let mut rig = start.clone();
             let sent = rig.sent.len();
             let answered = apply(&mut rig, action, command, "bob");
-            let after = if ["!", "."].contains(expected) { status.as_str() } else { expected };
+            let after = if ["!", ".", "again"].contains(expected) { status.as_str() } else { expected };
             assert_eq!(
                 (rig.actions[&action].status.as_str(), answered.is_err()),
                 (after, *expected == "!"),
                 "{command} on {status}"
             );
-            assert_eq!(rig.sent.len() - sent, usize::from(*expected == "executing"), "{command} on {status}");
+            let sends = ["executing", "again", "rolled_back"].contains(expected);
+            assert_eq!(rig.sent.len() - sent, usize::from(sends), "{command} on {status}");
         }
     }
 }
 
 #[test]
 fn no_three_commands_send_an_action_twice_or_after_a_no() {
+    let count = |rig: &Rig, tool: &str| rig.sent.iter().filter(|(sent, _)| sent == tool).count();
     for status in Status::ALL {
         let (start, action) = action_in(*status);
-        let may_send = if status.is_pending() { 1 } else { start.sent.len() };
+        let may_send = if status.is_pending() { 1 } else { count(&start, "it") };
         for commands in COMMANDS.iter().flat_map(|first| COMMANDS.map(|second| [*first, second, "resume"])) {
             let mut rig = start.clone();
             commands.iter().for_each(|command| drop(apply(&mut rig, action, command, "bob")));
-            assert!(rig.sent.len() <= may_send, "{commands:?} on {status}");
-            assert_eq!(rig.sent.len() == 1, rig.actions[&action].lease.is_some(), "{commands:?} on {status}");
+            assert!(
+                count(&rig, "it") <= may_send && count(&rig, "close") <= count(&rig, "it"),
+                "{commands:?} on {status}"
+            );
+            assert_eq!(count(&rig, "it") == 1, rig.actions[&action].lease.is_some(), "{commands:?} on {status}");
         }
     }
 }
@@ -154,6 +207,7 @@ fn each_outcome_has_its_status_and_a_read_is_never_unknown() {
         (Outcome::Succeeded(output.clone()), "completed/policy_allowed", "completed/auto_allowed"),
         (Outcome::Erred(output), "failed/tool_error", "failed/tool_error"),
         (Outcome::NotSent(why()), "failed/upstream_unreachable", "failed/upstream_unreachable"),
+        (Outcome::NoCredential, "failed/credential_unavailable", "failed/credential_unavailable"),
         (Outcome::Refused(why()), "failed/upstream_refused", "failed/upstream_refused"),
         (Outcome::Doubtful(why()), "unknown/outcome_unknown", "failed/upstream_error"),
     ];
@@ -169,7 +223,8 @@ fn each_outcome_has_its_status_and_a_read_is_never_unknown() {
 
 #[test]
 fn an_approved_action_is_not_sent_to_an_upstream_that_could_not_be_compared() {
-    let (mut rig, action) = action_in(Status::Approved);
+    let mut rig = Rig::new();
+    let (_, action) = rig.approved();
     rig.upstream = Some(Upstream::Unreachable);
     assert_eq!(verdict(&rig.resume(action)), "failed/upstream_unreachable");
     assert_eq!(rig.sent, []);

@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
+mod backends;
 mod binding;
 mod budgets;
 mod checks;
 mod conditions;
 mod destinations;
 mod docs;
+mod doubt;
 mod guards;
 mod json;
 mod laws;
@@ -15,7 +17,9 @@ mod lifecycle;
 mod overrides;
 mod policy;
 mod repeats;
+mod requests;
 mod retry;
 mod rig;
+mod rollbacks;
 mod votes;
 mod workflows;

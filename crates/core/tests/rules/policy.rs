@@ -12,7 +12,7 @@ use crate::rig::*;
 fn a_mistake_in_a_tool_is_an_error_on_its_own_line() {
     let cases = [
         ("aproval: {}", "did you mean `approval`?"),
-        ("rollback: {}", "not supported"),
+        ("rollback: { before: { tool: look }, tool: close }", "not reversible"),
         ("upstream: desks", "did you mean `desk`?"),
         ("promoted_by: [send]", "only a staged tool"),
         (r#"resource: "t:{args.idd}""#, "unknown argument `idd`"),

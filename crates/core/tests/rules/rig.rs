@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use trainstop_core::action::Choice;
 use trainstop_core::checks::Upstream;
-use trainstop_core::decide::{Ballot, Cause, Resolution};
+use trainstop_core::decide::{Ballot, Cause, Dispatch, Resolution};
 use trainstop_core::destination::Nowhere;
-use trainstop_core::policy::{Invalid, Lock, Source};
+use trainstop_core::policy::{Invalid, Lock, Route, Source};
 use trainstop_core::reads::Reading;
 use trainstop_core::records::{RawKey, Unreadable};
 use trainstop_core::run::Input;
@@ -51,6 +51,7 @@ pub struct Rig {
     pub events: Vec<Value>,
     /// The tool and arguments of every dispatch.
     pub sent: Vec<(String, Value)>,
+    pub last_dispatch: Option<Arc<Dispatch>>,
     /// What the upstream offers, where that is not the pin.
     pub upstream: Option<Upstream>,
     /// What the gate's own reads give, and the arguments of those that it has made.
@@ -59,11 +60,11 @@ pub struct Rig {
     serial: u128,
 }
 
-/// Compiles `text`, with every tool pinned to one definition.
+/// Compiles `text`, with every MCP tool pinned to one definition.
 pub fn compile(text: &str) -> Result<Policy, Invalid> {
     let unpinned = Policy::compile(Source::new("trainstop.yaml", text), Arc::new(Nowhere))?;
     let mut lock = Lock::default();
-    for tool in unpinned.tools() {
+    for tool in unpinned.tools().into_iter().filter(|tool| matches!(tool.route, Route::Mcp)) {
         let properties = json!({ "id": { "type": ["string", "number"] }, "text": { "type": "string" }, "to": {}, "amount": {}, "org": {}, "currency": {} });
         lock.set(
             &tool.upstream,
@@ -78,6 +79,12 @@ pub fn compile(text: &str) -> Result<Policy, Invalid> {
 pub fn edited(from: &str, to: &str) -> String {
     assert!(POLICY.contains(from), "{from}");
     POLICY.replacen(from, to, 1)
+}
+
+/// `POLICY` with a second upstream, `api`, which is HTTP; and with more lines at the end of its tools.
+pub fn with_api(more: &str) -> String {
+    let api = "defaults: { upstream: desk }\nupstreams:\n  api: { http: { base_url: \"http://127.0.0.1:1/v1/\" } }\n";
+    format!("{}{more}\n", edited("upstreams:\n", api))
 }
 
 pub fn verdict(answered: &Answered) -> String {
@@ -121,6 +128,7 @@ impl Rig {
             entries: HashMap::new(),
             events: Vec::new(),
             sent: Vec::new(),
+            last_dispatch: None,
             upstream: None,
             record: Reading::Failed,
             reads: Vec::new(),
@@ -139,11 +147,10 @@ impl Rig {
             };
         }
         self.events.extend(decision.events.iter().map(|event| json!(event)));
-        self.sent.extend(
-            decision
-                .dispatch
-                .map(|dispatch| (dispatch.call().tool.clone(), dispatch.call().arguments.parse().unwrap())),
-        );
+        if let Some(dispatch) = decision.dispatch {
+            self.sent.push((dispatch.call().tool.clone(), dispatch.call().arguments.parse().unwrap()));
+            self.last_dispatch = Some(dispatch.into());
+        }
         self.policy = decision.policy.unwrap_or(self.policy.clone());
         decision.reply
     }
@@ -285,6 +292,38 @@ impl Rig {
         self.answer(Command::Reopen { id, person: person.into(), proof: Proof::None })
     }
 
+    /// Leaves a dispatched rollback `executing`.
+    pub fn roll_back(&mut self, id: ActionId, person: &str) -> Answered {
+        self.roll_back_with(id, person, Proof::None)
+    }
+
+    pub fn roll_back_with(&mut self, id: ActionId, person: &str, proof: Proof) -> Answered {
+        let seed = self.seed();
+        let (undoing, bound) = self.policy.bind_rollback(&self.actions[&id], seed);
+        let command = |checked| Command::RollBack { undoing: undoing.clone(), checked, person: person.into(), proof };
+        let Some(bound) = bound else { return self.answer(command(None)) };
+        let upstream = self.offer(&bound.call().tool);
+        self.answer_with_reads(bound.examine(&self.policy, upstream), |checked| command(Some(checked)))
+    }
+
+    /// Whether it was sent again.
+    pub fn resend(&mut self, id: ActionId) -> bool {
+        let before = self.sent.len();
+        self.decide(Command::Resend(id)).unwrap();
+        self.sent.len() > before
+    }
+
+    /// Makes the reconciling read, which gives `record`.
+    pub fn reconcile(&mut self, id: ActionId) -> Answered {
+        let reconciler = self.policy.reconciler(&self.actions[&id]).unwrap();
+        self.reads.push(reconciler.pass().call().arguments.parse().unwrap());
+        self.answer(Command::Reconcile(reconciler.judge(&self.record)))
+    }
+
+    pub fn standing(&self, id: ActionId) -> String {
+        format!("{}/{}", self.actions[&id].status, self.actions[&id].reason)
+    }
+
     /// A `send` in a new run, approved by ann, under the `action_id` "it".
     pub fn approved(&mut self) -> (Arc<Run>, ActionId) {
         let run = self.run();
@@ -316,6 +355,14 @@ impl Records for Rig {
     fn entry(&self, key: &RawKey) -> Result<Option<Json>, Unreadable> {
         Ok(self.entries.get(key).cloned())
     }
+}
+
+pub fn doubt() -> Outcome {
+    Outcome::Doubtful(String::new())
+}
+
+pub fn refusal() -> Outcome {
+    Outcome::Refused(String::new())
 }
 
 pub const RAN: &str = "completed/policy_allowed";

@@ -1,0 +1,249 @@
+//! Undoing: once, in time, by the right person, and never over later work.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use trainstop_core::action::Choice;
+use trainstop_core::decide::Resolution;
+use trainstop_core::reads::Reading;
+use trainstop_core::*;
+
+use crate::rig::*;
+
+const TOOLS: &str = r#"
+  label:
+    risk: reversible
+    resource: "ticket:{args.id}"
+    cost: { labels: 1 }
+    rollback:
+      before: { tool: look, arguments: { id: "{args.id}" } }
+      tool: restore
+      arguments: { id: "{args.id}", text: "{before.text}" }
+      window_seconds: 600
+  restore: { risk: external, resource: "ticket:{args.id}" }
+budgets:
+  labels: { limit: 3, per: run }
+"#;
+const UNDONE: &str = "completed/approved";
+const ROLLED_BACK: &str = "rolled_back/rolled_back";
+
+/// A `label` that has completed, under `TOOLS` with one piece of text replaced. Its run has no other tool.
+fn labelled_with(from: &str, to: &str) -> (Rig, Arc<Run>, ActionId) {
+    assert!(TOOLS.contains(from), "{from}");
+    let mut rig = Rig::adding(&TOOLS.replacen(from, to, 1));
+    let run = rig.run_as(|run| (run.tools, run.tenant) = (Some(vec!["label".into()]), Some("globex".into())));
+    let action = label(&mut rig, &run, "old");
+    (rig, run, action)
+}
+
+fn labelled() -> (Rig, Arc<Run>, ActionId) {
+    labelled_with("", "")
+}
+
+fn label(rig: &mut Rig, run: &Arc<Run>, before: &str) -> ActionId {
+    rig.record = Reading::Data(json!({ "text": before }));
+    let answered = rig.call(run, "label", hello());
+    assert_eq!(verdict(&answered), RAN);
+    id(&answered)
+}
+
+fn undo(rig: &mut Rig, action: ActionId) -> String {
+    let rollback = rig.roll_back(action, "ann");
+    verdict(&rig.finish(rollback))
+}
+
+/// The text of each `restore` that was sent.
+fn restored(rig: &Rig) -> Vec<&str> {
+    rig.sent.iter().filter(|(tool, _)| tool == "restore").map(|(_, sent)| sent["text"].as_str().unwrap()).collect()
+}
+
+fn in_globex(rig: &mut Rig) -> Arc<Run> {
+    rig.run_as(|run| run.tenant = Some("globex".into()))
+}
+
+#[test]
+fn a_rollback_sends_the_stored_before_value_once_however_often_it_is_asked() {
+    let (mut rig, _, action) = labelled();
+    rig.record = Reading::Data(json!({ "text": "Hello" }));
+    let rollback = id(&rig.roll_back(action, "ann"));
+    assert_eq!((id(&rig.roll_back(action, "bob")), rig.standing(action).as_str()), (rollback, RAN));
+    assert_eq!(verdict(&rig.settle(rollback, success())), UNDONE);
+    rig.wait(9999);
+    assert_eq!((id(&rig.roll_back(action, "ann")), rig.standing(action).as_str()), (rollback, ROLLED_BACK));
+    assert_eq!(rig.sent[1..], [("restore".to_owned(), json!({ "id": "T-1", "text": "old" }))]);
+}
+
+#[test]
+fn a_reversible_call_with_no_way_back_does_not_run() {
+    let lacking = [json!({}), json!({ "text": 7 })].map(Reading::Data);
+    for record in [Reading::Failed, Reading::Late].into_iter().chain(lacking) {
+        let mut rig = Rig::adding(TOOLS);
+        rig.record = record;
+        let run = rig.run();
+        assert_eq!(verdict(&rig.call(&run, "label", hello())), "denied/rollback_unavailable", "{:?}", rig.record);
+        assert_eq!(rig.sent, []);
+    }
+}
+
+#[test]
+fn a_rollback_may_use_the_calls_result() {
+    let mut rig = Rig::adding(&TOOLS.replace("{before.text}", "{before.text} {result.revision}"));
+    rig.record = Reading::Data(json!({ "text": "old" }));
+    let run = rig.run();
+    let action = id(&rig.propose(&run, "label", hello(), None));
+    rig.settle(action, Outcome::Succeeded(Json::of(&json!({ "structuredContent": { "revision": 7 } })))).unwrap();
+    assert_eq!(undo(&mut rig, action), UNDONE);
+    assert_eq!(restored(&rig), ["old 7"]);
+}
+
+#[test]
+fn the_window_closes_on_time() {
+    for (seconds, expected, sent) in [(599, UNDONE, 1), (600, "rollback_window_closed", 0)] {
+        let (mut rig, _, action) = labelled();
+        rig.wait(seconds);
+        assert_eq!((undo(&mut rig, action).as_str(), restored(&rig).len()), (expected, sent));
+    }
+}
+
+#[test]
+fn later_work_that_took_effect_or_may_have_is_never_overwritten() {
+    let cases = [
+        ("T-1", Some(success()), "rollback_conflict"),
+        ("T-1", Some(Outcome::Erred(Json::of(&json!({})))), "rollback_conflict"),
+        ("T-1", Some(doubt()), "rollback_conflict"),
+        ("T-1", None, "rollback_conflict"),
+        ("T-1", Some(refusal()), UNDONE),
+        ("T-2", Some(success()), UNDONE),
+    ];
+    for (ticket, outcome, expected) in cases {
+        let (mut rig, _, action) = labelled();
+        let other_run = in_globex(&mut rig);
+        let later = id(&rig.propose(&other_run, "close", json!({ "id": ticket }), None));
+        outcome.iter().for_each(|outcome| drop(rig.settle(later, outcome.clone()).unwrap()));
+        assert_eq!(undo(&mut rig, action), expected, "{outcome:?}");
+        assert_eq!(restored(&rig).len(), usize::from(expected == UNDONE));
+    }
+}
+
+#[test]
+fn changes_are_undone_in_turn_newest_first_and_their_cost_stays_spent() {
+    let (mut rig, run, first) = labelled();
+    let [second, third] = ["one", "two"].map(|before| label(&mut rig, &run, before));
+    for (earlier, newest) in [(second, third), (first, second)] {
+        assert_eq!([earlier, newest].map(|action| undo(&mut rig, action)), ["rollback_conflict", UNDONE]);
+    }
+    assert_eq!(undo(&mut rig, first), UNDONE);
+    assert_eq!(restored(&rig), ["two", "one", "old"]);
+    assert_eq!(verdict(&rig.call(&run, "label", hello())), "denied/budget_exceeded");
+}
+
+#[test]
+fn within_one_millisecond_the_later_dispatch_is_the_later_work_whatever_its_id() {
+    let mut rig = Rig::adding(TOOLS);
+    let (run, proposed_first) = rig.approved();
+    let action = label(&mut rig, &run, "old");
+    let resumed = rig.resume(proposed_first);
+    assert_eq!(verdict(&rig.finish(resumed)), "completed/approved");
+    assert_eq!(undo(&mut rig, action), "rollback_conflict");
+}
+
+#[test]
+fn a_rollback_that_failed_may_be_made_again() {
+    for failure in [refusal(), Outcome::NoCredential, Outcome::Erred(Json::of(&json!({})))] {
+        let (mut rig, _, action) = labelled();
+        let first = id(&rig.roll_back(action, "ann"));
+        rig.settle(first, failure).unwrap();
+        assert_eq!(rig.standing(action), RAN);
+        assert_eq!([undo(&mut rig, action), rig.standing(action)], [UNDONE, ROLLED_BACK]);
+        assert_eq!(restored(&rig), ["old", "old"]);
+    }
+}
+
+#[test]
+fn a_rollback_in_doubt_is_not_sent_again_until_it_is_resolved_as_failed() {
+    for (resolution, standing, sent) in [(Resolution::Completed, ROLLED_BACK, 1), (Resolution::Failed, RAN, 2)] {
+        let (mut rig, _, action) = labelled();
+        let rollback = id(&rig.roll_back(action, "ann"));
+        rig.settle(rollback, doubt()).unwrap();
+        assert_eq!([undo(&mut rig, action), rig.standing(action)], ["unknown/outcome_unknown", RAN]);
+        rig.resolve(rollback, "bob", resolution).unwrap();
+        assert_eq!(rig.standing(action), standing);
+        undo(&mut rig, action);
+        assert_eq!((rig.standing(action).as_str(), restored(&rig).len()), (ROLLED_BACK, sent));
+    }
+}
+
+#[test]
+fn a_late_receipt_for_a_rollback_puts_the_original_right() {
+    let cases = [
+        (Resolution::Completed, refusal(), RAN, "rollback_conflict"),
+        (Resolution::Failed, success(), ROLLED_BACK, UNDONE),
+    ];
+    for (resolution, receipt, standing, of_the_one_before) in cases {
+        let (mut rig, run, first) = labelled();
+        let second = label(&mut rig, &run, "one");
+        let rollback = id(&rig.roll_back(second, "ann"));
+        rig.settle(rollback, doubt()).unwrap();
+        rig.resolve(rollback, "bob", resolution).unwrap();
+        rig.settle(rollback, receipt).unwrap();
+        assert_eq!([rig.standing(second), undo(&mut rig, first)], [standing, of_the_one_before]);
+    }
+}
+
+#[test]
+fn only_a_reviewer_of_both_tools_may_undo() {
+    let (mut rig, _, action) = labelled();
+    for person in ["dev", "root", "acme-lead", "kim", "nobody"] {
+        assert_eq!(verdict(&rig.roll_back(action, person)), "reviewer_not_authorized", "{person}");
+    }
+    assert_eq!(rig.sent.len(), 1);
+    let (mut rig, _, action) = labelled_with("restore: {", "restore: { approval: { reviewer_role: release },");
+    for person in ["ann", "kim"] {
+        assert_eq!(verdict(&rig.roll_back(action, person)), "reviewer_not_authorized", "{person}");
+    }
+    assert_eq!(rig.sent.len(), 1);
+}
+
+#[test]
+fn a_critical_undoing_tool_needs_strong_authentication() {
+    let critical = "restore: { risk: critical, approval: { reviewer_role: reviewer }";
+    let (mut rig, _, action) = labelled_with("restore: { risk: external", critical);
+    assert_eq!((undo(&mut rig, action).as_str(), restored(&rig).len()), ("authentication_stale", 0));
+    assert_eq!(verdict(&rig.roll_back_with(action, "ann", Proof::SignedIn { at: rig.now })), "executing/approved");
+}
+
+#[test]
+fn the_undoing_tools_checks_apply_but_not_a_rejections_stop() {
+    let verifier = r#"restore: { verify: [{ name: open, read: { tool: look }, expect: "result.text == 'Hello'" }],"#;
+    let (mut rig, _, action) = labelled_with("restore: {", verifier);
+    assert_eq!((undo(&mut rig, action).as_str(), restored(&rig).len()), ("denied/verification_failed", 0));
+    rig.record = Reading::Data(json!({ "text": "Hello" }));
+    assert_eq!(undo(&mut rig, action), UNDONE);
+
+    let run = rig.run();
+    let (action, asked) = (label(&mut rig, &run, "Hello"), id(&rig.call(&run, "send", hello())));
+    rig.vote(asked, "bob", Choice::Reject).unwrap();
+    assert_eq!(undo(&mut rig, action), UNDONE);
+}
+
+#[test]
+fn the_agent_cannot_see_the_rollback() {
+    let (mut rig, run, action) = labelled();
+    let rollback = id(&rig.roll_back(action, "ann"));
+    let sees = |caller: Caller| [action, rollback].map(|id| rig.policy.may_see_call(&caller, &rig.actions[&id].call));
+    assert_eq!([sees(Caller::Agent(run)), sees(Caller::Person("ann".into()))], [[true, false], [true, true]]);
+}
+
+#[test]
+fn what_has_no_before_value_or_no_rollback_today_cannot_be_undone() {
+    let (mut rig, _, action) = labelled();
+    let run = rig.run();
+    let closed = id(&rig.call(&run, "close", hello()));
+    assert_eq!(undo(&mut rig, closed), "rollback_unavailable");
+    let edits = [TOOLS.replace("before.text", "before.other"), TOOLS.replace("ticket:", "case:"), String::new()];
+    for tools in edits {
+        rig.reload(&format!("{POLICY}{tools}"));
+        assert_eq!(undo(&mut rig, action), "rollback_unavailable", "{tools}");
+    }
+    assert_eq!(rig.sent.len(), 2);
+}
