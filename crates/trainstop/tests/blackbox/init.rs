@@ -84,6 +84,25 @@ fn init_from_a_clients_config_gates_each_server_and_keeps_keys_out_of_the_policy
 }
 
 #[test]
+fn init_makes_a_servers_one_header_its_credential_and_leaves_out_a_server_with_more() {
+    let (remote, gate) = (Mock::desk(Flavour::ModernHttp), Gate::without_policy());
+    let servers = json!({
+        "remote": { "url": remote.entry()["url"], "headers": { "Authorization": "Token the-api-key" } },
+        "fussy": { "url": remote.entry()["url"], "headers": { "X-Key": "the-api-key", "X-Team": "7" } },
+    });
+    gate.write("client.json", &json!({ "mcpServers": servers }).to_string());
+    assert_contains(&gate.cli(&["init", "--from", "client.json"]).succeeds().stderr, "left out fussy");
+    assert!(!gate.read("trainstop.yaml").contains("the-api-key"));
+
+    gate.serve();
+    let [agent, me] = ["agent", "me"].map(|name| gate.with_token(&gate.read(&format!("state/tokens/{name}"))));
+    let action = agent.call("add_note", ticket("T-1")).is_waiting();
+    me.approve(&action);
+    agent.resume(&action).is("completed", "approved");
+    assert_eq!(remote.calls()[0].headers["authorization"], "Token the-api-key");
+}
+
+#[test]
 fn init_writes_no_policy_for_a_dead_server_and_never_replaces_one() {
     let gate = Gate::without_policy();
     gate.cli(&["init", "--", "/bin/sh", "-c", "echo no licence >&2"]).fails(1, "no licence");

@@ -1,6 +1,7 @@
 //! One run of the binary, with a clean environment and a deadline.
 
 use std::io::{Seek, Write};
+use std::path::Path;
 use std::process::{self, Child};
 
 use tempfile::NamedTempFile;
@@ -30,6 +31,11 @@ impl Command {
         self
     }
 
+    pub fn within(mut self, folder: &Path) -> Self {
+        self.0.current_dir(folder);
+        self
+    }
+
     pub fn typing(mut self, input: &str) -> Self {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(input.as_bytes()).unwrap();
@@ -54,7 +60,7 @@ impl Command {
         output
     }
 
-    fn run(mut self) -> Output {
+    pub fn run(mut self) -> Output {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         self.0.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         let code = Process(self.0.spawn().unwrap()).exit_code();

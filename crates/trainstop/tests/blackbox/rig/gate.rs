@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{self, Stdio};
 use std::sync::Mutex;
@@ -159,6 +160,18 @@ impl Gate {
     pub fn write(&self, name: &str, content: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn set_mode(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.path(name), PermissionsExt::from_mode(mode)).unwrap();
+    }
+
+    /// A shell script that can be run.
+    pub fn write_script(&self, name: &str, script: &str) {
+        // A file that this process has had open for writing may be busy, while another test's fork holds it.
+        let write = r#"mkdir -p "${0%/*}" && printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#;
+        let status = process::Command::new("/bin/sh").args(["-c", write]).arg(self.path(name)).arg(script).status();
+        assert!(status.unwrap().success());
     }
 
     pub fn write_policy(&self, policy: &str) {

@@ -1,7 +1,8 @@
-//! What the tests stand on: a [`Gate`] process, its callers, and [`Mock`] servers behind it.
+//! What the tests stand on: a [`Gate`] process, its callers, and [`Mock`] and [`Api`] servers behind it.
 //!
 //! Nothing here sleeps in order to let something happen. Wait with [`eventually`], or stop a tool with [`Mock::block`].
 
+mod api;
 mod bridge;
 mod caller;
 mod command;
@@ -16,12 +17,14 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
+pub use self::api::{Api, Reply, Request};
 pub use self::caller::Caller;
+pub use self::command::Command;
 pub use self::gate::Gate;
 pub use self::http::Response;
 pub use self::mcp::{Generation, McpClient, verdict};
 pub use self::mock::{Answer, Flavour, Mock, become_pipe_if_asked, definition};
-pub use self::policy::{TOTP_SECRET, desk_policy, message, policy, ticket, token, totp};
+pub use self::policy::{TOTP_SECRET, cast, desk_policy, message, policy, ticket, token, totp};
 pub use self::shop::{order, refund, shop, shop_policy};
 
 /// Only a test that is going to fail ever waits this long.

@@ -30,6 +30,11 @@ const DESK_TOOLS: &str = r#"
   delete_ticket: { risk: critical, resource: "ticket:{args.ticket_id}", approval: { reviewer_role: reviewer } }
 "#;
 
+/// The cast, and then these sections.
+pub fn cast(sections: &str) -> String {
+    format!("{CAST}{sections}\n")
+}
+
 /// The cast, these upstreams, and `tools`: the indented lines that go under that key, which comes last.
 pub fn policy(upstreams: &[(&str, &Mock)], tools: &str) -> String {
     let upstreams = upstreams.iter().map(|(name, mock)| format!("  {name}: {}\n", json!({ "mcp": mock.entry() })));

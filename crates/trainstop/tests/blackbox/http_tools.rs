@@ -1,0 +1,195 @@
+//! HTTP tools: what arrives, every way that a call can end, and what the gate does about doubt.
+
+use std::time::Duration;
+
+use crate::rig::*;
+
+const POLICY: &str = r#"
+upstreams:
+  shop: { http: { base_url: "$API" } }
+tools:
+  get_order: { risk: read, request: { method: GET, path: "/orders/{args.order_id}" }, execution: { $READ } }
+  refund:
+    risk: external
+    resource: "order:{args.order_id}"
+    request: { method: POST, path: "/refunds/{args.order_id}" }
+    schema: { type: object, properties: { order_id: { type: string }, amount: { type: number } } }
+    approval: { required: false }
+    execution: { $WRITE }
+"#;
+const DEDUPLICATES: &str = "deduplicates_for_seconds: 3600";
+
+/// Takes what goes under each tool's `execution`.
+fn start(read: &str, write: &str) -> (Api, Gate) {
+    let api = Api::new();
+    let gate = Gate::start(&api.policy(&POLICY.replace("$READ", read).replace("$WRITE", write)));
+    (api, gate)
+}
+
+/// A write and a read both get `reply`, and each is sent once. Each follows a healthy call, whose connection it may
+/// be given: that is where an HTTP client likes to try again.
+#[track_caller]
+fn assert_ends((api, gate): &(Api, Gate), reply: Reply, write: (&str, &str), read_reason: &str) {
+    let (agent, before) = (gate.by("bot"), api.lines().len());
+    let (mut expected, id) = (Vec::new(), format!("A-{before}"));
+    for (tool, method, segment, (status, reason)) in
+        [("refund", "POST", "refunds", write), ("get_order", "GET", "orders", ("failed", read_reason))]
+    {
+        api.replies("orders", &[Reply::status(204)]);
+        agent.call("get_order", order("healthy"));
+        api.replies(segment, std::slice::from_ref(&reply));
+        let action = agent.call(tool, order(&id)).is(status, reason);
+        agent.resume(&action).is(status, reason);
+        expected.push(format!("{method} /{segment}/{id}"));
+    }
+    let sent = || Vec::from_iter(api.lines().split_off(before).into_iter().filter(|line| !line.ends_with("healthy")));
+    eventually("both have arrived", || sent().len() >= 2);
+    assert_eq!(sent(), expected, "{reply:?}");
+}
+
+#[track_caller]
+fn assert_doubtful(shop: &(Api, Gate), reply: Reply) {
+    assert_ends(shop, reply, ("unknown", "outcome_unknown"), "upstream_error");
+}
+
+#[test]
+fn the_request_arrives_as_it_was_checked_under_the_actions_id_and_without_the_agents_token() {
+    let (api, gate) = start("", "");
+    let arguments = r#"{"order_id":"../A 1?","amount":0.10000000000000000001}"#.parse().unwrap();
+    let action = gate.by("bot").call("refund", arguments).is("completed", "policy_allowed");
+    assert_eq!(action["result"], json!({ "ok": true }));
+    assert_eq!(api.lines(), ["POST /refunds/..%2FA%201%3F"]);
+    assert_eq!(api.requests()[0].body, r#"{"amount":0.10000000000000000001}"#);
+    assert_eq!([api.header("idempotency-key"), api.header("authorization")], [[action.id()], [""]]);
+    gate.by("bot").call("refund", order("..")).is("denied", "schema_violation");
+    assert_eq!(api.lines().len(), 1);
+}
+
+#[test]
+fn the_data_is_the_body_as_json_or_else_as_text_at_both_doors() {
+    let (api, gate) = start("", "");
+    let cases = [
+        (Reply::json(201, json!([1, "two"])), json!([1, "two"])),
+        (Reply::new(200, "text/plain", "{ not JSON"), json!("{ not JSON")),
+        (Reply::status(204), Value::Null),
+    ];
+    for (reply, data) in cases {
+        api.replies("orders", &[reply]);
+        assert_eq!(gate.by("bot").call("get_order", order("A-1")).is("completed", "auto_allowed")["result"], data);
+    }
+    let client = McpClient::connect(gate.by("bot"), Generation::Modern);
+    assert_eq!(column(&client.tools(), "name"), ["get_order", "refund", "trainstop_resume"]);
+    assert_eq!(client.call("refund", order("A-1"))["result"]["structuredContent"], json!({ "ok": true }));
+}
+
+#[test]
+fn only_a_4xx_that_proves_no_effect_is_a_refusal_and_no_redirect_is_followed() {
+    let shop = start("", "");
+    for status in [400, 401, 403, 404, 422, 429] {
+        assert_ends(&shop, Reply::status(status), ("failed", "upstream_refused"), "upstream_refused");
+    }
+    for status in [301, 302, 303, 307, 308, 408, 409, 500, 502, 503] {
+        assert_doubtful(&shop, Reply::status(status));
+    }
+}
+
+#[test]
+fn a_lost_cut_unreadable_or_endless_answer_is_in_doubt_and_the_client_never_resends() {
+    let shop = start("", "");
+    let cut = [
+        "",
+        "not HTTP\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ncontent-le",
+        "HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{}",
+        "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\n{}\r\n",
+    ];
+    let others = [Reply::new(200, "application/json", r#"{"ok":"#), Reply::Flood];
+    for reply in cut.map(|bytes| Reply::Last(bytes.into())).into_iter().chain(others) {
+        assert_doubtful(&shop, reply);
+    }
+    shop.1.by("bot").call("refund", order("B-1")).is("unknown", "outcome_unknown");
+    shop.0.replies("refunds", &[Reply::status(200)]);
+    shop.1.by("bot").call("refund", order("B-2")).is("completed", "policy_allowed");
+}
+
+#[test]
+fn a_hang_before_or_within_the_answer_is_in_doubt() {
+    let shop = start("timeout_seconds: 2", "timeout_seconds: 2");
+    assert_doubtful(&shop, Reply::HANG);
+    assert_doubtful(&shop, Reply::Raw("HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{".into()));
+}
+
+#[test]
+fn a_refused_connection_was_never_sent() {
+    let (api, down) = (Api::new(), Gate::without_policy());
+    let policy = POLICY.replace("$READ", "").replace("$WRITE", DEDUPLICATES);
+    let gate = Gate::start(&api.policy(&policy.replace("$API", &down.url())));
+    let action = gate.by("bot").call("refund", order("A-1")).is("failed", "upstream_unreachable");
+    assert!(!text(&action["message"]).contains("127.0.0.1"));
+    gate.reload(&api.policy(&policy));
+    gate.by("bot").call("refund", order("A-1")).is("completed", "policy_allowed");
+    assert_eq!(api.lines(), ["POST /refunds/A-1"]);
+}
+
+#[test]
+fn the_start_of_an_errors_body_reaches_the_agent() {
+    let (api, gate) = start("", "");
+    api.replies("refunds", &[Reply::new(422, "text/plain", &format!("Too late. {}END", "x".repeat(1000)))]);
+    let action = gate.by("bot").call("refund", order("A-1")).is("failed", "upstream_refused");
+    assert_contains(text(&action["message"]), "HTTP 422: Too late.");
+    assert!(!text(&action["message"]).contains("END"));
+}
+
+#[test]
+fn an_idle_connection_that_the_upstream_closes_costs_no_call() {
+    let (api, gate) = start("", "");
+    for (number, close) in [Api::close_connections, Api::expire_connections, Api::expire_connections].iter().enumerate()
+    {
+        gate.by("bot").call("refund", order(&format!("A-{number}"))).is("completed", "policy_allowed");
+        // Being idle is the condition itself, and a longer pause changes nothing.
+        std::thread::sleep(Duration::from_millis(500));
+        close(&api);
+    }
+    gate.by("bot").call("refund", order("B-1")).is("completed", "policy_allowed");
+    assert_eq!((api.lines().len(), api.connections()), (4, 4));
+}
+
+#[test]
+fn an_upstream_that_deduplicates_is_sent_the_same_request_under_one_key() {
+    let (api, gate) = start("", DEDUPLICATES);
+    api.replies("refunds", &[Reply::HANG_UP, Reply::status(503), Reply::json(200, json!({ "refund": 7 }))]);
+    let action = gate.by("bot").call("refund", refund("A-1", 5)).is("completed", "policy_allowed");
+    assert_eq!(action["result"]["refund"], 7);
+    assert_eq!(api.header("idempotency-key"), [action.id(); 3]);
+    assert!(api.requests().iter().all(|sent| sent.line == "POST /refunds/A-1" && sent.body == r#"{"amount":5}"#));
+    assert_eq!(gate.events_of("resent").len(), 2);
+}
+
+#[test]
+fn resends_are_bounded_and_one_that_is_refused_leaves_it_unknown() {
+    let unknown = ("unknown", "outcome_unknown");
+    let cases = [(&[500][..], unknown, 4), (&[500, 400], unknown, 2), (&[400], ("failed", "upstream_refused"), 1)];
+    for (statuses, (status, reason), sent) in cases {
+        let (api, gate) = start("", DEDUPLICATES);
+        api.replies("refunds", &Vec::from_iter(statuses.iter().copied().map(Reply::status)));
+        let action = gate.by("bot").call("refund", order("A-1")).is(status, reason);
+        gate.by("bot").resume(&action).is(status, reason);
+        assert_eq!(api.lines().len(), sent);
+    }
+}
+
+#[test]
+fn a_read_settles_an_unknown_outcome_once_it_shows_the_effect_even_after_a_crash() {
+    let reconcile = r#"reconcile: { read: { tool: get_order, arguments: { order_id: "{args.order_id}" } }, expect: "result.refunded" }"#;
+    let (api, gate) = start("", reconcile);
+    api.replies("refunds", &[Reply::HANG_UP]);
+    api.replies("orders", &[Reply::status(500), Reply::json(200, json!({ "refunded": false }))]);
+    let action = gate.by("bot").call("refund", order("A-1")).is("unknown", "outcome_unknown");
+    eventually("it has been read twice", || api.lines().len() >= 3);
+    gate.restart();
+    gate.by("bot").show(&action).is("unknown", "outcome_unknown");
+    api.replies("orders", &[Reply::json(200, json!({ "refunded": true }))]);
+    assert_eq!(gate.by("bot").await_action("completed").is("completed", "resolved").id(), action.id());
+    assert!(api.lines()[1..].iter().all(|line| line == "GET /orders/A-1"), "{:?}", api.lines());
+    assert_eq!(api.header("idempotency-key").iter().filter(|key| *key == action.id()).count(), 1);
+}

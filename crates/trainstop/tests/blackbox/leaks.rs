@@ -1,0 +1,110 @@
+//! A credential that every kind of upstream repeats, in every way that scrubbing knows.
+
+use std::fs;
+
+use crate::rig::*;
+
+const MARKER: &str = r#"Zq7marker/"+Zq7marker"#;
+const BASE64: &str = "WnE3bWFya2VyLyIrWnE3bWFya2Vy";
+
+const POLICY: &str = r#"
+credentials:
+  key: { static: { env: KEY } }
+upstreams:
+  api: { http: { base_url: "$API" }, credential: key }
+  desk: { mcp: $DESK, credential: key }
+tools:
+  get: { risk: read, upstream: api, request: { method: GET, path: "/echo/{args.n}" } }
+  post: { risk: external, upstream: api, request: { method: POST, path: "/echo/{args.n}" }, approval: { required: false } }
+  get_ticket: { risk: read, upstream: desk }
+  print: { risk: read, command: [printenv, KEY], env: { KEY: { env: KEY } } }
+"#;
+
+/// Content types and bodies.
+fn echoes() -> Vec<(&'static str, String)> {
+    let escaped = String::from_iter(MARKER.bytes().map(|byte| format!("\\u{byte:04x}")));
+    let encoded = String::from_iter(MARKER.bytes().map(|byte| format!("%{byte:02X}")));
+    let (plain, escaped) = (json!({ "key": MARKER }).to_string(), format!(r#"{{"key":"{escaped}"}}"#));
+    let in_json = [
+        json!({ "inner": plain }).to_string(),
+        json!({ "inner": json!({ "inner": escaped }).to_string() }).to_string(),
+        json!({ MARKER: [BASE64, encoded] }).to_string(),
+        plain.replace('/', "\\/"),
+        escaped.clone(),
+    ];
+    let in_text = [format!("Bearer {MARKER} is wrong"), format!("Not JSON: {escaped}")];
+    in_json.map(|body| ("application/json", body)).into_iter().chain(in_text.map(|body| ("text/plain", body))).collect()
+}
+
+#[test]
+fn a_credential_that_its_upstream_repeats_is_in_no_answer_log_export_or_file() {
+    let (api, desk) = (Api::new(), Mock::new(Flavour::ModernHttp));
+    let mut described = definition("get_ticket");
+    described["description"] = format!("Signed in with {MARKER}").into();
+    described["inputSchema"]["properties"]["text"]["default"] = MARKER.into();
+    desk.offer(described);
+    let gate = Gate::stopped(&api.policy(&POLICY.replace("$DESK", &desk.entry().to_string())));
+    let cli = |args: &[&str]| gate.cli(args).env("KEY", MARKER).env("RUST_LOG", "trace").by("auditor");
+    gate.serve_with(cli(&["serve"]));
+    let (agent, client) = (gate.by("bot"), McpClient::connect(gate.by("bot"), Generation::Modern));
+
+    // Each of these was given the marker, and must show where it was taken out.
+    let mut scrubbed = vec![agent.get("/v1/tools").body, client.tools(), gate.read("trainstop.lock").into()];
+    let mut call = |tool: &str, arguments: Value, status: &str| {
+        let action = agent.call(tool, arguments.clone());
+        assert_eq!(action["status"], status, "{}", action.body);
+        let shown = cli(&["show", action.id(), "--json"]).succeeds().json();
+        scrubbed.extend([agent.resume(&action).body, action.body, shown, client.call(tool, arguments)]);
+    };
+    call("print", json!({}), "completed");
+    let statuses = [(200, "completed", "completed"), (403, "failed", "failed"), (500, "failed", "unknown")];
+    for (number, (content_type, body)) in echoes().into_iter().enumerate() {
+        for (code, of_read, of_write) in statuses {
+            api.replies("echo", &[Reply::new(code, content_type, &body)]);
+            call("get", json!({ "n": format!("{number}-{code}") }), of_read);
+            call("post", json!({ "n": format!("{number}-{code}") }), of_write);
+        }
+        for (is_error, status) in [(false, "completed"), (true, "failed")] {
+            let result = json!({ "content": [{ "type": "text", "text": body }], "isError": is_error });
+            desk.on("get_ticket", move |_| Answer::Result(result.clone()));
+            call("get_ticket", ticket("T-1"), status);
+        }
+    }
+    let error = json!({ "jsonrpc": "2.0", "id": null, "error": { "code": -32600, "message": MARKER } });
+    let error: &str = error.to_string().leak();
+    let mut places = Vec::new();
+    for code in [400, 500] {
+        desk.on("get_ticket", move |_| Answer::Http(code, error));
+        places.push(("an MCP error".to_owned(), agent.call("get_ticket", ticket("T-1")).body.to_string()));
+    }
+    let bearer = format!("Bearer {MARKER}");
+    assert!(api.header("authorization").iter().all(|sent| *sent == bearer));
+    assert!(desk.calls().iter().all(|call| call.headers["authorization"] == bearer));
+
+    for answer in scrubbed {
+        assert_contains(&answer.to_string(), "[secret]");
+        places.push(("an answer".to_owned(), answer.to_string()));
+    }
+    places.push(("the list".to_owned(), gate.by("auditor").get("/v1/actions").body.to_string()));
+    for args in [&["audit", "export"][..], &["doctor"], &["inbox"], &["check"]] {
+        places.push((args.join(" "), format!("{:?}", cli(args).succeeds())));
+    }
+    // A crash leaves the write-ahead log to be searched too.
+    gate.kill();
+    places.push(("the log".to_owned(), gate.log()));
+    let mut paths = vec![gate.path("state")];
+    while let Some(path) = paths.pop() {
+        match fs::read_dir(&path) {
+            Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => {
+                places.push((path.display().to_string(), String::from_utf8_lossy(&fs::read(path).unwrap()).into()))
+            }
+        }
+    }
+    assert!(places.iter().any(|(place, content)| place.contains("trainstop.db") && content.contains("get_ticket")));
+    for (place, content) in places {
+        for trace in ["Zq7marker", BASE64, "u005a", "%5A%71"] {
+            assert!(!content.contains(trace), "{trace} is in {place}: {content:.2000}");
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! An HTTP server that logs its requests, keeps connections alive, and can answer with any bytes at all.
+
+use std::collections::HashMap;
+use std::io::{BufReader, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+
+use super::http::{Headers, read_head};
+use super::{Value, cast, json};
+
+const FLOOD_BYTES: usize = 64 << 20;
+
+pub struct Api {
+    pub address: SocketAddr,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The method and the target, such as `GET /orders/1?full=true`.
+    pub line: String,
+    pub headers: Headers,
+    pub body: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    /// These bytes, and the connection stays open.
+    Raw(String),
+    /// These bytes, and it is closed.
+    Last(String),
+    /// A success whose body states no length, and is far past any limit.
+    Flood,
+}
+
+type Handler = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
+
+#[derive(Default)]
+struct State {
+    /// By the first segment of the path.
+    handlers: HashMap<String, Handler>,
+    requests: Vec<Request>,
+    sockets: Vec<TcpStream>,
+    /// So many of the first connections are closed as their next request arrives.
+    expired: usize,
+}
+
+impl Api {
+    pub fn new() -> Self {
+        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<State>>::default());
+        let api = Self { address: listener.local_addr().unwrap(), state: state.clone() };
+        thread::spawn(move || {
+            for (number, socket) in listener.incoming().flatten().enumerate() {
+                state.lock().unwrap().sockets.push(socket.try_clone().unwrap());
+                let state = state.clone();
+                thread::spawn(move || (serve(&socket, number, &state), socket.shutdown(Shutdown::Both)));
+            }
+        });
+        api
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The cast, and `sections` with this server's URL for `$API`. No read of the gate's is late on a busy machine.
+    pub fn policy(&self, sections: &str) -> String {
+        cast(&sections.replace("$API", &self.url())) + "limits: { read_timeout_seconds: 60, result_bytes: 65536 }\n"
+    }
+
+    /// Answers the paths that start with this segment. A request is logged first. With no handler it gets `{"ok": true}`.
+    pub fn on(&self, segment: &str, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        self.state().handlers.insert(segment.to_owned(), Arc::new(handler));
+    }
+
+    /// Gives these in turn, and the last from then on.
+    pub fn replies(&self, segment: &str, replies: &[Reply]) {
+        let (last, rest) = (replies.last().unwrap().clone(), Mutex::new(Vec::from(replies).into_iter()));
+        self.on(segment, move |_| rest.lock().unwrap().next().unwrap_or(last.clone()));
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.state().requests.clone()
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        self.requests().into_iter().map(|request| request.line).collect()
+    }
+
+    /// One header of each request, or nothing where it had none.
+    pub fn header(&self, name: &str) -> Vec<String> {
+        self.requests().into_iter().map(|mut request| request.headers.remove(name).unwrap_or_default()).collect()
+    }
+
+    /// How many it has ever accepted.
+    pub fn connections(&self) -> usize {
+        self.state().sockets.len()
+    }
+
+    /// As a server whose idle timeout crosses with the next request on each connection that it has.
+    pub fn expire_connections(&self) {
+        let mut state = self.state();
+        state.expired = state.sockets.len();
+    }
+
+    pub fn close_connections(&self) {
+        self.state().sockets.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+impl Drop for Api {
+    fn drop(&mut self) {
+        self.close_connections();
+        self.state().sockets.clear();
+    }
+}
+
+impl Reply {
+    pub const HANG: Self = Self::Raw(String::new());
+    pub const HANG_UP: Self = Self::Last(String::new());
+
+    /// `location` matters only to a redirect, which leads back here.
+    pub fn new(status: u16, content_type: &str, body: &str) -> Self {
+        let headers = format!("location: /elsewhere\r\ncontent-type: {content_type}\r\ncontent-length: {}", body.len());
+        Self::Raw(format!("HTTP/1.1 {status} Mock\r\n{headers}\r\n\r\n{body}"))
+    }
+
+    pub fn json(status: u16, body: Value) -> Self {
+        Self::new(status, "application/json", &body.to_string())
+    }
+
+    pub fn status(status: u16) -> Self {
+        Self::new(status, "text/plain", "")
+    }
+}
+
+fn serve(mut socket: &TcpStream, number: usize, state: &Mutex<State>) -> Option<()> {
+    let mut reader = BufReader::new(socket);
+    loop {
+        let (line, headers) = read_head(&mut reader).filter(|_| number >= state.lock().unwrap().expired)?;
+        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        reader.read_exact(&mut body).ok()?;
+        let request = Request { line: line.rsplit_once(' ')?.0.into(), headers, body: String::from_utf8(body).ok()? };
+        state.lock().unwrap().requests.push(request.clone());
+        let handler = state.lock().unwrap().handlers.get(request.line.split(['/', '?']).nth(1)?).cloned();
+        match handler.map_or_else(|| Reply::json(200, json!({ "ok": true })), |handler| handler(&request)) {
+            Reply::Raw(bytes) => socket.write_all(bytes.as_bytes()).ok()?,
+            Reply::Last(bytes) => return socket.write_all(bytes.as_bytes()).ok(),
+            Reply::Flood => {
+                socket.write_all(b"HTTP/1.1 200 Mock\r\n\r\n").ok()?;
+                return std::io::copy(&mut std::io::repeat(b'x').take(FLOOD_BYTES as u64), &mut socket).ok().map(drop);
+            }
+        }
+    }
+}
