@@ -2,6 +2,7 @@
   run: &run { agent: release-agent, user: service-owner }
   results: &good
     build_status: { branch: main, smoke_tests: passed, withdrawn: false }
+    test_settings: { exit_code: 0 }
   steps:
     - call: &stage { tool: deploy_staging, arguments: { service: checkout, build: 812 } }
       expect: { status: completed, reason: auto_allowed }
@@ -55,6 +56,28 @@
     - vote: { by: on-call, decision: approve }
     - results:
         build_status: { branch: main, smoke_tests: passed, withdrawn: true }
+      resume: {}
+      expect: { status: blocked, reason: verification_failed, effects: 2 }
+
+- name: settings that fail their tests stop a release, before the approvals or after them
+  run: *run
+  results: *good
+  steps:
+    - call: *stage
+    - call: *test
+    - results: &failing
+        test_settings: { exit_code: 1 }
+      call: *deploy
+      expect:
+        status: denied
+        reason: verification_failed
+        checks: { "verify:settings_pass_their_tests": deny }
+    - results: *good
+      call: *deploy
+      expect: { status: waiting_approval }
+    - vote: { by: release-lead, decision: approve }
+    - vote: { by: on-call, decision: approve }
+    - results: *failing
       resume: {}
       expect: { status: blocked, reason: verification_failed, effects: 2 }
 

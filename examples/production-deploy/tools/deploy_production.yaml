@@ -14,6 +14,10 @@ verify:
   - name: build_is_good
     read: { tool: build_status, arguments: { service: "{args.service}", build: "{args.build}" } }
     expect: "result.branch == 'main' && result.smoke_tests == 'passed' && !result.withdrawn"
+  - name: settings_pass_their_tests
+    read: { tool: test_settings, arguments: { service: "{args.service}" } }
+    expect: "result.exit_code == 0"
+    timeout_seconds: 60
 cost: { production_deploys: 1 }
 approval: { quorum: 2, ttl_seconds: 1800, fresh_auth_seconds: 120 }
 execution: { timeout_seconds: 600 }
