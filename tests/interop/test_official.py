@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._httpx_utils import create_mcp_http_client
+from rig import free_port
 
 NOTES_SERVER = [sys.executable, str(Path(__file__).with_name("notes_server.py"))]
 GENERATIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
@@ -55,8 +55,7 @@ def notes_server(request, project):
     if request.param == "stdio":
         yield {"command": NOTES_SERVER[0], "args": NOTES_SERVER[1:]}
         return
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with subprocess.Popen([*NOTES_SERVER, str(port)], cwd=project.folder, stderr=subprocess.PIPE, text=True) as server:
         assert any("running on" in line for line in server.stderr)
         yield {"url": f"http://127.0.0.1:{port}/mcp"}

@@ -1,0 +1,70 @@
+"""What the tests put around a gate: a plain HTTP client, and an upstream that keeps a log."""
+
+import json
+import socket
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def send(method, url, token=None, body=None, headers=()):
+    """Gives the status and the body. It uses no proxy."""
+    url = urlsplit(url)
+    connection = HTTPConnection(url.netloc)
+    try:
+        bearer = {"Authorization": f"Bearer {token}"} if token else {}
+        connection.request(method, url._replace(scheme="", netloc="").geturl(), body, bearer | dict(headers))
+        answer = connection.getresponse()
+        return answer.status, answer.read()
+    finally:
+        connection.close()
+
+
+def ask(method, url, token=None, body=None):
+    """JSON in and out, where it has to work."""
+    status, answer = send(method, url, token, None if body is None else json.dumps(body))
+    assert 200 <= status < 300, answer
+    return json.loads(answer or "null")
+
+
+def outcome(action):
+    return action["status"], action["reason"]
+
+
+class Request(NamedTuple):
+    path: str
+    token: str
+    body: bytes
+
+
+class Upstream(ThreadingHTTPServer):
+    """Logs each request, and answers it with `self.answer`."""
+
+    def __init__(self, tls=None):
+        super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.log, self.answer = [], {"ok": True}
+
+    def tokens(self):
+        return [request.token for request in self.log]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.log.append(Request(self.path, self.headers.get("Authorization", "").removeprefix("Bearer "), body))
+        answer = json.dumps(self.server.answer).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(answer)))
+        self.end_headers()
+        self.wfile.write(answer)
+
+    do_GET = do_POST
