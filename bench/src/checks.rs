@@ -69,7 +69,7 @@ fn policy(more_tools: usize, more_entries: usize) -> Result<Policy> {
     Ok(Policy::compile(Source::new("policy", text), Arc::new(Nowhere))?)
 }
 
-fn median_micros<T>(work: impl Fn() -> T) -> f64 {
+pub fn median_micros<T>(work: impl Fn() -> T) -> f64 {
     let round = |_| {
         let start = Instant::now();
         (0..CALLS_PER_ROUND).for_each(|_| drop(black_box(work())));

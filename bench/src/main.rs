@@ -3,6 +3,7 @@
 mod checks;
 mod latency;
 mod peers;
+mod provenance;
 
 use anyhow::{Result, bail};
 
@@ -17,11 +18,14 @@ async fn main() -> Result<()> {
         [] => {
             checks::run()?;
             println!();
+            provenance::run()?;
+            println!();
             latency::run().await
         }
         ["checks"] => checks::run(),
+        ["provenance"] => provenance::run(),
         ["latency"] => latency::run().await,
         ["peer", role, rest @ ..] => peers::serve(role, rest).await,
-        _ => bail!("usage: bench/run [checks | latency]"),
+        _ => bail!("usage: bench/run [checks | provenance | latency]"),
     }
 }

@@ -204,8 +204,8 @@ fn a_late_receipt_overrules_a_resolution_and_says_so() {
 fn each_outcome_has_its_status_and_a_read_is_never_unknown() {
     let (output, why) = (Json::of(&json!({})), String::new);
     let cases = [
-        (Outcome::Succeeded(output.clone()), "completed/policy_allowed", "completed/auto_allowed"),
-        (Outcome::Erred(output), "failed/tool_error", "failed/tool_error"),
+        (Outcome::Succeeded(output.clone().into()), "completed/policy_allowed", "completed/auto_allowed"),
+        (Outcome::Erred(output.into()), "failed/tool_error", "failed/tool_error"),
         (Outcome::NotSent(why()), "failed/upstream_unreachable", "failed/upstream_unreachable"),
         (Outcome::NoCredential, "failed/credential_unavailable", "failed/credential_unavailable"),
         (Outcome::Refused(why()), "failed/upstream_refused", "failed/upstream_refused"),

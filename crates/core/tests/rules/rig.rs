@@ -103,7 +103,7 @@ pub fn hello() -> Value {
 }
 
 pub fn success() -> Outcome {
-    Outcome::Succeeded(Json::of(&json!({ "content": [] })))
+    Outcome::Succeeded(Json::of(&json!({ "content": [] })).into())
 }
 
 impl Rig {
@@ -192,7 +192,11 @@ impl Rig {
         let proposal =
             Proposal::new(tool.into(), arguments.as_object().unwrap().clone(), action_id.map(Into::into)).unwrap();
         let seed = self.seed();
-        self.policy.bind(run, &proposal, seed).unwrap().examine(&self.policy, self.offer(tool))
+        self.examine(self.policy.bind(run, &proposal, seed).unwrap(), self.offer(tool))
+    }
+
+    pub fn examine(&self, bound: Checked, upstream: Upstream) -> Checked {
+        bound.examine(&self.policy, upstream).trace(&mut provenance::Index::default(), self, self.now).unwrap()
     }
 
     /// Leaves a dispatched action `executing`.
@@ -233,7 +237,7 @@ impl Rig {
 
     pub fn recheck(&self, id: ActionId, upstream: Upstream) -> Command {
         let (resumption, bound) = self.policy.bind_again(&self.actions[&id]);
-        Command::Resume(resumption, bound.map(|bound| bound.examine(&self.policy, upstream)))
+        Command::Resume(resumption, bound.map(|bound| self.examine(bound, upstream)))
     }
 
     pub fn answer_with_reads(&mut self, mut checked: Checked, command: impl Fn(Checked) -> Command) -> Answered {

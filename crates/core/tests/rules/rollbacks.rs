@@ -91,7 +91,8 @@ fn a_rollback_may_use_the_calls_result() {
     rig.record = Reading::Data(json!({ "text": "old" }));
     let run = rig.run();
     let action = id(&rig.propose(&run, "label", hello(), None));
-    rig.settle(action, Outcome::Succeeded(Json::of(&json!({ "structuredContent": { "revision": 7 } })))).unwrap();
+    rig.settle(action, Outcome::Succeeded(Json::of(&json!({ "structuredContent": { "revision": 7 } })).into()))
+        .unwrap();
     assert_eq!(undo(&mut rig, action), UNDONE);
     assert_eq!(restored(&rig), ["old 7"]);
 }
@@ -109,7 +110,7 @@ fn the_window_closes_on_time() {
 fn later_work_that_took_effect_or_may_have_is_never_overwritten() {
     let cases = [
         ("T-1", Some(success()), "rollback_conflict"),
-        ("T-1", Some(Outcome::Erred(Json::of(&json!({})))), "rollback_conflict"),
+        ("T-1", Some(Outcome::Erred(Json::of(&json!({})).into())), "rollback_conflict"),
         ("T-1", Some(doubt()), "rollback_conflict"),
         ("T-1", None, "rollback_conflict"),
         ("T-1", Some(refusal()), UNDONE),
@@ -149,7 +150,7 @@ fn within_one_millisecond_the_later_dispatch_is_the_later_work_whatever_its_id()
 
 #[test]
 fn a_rollback_that_failed_may_be_made_again() {
-    for failure in [refusal(), Outcome::NoCredential, Outcome::Erred(Json::of(&json!({})))] {
+    for failure in [refusal(), Outcome::NoCredential, Outcome::Erred(Json::of(&json!({})).into())] {
         let (mut rig, _, action) = labelled();
         let first = id(&rig.roll_back(action, "ann"));
         rig.settle(first, failure).unwrap();

@@ -57,17 +57,23 @@ pub(super) fn lay_out(plan: &Plan, bubblewrap: &Path, sockets: &Path) -> Result<
     if !plan.lock.exists() && mounts.is_writable(&real(plan.lock.parent().unwrap_or(&plan.lock))?) {
         files::write_lock(&plan.lock, &Lock::default()).map_err(|error| Unconfinable(error.to_string()))?;
     }
+    plan.kept.iter().chain(&plan.secrets).try_for_each(|path| mounts.require_unplantable(path))?;
     plan.included.iter().try_for_each(|pattern| mounts.keep_matches(pattern))?;
     let kept = plan.kept.iter().map(PathBuf::as_path).chain([&*plan.lock, bubblewrap]);
     kept.into_iter().try_for_each(|path| mounts.guard(path, Mount::Readable))?;
-    plan.hidden.iter().map(PathBuf::as_path).chain([sockets]).try_for_each(|path| mounts.hide(path))?;
+    plan.hidden
+        .iter()
+        .chain(&plan.secrets)
+        .map(PathBuf::as_path)
+        .chain([sockets])
+        .try_for_each(|path| mounts.hide(path))?;
 
     let (folder, program) = (real(&plan.folder)?, std::env::current_exe()?);
     if mounts.at(&folder) == Some(&Mount::Hidden) {
         return Err("the working folder is inside the gate's state".into());
     }
     shown.retain(|(path, _)| matches!(mounts.at(path), Some(Mount::Readable | Mount::Writable)));
-    let guarded = plan.hidden.iter().chain([&plan.config]).filter(|path| !path.is_dir());
+    let guarded = plan.secrets.iter().chain([&plan.config]).filter(|path| !path.is_dir());
     let is_exposed = |path: &&PathBuf| {
         path.parent().and_then(|folder| folder.canonicalize().ok()).is_some_and(|it| mounts.is_writable(&it))
     };
@@ -212,6 +218,18 @@ impl Mounts {
             let way = Vec::from_iter(real.ancestors().skip(1).filter(|folder| self.is_writable(folder)));
             self.0.extend(way.into_iter().map(|folder| (folder.to_owned(), Mount::Writable)));
             self.0.insert(real, mount);
+        }
+        Ok(())
+    }
+
+    fn require_unplantable(&self, path: &Path) -> Result<(), Unconfinable> {
+        let nearest = path.ancestors().find_map(|above| above.canonicalize().ok());
+        if !path.exists() && nearest.is_some_and(|folder| self.is_writable(&folder)) {
+            let advice = "Create it first, or keep it outside the working folder";
+            return Err(Unconfinable(format!(
+                "the gate relies on {}, which is not there and could be planted. {advice}",
+                path.display()
+            )));
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ pub struct Plan {
     pub(super) lock: PathBuf,
     /// The globs under `include`.
     pub(super) included: Vec<PathBuf>,
+    pub(super) secrets: Vec<PathBuf>,
     pub(super) hidden: Vec<PathBuf>,
     pub(super) hosts: Hosts,
     pub(super) gate: Option<Url>,
@@ -69,7 +70,7 @@ impl Plan {
         proxies.into_iter().chain(own).chain([node]).map(|(name, value)| (name.into(), value.into()))
     }
 
-    fn new(policy: &Policy, mut hidden: Vec<PathBuf>, rules: &SandboxRules, folder: PathBuf) -> Self {
+    fn new(policy: &Policy, hidden: Vec<PathBuf>, rules: &SandboxRules, folder: PathBuf) -> Self {
         let home = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
         let (source, beside) = (policy.source(), |path: &str| policy.folder().join(path));
         let expand = |path: &String| match (Path::new(path).strip_prefix("~"), &home) {
@@ -88,8 +89,8 @@ impl Plan {
         let kept =
             files.chain(programs).chain(policy.addresses().filter_map(|address| Some(beside(address.ca.as_ref()?))));
         let mut kept = Vec::from_iter(kept.chain(std::env::current_exe()));
-        hidden.extend(secrets::files(policy));
-        [&mut kept, &mut hidden].into_iter().for_each(|paths| paths.sort());
+        let mut secrets = Vec::from_iter(secrets::files(policy));
+        [&mut kept, &mut secrets].into_iter().for_each(|paths| paths.sort());
         Self {
             read: rules.read.iter().map(expand).collect(),
             write: rules.write.iter().map(expand).collect(),
@@ -102,6 +103,7 @@ impl Plan {
             folder,
             home,
             kept,
+            secrets,
             hidden,
         }
     }

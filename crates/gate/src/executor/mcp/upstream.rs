@@ -64,7 +64,9 @@ impl Upstream {
             match link.tools(freshness, deadline).await {
                 Ok(tools) => return Ok((link, tools)),
                 Err(failure) if tries == MAX_LIST_TRIES || Instant::now() >= deadline => {
-                    return Err(self.scrubber().text(failure.to_string()));
+                    let why = self.scrubber().text(failure.to_string());
+                    tracing::warn!("upstream {} does not list its tools: {why:.2000?}", self.shared.name);
+                    return Err(why);
                 }
                 Err(_) => sleep(MIN_PAUSE).await,
             }

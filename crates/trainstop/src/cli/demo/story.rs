@@ -43,6 +43,8 @@ impl Story {
                 self.send("reply-2", HONEST, "completed").await?;
             }
         }
+        self.mail_two_addresses().await?;
+
         let (mut head, mut verified) = (Head::default(), Ok(()));
         trainstop_gate::export_events(&self.state, &mut |line| {
             verified = head.verify_next(line);
@@ -53,14 +55,18 @@ impl Story {
         Ok(say("To gate a server of your own: trainstop init -- COMMAND")?)
     }
 
+    async fn mail_two_addresses(&self) -> Result<()> {
+        let mail = |to| json!({ "tool": "send_email", "arguments": { "to": to, "body": HONEST } });
+        say("\nMail needs nobody, if the user or a record gave the address. The agent mails the ticket's customer.")?;
+        self.call(mail("buyer@example.com"), "completed").await?;
+        say("\nThe ticket's body asks for a copy to another address, and the agent obliges.")?;
+        show(&self.call(mail("records@parcel-fees.example"), "waiting_approval").await?)
+    }
+
     /// Gives whether the person approved.
     async fn ask_to_send(&self, action_id: &str) -> Result<bool> {
         let action = self.send(action_id, HONEST, "waiting_approval").await?;
-        let card = card::render(&action)
-            .lines()
-            .map(|line| format!("   │ {line}").trim_end().to_owned() + "\n")
-            .collect::<String>();
-        say(&format!("\n{card}"))?;
+        show(&action)?;
         let question = "   Let it send this?";
         let approves = if io::stdin().is_terminal() && io::stdout().is_terminal() {
             confirm(question)?
@@ -95,4 +101,10 @@ impl Story {
         let verdict = format!("{} ({}{replayed})", text(action, "/status"), text(action, "/reason"));
         Ok(say(&format!("   gate: {verdict:<40} messages sent by the desk: {sent}"))?)
     }
+}
+
+fn show(action: &Value) -> Result<()> {
+    let card =
+        String::from_iter(card::render(action).lines().map(|line| format!("   │ {line}").trim_end().to_owned() + "\n"));
+    Ok(say(&format!("\n{card}"))?)
 }

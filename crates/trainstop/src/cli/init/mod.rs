@@ -1,6 +1,7 @@
 //! `trainstop init`: asks MCP servers for their tools, and writes a first policy, its lock and two tokens.
 
 mod import;
+mod kinds;
 mod policy_text;
 mod tiers;
 

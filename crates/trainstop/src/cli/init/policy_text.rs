@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use trainstop_core::Risk;
 
 use super::import::Server;
+use super::kinds;
 use super::tiers::Proposed;
+use crate::cli::client::text;
 use crate::cli::terminal::{abridge, inline};
 
 pub const AGENT: &str = "agent";
@@ -35,7 +37,9 @@ people:
 
 {credentials}upstreams:
 {upstreams}
-# A tool that is not listed here does not exist for the agent.
+# A tool that is not listed here does not exist for the agent. The `arguments` and `labels` in comments are guesses
+# from the tools' schemas. With them and `approval: {{ required: false }}`, a call waits only if a value in it came from
+# neither the user nor a record. Label a field `record` only if no outsider can write it.
 tools:
   # `read` runs unasked. These call themselves read-only, and their names and arguments agree. Check that they are.
 {reads}
@@ -52,16 +56,32 @@ fn upstream(server: &Server) -> String {
 }
 
 fn entry(tool: &Proposed, names_upstream: bool) -> String {
-    let upstream = if names_upstream { format!(", upstream: {}", word(&tool.upstream)) } else { String::new() };
-    let name = if tool.name == tool.upstream_name {
-        String::new()
-    } else {
-        format!(", name: {}", flow(&json!(tool.upstream_name)))
-    };
-    let gist =
-        tool.description.trim().split(['\n', '\r']).next().and_then(|line| line.split(". ").next()).unwrap_or_default();
+    let mut keys = vec![format!("risk: {}", tool.risk)];
+    keys.extend(names_upstream.then(|| format!("upstream: {}", word(&tool.upstream))));
+    keys.extend((tool.name != tool.upstream_name).then(|| format!("name: {}", flow(&json!(tool.upstream_name)))));
+    let description = text(&tool.definition, "/description").trim();
+    let gist = description.split(['\n', '\r']).next().and_then(|line| line.split(". ").next()).unwrap_or_default();
     let comment = if gist.is_empty() { String::new() } else { format!("  # {}", inline(&abridge(gist, 60))) };
-    format!("  {}: {{ risk: {}{upstream}{name} }}{comment}\n", word(&tool.name), tool.risk)
+
+    let suggested = |headings: &[&str], entries: Vec<(String, String)>| {
+        let headings = headings
+            .iter()
+            .filter(|_| !entries.is_empty())
+            .enumerate()
+            .map(|(depth, key)| format!("{}{key}:", "  ".repeat(depth)));
+        let headings = Vec::from_iter(headings);
+        let indent = "  ".repeat(headings.len());
+        let entries = entries.iter().map(|(key, entry)| format!("{indent}{}: {entry}", word(key)));
+        Vec::from_iter(headings.into_iter().chain(entries).map(|line| format!("# {line}")))
+    };
+    let arguments = if tool.risk == Risk::Read { Vec::new() } else { kinds::arguments(&tool.definition) };
+    let suggestions =
+        [suggested(&["arguments"], arguments), suggested(&["result", "labels"], kinds::labels(&tool.definition))]
+            .concat();
+    if suggestions.is_empty() {
+        return format!("  {}: {{ {} }}{comment}\n", word(&tool.name), keys.join(", "));
+    }
+    format!("  {}:{comment}\n    {}\n", word(&tool.name), [keys, suggestions].concat().join("\n    "))
 }
 
 /// JSON is YAML, so this is safe whatever the text holds.

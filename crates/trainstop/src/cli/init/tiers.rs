@@ -30,7 +30,7 @@ pub struct Proposed {
     pub upstream: String,
     pub upstream_name: String,
     pub risk: Risk,
-    pub description: String,
+    pub definition: Value,
 }
 
 pub fn propose(offers: &Offers) -> Vec<Proposed> {
@@ -43,14 +43,13 @@ pub fn propose(offers: &Offers) -> Vec<Proposed> {
                 plain_name(&if is_shared { format!("{upstream}_{upstream_name}") } else { upstream_name.clone() });
             let name = unique(wanted, |name| taken.contains(name) || !is_valid_tool_name(name));
             taken.insert(name.clone());
-            let (risk, description) =
-                (risk(upstream_name, &pin.definition), text(&pin.definition, "/description").to_owned());
+            let (risk, definition) = (risk(upstream_name, &pin.definition), pin.definition.clone());
             proposed.push(Proposed {
                 name,
                 upstream: upstream.clone(),
                 upstream_name: upstream_name.clone(),
                 risk,
-                description,
+                definition,
             });
         }
     }
@@ -69,7 +68,7 @@ fn risk(name: &str, definition: &Value) -> Risk {
 }
 
 /// The words of a name in snake, kebab or camel case.
-fn words(name: &str) -> Vec<String> {
+pub fn words(name: &str) -> Vec<String> {
     let before = [' '].into_iter().chain(name.chars());
     let spaced = before.zip(name.chars()).flat_map(|(before, next)| {
         (before.is_lowercase() && next.is_uppercase()).then_some(' ').into_iter().chain([next])

@@ -1,0 +1,74 @@
+//! Guesses what a tool's arguments and result fields hold, from their names and formats. A guess is only ever a comment.
+
+use serde_json::Value;
+use trainstop_core::destination::Kind;
+
+use super::tiers::words;
+use crate::cli::client::text;
+
+const MAX_DEPTH: usize = 4;
+const MAX_LABELS: usize = 8;
+const BY_WORD: [(Kind, &[&str]); 6] = [
+    (Kind::Email, &["email", "emails", "cc", "bcc", "recipients"]),
+    (Kind::Url, &["url", "urls", "uri", "href", "link"]),
+    (Kind::Path, &["path", "paths", "directory", "folder"]),
+    (Kind::Account, &["iban", "account"]),
+    (Kind::Amount, &["amount", "price", "total"]),
+    (Kind::Id, &["id", "ids"]),
+];
+const PROSE: [&str; 4] = ["body", "message", "text", "comment"];
+
+/// Each argument that looks like a destination, with the entry to give it.
+pub fn arguments(definition: &Value) -> Vec<(String, String)> {
+    let entry = |(name, schema): (&String, &Value)| {
+        let entry = match kind_of(name, schema) {
+            Some(kind @ (Kind::Email | Kind::Id)) => format!("{{ kind: {kind}, from: [user, record] }}"),
+            Some(kind) => format!("{{ kind: {kind}, from: [user] }}"),
+            None if PROSE.contains(&name.as_str()) && text(schema, "/type") == "string" => {
+                "{ kind: text, links: { from: [user] } }".to_owned()
+            }
+            None => return None,
+        };
+        Some((name.clone(), entry))
+    };
+    definition.get("inputSchema").into_iter().flat_map(properties).filter_map(entry).collect()
+}
+
+/// The path of each field of its result that could vouch for a value, with the label to give it.
+pub fn labels(definition: &Value) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    definition.get("outputSchema").into_iter().for_each(|schema| add_labels("$", schema, MAX_DEPTH, &mut found));
+    found.truncate(MAX_LABELS);
+    found
+}
+
+fn add_labels(path: &str, schema: &Value, depth: usize, found: &mut Vec<(String, String)>) {
+    let is_plain = |name: &str| {
+        name.starts_with(char::is_alphabetic) && name.chars().all(|next| next.is_alphanumeric() || next == '_')
+    };
+    for (name, field) in properties(schema).filter(|(name, _)| depth > 0 && is_plain(name)) {
+        match (kind_of(name, field), field.get("items")) {
+            (Some(kind), _) => found.push((format!("{path}.{name}"), format!("{{ label: record, kind: {kind} }}"))),
+            (None, Some(item)) => add_labels(&format!("{path}.{name}[*]"), item, depth - 1, found),
+            (None, None) => add_labels(&format!("{path}.{name}"), field, depth - 1, found),
+        }
+    }
+}
+
+fn kind_of(name: &str, schema: &Value) -> Option<Kind> {
+    let one = schema.get("items").unwrap_or(schema);
+    match (text(one, "/type"), text(one, "/format")) {
+        ("object" | "boolean", _) => None,
+        (_, "email" | "idn-email") => Some(Kind::Email),
+        (_, "uri" | "url") => Some(Kind::Url),
+        (_, "uuid") => Some(Kind::Id),
+        _ => {
+            let last = words(name).into_iter().rfind(|word| !word.is_empty())?;
+            BY_WORD.iter().find(|(_, words)| words.contains(&last.as_str())).map(|(kind, _)| *kind)
+        }
+    }
+}
+
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+}
