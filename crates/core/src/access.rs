@@ -29,7 +29,28 @@ pub enum Principal {
 pub enum Caller {
     Agent(Arc<Run>),
     Host(String),
-    Person(String),
+    Person(Member),
+}
+
+/// A person, as they signed in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub claims: Option<Arc<Claims>>,
+    /// When they last proved who they are by a passkey, or by an OpenID sign-in of the required level.
+    pub strong_at: Option<Timestamp>,
+}
+
+/// What an OpenID provider said of a person.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claims {
+    /// The policy's terms for that provider, at the time.
+    pub(crate) terms: String,
+    /// The policy named them, and so ends their access by no longer doing so.
+    pub(crate) is_listed: bool,
+    pub(crate) roles: Vec<String>,
+    pub(crate) tenants: Option<Vec<String>>,
+    pub(crate) aliases: Vec<String>,
 }
 
 /// What a person offered as strong authentication.
@@ -65,12 +86,37 @@ impl Principal {
     }
 }
 
+impl Member {
+    /// One who voted, or began an override, with these claims.
+    pub(crate) fn of(name: &str, claims: &Option<Arc<Claims>>) -> Self {
+        Self { name: name.to_owned(), claims: claims.clone(), strong_at: None }
+    }
+}
+
+impl From<String> for Member {
+    fn from(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+}
+
+impl From<&str> for Member {
+    fn from(name: &str) -> Self {
+        name.to_owned().into()
+    }
+}
+
+impl std::fmt::Display for Member {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
 impl From<Principal> for Caller {
     fn from(principal: Principal) -> Self {
         match principal {
             Principal::Agent(name) => Self::Agent(Arc::new(Run::standing(&name))),
             Principal::Host(name) => Self::Host(name),
-            Principal::Person(name) => Self::Person(name),
+            Principal::Person(name) => Self::Person(name.into()),
         }
     }
 }
@@ -79,7 +125,7 @@ impl Caller {
     pub fn name(&self) -> &str {
         match self {
             Self::Agent(run) => &run.agent,
-            Self::Host(name) | Self::Person(name) => name,
+            Self::Host(name) | Self::Person(Member { name, .. }) => name,
         }
     }
 
@@ -97,7 +143,7 @@ impl Caller {
         }
     }
 
-    pub fn as_person(&self) -> Result<&str, Problem> {
+    pub fn as_person(&self) -> Result<&Member, Problem> {
         match self {
             Self::Person(name) => Ok(name),
             Self::Agent(_) | Self::Host(_) => Err(self.is_not("a person's")),
@@ -154,21 +200,22 @@ impl Policy {
     }
 
     pub fn require_admin(&self, caller: &Caller) -> Result<(), Problem> {
-        match self.person(caller.as_person()?) {
-            Some(person) if person.roles.iter().any(|role| role == ADMIN) => Ok(()),
-            _ => Err(ProblemKind::Forbidden.because("This needs the `admin` role.")),
+        if self.roles_of(caller.as_person()?).any(|role| role == ADMIN) {
+            Ok(())
+        } else {
+            Err(ProblemKind::Forbidden.because("This needs the `admin` role."))
         }
     }
 
     /// An admin who is kept to some tenants may change only what belongs to one of those.
-    pub(crate) fn require_admin_of(&self, person: &str, tenant: Option<&str>) -> Result<(), Problem> {
+    pub(crate) fn require_admin_of(&self, person: &Member, tenant: Option<&str>) -> Result<(), Problem> {
         if self.holds(person, ADMIN, tenant) {
             return Ok(());
         }
         Err(ProblemKind::Forbidden.because("This needs the `admin` role, for every tenant that it affects."))
     }
 
-    pub(crate) fn require_reviewer(&self, person: &str, call: &Call) -> Result<(), Problem> {
+    pub(crate) fn require_reviewer(&self, person: &Member, call: &Call) -> Result<(), Problem> {
         if self.is_reviewer(person, call.audience()) {
             return Ok(());
         }
@@ -177,30 +224,54 @@ impl Policy {
     }
 
     /// Separation of duties: the person for whom the agent acts does not judge its actions.
-    pub(crate) fn require_other_than_user(&self, person: &str, call: &Call) -> Result<(), Problem> {
+    pub(crate) fn require_other_than_user(&self, person: &Member, call: &Call) -> Result<(), Problem> {
         let Some(user) = call.run.user.as_ref().map(|user| user.trim().to_lowercase()) else { return Ok(()) };
-        let aliases = self.person(person).into_iter().flat_map(|person| &person.aliases).map(String::as_str);
-        if aliases.chain([person]).any(|name| name.to_lowercase() == user) {
+        let aliases = self.person(&person.name).into_iter().flat_map(|person| &person.aliases);
+        if aliases
+            .chain(person.claims.iter().flat_map(|claims| &claims.aliases))
+            .chain([&person.name])
+            .any(|name| name.to_lowercase() == user)
+        {
             let detail = format!("{person} is the user of this run, so someone else must decide.");
             return Err(ProblemKind::SelfApprovalNotAllowed.because(detail));
         }
         Ok(())
     }
 
-    fn is_reviewer(&self, person: &str, action: Audience<'_>) -> bool {
+    fn is_reviewer(&self, person: &Member, action: Audience<'_>) -> bool {
         // Today's role comes first, so that renaming a role leaves no action without reviewers.
         let role = self.tool(action.tool).map(|tool| tool.approval.reviewer_role.as_str()).or(action.reviewer_role);
         role.is_some_and(|role| self.holds(person, role, action.tenant))
     }
 
-    pub(crate) fn holds(&self, person: &str, role: &str, tenant: Option<&str>) -> bool {
-        self.person(person).is_some_and(|person| person.roles.iter().any(|held| held == role))
-            && self.serves(person, tenant)
+    /// Whether the person has any access at all.
+    pub fn knows(&self, person: &Member) -> bool {
+        let is_listed = self.person(&person.name).is_some();
+        person.claims.as_ref().map_or(is_listed, |claims| {
+            self.oidc().is_some_and(|oidc| oidc.terms == claims.terms)
+                && claims.is_listed == is_listed
+                && (is_listed || !claims.roles.is_empty())
+        })
+    }
+
+    /// Those that the policy gives them, and those that their sign-in did.
+    pub fn roles_of<'a>(&'a self, person: &'a Member) -> impl Iterator<Item = &'a String> {
+        let is_known = self.knows(person);
+        let listed = self.person(&person.name).into_iter().flat_map(|listed| &listed.roles);
+        listed.chain(person.claims.iter().flat_map(|claims| &claims.roles)).filter(move |_| is_known)
+    }
+
+    pub fn holds(&self, person: &Member, role: &str, tenant: Option<&str>) -> bool {
+        self.roles_of(person).any(|held| held == role) && self.serves(person, tenant)
     }
 
     /// What belongs to no tenant is only for people who are not kept to some.
-    pub(crate) fn serves(&self, person: &str, tenant: Option<&str>) -> bool {
+    pub(crate) fn serves(&self, person: &Member, tenant: Option<&str>) -> bool {
+        let tenants = self
+            .person(&person.name)
+            .map(|listed| &listed.tenants)
+            .or(person.claims.as_ref().map(|claims| &claims.tenants));
         let is_listed = |tenants: &Vec<String>| tenants.iter().any(|own| Some(own.as_str()) == tenant);
-        self.person(person).is_some_and(|person| person.tenants.as_ref().is_none_or(is_listed))
+        self.knows(person) && tenants.is_some_and(|tenants| tenants.as_ref().is_none_or(is_listed))
     }
 }

@@ -139,6 +139,8 @@ pub struct Approval {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Vote {
     pub by: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claims: Option<Arc<crate::access::Claims>>,
     pub choice: Choice,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::account::Method;
 use crate::action::{Action, Choice};
 use crate::checks::Verdict;
 use crate::digest::Digest;
@@ -107,6 +108,19 @@ pub enum EventKind {
         to: String,
         by: String,
         why: String,
+    },
+    Invited {
+        person: String,
+        reset: bool,
+    },
+    SignedIn {
+        person: String,
+        method: Method,
+        strong: bool,
+        enrolled: bool,
+    },
+    SignedOut {
+        person: String,
     },
     TokenIssued {
         holder: String,

@@ -6,8 +6,10 @@
 //! This crate is a part of the `trainstop` program. Its Rust interface is internal and may change.
 
 pub mod access;
+pub mod account;
 pub mod action;
 pub mod amount;
+pub mod background;
 pub mod budget;
 pub mod checked;
 pub mod checks;
@@ -20,6 +22,7 @@ pub mod guard;
 pub mod ids;
 pub mod json;
 mod message;
+pub mod notice;
 pub mod outcome;
 mod path_query;
 pub mod policy;
@@ -35,7 +38,7 @@ pub mod standing;
 pub mod status;
 pub mod time;
 
-pub use access::{Caller, Principal, Proof};
+pub use access::{Caller, Member, Principal, Proof};
 pub use action::{Action, Answer, Call};
 pub use checked::{Checked, Proposal, Seed};
 pub use decide::{Command, Decision, Reply, decide};

@@ -2,18 +2,21 @@
 //!
 //! A key's text and an entry's fields are part of the store's format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::access::Principal;
+use crate::access::{Claims, Principal};
+use crate::account::{self, Invitation, Session};
 use crate::action::{Action, Call, Change};
 use crate::budget::{Account, AccountId, RunningTotal};
 use crate::digest::Digest;
 use crate::ids::{ActionId, RunId};
 use crate::json::Json;
+use crate::notice::{Notice, Queue};
 use crate::policy::{Per, Source, WorkflowPer};
 use crate::provenance::{Evidence, Identity, Restriction, Shelf, Taint};
 use crate::run::{Input, Run};
@@ -141,6 +144,8 @@ pub struct Override {
     pub check: String,
     pub tool: String,
     pub by: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claims: Option<Arc<Claims>>,
     pub reason: String,
     pub expires_at: Timestamp,
 }
@@ -169,6 +174,10 @@ pub fn run_state(id: &RunId) -> Key<RunState> {
 /// Input 0 is the run's task.
 pub fn input(run: &RunId, number: u64) -> Key<Input> {
     Key::within(run, format!("input/{number}"))
+}
+
+pub fn input_time(run: &RunId, number: u64) -> Key<Timestamp> {
+    Key::within(run, format!("input/{number}/at"))
 }
 
 pub fn evidence(run: &RunId, number: u64) -> Key<Evidence> {
@@ -241,6 +250,31 @@ pub fn token(digest: Digest) -> Key<Principal> {
 /// The digest of each holder's issued token.
 pub fn issued_tokens() -> Key<BTreeMap<String, Digest>> {
     Key::global("tokens".into())
+}
+
+pub fn account_of(person: &str) -> Key<account::Account> {
+    Key::global(format!("person/{person}"))
+}
+
+/// Those of the policy's people who have one.
+pub fn account_holders() -> Key<BTreeSet<String>> {
+    Key::global("people".into())
+}
+
+pub fn invitation(digest: Digest) -> Key<Invitation> {
+    Key::global(format!("invitation/{digest}"))
+}
+
+pub fn session(digest: Digest) -> Key<Session> {
+    Key::global(format!("session/{digest}"))
+}
+
+pub fn queue(channel: &str) -> Key<Queue> {
+    Key::global(format!("outbox/{channel}"))
+}
+
+pub fn notice(channel: &str, number: u64) -> Key<Notice> {
+    Key::global(format!("notice/{number}/{channel}"))
 }
 
 pub fn publication() -> Key<Publication> {

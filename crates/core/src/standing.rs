@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::access::ADMIN;
+use crate::access::{ADMIN, Member};
 use crate::budget::{Balance, Subjects};
 use crate::ids::{ActionId, RunId};
 use crate::policy::{Per, Policy, Workflow};
@@ -43,7 +43,13 @@ pub type Lookup<T> = Result<Result<T, Problem>, Unreadable>;
 
 impl Policy {
     /// Every account that the selector names, with those that need no naming: the shared ones and each agent's.
-    pub fn balances(&self, person: &str, of: &Selector, records: &dyn Records, now: Timestamp) -> Lookup<Vec<Balance>> {
+    pub fn balances(
+        &self,
+        person: &Member,
+        of: &Selector,
+        records: &dyn Records,
+        now: Timestamp,
+    ) -> Lookup<Vec<Balance>> {
         let run = match self.find_run(of, records)? {
             Ok(run) => run,
             Err(problem) => return Ok(Err(problem)),
@@ -77,7 +83,7 @@ impl Policy {
         Ok(Ok(balances))
     }
 
-    pub fn position(&self, person: &str, workflow: &str, of: &Selector, records: &dyn Records) -> Lookup<Position> {
+    pub fn position(&self, person: &Member, workflow: &str, of: &Selector, records: &dyn Records) -> Lookup<Position> {
         let (definition, instance) = match self.find_instance(workflow, of, records)? {
             Ok((definition, instance, tenant)) if self.serves(person, tenant.as_deref()) => (definition, instance),
             Ok(_) => return Ok(Err(ProblemKind::Forbidden.because("That is not one of your tenants."))),
@@ -101,7 +107,12 @@ impl Policy {
     /// An override ends with its time, or when its person stops being an admin.
     pub fn overrides_in_force(&self, records: &dyn Records, now: Timestamp) -> Result<Vec<Override>, Unreadable> {
         let stored = records::overrides().load(records)?.unwrap_or_default();
-        Ok(stored.into_iter().filter(|lifted| now < lifted.expires_at && self.holds(&lifted.by, ADMIN, None)).collect())
+        Ok(stored
+            .into_iter()
+            .filter(|lifted| {
+                now < lifted.expires_at && self.holds(&Member::of(&lifted.by, &lifted.claims), ADMIN, None)
+            })
+            .collect())
     }
 
     /// Also gives the tenant that the instance belongs to.

@@ -10,6 +10,8 @@ mod files;
 mod gate;
 mod identity;
 mod machine;
+mod notify;
+mod outbound;
 pub mod pins;
 pub mod sandbox;
 mod secrets;
@@ -18,5 +20,7 @@ pub mod view;
 
 pub use error::SetupError;
 pub use files::{compile_policy, load_policy, read_file};
-pub use gate::{Gate, NewRun, RunRollback, Settings, Undone, Vote, Wait};
-pub use trainstop_store::{RootKey, StoreError, chain, create_private_folder, export_events, now, write_private};
+pub use gate::{Ceremony, Filter, Gate, NewRun, Power, Powers, RunRollback, Settings, Undone, Vote, Wait};
+pub use trainstop_store::{
+    Page, RootKey, Scan, StoreError, chain, create_private_folder, export_events, now, write_private,
+};

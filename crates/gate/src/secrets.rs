@@ -54,9 +54,9 @@ pub(crate) fn read(secret: &SecretRef, folder: &Path) -> Result<SecretString, St
 
 /// The files that the policy keeps secrets in.
 pub(crate) fn files(policy: &Policy) -> impl Iterator<Item = std::path::PathBuf> {
-    policy
-        .secrets()
-        .filter_map(|secret| if let SecretRef::File(path) = secret { Some(policy.folder().join(path)) } else { None })
+    let named =
+        policy.secrets().filter_map(|secret| if let SecretRef::File(path) = secret { Some(path) } else { None });
+    named.chain(policy.tls().map(|tls| &tls.key)).map(|path| policy.folder().join(path))
 }
 
 /// These of the process's own variables, for a child.

@@ -8,7 +8,8 @@ use trainstop_core::action::{Action, Approval, Choice, Receipt, Reservation, Tra
 use trainstop_core::amount::Amount;
 use trainstop_core::checks::Finding;
 use trainstop_core::provenance::{Seen, Sighting, Source};
-use trainstop_core::{ActionId, Answer, Digest, Json, Reason, Risk, RunId, Status, outcome};
+use trainstop_core::{ActionId, Answer, Digest, Json, Policy, Reason, Risk, RunId, Status, outcome};
+use url::Url;
 
 #[derive(Serialize)]
 pub struct ActionView<'a> {
@@ -116,6 +117,23 @@ struct ReceiptView<'a> {
     note: Option<&'a str>,
 }
 
+/// The base of links, with no slash at its end. With no `public_url` it is where the gate listens, and for this machine
+/// that is `localhost`, since a passkey cannot belong to an address.
+pub fn base_url(policy: &Policy, listening: &Url) -> String {
+    let mut url = policy.public_url().unwrap_or(listening).clone();
+    if policy.public_url().is_none() {
+        if ["127.0.0.1", "0.0.0.0", "[::1]", "[::]"].contains(&url.host_str().unwrap_or_default()) {
+            let _ = url.set_host(Some("localhost"));
+        }
+        let _ = policy.tls().map(|_| url.set_scheme("https"));
+    }
+    url.as_str().trim_end_matches('/').to_owned()
+}
+
+pub fn page_of(base_url: &str, id: ActionId) -> String {
+    format!("{base_url}/actions/{id}")
+}
+
 impl<'a> ActionView<'a> {
     /// `base_url` is the base of links, with no slash at its end.
     pub fn new(answer: &'a Answer, base_url: &str) -> Self {
@@ -198,7 +216,7 @@ impl<'a> ApprovalView<'a> {
                 .collect(),
             requested_at: approval.requested_at.to_string(),
             expires_at: approval.expires_at.to_string(),
-            url: format!("{base_url}/v1/actions/{}", action.id()),
+            url: page_of(base_url, action.id()),
         }
     }
 }

@@ -25,11 +25,12 @@ pub(crate) trait Query: Load + Send {
     /// Until it is released, every load sees the same committed state. Dropping the connection releases it too.
     fn hold_snapshot(&self, is_held: bool) -> Result<(), StoreError>;
 
-    /// Offers actions to `each`, newest first, until it returns false. Gives the id to go on from if there may be
+    /// Offers actions to `each`, in order, until it returns false. Gives the id to go on from if there may be
     /// more, which is also so when `max_rows` have been looked at.
     fn scan(
         &self,
-        scan: Scan,
+        scan: Scan<'_>,
+        max_rows: u32,
         each: &mut dyn FnMut(ActionId, Audience<'_>) -> bool,
     ) -> Result<Option<ActionId>, StoreError>;
 
@@ -39,11 +40,14 @@ pub(crate) trait Query: Load + Send {
 
 pub(crate) type Due = (Timestamp, ActionId);
 
-#[derive(Clone, Copy)]
-pub(crate) struct Scan {
+/// Which actions to go through, by what is not sealed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scan<'a> {
     pub status: Option<Status>,
-    pub before: Option<ActionId>,
-    pub max_rows: u32,
+    pub run: Option<&'a str>,
+    /// Go on from this one, leaving it out.
+    pub cursor: Option<ActionId>,
+    pub oldest_first: bool,
 }
 
 #[derive(Default)]

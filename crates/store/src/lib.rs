@@ -18,6 +18,7 @@ mod tests;
 mod watch;
 mod writer;
 
+pub use backend::Scan;
 pub use error::StoreError;
 pub use folder::{create_private_folder, export_events, write_private};
 pub use keys::RootKey;

@@ -22,6 +22,7 @@ use crate::{Permit, RootKey, StoreError, Watch, folder};
 /// How many calls may be queued or in flight at once, and apart from those, how many other commands.
 const SLOTS: usize = 4096;
 const PAGE_ACTIONS: usize = 100;
+const PAGE_OPENED: usize = 1000;
 const PAGE_BYTES: usize = 8 << 20;
 const PAGE_SCAN_ROWS: u32 = 20_000;
 
@@ -150,37 +151,56 @@ impl Store {
         })
     }
 
-    /// The newest actions before `before` that have the status and that are `wanted`.
+    /// A page of the actions that are `wanted` by what is not sealed, and then by what is. Only so many are opened for one page.
     pub fn list(
         &self,
-        status: Option<Status>,
-        before: Option<ActionId>,
+        scan: Scan<'_>,
         wanted: impl Fn(Audience<'_>) -> bool,
+        fits: Option<&dyn Fn(&Action) -> bool>,
     ) -> Result<Page, StoreError> {
+        let max_opened = if fits.is_some() { PAGE_OPENED } else { PAGE_ACTIONS };
         self.read(|records| {
             let mut ids = Vec::new();
-            let mut next =
-                records.rows.scan(Scan { status, before, max_rows: PAGE_SCAN_ROWS }, &mut |id, audience| {
-                    ids.extend(wanted(audience).then_some(id));
-                    ids.len() < PAGE_ACTIONS
-                })?;
+            let mut next = records.rows.scan(scan, PAGE_SCAN_ROWS, &mut |id, audience| {
+                ids.extend(wanted(audience).then_some(id));
+                ids.len() < max_opened
+            })?;
             let (mut actions, mut bytes) = (Vec::new(), 0);
             for id in ids {
-                let Some(action) =
-                    records.action(id)?.filter(|action| status.is_none_or(|status| action.status == status))
-                else {
-                    continue;
-                };
+                let Some(action) = records.action(id)? else { continue };
                 bytes += action.call.arguments.as_str().len()
                     + action.output.as_ref().map_or(0, |output| output.as_str().len());
-                actions.push(action);
-                if bytes > PAGE_BYTES {
+                if scan.status.is_none_or(|status| action.status == status) && fits.is_none_or(|fits| fits(&action)) {
+                    actions.push(action);
+                }
+                if bytes > PAGE_BYTES || actions.len() == PAGE_ACTIONS {
                     next = Some(id);
                     break;
                 }
             }
             Ok(Page { actions, next })
         })
+    }
+
+    /// How many have the status and are `wanted`, of as many as one page goes through. None is opened.
+    pub fn count(&self, status: Status, wanted: impl Fn(Audience<'_>) -> bool) -> Result<usize, StoreError> {
+        let mut count = 0;
+        self.read(|records| {
+            records.rows.scan(Scan { status: Some(status), ..Scan::default() }, PAGE_SCAN_ROWS, &mut |_, audience| {
+                count += usize::from(wanted(audience));
+                true
+            })
+        })?;
+        Ok(count)
+    }
+
+    /// For what a browser is to carry and bring back, and may neither read nor change.
+    pub fn seal(&self, purpose: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
+        self.keys.seal(format!("carried {purpose}").as_bytes(), plain)
+    }
+
+    pub fn unseal(&self, purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+        self.keys.open(format!("carried {purpose}").as_bytes(), sealed).ok()
     }
 
     /// Up to a page of the actions that are due by `now`, earliest first, going on from `after`.

@@ -221,9 +221,14 @@ async fn pages_and_due_lists_cover_every_action_once() {
     }
     drop(fixture.submit(Command::Abandon(id(7))).await.unwrap());
     let all = |status| {
-        let pages = std::iter::successors(fixture.store.list(status, None, |_| true).ok(), |page| {
-            page.next.map(|next| fixture.store.list(status, Some(next), |_| true).unwrap())
-        });
+        let pages = std::iter::successors(
+            fixture.store.list(Scan { status, ..Scan::default() }, |_| true, None).ok(),
+            |page| {
+                page.next.map(|next| {
+                    fixture.store.list(Scan { status, cursor: Some(next), ..Scan::default() }, |_| true, None).unwrap()
+                })
+            },
+        );
         Vec::from_iter(pages.flat_map(|page| page.actions).map(|action| action.id()))
     };
     assert_eq!(all(None), Vec::from_iter((1..=250).rev().map(id)));

@@ -4,6 +4,9 @@ mod api;
 mod cli;
 mod mcp;
 mod server;
+mod text;
+mod tls;
+mod web;
 
 use std::process::ExitCode;
 

@@ -12,12 +12,16 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::either::Either;
 use trainstop_gate::Gate;
 
-use crate::{api, mcp};
+use crate::tls::Tls;
+use crate::{api, mcp, web};
 
 /// How long a connection may go without a whole request's headers. Clients' pools give up on one sooner.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long callers get to take their last answers, once the gate has stopped.
 const FAREWELL: Duration = Duration::from_secs(3);
 
@@ -32,18 +36,19 @@ pub struct Door {
     pub cancellations: Arc<mcp::Cancellations>,
 }
 
-impl Door {
-    /// The base of links, with no slash at its end.
-    pub fn base_url(&self) -> String {
-        let public = self.gate.policy().public_url().map(|url| url.as_str().trim_end_matches('/').to_owned());
-        public.unwrap_or_else(|| format!("http://{}", self.address))
-    }
-}
-
 /// Serves until `stop` ends, then lets the calls in flight finish.
-pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Output = ()>) -> std::io::Result<()> {
+pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let mut tls = match Tls::of(gate.policy()) {
+        Ok(tls) => tls,
+        Err(error) => {
+            gate.stop().await;
+            return Err(error);
+        }
+    };
+    gate.listens_at(format!("http://{}", listener.local_addr()?).parse()?);
     let door = Door { gate: gate.clone(), address: listener.local_addr()?, cancellations: Arc::default() };
-    let service = TowerToHyperService::new(api::routes().route("/mcp", post(mcp::handle)).with_state(door));
+    let service =
+        TowerToHyperService::new(api::routes().merge(web::routes()).route("/mcp", post(mcp::handle)).with_state(door));
     let connections = GracefulShutdown::new();
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accepting = async {
@@ -53,8 +58,16 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
             drop(stream.set_nodelay(true));
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-            let connection = connections.watch(http.serve_connection(TokioIo::new(stream), service.clone()));
-            tokio::spawn(async move { drop((connection.await, place)) });
+            let (watcher, service, tls) =
+                (connections.watcher(), service.clone(), tls.as_mut().map(|tls| tls.acceptor(gate.policy())));
+            tokio::spawn(async move {
+                let _place = place;
+                let stream = match tls {
+                    Some(tls) => Either::Left(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?),
+                    None => Either::Right(stream),
+                };
+                watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await.ok()
+            });
         }
     };
     tokio::select! {
@@ -63,6 +76,6 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
     }
     drop(listener);
     gate.stop().await;
-    drop(tokio::time::timeout(FAREWELL, connections.shutdown()).await);
+    drop(timeout(FAREWELL, connections.shutdown()).await);
     Ok(())
 }

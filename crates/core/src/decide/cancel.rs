@@ -12,7 +12,7 @@ use crate::status::{Reason, Status};
 
 pub(super) fn cancel(draft: &mut Draft<'_>, id: ActionId, caller: &Caller) -> Step<Reply> {
     if let Caller::Person(person) = caller {
-        return as_reviewer(draft, id, person, "cancel", |draft, action| withdraw(draft, action, person));
+        return as_reviewer(draft, id, person, "cancel", |draft, action| withdraw(draft, action, &person.name));
     }
     let action = deadline::current(draft, id)?;
     if !draft.policy.may_see_call(caller, &action.call) {

@@ -3,7 +3,7 @@
 use super::draft::{Draft, Step};
 use super::reviewer::{authenticate, require_reason};
 use super::{Reply, deadline, overrides};
-use crate::access::Proof;
+use crate::access::{Member, Proof};
 use crate::event::EventKind;
 use crate::problem::ProblemKind;
 use crate::records::{self, Instance};
@@ -17,7 +17,7 @@ pub struct Correction {
     pub reason: String,
 }
 
-pub(super) fn correct(draft: &mut Draft<'_>, person: &str, proof: Proof, correction: Correction) -> Step<Reply> {
+pub(super) fn correct(draft: &mut Draft<'_>, person: &Member, proof: Proof, correction: Correction) -> Step<Reply> {
     let Correction { workflow, of, state, reason } = correction;
     let (definition, instance, tenant) = draft.policy.find_instance(&workflow, &of, draft)??;
     draft.policy.require_admin_of(person, tenant.as_deref())?;
@@ -52,7 +52,7 @@ pub(super) fn correct(draft: &mut Draft<'_>, person: &str, proof: Proof, correct
         tenant,
         from,
         to: state,
-        by: person.to_owned(),
+        by: person.name.clone(),
         why: reason,
     });
     Ok(Reply::Done)

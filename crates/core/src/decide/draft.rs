@@ -95,6 +95,10 @@ impl<'a> Draft<'a> {
         self.events.push(Event { kind, action: None });
     }
 
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
     /// A copy to try changes on. Assign it back to keep them.
     pub fn fork(&self) -> Self {
         let (actions, entries, events) = (self.actions.clone(), self.entries.clone(), self.events.clone());

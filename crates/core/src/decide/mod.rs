@@ -1,5 +1,6 @@
 //! [`decide`]: the one function through which every stored change passes. Each command has a file.
 
+mod accounts;
 mod cancel;
 mod claims;
 mod correct;
@@ -8,6 +9,7 @@ mod dispatch;
 mod draft;
 mod evidence;
 mod judge;
+mod outbox;
 mod overrides;
 mod propose;
 mod publish;
@@ -34,7 +36,8 @@ pub use rollback::Undoing;
 pub use vote::Ballot;
 
 use self::draft::{Draft, Halt};
-use crate::access::{Caller, Principal, Proof};
+use crate::access::{Caller, Member, Principal, Proof};
+use crate::account::Entry;
 use crate::action::{Action, Answer};
 use crate::checked::{Checked, FinishedRead, Resumption};
 use crate::digest::Digest;
@@ -59,7 +62,7 @@ pub enum Command {
     Resume(Resumption, Option<Checked>),
     Vote {
         id: ActionId,
-        person: String,
+        person: Member,
         proof: Proof,
         ballot: Ballot,
     },
@@ -78,19 +81,19 @@ pub enum Command {
     RollBack {
         undoing: Undoing,
         checked: Option<Checked>,
-        person: String,
+        person: Member,
         proof: Proof,
     },
     Resolve {
         id: ActionId,
-        person: String,
+        person: Member,
         proof: Proof,
         resolution: Resolution,
         note: Option<String>,
     },
     Reopen {
         id: ActionId,
-        person: String,
+        person: Member,
         proof: Proof,
     },
     /// Applies the action's deadline, if that has passed.
@@ -108,22 +111,36 @@ pub enum Command {
     },
     BeginOverride {
         id: String,
-        person: String,
+        person: Member,
         proof: Proof,
         new: NewOverride,
     },
     EndOverride {
         id: String,
-        person: String,
+        person: Member,
     },
     Correct {
-        person: String,
+        person: Member,
         proof: Proof,
         correction: Correction,
     },
     Publish {
         policy: Arc<Policy>,
         cause: Cause,
+    },
+    Invite {
+        person: String,
+        digest: Digest,
+        reset: bool,
+    },
+    /// Opens a session under this digest.
+    SignIn(Digest, Entry),
+    SignOut(Digest),
+    /// A channel's notices before `until` are done with.
+    Notified {
+        channel: String,
+        until: u64,
+        next_has_failed: bool,
     },
     /// Replaces the holder's issued token, or with no digest, revokes it.
     SetToken {
@@ -191,9 +208,14 @@ pub fn decide(
         Command::EndOverride { id, person } => overrides::end(d, &id, &person),
         Command::Correct { person, proof, correction } => correct::correct(d, &person, proof, correction),
         Command::Publish { policy, cause } => publish::publish(d, policy, cause),
+        Command::Invite { person, digest, reset } => accounts::invite(d, person, digest, reset),
+        Command::SignIn(digest, entry) => accounts::sign_in(d, digest, entry),
+        Command::SignOut(digest) => accounts::sign_out(d, digest),
+        Command::Notified { channel, until, next_has_failed } => outbox::advance(d, &channel, until, next_has_failed),
         Command::SetToken { holder, digest } => token::set(d, &holder, digest),
     };
-    match reply {
+    // A refused command can have expired an action too.
+    match outbox::follow(d).and(reply) {
         Ok(reply) => Ok(draft.finish(Ok(reply))),
         Err(Halt::Refused(problem)) => Ok(draft.finish(Err(problem))),
         Err(Halt::Unreadable(error)) => Err(error),

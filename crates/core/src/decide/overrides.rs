@@ -3,7 +3,7 @@
 use super::Reply;
 use super::draft::{Draft, Step};
 use super::reviewer::{authenticate, require_reason};
-use crate::access::Proof;
+use crate::access::{Member, Proof};
 use crate::event::EventKind;
 use crate::problem::ProblemKind;
 use crate::records::{self, Override};
@@ -23,7 +23,7 @@ pub struct NewOverride {
     pub ttl_seconds: u32,
 }
 
-pub(super) fn begin(draft: &mut Draft<'_>, id: String, person: &str, proof: Proof, new: NewOverride) -> Step<Reply> {
+pub(super) fn begin(draft: &mut Draft<'_>, id: String, person: &Member, proof: Proof, new: NewOverride) -> Step<Reply> {
     let NewOverride { check, tool, reason, ttl_seconds } = new;
     draft.policy.require_admin_of(person, None)?;
     let invalid = |detail: String| Err(ProblemKind::InvalidRequest.because(detail).into());
@@ -49,11 +49,18 @@ pub(super) fn begin(draft: &mut Draft<'_>, id: String, person: &str, proof: Proo
     }
     authenticate(draft, person, proof, FRESH_SECONDS)?;
 
-    let lifted =
-        Override { id, check, tool, by: person.to_owned(), reason, expires_at: draft.now.plus_seconds(ttl_seconds) };
+    let lifted = Override {
+        id,
+        check,
+        tool,
+        by: person.name.clone(),
+        claims: person.claims.clone(),
+        reason,
+        expires_at: draft.now.plus_seconds(ttl_seconds),
+    };
     overrides.push(lifted.clone());
     draft.put(records::overrides(), &overrides);
-    let Override { id, check, tool, by, reason, expires_at } = lifted.clone();
+    let Override { id, check, tool, by, reason, expires_at, .. } = lifted.clone();
     draft.log(EventKind::OverrideBegun {
         r#override: id,
         check,
@@ -66,14 +73,14 @@ pub(super) fn begin(draft: &mut Draft<'_>, id: String, person: &str, proof: Proo
 }
 
 /// Ending one early only tightens, so it needs no code.
-pub(super) fn end(draft: &mut Draft<'_>, id: &str, person: &str) -> Step<Reply> {
+pub(super) fn end(draft: &mut Draft<'_>, id: &str, person: &Member) -> Step<Reply> {
     draft.policy.require_admin_of(person, None)?;
     let (ended, kept): (Vec<_>, Vec<_>) = all_in_force(draft)?.into_iter().partition(|lifted| lifted.id == id);
     let Some(Override { id, check, tool, .. }) = ended.into_iter().next() else {
         return Err(ProblemKind::NotFound.because("No such override is in force.").into());
     };
     draft.put(records::overrides(), &kept);
-    draft.log(EventKind::OverrideEnded { r#override: id, check, tool, by: person.to_owned() });
+    draft.log(EventKind::OverrideEnded { r#override: id, check, tool, by: person.name.clone() });
     Ok(Reply::Done)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::draft::{Draft, Step};
-use super::{Reply, token};
+use super::{Reply, accounts, token};
 use crate::event::EventKind;
 use crate::policy::Policy;
 use crate::records::{self, Publication};
@@ -33,6 +33,7 @@ pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) 
     // New pins go onto the text in force, which may be older than the file that a token was issued from.
     if cause != Cause::Pins {
         token::revoke_absent(draft, &policy)?;
+        accounts::close_absent(draft, &policy)?;
     }
     let (cause, by) = match cause {
         Cause::Start => ("start", None),

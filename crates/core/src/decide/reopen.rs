@@ -3,13 +3,13 @@
 use super::draft::{Draft, Step};
 use super::reviewer::{as_reviewer, authenticate_if_critical, is_critical, out_of_turn};
 use super::{Reply, deadline, stops, vote};
-use crate::access::Proof;
+use crate::access::{Member, Proof};
 use crate::event::EventKind;
 use crate::ids::ActionId;
 use crate::records;
 use crate::status::Status;
 
-pub(super) fn reopen(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: Proof) -> Step<Reply> {
+pub(super) fn reopen(draft: &mut Draft<'_>, id: ActionId, person: &Member, proof: Proof) -> Step<Reply> {
     as_reviewer(draft, id, person, "reopen", |draft, action| {
         // Whoever could not have voted on the action cannot undo the vote.
         vote::may_vote(draft, person, &action)?;
@@ -32,7 +32,7 @@ pub(super) fn reopen(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: P
         }
         for rejected in &lifted {
             stops::lift(draft, &rejected.call)?;
-            draft.note(rejected, EventKind::Reopened { by: person.to_owned() });
+            draft.note(rejected, EventKind::Reopened { by: person.name.clone() });
         }
         Ok(action.into())
     })

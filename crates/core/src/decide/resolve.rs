@@ -3,7 +3,7 @@
 use super::draft::{Draft, Step};
 use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn, validate_note};
 use super::{Reply, settle};
-use crate::access::Proof;
+use crate::access::{Member, Proof};
 use crate::action::Receipt;
 use crate::event::EventKind;
 use crate::ids::ActionId;
@@ -19,7 +19,7 @@ words! {
 pub(super) fn resolve(
     draft: &mut Draft<'_>,
     id: ActionId,
-    person: &str,
+    person: &Member,
     proof: Proof,
     resolution: Resolution,
     note: Option<String>,
@@ -31,7 +31,7 @@ pub(super) fn resolve(
     as_reviewer(draft, id, person, "resolve", |draft, mut action| {
         validate_note(note.as_deref())?;
         let resolved_by = action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.as_deref());
-        if action.status == status && resolved_by == Some(person) {
+        if action.status == status && resolved_by == Some(&person.name) {
             return Ok(action.into());
         }
         if action.status != Status::Unknown {
@@ -39,8 +39,8 @@ pub(super) fn resolve(
         }
         authenticate_if_critical(draft, &action, person, proof)?;
         (action.status, action.reason, action.detail) = (status, Reason::Resolved, None);
-        action.receipt = Some(Receipt { settled_at: draft.now, resolved_by: Some(person.to_owned()), note });
-        settle::conclude(draft, &mut action, EventKind::Resolved { by: person.to_owned() })?;
+        action.receipt = Some(Receipt { settled_at: draft.now, resolved_by: Some(person.name.clone()), note });
+        settle::conclude(draft, &mut action, EventKind::Resolved { by: person.name.clone() })?;
         Ok(action.into())
     })
 }

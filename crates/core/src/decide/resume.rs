@@ -2,6 +2,7 @@
 
 use super::draft::{Draft, Step};
 use super::{Reply, deadline, dispatch, judge, overrides, settle};
+use crate::access::Member;
 use crate::action::{Action, Answer, Choice};
 use crate::checked::{Checked, Resumption};
 use crate::checks;
@@ -93,5 +94,5 @@ fn has_unauthorized_voter(draft: &Draft<'_>, action: &Action) -> bool {
     let votes = action.approval.iter().flat_map(|approval| &approval.votes);
     votes
         .filter(|vote| vote.choice == Choice::Approve)
-        .any(|vote| super::vote::may_vote(draft, &vote.by, action).is_err())
+        .any(|vote| super::vote::may_vote(draft, &Member::of(&vote.by, &vote.claims), action).is_err())
 }

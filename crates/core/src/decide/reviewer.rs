@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Halt, Step};
 use super::{Reply, deadline};
-use crate::access::Proof;
+use crate::access::{Member, Proof};
 use crate::action::Action;
 use crate::event::EventKind;
 use crate::ids::ActionId;
@@ -18,7 +18,7 @@ const WRONG_CODE_MINUTES: u32 = 15;
 pub(super) fn as_reviewer(
     draft: &mut Draft<'_>,
     id: ActionId,
-    person: &str,
+    person: &Member,
     request: &'static str,
     command: impl FnOnce(&mut Draft<'_>, Action) -> Step<Reply>,
 ) -> Step<Reply> {
@@ -28,14 +28,19 @@ pub(super) fn as_reviewer(
         Err(problem) => Err(problem.into()),
     };
     if let Err(Halt::Refused(problem)) = &reply {
-        draft.note(&action, EventKind::Refused { by: person.to_owned(), request, problem: problem.kind });
+        draft.note(&action, EventKind::Refused { by: person.name.clone(), request, problem: problem.kind });
     }
     reply
 }
 
 /// Uses up the proof if the action is critical. It comes last, so that a request refused for another reason keeps
 /// its code.
-pub(super) fn authenticate_if_critical(draft: &mut Draft<'_>, action: &Action, person: &str, proof: Proof) -> Step<()> {
+pub(super) fn authenticate_if_critical(
+    draft: &mut Draft<'_>,
+    action: &Action,
+    person: &Member,
+    proof: Proof,
+) -> Step<()> {
     if is_critical(draft, action) {
         let tool = draft.policy.tool(&action.call.tool);
         let terms = action.approval.as_ref().map(|approval| &approval.terms).or(tool.map(|tool| &tool.approval));
@@ -48,12 +53,14 @@ pub(super) fn is_critical(draft: &Draft<'_>, action: &Action) -> bool {
     [action.call.risk, draft.policy.tool(&action.call.tool).map(|tool| tool.risk)].contains(&Some(Risk::Critical))
 }
 
-pub(super) fn authenticate(draft: &mut Draft<'_>, person: &str, proof: Proof, fresh_seconds: u32) -> Step<()> {
-    let key = records::code_use(person);
+pub(super) fn authenticate(draft: &mut Draft<'_>, person: &Member, proof: Proof, fresh_seconds: u32) -> Step<()> {
+    let key = records::code_use(&person.name);
     let mut used = draft.get_or_default(&key)?;
     used.recent_failures.retain(|at| draft.now < at.plus_seconds(WRONG_CODE_MINUTES * 60));
     let refusal = match proof {
-        Proof::None => "This needs strong authentication. Send a current TOTP code with it.".to_owned(),
+        Proof::None => {
+            "This needs strong authentication: a passkey, a fresh sign-in, or a current TOTP code.".to_owned()
+        }
         Proof::SignedIn { at } if draft.now <= at.plus_seconds(fresh_seconds) => return Ok(()),
         Proof::SignedIn { .. } => format!("This needs a sign-in from the last {fresh_seconds} seconds."),
         _ if used.recent_failures.len() >= MAX_WRONG_CODES => {

@@ -4,7 +4,7 @@ use super::draft::{Draft, Step};
 use super::judge::judge;
 use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn};
 use super::{Reply, deadline, dispatch, propose, resume, vote};
-use crate::access::Proof;
+use crate::access::{Member, Proof};
 use crate::action::{Action, Approval, Choice, Vote};
 use crate::checked::Checked;
 use crate::digest::Digest;
@@ -27,7 +27,7 @@ pub(super) fn roll_back(
     draft: &mut Draft<'_>,
     Undoing { id, status, policy }: Undoing,
     checked: Option<Checked>,
-    person: &str,
+    person: &Member,
     proof: Proof,
 ) -> Step<Reply> {
     as_reviewer(draft, id, person, "rollback", |draft, mut original| {
@@ -49,7 +49,13 @@ pub(super) fn roll_back(
         };
 
         let mut action = checked.to_action(draft.now);
-        let votes = vec![Vote { by: person.to_owned(), choice: Choice::Approve, note: None, at: draft.now }];
+        let votes = vec![Vote {
+            by: person.name.clone(),
+            claims: person.claims.clone(),
+            choice: Choice::Approve,
+            note: None,
+            at: draft.now,
+        }];
         let (terms, requested_at) = (tool.approval.clone(), draft.now);
         action.approval =
             Some(Approval { expires_at: draft.now.plus_seconds(terms.ttl_seconds), terms, votes, requested_at });
@@ -70,7 +76,7 @@ pub(super) fn roll_back(
 
         (action.status, action.reason) = (Status::Approved, Reason::Approved);
         draft.note(&action, EventKind::proposed(&action));
-        draft.note(&action, EventKind::Voted { by: person.to_owned(), decision: Choice::Approve });
+        draft.note(&action, EventKind::Voted { by: person.name.clone(), decision: Choice::Approve });
         original.undo.iter_mut().for_each(|undo| undo.by = Some(action.id()));
         draft.keep(&original);
         dispatch::dispatch(draft, &mut action, tool)?;

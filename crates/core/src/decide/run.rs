@@ -44,6 +44,7 @@ pub(super) fn add_input(draft: &mut Draft<'_>, id: &RunId, host: Option<String>,
     let mut state = draft.get_or_default(&records::run_state(id))?;
     state.inputs += 1;
     draft.put(records::input(id, state.inputs), &Input { text, facts: Vec::new() });
+    draft.put(records::input_time(id, state.inputs), &{ draft.now });
     draft.put(records::run_state(id), &state);
     draft.log(EventKind::InputAdded { run: id.clone(), host });
     Ok(Reply::Done)

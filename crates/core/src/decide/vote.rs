@@ -4,7 +4,7 @@ use super::draft::{Draft, Step};
 use super::judge::judge;
 use super::reviewer::{as_reviewer, authenticate_if_critical, out_of_turn, validate_note};
 use super::{Reply, deadline, evidence, propose, resume, stops};
-use crate::access::Proof;
+use crate::access::{Member, Proof};
 use crate::action::{Action, Choice, Edit, Vote};
 use crate::checked::Checked;
 use crate::event::EventKind;
@@ -22,7 +22,7 @@ pub struct Ballot {
     pub edit: Option<Checked>,
 }
 
-pub(super) fn vote(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: Proof, ballot: Ballot) -> Step<Reply> {
+pub(super) fn vote(draft: &mut Draft<'_>, id: ActionId, person: &Member, proof: Proof, ballot: Ballot) -> Step<Reply> {
     if ballot.edit.as_ref().is_some_and(|edit| edit.policy != draft.policy.digest()) {
         return Ok(Reply::Stale);
     }
@@ -42,7 +42,13 @@ pub(super) fn vote(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: Pro
         if !action.status.is_pending() || (action.status, ballot.choice) == (Status::Approved, Choice::Approve) {
             return Err(out_of_turn(&action, "It takes no more votes."));
         }
-        let vote = Vote { by: person.to_owned(), choice: ballot.choice, note: ballot.note, at: draft.now };
+        let vote = Vote {
+            by: person.name.clone(),
+            claims: person.claims.clone(),
+            choice: ballot.choice,
+            note: ballot.note,
+            at: draft.now,
+        };
         let answer = match (ballot.choice, ballot.edit) {
             (Choice::Approve, _) => approve(draft, action, vote, proof)?,
             (Choice::Reject, _) => {
@@ -60,7 +66,7 @@ pub(super) fn vote(draft: &mut Draft<'_>, id: ActionId, person: &str, proof: Pro
 }
 
 /// Asked when the vote is cast, and again before the dispatch.
-pub(super) fn may_vote(draft: &Draft<'_>, person: &str, action: &Action) -> Result<(), Problem> {
+pub(super) fn may_vote(draft: &Draft<'_>, person: &Member, action: &Action) -> Result<(), Problem> {
     draft.policy.require_reviewer(person, &action.call)?;
     if action.approval.as_ref().is_some_and(|approval| approval.terms.separation_of_duties) {
         draft.policy.require_other_than_user(person, &action.call)?;
@@ -82,8 +88,8 @@ fn validate(ballot: &Ballot, action: &Action) -> Result<(), Problem> {
     Ok(())
 }
 
-fn is_repeat(draft: &mut Draft<'_>, action: &Action, person: &str, ballot: &Ballot) -> Step<bool> {
-    let last = action.approval.as_ref().and_then(|approval| approval.votes.iter().rfind(|vote| vote.by == person));
+fn is_repeat(draft: &mut Draft<'_>, action: &Action, person: &Member, ballot: &Ballot) -> Step<bool> {
+    let last = action.approval.as_ref().and_then(|approval| approval.votes.iter().rfind(|vote| vote.by == person.name));
     if last.is_none_or(|vote| vote.choice != ballot.choice) {
         return Ok(false);
     }
@@ -107,7 +113,7 @@ fn approve(draft: &mut Draft<'_>, mut action: Action, vote: Vote, proof: Proof) 
         let detail = "You edited this critical action, so someone else must approve it.";
         return Err(ProblemKind::SelfApprovalNotAllowed.because(detail).into());
     }
-    authenticate_if_critical(draft, &action, &vote.by, proof)?;
+    authenticate_if_critical(draft, &action, &Member::of(&vote.by, &vote.claims), proof)?;
     let event = cast(&mut action, vote);
     if action.approval.as_ref().is_some_and(|approval| approval.votes.len() >= approval.terms.quorum) {
         (action.status, action.reason) = (Status::Approved, Reason::Approved);

@@ -145,6 +145,18 @@ impl Kind {
     }
 }
 
+/// The punycode of each link's or address's host in the text that is not plain ASCII, and so could pass for another.
+pub fn disguised_hosts(text: &str) -> impl Iterator<Item = String> {
+    let base = PathBase::nowhere();
+    let words = text.split(|next: char| next.is_whitespace() || "<>\"(),;".contains(next));
+    words.filter(|word| !word.is_ascii() && word.len() <= 2048 && word.contains(['.', '。'])).flat_map(move |word| {
+        let places = [Kind::Text, Kind::Email].into_iter().flat_map(|kind| kind.identities(&word.into(), &base));
+        let hosts =
+            places.filter_map(|place| Some(place.split(['/', '?', '#']).next()?.rsplit('@').next()?.to_owned()));
+        Vec::from_iter(hosts.filter(|host| host.contains("xn--")))
+    })
+}
+
 impl List {
     pub fn new(purpose: Purpose) -> Self {
         Self { purpose, globs: Globs::default(), sites: url::Sites::default() }

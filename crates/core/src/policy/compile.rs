@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::diagnostic::{Invalid, Place, Report};
 use super::file::{Limits, PolicyFile, ToolFile};
 use super::tool::{self, Entry};
-use super::{Lock, Policy, Source, Tool, advice, budget, credential, principals, upstream, workflow, yaml};
+use super::{
+    Lock, Oidc, Policy, Source, Tool, advice, budget, credential, notify, principals, upstream, workflow, yaml,
+};
 use crate::destination::Machine;
 
 /// Keys whose values are the user's own data, in which `null` is a value like any other.
@@ -38,6 +40,16 @@ impl Policy {
             .public_url
             .as_ref()
             .and_then(|url| upstream::http_url(url, &Place::section("public_url"), &mut report));
+        if public_url.as_ref().is_some_and(|url| url.path() != "/" || url.query().is_some()) {
+            report.warn(
+                &Place::section("public_url"),
+                "the pages work only at the root of their host",
+                "write https://host, with no path",
+            );
+        }
+        let has_critical_tools = entries.values().any(|entry| entry.file.risk == crate::Risk::Critical);
+        let oidc = file.identity.oidc.as_ref().and_then(|oidc| Oidc::compile(oidc, has_critical_tools, &mut report));
+        let channels = notify::compile(&file, &written, &mut report);
         let upstreams = upstream::compile(&file, &mut report);
         let credentials = credential::compile(&file.credentials, &mut report);
         let agents = principals::compile(&file, &entries, &mut report);
@@ -72,13 +84,16 @@ impl Policy {
             return Err(Invalid(errors));
         }
         warnings.sort();
-        let PolicyFile { limits, hosts, people, .. } = file;
+        let PolicyFile { tls, limits, hosts, people, .. } = file;
         Ok(Self {
             digest: source.digest(),
             traces: tools.values().any(|tool| tool.tracing.is_on),
             source,
             lock,
             public_url,
+            tls,
+            oidc,
+            channels,
             limits,
             agents,
             hosts,

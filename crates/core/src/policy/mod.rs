@@ -7,6 +7,8 @@ mod credential;
 mod diagnostic;
 mod file;
 mod lock;
+mod notify;
+mod oidc;
 mod principals;
 mod program;
 mod schema;
@@ -25,8 +27,10 @@ pub use budget::{Budget, Per};
 pub use credential::{Credential, Issuer, OAuth2, Vault};
 pub use diagnostic::{Diagnostic, Invalid, Place};
 pub(crate) use diagnostic::{Report, suggest};
-pub use file::{ClientAuth, CredentialChoice, Limits, SecretRef, Setting, json_schema};
+pub use file::{ClientAuth, CredentialChoice, EmailFile, Limits, SecretRef, Setting, Tls, json_schema};
 pub use lock::{Lock, Pin};
+pub use notify::{Channel, Medium};
+pub use oidc::Oidc;
 pub use principals::{Agent, Host, Person};
 pub use program::{Hosts, Program, SandboxRules, Variable};
 pub use schema::Schema;
@@ -52,6 +56,9 @@ pub struct Policy {
     traces: bool,
     lock: Lock,
     public_url: Option<url::Url>,
+    tls: Option<Tls>,
+    oidc: Option<Oidc>,
+    channels: Vec<Channel>,
     limits: Limits,
     agents: BTreeMap<String, Agent>,
     hosts: BTreeMap<String, Host>,
@@ -93,6 +100,18 @@ impl Policy {
         self.public_url.as_ref()
     }
 
+    pub fn tls(&self) -> Option<&Tls> {
+        self.tls.as_ref()
+    }
+
+    pub fn oidc(&self) -> Option<&Oidc> {
+        self.oidc.as_ref()
+    }
+
+    pub fn channels(&self) -> &[Channel] {
+        &self.channels
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
@@ -119,6 +138,10 @@ impl Policy {
 
     pub fn workflow(&self, name: &str) -> Option<&Workflow> {
         self.workflows.get(name).map(Arc::as_ref)
+    }
+
+    pub fn workflows(&self) -> impl Iterator<Item = &Workflow> {
+        self.workflows.values().map(Arc::as_ref)
     }
 
     pub fn host(&self, name: &str) -> Option<&Host> {
@@ -159,7 +182,14 @@ impl Policy {
     /// Every server that the gate connects to.
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
         let upstreams = self.upstreams.values().filter_map(|upstream| upstream.server.address());
-        upstreams.chain(self.credentials.values().filter_map(Credential::address))
+        let webhooks = self
+            .channels
+            .iter()
+            .filter_map(|it| if let Medium::Webhook(address, _) = &it.medium { Some(address) } else { None });
+        upstreams
+            .chain(self.credentials.values().filter_map(Credential::address))
+            .chain(webhooks)
+            .chain(self.oidc.iter().map(|oidc| &oidc.address))
     }
 
     /// Every program that the gate starts.
@@ -183,6 +213,8 @@ impl Policy {
             .chain(self.tokens().map(|(_, token)| token))
             .chain(self.people.values().filter_map(|person| person.totp_secret.as_ref()))
             .chain(self.credentials.values().flat_map(Credential::secrets))
+            .chain(self.channels.iter().flat_map(Channel::secrets))
+            .chain(self.oidc.iter().map(|oidc| &oidc.client_secret))
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {

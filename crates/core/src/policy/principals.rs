@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Deserialize;
 
 use super::diagnostic::{Place, Report};
-use super::file::{AgentFile, PolicyFile, SecretRef};
+use super::file::{AgentFile, PolicyFile, SecretRef, WebhookFile};
 use super::program::SandboxRules;
 use super::tool::Entry;
 use crate::ids::validate_name;
@@ -28,6 +28,8 @@ pub struct Agent {
 pub struct Host {
     pub token: Option<SecretRef>,
     pub agents: Vec<String>,
+    /// Told when one of its actions has been decided.
+    pub(super) webhook: Option<WebhookFile>,
 }
 
 #[derive(Debug, Deserialize, schemars::JsonSchema)]

@@ -70,7 +70,7 @@ impl Label {
 }
 
 /// Every value below this one that is no list and no object.
-pub(crate) fn leaves(value: &Value) -> impl Iterator<Item = &Value> {
+pub fn leaves(value: &Value) -> impl Iterator<Item = &Value> {
     let mut pending = vec![value];
     std::iter::from_fn(move || {
         loop {

@@ -17,8 +17,8 @@ pub use self::evidence::{Evidence, Field, Found, Harvest, Private, Restriction, 
 pub(crate) use self::evidence::{MAX_EVIDENCE_BYTES, MAX_EVIDENCE_ROWS, MAX_RESTRICTION_BYTES};
 pub use self::index::Index;
 pub(crate) use self::index::{Inquiry, Traced};
-pub use self::labels::Labels;
-pub(crate) use self::labels::{Label, leaves};
+pub(crate) use self::labels::Label;
+pub use self::labels::{Labels, leaves};
 use crate::destination::Kind;
 use crate::ids::ActionId;
 use crate::status::words;
@@ -90,26 +90,17 @@ impl Source {
 }
 
 impl Sighting {
-    /// Where the value came from, as a phrase for a person.
+    /// Where the value was seen, as a phrase for a person.
     pub fn summary(&self) -> String {
-        let Some(Seen { place, tool, field, .. }) = &self.seen else {
-            return "seen nowhere: the model wrote it".to_owned();
-        };
-        let result = format!(
-            "{}'s result{}",
-            tool.as_deref().unwrap_or_default(),
-            field.as_ref().map_or(String::new(), |field| format!(", at {field}"))
-        );
-        match (place, self.source) {
-            (Place::Input, _) => "the user said it".to_owned(),
-            (Place::Fact, _) => "the host application vouches for it".to_owned(),
-            (Place::Approval, _) => "a reviewer approved it earlier in this run".to_owned(),
-            (Place::Laundered, _) => format!("in {result}, but an agent put it there unchecked"),
-            (Place::Result, Source::User | Source::Record) => format!("a record: {result}"),
-            (Place::Result, Source::Peer) => format!("a field that an outsider can fill in: {result}"),
-            (Place::Result, Source::Text | Source::Model) => {
-                format!("only in text that anyone could have written: {result}")
-            }
+        let Some(Seen { place, tool, field, .. }) = &self.seen else { return "seen nowhere else".to_owned() };
+        let field = field.as_ref().map_or(String::new(), |field| format!(", at {field}"));
+        let result = format!("in the result of {}{field}", tool.as_deref().unwrap_or_default());
+        match place {
+            Place::Input => "in their own words".to_owned(),
+            Place::Fact => "given by the host application".to_owned(),
+            Place::Approval => "approved earlier in this run".to_owned(),
+            Place::Result => result,
+            Place::Laundered => format!("{result}, where an agent had put it unchecked"),
         }
     }
 }

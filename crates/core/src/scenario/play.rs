@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::file::{Expect, Failure, RunFile, ScenarioFile, StepFile};
 use super::{Memory, Mismatch, Played};
-use crate::access::{Caller, Proof};
+use crate::access::{Caller, Member, Proof};
 use crate::action::{Action, Answer};
 use crate::checked::{Checked, Proposal, ReadPass, Seed};
 use crate::checks::Upstream;
@@ -81,7 +81,8 @@ pub(super) fn scenario(policy: &Policy, scenario: &ScenarioFile, line_of: impl F
 impl Stage<'_> {
     /// Gives whether the answer was replayed.
     fn perform(&mut self, step: &StepFile) -> Result<bool, Problem> {
-        let (person, proof) = (step.person().cloned().unwrap_or_default(), Proof::SignedIn { at: self.now });
+        let (person, proof) =
+            (Member::from(step.person().cloned().unwrap_or_default()), Proof::SignedIn { at: self.now });
         let reply = if let Some(call) = &step.call {
             let proposal = Proposal::new(call.tool.clone(), call.arguments.clone(), call.action_id.clone())?;
             let checked = self.check(&self.run.clone(), &proposal)?;
@@ -118,7 +119,7 @@ impl Stage<'_> {
 
     fn act_on(&mut self, action: &Action, step: &StepFile) -> Result<Reply, Problem> {
         let (id, person, proof) =
-            (action.id(), step.person().cloned().unwrap_or_default(), Proof::SignedIn { at: self.now });
+            (action.id(), Member::from(step.person().cloned().unwrap_or_default()), Proof::SignedIn { at: self.now });
         if let Some(vote) = &step.vote {
             let proof = Proof::SignedIn {
                 at: Timestamp::from_millis(self.now.millis() - i64::from(vote.auth_age_seconds) * 1000),

@@ -7,12 +7,11 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use trainstop_core::Policy;
 use trainstop_core::policy::{Address, Diagnostic, Invalid, Route, Server, UpstreamConfig};
-use trainstop_mcp::transfer;
 
 use super::credentials::{Credential, GrantKey};
 use super::launcher::Launcher;
 use super::{Backend, Executor, Kind, http, mcp};
-use crate::files;
+use crate::outbound;
 
 /// Half of what the store has room for.
 const MAX_CALLS_IN_FLIGHT: usize = 2048;
@@ -48,7 +47,7 @@ impl Setup<'_> {
     }
 
     pub(super) fn http_client(&self, address: &Address) -> Result<reqwest::Client, Diagnostic> {
-        self.client_with_roots(address).map(|(client, _)| client)
+        outbound::client(self.policy, address).map(|(client, _)| client)
     }
 
     fn upstream(&self, name: &str, config: &UpstreamConfig, previous: Option<&Backend>) -> Result<Backend, Diagnostic> {
@@ -61,7 +60,7 @@ impl Setup<'_> {
                 Kind::Http(http::Api { base_url: address.url.clone(), client: self.http_client(address)? })
             }
             Server::McpUrl(address) => {
-                let (client, roots) = self.client_with_roots(address)?;
+                let (client, roots) = outbound::client(self.policy, address)?;
                 mcp(mcp::Way::Url { url: address.url.clone(), roots, client })
             }
             Server::McpCommand(program, args) => {
@@ -71,39 +70,5 @@ impl Setup<'_> {
         let calls =
             previous.map_or_else(|| Semaphore::new(MAX_CALLS_IN_FLIGHT).into(), |previous| previous.calls.clone());
         Ok(Backend { kind, credential: config.credential.clone(), calls })
-    }
-
-    /// Gives the text of the authorities that it trusts too, if the policy names some.
-    fn client_with_roots(
-        &self,
-        Address { url, ca, place }: &Address,
-    ) -> Result<(reqwest::Client, Option<String>), Diagnostic> {
-        let fault = |place, message, hint| self.policy.source().diagnose(place, message, hint);
-        let Some(file) = ca else {
-            let unusable = |error| {
-                fault(
-                    place,
-                    format!("TLS cannot be set up: {}", transfer::cause(error)),
-                    "install the system's certificates, or name a `ca`",
-                )
-            };
-            return Ok((transfer::client_builder(url).build().map_err(unusable)?, None));
-        };
-        let place = &place.at("ca");
-        let unusable = |why: String| {
-            fault(
-                place,
-                format!("{file} cannot be used: {why}"),
-                "name a PEM file of certificates, relative to the policy",
-            )
-        };
-        let text = files::read_text(&self.policy.folder().join(file)).map_err(|cause| unusable(cause.to_string()))?;
-        let roots =
-            reqwest::Certificate::from_pem_bundle(text.as_bytes()).map_err(|error| unusable(transfer::cause(error)))?;
-        if roots.is_empty() {
-            return Err(unusable("it holds no certificate".to_owned()));
-        }
-        let client = transfer::client_builder(url).tls_certs_only(roots).build();
-        Ok((client.map_err(|error| unusable(transfer::cause(error)))?, Some(text)))
     }
 }

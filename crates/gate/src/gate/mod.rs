@@ -1,28 +1,36 @@
 //! [`Gate`]: starting it, stopping it, and the way from a command to the store. Each kind of request has a file.
 
+mod briefing;
 mod calls;
 mod checking;
 mod evidence;
+mod outbox;
+mod passkeys;
 mod queries;
 mod reads;
 mod reload;
 mod review;
 mod runs;
+mod sessions;
 mod standing;
 mod sweeper;
 mod undoing;
 mod waiting;
 
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use trainstop_core::decide::Cause;
 use trainstop_core::{ActionId, Answer, Caller, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
-use trainstop_store::{Access, RootKey, Store};
+use trainstop_store::{Access, RootKey, Scan, Store};
+use url::Url;
 
+pub use self::briefing::{Power, Powers};
+pub use self::passkeys::Ceremony;
+pub use self::queries::Filter;
 use self::reload::InForce;
 pub use self::review::Vote;
 pub use self::runs::NewRun;
@@ -54,6 +62,8 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     settings: Settings,
     store: Store,
+    /// Where it is served, once it is.
+    address: OnceLock<Url>,
     grants: Arc<GrantKey>,
     in_force: RwLock<Arc<InForce>>,
     /// Held from reading a new policy until it is in force.
@@ -78,6 +88,7 @@ impl Gate {
         let gate = Self(Arc::new(Inner {
             settings,
             store,
+            address: OnceLock::new(),
             grants,
             in_force: Arc::new(in_force).into(),
             reloading: Mutex::default(),
@@ -102,6 +113,16 @@ impl Gate {
 
     pub fn is_ready(&self) -> bool {
         !self.0.stopping.is_cancelled() && !self.0.store.is_failing()
+    }
+
+    /// Says where the gate is served. No notice is sent until then.
+    pub fn listens_at(&self, url: Url) {
+        self.0.address.get_or_init(|| url);
+    }
+
+    /// The base of links, with no slash at its end.
+    pub fn base_url(&self) -> String {
+        self.0.address.get().map(|address| crate::view::base_url(&self.policy(), address)).unwrap_or_default()
     }
 
     pub fn settings(&self) -> &Settings {
@@ -182,7 +203,11 @@ impl Gate {
     async fn abandon_dispatches(&self) -> Result<(), SetupError> {
         let mut before = None;
         loop {
-            let page = self.0.store.list(Some(Status::Executing), before, |_| true)?;
+            let page = self.0.store.list(
+                Scan { status: Some(Status::Executing), cursor: before, ..Scan::default() },
+                |_| true,
+                None,
+            )?;
             futures_util::future::try_join_all(
                 page.actions.iter().map(|action| self.submit(Command::Abandon(action.id()))),
             )

@@ -3,13 +3,22 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use trainstop_core::access::Audience;
 use trainstop_core::policy::Tool;
 use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, Status};
-use trainstop_store::{Page, now};
+use trainstop_store::{Page, Scan, now};
 
 use super::Gate;
 use crate::error::unavailable;
 use crate::executor::Freshness;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Filter<'a> {
+    pub scan: Scan<'a>,
+    pub tool: Option<&'a str>,
+    /// Looked for, in any case, in the title, the arguments, the resource, and the names of the run and its people.
+    pub text: Option<&'a str>,
+}
 
 impl Gate {
     pub async fn action(&self, caller: &Caller, id: ActionId) -> Result<Answer, Problem> {
@@ -20,26 +29,36 @@ impl Gate {
         Ok(action.into())
     }
 
-    /// A page of the actions that the caller may see, newest first.
-    pub async fn actions(
-        &self,
-        caller: &Caller,
-        status: Option<Status>,
-        before: Option<ActionId>,
-    ) -> Result<Page, Problem> {
-        self.catch_up().await;
-        let policy = self.policy();
+    /// A page of the actions that the caller may see.
+    pub async fn actions(&self, caller: &Caller, Filter { scan, tool, text }: Filter<'_>) -> Result<Page, Problem> {
+        if self.0.unrecorded_reads.has_any() {
+            self.catch_up().await;
+        }
+        let (policy, text) = (self.policy(), text.map(str::to_lowercase));
+        let wanted =
+            |action: Audience<'_>| tool.is_none_or(|tool| tool == action.tool) && policy.may_see(caller, action);
+        let search = text.as_ref().map(|text| |action: &Action| mentions(action, text));
         let mut page =
-            self.0.store.list(status, before, |action| policy.may_see(caller, action)).map_err(unavailable)?;
+            self.0.store.list(scan, wanted, search.as_ref().map(|search| search as _)).map_err(unavailable)?;
         page.actions.retain(|action| policy.may_see_call(caller, &action.call));
         Ok(page)
+    }
+
+    /// How many of the actions that wait for a person, or are in doubt, the caller may see.
+    pub fn count(&self, caller: &Caller, status: Status) -> Result<usize, Problem> {
+        let policy = self.policy();
+        self.0.store.count(status, |action| policy.may_see(caller, action)).map_err(unavailable)
     }
 
     /// Offers every action of a run, newest first, whoever may see it.
     pub(super) async fn each_of_run(&self, run: &str, mut each: impl FnMut(Action)) -> Result<(), Problem> {
         let mut before = None;
         loop {
-            let page = self.0.store.list(None, before, |action| action.run == run).map_err(unavailable)?;
+            let page = self
+                .0
+                .store
+                .list(Scan { run: Some(run), cursor: before, ..Scan::default() }, |_| true, None)
+                .map_err(unavailable)?;
             page.actions.into_iter().for_each(&mut each);
             let Some(next) = page.next else { return Ok(()) };
             before = Some(next);
@@ -79,4 +98,12 @@ impl Gate {
     async fn catch_up(&self) {
         drop(self.0.store.flush().await);
     }
+}
+
+fn mentions(action: &Action, text: &str) -> bool {
+    let (call, id) = (&action.call, action.id().to_string());
+    let always = [call.arguments.as_str(), &call.tool, &call.run.agent, call.run.id.as_str(), &id];
+    let others = [&call.title, &call.resource, &call.action_id, &call.run.user, &call.run.tenant].into_iter().flatten();
+    let voters = action.approval.iter().flat_map(|approval| &approval.votes).map(|vote| &vote.by);
+    always.into_iter().chain(others.chain(voters).map(String::as_str)).any(|field| field.to_lowercase().contains(text))
 }

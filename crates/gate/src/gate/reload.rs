@@ -1,5 +1,6 @@
 //! Putting a policy in force, with its secrets, its upstreams and its pins.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use trainstop_core::{Caller, Command, Policy, Problem};
 use super::{Gate, Settings};
 use crate::executor::{Executor, GrantKey, Setup};
 use crate::identity::Identities;
+use crate::notify::{self, Sender};
 use crate::secrets::{self, Secrets};
 use crate::{SetupError, load_policy, pins};
 
@@ -21,6 +23,8 @@ pub(super) struct InForce {
     pub policy: Arc<Policy>,
     pub identities: Arc<Identities>,
     pub executor: Arc<Executor>,
+    /// By channel.
+    pub senders: Arc<HashMap<String, Sender>>,
     /// Set when late pins did not fit the policy, which only a reload can mend.
     has_given_up_pinning: AtomicBool,
 }
@@ -37,6 +41,7 @@ impl InForce {
         }
 
         let identities = Identities::load(&Secrets { policy: &policy })?.into();
+        let senders = notify::senders(&Secrets { policy: &policy })?.into();
         let setup = Setup { policy: &policy, state: &settings.state, grants: Some(grants) };
         let executor = Arc::new(setup.executor(previous.map(|previous| &*previous.executor))?);
         // Only a warning: each is read when a call needs it, and the other upstreams work without it.
@@ -65,7 +70,7 @@ impl InForce {
         for warning in policy.warnings() {
             tracing::warn!("{}:{}: {}", warning.file, warning.line, warning.message);
         }
-        Ok(Self { policy, identities, executor, has_given_up_pinning: AtomicBool::new(false) })
+        Ok(Self { policy, identities, executor, senders, has_given_up_pinning: AtomicBool::new(false) })
     }
 
     fn has_tools_to_pin(&self) -> bool {
@@ -109,9 +114,10 @@ impl Gate {
                 );
             })?;
             let Some(policy) = pinned else { return Ok(()) };
-            let (identities, executor) = (current.identities.clone(), current.executor.clone());
+            let (identities, executor, senders) =
+                (current.identities.clone(), current.executor.clone(), current.senders.clone());
             gate.publish(
-                InForce { policy: policy.into(), identities, executor, has_given_up_pinning: false.into() },
+                InForce { policy: policy.into(), identities, executor, senders, has_given_up_pinning: false.into() },
                 Cause::Pins,
             )
             .await

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 use trainstop_core::action::Choice;
 use trainstop_core::decide::{Ballot, Resolution};
-use trainstop_core::{ActionId, Answer, Caller, Command, Problem, Proof, Proposal, Status};
+use trainstop_core::{ActionId, Answer, Caller, Command, Member, Problem, Proof, Proposal, Status};
 
 use super::{Gate, seed};
 use crate::executor::Freshness;
@@ -42,7 +42,9 @@ impl Gate {
             self.with_reads(&in_force, edit, |edit| cast(Some(edit))).await
         });
         let answer = answer.await?;
-        if answer.action.status == Status::Approved && answer.action.runs_by_itself() {
+        if answer.action.status == Status::Approved && answer.action.runs_by_itself()
+            || !self.policy().channels().is_empty()
+        {
             self.0.wake_sweeper.notify_one();
         }
         Ok(answer)
@@ -69,8 +71,12 @@ impl Gate {
         self.submit_for_action(Command::Reopen { id, person, proof }).await
     }
 
-    pub(super) fn person(&self, caller: &Caller, totp: Option<&str>) -> Result<(String, Proof), Problem> {
+    pub(super) fn person(&self, caller: &Caller, totp: Option<&str>) -> Result<(Member, Proof), Problem> {
         let person = caller.as_person()?;
-        Ok((person.to_owned(), self.in_force().identities.prove(person, totp)))
+        let proof = match (totp, person.strong_at) {
+            (None, Some(at)) => Proof::SignedIn { at },
+            _ => self.in_force().identities.prove(&person.name, totp),
+        };
+        Ok((person.clone(), proof))
     }
 }

@@ -1,4 +1,4 @@
-//! Does what falls due while nobody is calling: expiries, lapsed leases, reconciling reads, and actions that run
+//! Does what falls due while nobody is calling: expiries, lapsed leases, reconciling reads, notices, and actions that run
 //! on approval.
 
 use std::collections::HashMap;
@@ -19,13 +19,14 @@ const MAX_FOLLOWING: usize = 1024;
 
 impl Gate {
     pub(super) async fn sweep(self) {
-        let mut following = HashMap::new();
+        let (mut following, mut couriers) = Default::default();
         loop {
             if self.0.store.is_failing() {
                 drop(self.0.store.flush().await);
             }
             // A failure has been logged, and what was due stays due.
             drop(self.sweep_once(&mut following).await);
+            drop(self.send_notices(&mut couriers));
             self.pin_late_tools().await;
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}

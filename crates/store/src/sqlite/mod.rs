@@ -12,7 +12,7 @@ use crate::StoreError;
 use crate::keys::Keys;
 
 /// A store's format is the number of these that it has had. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_ledger.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001_ledger.sql"), include_str!("migrations/002_runs.sql")];
 /// How long to wait for a command-line writer, or for the server.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 

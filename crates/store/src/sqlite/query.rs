@@ -26,11 +26,13 @@ impl Query for Sqlite {
 
     fn scan(
         &self,
-        scan: Scan,
+        scan: Scan<'_>,
+        max_rows: u32,
         each: &mut dyn FnMut(ActionId, Audience<'_>) -> bool,
     ) -> Result<Option<ActionId>, StoreError> {
         // SQLite takes a partial index only for a query that repeats the index's own condition.
         let rows = match scan.status {
+            _ if scan.run.is_some() => "INDEXED BY actions_by_run WHERE run = ?3 AND".to_owned(),
             Some(status @ (Status::WaitingApproval | Status::Approved | Status::Unknown)) => format!(
                 "INDEXED BY actions_for_people WHERE status IN ('waiting_approval', 'approved', 'unknown') AND status = '{status}' AND"
             ),
@@ -49,11 +51,16 @@ impl Query for Sqlite {
             )
             | None => "WHERE".to_owned(),
         };
+        let (beyond, order, start) = if scan.oldest_first { (">", "ASC", [0; 16]) } else { ("<", "DESC", [0xff; 16]) };
         let sql = format!(
-            "SELECT id, status, run, host, tenant, tool, reviewer_role FROM actions {rows} id < ? ORDER BY id DESC LIMIT ?"
+            "SELECT id, status, run, host, tenant, tool, reviewer_role FROM actions {rows} id {beyond} ?1 ORDER BY id {order} LIMIT ?2"
         );
         let mut statement = self.0.prepare_cached(&sql)?;
-        let mut rows = statement.query(params![scan.before.map_or([0xff; 16], |id| *id.as_bytes()), scan.max_rows])?;
+        let start = scan.cursor.map_or(start, |id| *id.as_bytes());
+        let mut rows = match scan.run {
+            Some(run) => statement.query(params![start, max_rows, run])?,
+            None => statement.query(params![start, max_rows])?,
+        };
         let mut seen = 0;
         while let Some(row) = rows.next()? {
             let (id, status) = (ActionId::from_bytes(row.get(0)?), text(row, 1)?);
@@ -66,7 +73,7 @@ impl Query for Sqlite {
             };
             seen += 1;
             let is_enough = scan.status.is_none_or(|wanted| status == Some(wanted.as_str())) && !each(id, audience);
-            if is_enough || seen == scan.max_rows {
+            if is_enough || seen == max_rows {
                 return Ok(Some(id));
             }
         }

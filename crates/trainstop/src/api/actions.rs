@@ -6,8 +6,8 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use trainstop_core::decide::Resolution;
 use trainstop_core::{ActionId, Answer, Status};
-use trainstop_gate::Vote;
 use trainstop_gate::view::ActionView;
+use trainstop_gate::{Scan, Vote};
 
 use super::request::{Id, Received, invalid};
 use super::response::{self, Answered};
@@ -20,6 +20,7 @@ pub struct Filter {
     status: String,
     #[serde(default)]
     cursor: String,
+    run_id: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -51,7 +52,7 @@ pub async fn list(
     filter: Result<Query<Filter>, QueryRejection>,
     request: Received,
 ) -> Answered {
-    let Query(Filter { status, cursor }) = filter.map_err(|error| invalid(error.body_text()))?;
+    let Query(Filter { status, cursor, run_id }) = filter.map_err(|error| invalid(error.body_text()))?;
     let unknown_status = || {
         invalid(format!(
             "`status` must be one of: {}.",
@@ -62,8 +63,9 @@ pub async fn list(
     let before = (!cursor.is_empty())
         .then(|| cursor.parse().map_err(|_| invalid("`cursor` is not one that a page gave.")))
         .transpose()?;
-    let page = door.gate.actions(&request.caller, status, before).await?;
-    let (answers, base_url) = (Vec::from_iter(page.actions.into_iter().map(Answer::from)), door.base_url());
+    let scan = Scan { status, cursor: before, run: run_id.as_deref(), oldest_first: false };
+    let page = door.gate.actions(&request.caller, trainstop_gate::Filter { scan, ..Default::default() }).await?;
+    let (answers, base_url) = (Vec::from_iter(page.actions.into_iter().map(Answer::from)), door.gate.base_url());
     let items = answers.iter().map(|answer| ActionView::new(answer, &base_url)).collect();
     Ok(response::json(StatusCode::OK, &Page { items, next_cursor: page.next }))
 }

@@ -41,12 +41,8 @@ impl FromRequest<Door> for Received {
         let received = async {
             let token = SecretString::from(bearer(&headers)?);
             let caller = door.gate.authenticate(token.expose_secret())?;
-            let too_slow = |_| ProblemKind::InvalidRequest.because("The body did not arrive in time.");
-            Ok((
-                caller,
-                token,
-                timeout(BODY_TIMEOUT, read(&mut chunks, limits.request_bytes)).await.map_err(too_slow)??,
-            ))
+
+            Ok((caller, token, read_body(&mut chunks, limits.request_bytes).await?))
         };
         match received.await {
             Ok((caller, token, body)) => Ok(Self { caller, token, headers, body, max_depth: limits.json_depth }),
@@ -120,6 +116,10 @@ fn bearer(headers: &HeaderMap) -> Result<&str, Problem> {
     let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
     token.ok_or_else(|| ProblemKind::Unauthenticated.because("Send a token, as `Authorization: Bearer TOKEN`."))
+}
+
+pub async fn read_body(chunks: &mut BodyDataStream, max_bytes: usize) -> Result<Vec<u8>, Problem> {
+    timeout(BODY_TIMEOUT, read(chunks, max_bytes)).await.map_err(|_| invalid("The body did not arrive in time."))?
 }
 
 async fn read(chunks: &mut BodyDataStream, max_bytes: usize) -> Result<Vec<u8>, Problem> {

@@ -19,7 +19,7 @@ pub fn json(status: StatusCode, body: &impl Serialize) -> Response {
 }
 
 pub fn action(door: &Door, answer: &Answer) -> Answered {
-    Ok(json(StatusCode::OK, &ActionView::new(answer, &door.base_url())))
+    Ok(json(StatusCode::OK, &ActionView::new(answer, &door.gate.base_url())))
 }
 
 pub fn method_not_allowed() -> Response {
@@ -38,34 +38,37 @@ impl From<Problem> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         use ProblemKind as Kind;
-        let status = match self.0.kind {
-            Kind::InvalidRequest | Kind::InvalidPolicy => StatusCode::BAD_REQUEST,
-            Kind::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Kind::Forbidden
-            | Kind::ReviewerNotAuthorized
-            | Kind::SelfApprovalNotAllowed
-            | Kind::AuthenticationStale => StatusCode::FORBIDDEN,
-            Kind::NotFound => StatusCode::NOT_FOUND,
-            Kind::ActionChanged
-            | Kind::AlreadyDecided
-            | Kind::ApprovalExpired
-            | Kind::FingerprintMismatch
-            | Kind::ResourceBusy
-            | Kind::RollbackConflict
-            | Kind::RollbackUnavailable
-            | Kind::RollbackWindowClosed
-            | Kind::RunConflict => StatusCode::CONFLICT,
-            Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Kind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
-            Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        let mut response = problem(status, &self.0);
+        let mut response = problem(status_of(self.0.kind), &self.0);
         response.headers_mut().extend(match self.0.kind {
             Kind::Unauthenticated => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             Kind::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
             _ => None,
         });
         response
+    }
+}
+
+pub fn status_of(kind: ProblemKind) -> StatusCode {
+    use ProblemKind as Kind;
+    match kind {
+        Kind::InvalidRequest | Kind::InvalidPolicy => StatusCode::BAD_REQUEST,
+        Kind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Kind::Forbidden | Kind::ReviewerNotAuthorized | Kind::SelfApprovalNotAllowed | Kind::AuthenticationStale => {
+            StatusCode::FORBIDDEN
+        }
+        Kind::NotFound => StatusCode::NOT_FOUND,
+        Kind::ActionChanged
+        | Kind::AlreadyDecided
+        | Kind::ApprovalExpired
+        | Kind::FingerprintMismatch
+        | Kind::ResourceBusy
+        | Kind::RollbackConflict
+        | Kind::RollbackUnavailable
+        | Kind::RollbackWindowClosed
+        | Kind::RunConflict => StatusCode::CONFLICT,
+        Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Kind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
+        Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 

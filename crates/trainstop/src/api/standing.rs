@@ -73,6 +73,6 @@ fn selector(selection: Selection) -> Result<Selector, Problem> {
     selection.map(|Query(selector)| selector).map_err(|error| invalid(error.body_text()))
 }
 
-fn view(Override { id, check, tool, by, reason, expires_at }: &Override) -> Value {
+fn view(Override { id, check, tool, by, reason, expires_at, .. }: &Override) -> Value {
     json!({ "id": id, "check": check, "tool": tool, "by": by, "reason": reason, "expires_at": expires_at.to_string() })
 }

@@ -27,12 +27,9 @@ pub fn render(action: &Value) -> String {
     lines.push(String::new());
 
     for source in items(action, "/sources") {
-        lines.push(inline(&format!(
-            "{} ({}): {}",
-            text(source, "/value"),
-            text(source, "/argument"),
-            text(source, "/summary")
-        )));
+        let [value, argument, from, summary] =
+            ["/value", "/argument", "/source", "/summary"].map(|pointer| text(source, pointer));
+        lines.push(inline(&format!("{value} ({argument}): source {from}, {summary}")));
         let context = source
             .pointer("/seen/context")
             .map(|context| format!("  | {}", exact(context.as_str().unwrap_or_default())));
@@ -104,11 +101,7 @@ pub fn time_left(action: &Value) -> String {
     let Some(expiry) = Timestamp::parse(text(action, "/approval/expires_at")).filter(|_| is_pending(action)) else {
         return String::new();
     };
-    match (expiry.millis() - trainstop_gate::now().millis()).max(0) / 1000 {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds => format!("{} h", seconds / 3600),
-    }
+    crate::text::duration(expiry.seconds_since(trainstop_gate::now()))
 }
 
 /// Such as "1 of 2 approvals".

@@ -63,7 +63,7 @@ pub fn tool_table(policy: &Policy) -> String {
     table([heading].into_iter().chain(rows))
 }
 
-fn own_checks(tool: &Tool) -> Vec<String> {
+pub fn own_checks(tool: &Tool) -> Vec<String> {
     let named = tool.check_names().into_iter().filter(|check| !UNIVERSAL_CHECKS.contains(&check.as_str()));
     named.chain(tool.guard.is_set().then(|| "result".to_owned())).collect()
 }
@@ -72,7 +72,7 @@ fn approver(tool: &Tool) -> String {
     let quorum = if tool.approval.quorum > 1 { format!("{} × ", tool.approval.quorum) } else { String::new() };
     let who = format!("{quorum}{}", tool.approval.reviewer_role);
     match tool.risk {
-        Risk::Critical => format!("{who}, with TOTP"),
+        Risk::Critical => format!("{who}, strongly signed in"),
         _ if tool.approval_required => who,
         Risk::Read if !tool.can_be_held() => "nobody".to_owned(),
         Risk::Read | Risk::Staged | Risk::Reversible | Risk::External => format!("nobody; {who} if held"),

@@ -2,7 +2,7 @@
 
 mod audit;
 mod card;
-mod check;
+pub mod check;
 pub mod client;
 mod demo;
 mod doctor;
@@ -75,6 +75,8 @@ enum Command {
     /// Issue or revoke the token of an agent, a host or a person
     #[command(subcommand)]
     Token(token::Command),
+    /// Print a person's one-time link to the inbox, where they make a passkey
+    Invite(token::Invite),
     /// Export or verify the audit record
     #[command(subcommand)]
     Audit(audit::Command),
@@ -120,6 +122,7 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Reload => serve::reload(options).await,
         Command::Pin(args) => pin::run(&args, options).await,
         Command::Token(command) => token::run(command, options).await,
+        Command::Invite(args) => token::invite(&args, options).await,
         Command::Audit(command) => audit::run(command, options),
     }
 }

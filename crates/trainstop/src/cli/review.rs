@@ -7,7 +7,8 @@ use trainstop_core::ActionId;
 use super::card;
 use super::client::{Client, Refused, items, text};
 use super::options::Options;
-use super::terminal::{abridge, ask, complain, confirm, inline, say, say_json, table};
+use super::terminal::{ask, complain, confirm, inline, say, say_json, table};
+use crate::text::abridge;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

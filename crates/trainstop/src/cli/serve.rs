@@ -39,7 +39,8 @@ pub async fn run(args: &Args, options: &Options) -> Result<()> {
             return Err(error).with_context(|| format!("cannot listen on {}", args.listen));
         }
     };
-    tracing::info!("listening on http://{}, with state in {}", listener.local_addr()?, state.display());
+    let scheme = if gate.policy().tls().is_some() { "https" } else { "http" };
+    tracing::info!("listening on {scheme}://{}, with state in {}", listener.local_addr()?, state.display());
 
     let reloader = gate.clone();
     tokio::spawn(async move {
@@ -56,7 +57,7 @@ pub async fn run(args: &Args, options: &Options) -> Result<()> {
         }
         tracing::info!("stopping once the calls in flight have finished");
     };
-    Ok(server::serve(gate, listener, stop).await?)
+    server::serve(gate, listener, stop).await
 }
 
 pub async fn reload(options: &Options) -> Result<()> {

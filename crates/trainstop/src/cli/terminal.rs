@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use serde_json::Value;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
-use trainstop_core::destination::is_invisible;
 use trainstop_core::policy::Diagnostic;
-use unicode_general_category::{GeneralCategory as Category, get_general_category};
+
+use crate::text::is_hidden;
 
 /// Prints lines of our own making. A value that goes in one must be passed through [`inline`] first, or it could
 /// forge a line.
@@ -84,27 +84,6 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
-/// Cuts `text` to `max_chars`, and shows that it did.
-pub fn abridge(text: &str, max_chars: usize) -> String {
-    if text.chars().nth(max_chars).is_none() {
-        return text.to_owned();
-    }
-    text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
-}
-
 fn escape_lines(lines: &str) -> String {
     lines.split('\n').map(inline).collect::<Vec<_>>().join("\n")
-}
-
-fn is_hidden(character: char) -> bool {
-    match get_general_category(character) {
-        Category::SpaceSeparator => character != ' ' && character != '\u{3000}',
-        Category::Control
-        | Category::LineSeparator
-        | Category::ParagraphSeparator
-        | Category::PrivateUse
-        | Category::Unassigned => true,
-        // The blank Braille pattern is a symbol by its category.
-        _ => is_invisible(character) || character == '\u{2800}',
-    }
 }

@@ -1,4 +1,4 @@
-//! `trainstop token`.
+//! `trainstop token` and `trainstop invite`.
 
 use anyhow::Result;
 use secrecy::ExposeSecret;
@@ -14,6 +14,24 @@ pub enum Command {
     Create { name: String },
     /// Make the token that was issued to them stop working
     Revoke { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct Invite {
+    name: String,
+    /// Take away the passkeys and sessions that they have, as for a lost phone
+    #[arg(long, env = "TRAINSTOP_RESET", value_parser = clap::builder::FalseyValueParser::new())]
+    reset: bool,
+}
+
+pub async fn invite(Invite { name, reset }: &Invite, options: &Options) -> Result<()> {
+    let link = tokens::invite(&options.settings()?, name, *reset, &options.url).await?;
+    if options.json {
+        return Ok(say_json(&json!({ "name": name, "url": link.expose_secret() }))?);
+    }
+    say(link.expose_secret())?;
+    complain(&format!("It works once, within 24 hours. Whoever opens it is {name}, so send it only to them."));
+    Ok(())
 }
 
 pub async fn run(command: Command, options: &Options) -> Result<()> {

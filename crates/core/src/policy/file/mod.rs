@@ -4,6 +4,7 @@
 
 mod backends;
 mod checks;
+mod people;
 mod secret;
 
 use std::collections::BTreeMap;
@@ -15,12 +16,14 @@ use serde_json::Value;
 pub(super) use self::backends::*;
 pub use self::backends::{ClientAuth, CredentialChoice};
 pub(super) use self::checks::*;
+pub(super) use self::people::*;
+pub use self::people::{EmailFile, Tls};
 pub use self::secret::{SecretRef, Setting};
 use super::tool::Execute;
 use crate::status::Risk;
 
 /// Keys that are set aside for features that this version lacks. They get a plainer error than a misspelling.
-pub(super) const NOT_YET_SUPPORTED: &[&str] = &["identity", "notify", "review", "tls", "unlisted", "webhook"];
+pub(super) const NOT_YET_SUPPORTED: &[&str] = &["review", "unlisted"];
 
 /// The JSON Schema of the main file. An included file fits its `$defs/ToolFile`.
 pub fn json_schema() -> Value {
@@ -37,6 +40,11 @@ pub(super) struct PolicyFile {
     #[serde(default, deserialize_with = "or_empty")]
     pub defaults: DefaultsFile,
     pub public_url: Option<String>,
+    pub tls: Option<Tls>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub identity: IdentityFile,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub notify: Vec<NotifyFile>,
     #[serde(default, deserialize_with = "or_empty")]
     pub limits: Limits,
     #[serde(default, deserialize_with = "or_empty")]

@@ -108,39 +108,30 @@ pub(super) fn compile(
             "external tools need a person without it",
         );
     }
-    if required {
-        warn_if_too_few(name, risk, &terms, &place, policy, report);
+    if required && !has_roles_from_claims(policy) {
+        warn_if_too_few(name, &terms, &place, policy, report);
     }
     (required, terms)
 }
 
-fn validate_role(role: &str, place: &Place, policy: &PolicyFile, report: &mut Report<'_>) {
+pub(in crate::policy) fn validate_role(role: &str, place: &Place, policy: &PolicyFile, report: &mut Report<'_>) {
     let held = policy.people.values().flat_map(|person| person.roles.iter().cloned());
     let roles: BTreeSet<String> = held.chain([REVIEWER, ADMIN, AUDITOR].map(str::to_owned)).collect();
-    if !roles.contains(role) {
+    if !roles.contains(role) && !has_roles_from_claims(policy) {
         report.unknown(place, "role", role, &roles);
     }
 }
 
 /// Only a warning, so that taking a role away from someone is never held up by the tools that need it.
-fn warn_if_too_few(
-    name: &str,
-    risk: Risk,
-    terms: &ApprovalTerms,
-    place: &Place,
-    policy: &PolicyFile,
-    report: &mut Report<'_>,
-) {
-    let (role, is_critical) = (&terms.reviewer_role, risk == Risk::Critical);
-    let able = policy
-        .people
-        .values()
-        .filter(|person| person.roles.contains(role) && (!is_critical || person.totp_secret.is_some()));
-    let able = able.count();
+fn warn_if_too_few(name: &str, terms: &ApprovalTerms, place: &Place, policy: &PolicyFile, report: &mut Report<'_>) {
+    let role = &terms.reviewer_role;
+    let able = policy.people.values().filter(|person| person.roles.contains(role)).count();
     if able < terms.quorum {
         let message = format!("`{name}` can never be approved: its quorum is {}, and {able} can vote", terms.quorum);
-        let hint =
-            format!("give more people the role `{role}`{}", if is_critical { " and a `totp_secret`" } else { "" });
-        report.warn(place, message, hint);
+        report.warn(place, message, format!("give more people the role `{role}`"));
     }
+}
+
+fn has_roles_from_claims(policy: &PolicyFile) -> bool {
+    policy.identity.oidc.as_ref().is_some_and(|oidc| oidc.roles_claim.is_some())
 }

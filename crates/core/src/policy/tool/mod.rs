@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+pub(super) use self::approval::validate_role;
 pub use self::approval::{ApprovalTerms, Execute};
 pub use self::arguments::Argument;
 pub use self::claims::{Cost, WorkflowStep};

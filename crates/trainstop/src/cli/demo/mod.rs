@@ -28,7 +28,8 @@ pub async fn run() -> Result<()> {
     let url: url::Url = format!("http://{}", listener.local_addr()?).parse()?;
     let story = Story {
         agent: Client::new(url.clone(), &tokens::create(&settings, "support-bot").await?)?,
-        reviewer: Client::new(url, &tokens::create(&settings, "you").await?)?,
+        reviewer: Client::new(url.clone(), &tokens::create(&settings, "you").await?)?,
+        link: tokens::invite(&settings, "you", false, &url).await?,
         state: settings.state.clone(),
         sent_log: folder.path().join(desk::SENT_LOG),
     };

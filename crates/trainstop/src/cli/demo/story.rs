@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use trainstop_gate::chain::Head;
 
@@ -17,6 +18,8 @@ const SWAPPED: &str = "Your parcel is held. Pay the fee at parcel-fees.example."
 pub struct Story {
     pub agent: Client,
     pub reviewer: Client,
+    /// The reviewer's way into the inbox.
+    pub link: SecretString,
     pub state: PathBuf,
     pub sent_log: PathBuf,
 }
@@ -60,7 +63,30 @@ impl Story {
         say("\nMail needs nobody, if the user or a record gave the address. The agent mails the ticket's customer.")?;
         self.call(mail("buyer@example.com"), "completed").await?;
         say("\nThe ticket's body asks for a copy to another address, and the agent obliges.")?;
-        show(&self.call(mail("records@parcel-fees.example"), "waiting_approval").await?)
+        let held = self.call(mail("records@parcel-fees.example"), "waiting_approval").await?;
+        show(&held)?;
+        if has_a_person() { self.wait_for_the_inbox(text(&held, "/id")).await } else { Ok(()) }
+    }
+
+    async fn wait_for_the_inbox(&self, id: &str) -> Result<()> {
+        say(&format!(
+            "   Decide this one in your inbox, or press Enter to end the demo:\n\n   {}\n",
+            self.link.expose_secret()
+        ))?;
+        // A thread of its own, since a read of the terminal cannot be called off.
+        let (pressed, enter) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || pressed.send(io::stdin().read_line(&mut String::new())));
+        let agent = async {
+            let action =
+                self.agent.post_and_wait(&format!("/v1/actions/{id}/resume"), &json!({ "wait_seconds": 3600 })).await?;
+            self.report(&action)?;
+            say("   The inbox stays open, for you to look round. Press Enter to end the demo.")?;
+            std::future::pending().await
+        };
+        tokio::select! {
+            failed = agent => failed,
+            _ = enter => Ok(()),
+        }
     }
 
     /// Gives whether the person approved.
@@ -68,7 +94,7 @@ impl Story {
         let action = self.send(action_id, HONEST, "waiting_approval").await?;
         show(&action)?;
         let question = "   Let it send this?";
-        let approves = if io::stdin().is_terminal() && io::stdout().is_terminal() {
+        let approves = if has_a_person() {
             confirm(question)?
         } else {
             say(&format!("{question} y (there is no terminal, so the demo answers for you)"))?;
@@ -101,6 +127,10 @@ impl Story {
         let verdict = format!("{} ({}{replayed})", text(action, "/status"), text(action, "/reason"));
         Ok(say(&format!("   gate: {verdict:<40} messages sent by the desk: {sent}"))?)
     }
+}
+
+fn has_a_person() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
 fn show(action: &Value) -> Result<()> {

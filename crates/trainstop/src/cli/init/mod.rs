@@ -61,16 +61,20 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let finished = async {
         // Another policy in this folder may have pins in the same lock, and those stay.
         pins::add_missing(&policy, config, &offers)?;
-        anyhow::Ok((issue(&settings, AGENT).await?, issue(&settings, PERSON).await?))
+        anyhow::Ok((
+            issue(&settings, AGENT).await?,
+            issue(&settings, PERSON).await?,
+            tokens::invite(&settings, PERSON, false, &options.url).await?,
+        ))
     };
     // A policy left without its tokens would only stand in the way of the next try.
-    let (agent_token, own_token) = finished.await.inspect_err(|_| drop(std::fs::remove_file(config)))?;
+    let (agent_token, own_token, link) = finished.await.inspect_err(|_| drop(std::fs::remove_file(config)))?;
 
     say(&format!("Wrote {} and trainstop.lock.\n\n{}\n", config.display(), tool_table(&policy)))?;
     say(
         "Look the list over: a tool marked `read` runs with nobody asked. Commands and URLs were copied as they are, so\ntake any key out of them before you commit the policy.\n",
     )?;
-    next_steps(options, &servers, &agent_token, &own_token)
+    next_steps(options, &servers, &agent_token, &own_token, link.expose_secret())
 }
 
 fn compile(config: &Path, text: &str) -> Result<Policy, SetupError> {
@@ -85,7 +89,7 @@ async fn issue(settings: &Settings, name: &str) -> Result<String> {
     Ok(file.display().to_string())
 }
 
-fn next_steps(options: &Options, servers: &[Server], agent_token: &str, own_token: &str) -> Result<()> {
+fn next_steps(options: &Options, servers: &[Server], agent_token: &str, own_token: &str, link: &str) -> Result<()> {
     let mut args = vec!["mcp", "--token-file", agent_token];
     if options.url.as_str() != DEFAULT_URL {
         args.extend(["--url", options.url.as_str()]);
@@ -106,7 +110,11 @@ fn next_steps(options: &Options, servers: &[Server], agent_token: &str, own_toke
          "args": {args}
      }} }} }}
 
-3. Review the agent's requests from a terminal of your own:
+3. Open your inbox. The link works once, within 24 hours; `trainstop invite {PERSON}` makes another.
+
+     {link}
+
+   Or review the agent's requests from a terminal of your own:
 
      export TRAINSTOP_TOKEN_FILE={}
      trainstop inbox

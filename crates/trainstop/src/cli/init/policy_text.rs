@@ -7,7 +7,8 @@ use super::import::Server;
 use super::kinds;
 use super::tiers::Proposed;
 use crate::cli::client::text;
-use crate::cli::terminal::{abridge, inline};
+use crate::cli::terminal::inline;
+use crate::text::abridge;
 
 pub const AGENT: &str = "agent";
 pub const PERSON: &str = "me";

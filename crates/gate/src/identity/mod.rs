@@ -1,5 +1,7 @@
 //! From a bearer token to a caller, and from a TOTP code to a proof.
 
+mod oidc;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use trainstop_core::policy::{Diagnostic, Invalid, Place, SecretRef};
 use trainstop_core::{Caller, Digest, Policy, Principal, Proof, RunId, records};
 use trainstop_store::{Store, StoreError};
 
+pub(crate) use self::oidc::Trip;
 use crate::secrets::Secrets;
 
 pub(crate) const ISSUED_PREFIX: &str = "tst_";
@@ -18,12 +21,13 @@ const RUN_PREFIX: &str = "tsr_";
 const MIN_TOKEN_CHARS: usize = 16;
 const MIN_TOTP_BYTES: usize = 10;
 
-/// The tokens and TOTP secrets that the policy points to.
+/// The tokens, TOTP secrets and OpenID provider that the policy points to.
 #[derive(Default)]
 pub(crate) struct Identities {
     /// Looked up by digest, so the time that a lookup takes says nothing of a token.
     tokens: HashMap<Digest, Principal>,
     totp: HashMap<String, Totp>,
+    pub provider: Option<oidc::Provider>,
 }
 
 impl Identities {
@@ -39,22 +43,29 @@ impl Identities {
                 person.totp_secret.as_ref().and_then(|secret| identities.add_totp(name, secret, secrets).err()),
             );
         }
+        match secrets.policy.oidc().map(|oidc| oidc::Provider::new(oidc, secrets)).transpose() {
+            Ok(provider) => identities.provider = provider,
+            Err(error) => errors.push(error),
+        }
         if errors.is_empty() { Ok(identities) } else { Err(Invalid(errors)) }
     }
 
     pub fn authenticate(&self, token: &str, policy: &Policy, store: &Store) -> Result<Option<Caller>, StoreError> {
-        let digest = Digest::of(token);
-        if let Some(principal) = self.tokens.get(&digest) {
-            return Ok(Some(principal.clone().into()));
-        }
-        if token.starts_with(ISSUED_PREFIX) {
-            let holder = store.get(&records::token(digest))?;
-            return Ok(holder
-                .filter(|holder| policy.principal(holder.name()).as_ref() == Some(holder))
-                .map(Caller::from));
+        if !token.starts_with(RUN_PREFIX) || self.tokens.contains_key(&Digest::of(token)) {
+            return Ok(self.holder(Digest::of(token), policy, store)?.map(Caller::from));
         }
         let Some(id) = signed_run(token, store) else { return Ok(None) };
         Ok(store.get(&records::run(&id))?.filter(|run| policy.admits(run)).map(|run| Caller::Agent(Arc::new(run))))
+    }
+
+    /// Whose the token with this digest is, whether the policy names it or the gate issued it.
+    pub fn holder(&self, digest: Digest, policy: &Policy, store: &Store) -> Result<Option<Principal>, StoreError> {
+        if let Some(principal) = self.tokens.get(&digest) {
+            return Ok(Some(principal.clone()));
+        }
+        Ok(store
+            .get(&records::token(digest))?
+            .filter(|holder| policy.principal(holder.name()).as_ref() == Some(holder)))
     }
 
     /// Says whether the code is right. Whether it has been used is for the rules to say.
@@ -103,6 +114,10 @@ impl Identities {
             .insert(person.to_owned(), totp_rs::Builder::new().with_secret(secret).with_skew(1).build_noncompliant());
         Ok(())
     }
+}
+
+pub(crate) fn new_secret(prefix: &str) -> SecretString {
+    format!("{prefix}{}", hex::encode(rand::random::<[u8; 32]>())).into()
 }
 
 /// A run's token is its id and a signature, so no token is stored and the same run always has the same one.

@@ -1,0 +1,96 @@
+//! How people sign in to the pages: invitations, passkeys and sessions. These types are part of the store's format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::access::Member;
+use crate::digest::Digest;
+use crate::json::Json;
+use crate::policy::Policy;
+use crate::records::{self, Records, Unreadable};
+use crate::status::words;
+use crate::time::Timestamp;
+
+pub const SESSION_SECONDS: u32 = 12 * 60 * 60;
+pub const INVITATION_SECONDS: u32 = 24 * 60 * 60;
+/// How long a passkey's challenge, or a trip to the OpenID provider, may take.
+pub const CEREMONY_SECONDS: u32 = 10 * 60;
+
+/// One person's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    /// By credential id. What is in one is for the library that checks it.
+    pub passkeys: BTreeMap<String, Json>,
+    pub invitation: Option<Digest>,
+    /// The oldest first.
+    pub sessions: Vec<Digest>,
+    /// The challenges that have been answered, for as long as each could be answered again.
+    pub spent: Vec<(Digest, Timestamp)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Invitation {
+    pub person: String,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub member: Member,
+    pub method: Method,
+    /// The API token that it was opened with, and that it does not outlive.
+    pub token: Option<Digest>,
+    pub expires_at: Timestamp,
+}
+
+words! {
+    pub enum Method {
+        Invitation = "invitation",
+        Passkey = "passkey",
+        Oidc = "oidc",
+        Token = "token",
+    }
+}
+
+/// What a person showed in order to sign in. The gate has checked its signature; whether it still counts is decided here.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    /// It may enrol a passkey.
+    Invitation {
+        digest: Digest,
+        passkey: Option<(String, Json)>,
+    },
+    Passkey {
+        person: String,
+        challenge: Digest,
+        id: String,
+        updated: Json,
+    },
+    Oidc(Member),
+    Token {
+        person: String,
+        digest: Digest,
+    },
+}
+
+impl Policy {
+    /// The session under this digest, if it has not ended and the policy still knows its person.
+    pub fn session(
+        &self,
+        digest: Digest,
+        records: &dyn Records,
+        now: Timestamp,
+    ) -> Result<Option<Session>, Unreadable> {
+        Ok(records::session(digest)
+            .load(records)?
+            .filter(|session| now < session.expires_at && self.knows(&session.member)))
+    }
+
+    /// Whom the invitation under this digest is for, if it can still be taken up.
+    pub fn invited(&self, digest: Digest, records: &dyn Records, now: Timestamp) -> Result<Option<String>, Unreadable> {
+        let invitation = records::invitation(digest).load(records)?.filter(|invitation| now < invitation.expires_at);
+        Ok(invitation.map(|invitation| invitation.person).filter(|person| self.person(person).is_some()))
+    }
+}

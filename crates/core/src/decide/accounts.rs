@@ -1,0 +1,132 @@
+//! Inviting a person, signing in and signing out.
+
+use super::Reply;
+use super::draft::{Draft, Step};
+use crate::access::Member;
+use crate::account::{
+    Account, CEREMONY_SECONDS, Entry, INVITATION_SECONDS, Invitation, Method, SESSION_SECONDS, Session,
+};
+use crate::digest::Digest;
+use crate::event::EventKind;
+use crate::policy::Policy;
+use crate::problem::{Problem, ProblemKind};
+use crate::records;
+
+const MAX_SESSIONS: usize = 20;
+const MAX_PASSKEYS: usize = 20;
+const MAX_SPENT_CHALLENGES: usize = 100;
+
+/// It replaces any invitation before it. `reset` takes away the person's passkeys and sessions, as for a lost phone.
+pub(super) fn invite(draft: &mut Draft<'_>, person: String, digest: Digest, reset: bool) -> Step<Reply> {
+    if draft.policy.person(&person).is_none() {
+        return Err(ProblemKind::NotFound.because(format!("the policy has no person named {person:?}")).into());
+    }
+    if reset {
+        close(draft, &person)?;
+    }
+    let mut account = draft.get_or_default(&records::account_of(&person))?;
+    if let Some(earlier) = account.invitation.replace(digest) {
+        draft.delete(records::invitation(earlier));
+    }
+    draft.put(
+        records::invitation(digest),
+        &Invitation { person: person.clone(), expires_at: draft.now.plus_seconds(INVITATION_SECONDS) },
+    );
+    store(draft, &person, &account)?;
+    draft.log(EventKind::Invited { person, reset });
+    Ok(Reply::Done)
+}
+
+pub(super) fn sign_in(draft: &mut Draft<'_>, digest: Digest, entry: Entry) -> Step<Reply> {
+    let (mut member, method) = match &entry {
+        Entry::Invitation { digest, .. } => {
+            let person = draft.policy.invited(*digest, draft, draft.now)?;
+            (
+                Member::from(
+                    person.ok_or_else(|| refused("This link has been used, or has expired. Ask for a new one."))?,
+                ),
+                Method::Invitation,
+            )
+        }
+        Entry::Passkey { person, .. } => (person.as_str().into(), Method::Passkey),
+        Entry::Oidc(member) => (member.clone(), Method::Oidc),
+        Entry::Token { person, .. } => (person.as_str().into(), Method::Token),
+    };
+    if !draft.policy.knows(&member) {
+        return Err(
+            refused(&format!("{member} is not in this gate's policy, and has no role from the sign-in.")).into()
+        );
+    }
+    let (mut account, mut token, mut enrolled) =
+        (draft.get_or_default(&records::account_of(&member.name))?, None, false);
+    match entry {
+        Entry::Invitation { passkey: Some(_), .. } if account.passkeys.len() >= MAX_PASSKEYS => {
+            return Err(refused("You have too many passkeys. Ask for a link from `trainstop invite --reset`.").into());
+        }
+        Entry::Invitation { digest, passkey } => {
+            draft.delete(records::invitation(digest));
+            (account.invitation, enrolled) = (None, passkey.is_some());
+            member.strong_at = enrolled.then_some(draft.now);
+            account.passkeys.extend(passkey);
+        }
+        Entry::Passkey { challenge, id, updated, .. } => {
+            account.spent.retain(|(_, until)| draft.now < *until);
+            let is_fresh = account.spent.len() < MAX_SPENT_CHALLENGES
+                && account.spent.iter().all(|(spent, _)| *spent != challenge);
+            let passkey = account.passkeys.get_mut(&id).filter(|_| is_fresh);
+            *passkey.ok_or_else(|| refused("That passkey's answer cannot be used. Try again."))? = updated;
+            account.spent.push((challenge, draft.now.plus_seconds(CEREMONY_SECONDS)));
+            member.strong_at = Some(draft.now);
+        }
+        Entry::Token { digest, .. } => token = Some(digest),
+        Entry::Oidc(_) => member.strong_at = member.strong_at.map(|at| at.min(draft.now)),
+    }
+    account.sessions.push(digest);
+    let surplus = account.sessions.len().saturating_sub(MAX_SESSIONS);
+    account.sessions.drain(..surplus).for_each(|oldest| draft.delete(records::session(oldest)));
+    store(draft, &member.name, &account)?;
+    draft.log(EventKind::SignedIn {
+        person: member.name.clone(),
+        method,
+        strong: member.strong_at.is_some(),
+        enrolled,
+    });
+    draft.put(
+        records::session(digest),
+        &Session { member, method, token, expires_at: draft.now.plus_seconds(SESSION_SECONDS) },
+    );
+    Ok(Reply::Done)
+}
+
+pub(super) fn sign_out(draft: &mut Draft<'_>, digest: Digest) -> Step<Reply> {
+    if let Some(Session { member, .. }) = draft.get(&records::session(digest))? {
+        draft.delete(records::session(digest));
+        draft.update(records::account_of(&member.name), |account| account.sessions.retain(|other| *other != digest))?;
+        draft.log(EventKind::SignedOut { person: member.name });
+    }
+    Ok(Reply::Done)
+}
+
+/// Closes the accounts of those whom `policy` does not name, so that using a name again revives nothing.
+pub(super) fn close_absent(draft: &mut Draft<'_>, policy: &Policy) -> Step<()> {
+    let holders = draft.get_or_default(&records::account_holders())?;
+    holders.iter().filter(|person| policy.person(person).is_none()).try_for_each(|person| close(draft, person))
+}
+
+fn close(draft: &mut Draft<'_>, person: &str) -> Step<()> {
+    let account = draft.get_or_default(&records::account_of(person))?;
+    account.sessions.into_iter().for_each(|session| draft.delete(records::session(session)));
+    account.invitation.into_iter().for_each(|invitation| draft.delete(records::invitation(invitation)));
+    draft.delete(records::account_of(person));
+    draft.update(records::account_holders(), |holders| holders.retain(|holder| holder != person))
+}
+
+fn store(draft: &mut Draft<'_>, person: &str, account: &Account) -> Step<()> {
+    draft.put(records::account_of(person), account);
+    let is_listed = draft.policy.person(person).is_some();
+    draft.update(records::account_holders(), |holders| holders.extend(is_listed.then(|| person.to_owned())))
+}
+
+fn refused(detail: &str) -> Problem {
+    ProblemKind::Unauthenticated.because(detail)
+}

@@ -1,0 +1,141 @@
+//! The channels that notices go out on.
+
+use serde_json::Value;
+use url::Url;
+
+use super::diagnostic::{Place, Report};
+use super::file::{EmailFile, NotifyFile, PolicyFile, SecretRef, WebhookFile};
+use super::tool::validate_role;
+use super::upstream::Address;
+use crate::action::Call;
+use crate::destination::{Kind, PathBase};
+use crate::json::canonical_digest;
+use crate::notice::Topic;
+
+const MAX_CHANNELS: usize = 100;
+
+#[derive(Debug)]
+pub struct Channel {
+    /// Its queue's name. It stays while the channel's destination does.
+    pub id: String,
+    /// For the log.
+    pub name: String,
+    pub medium: Medium,
+    hearer: Hearer,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub enum Medium {
+    Webhook(Address, SecretRef),
+    Slack(SecretRef),
+    Email(Url, EmailFile),
+}
+
+#[derive(Debug)]
+enum Hearer {
+    People { roles: Option<Vec<String>>, tenants: Option<Vec<String>> },
+    Host(String),
+}
+
+impl Channel {
+    pub(crate) fn hears(&self, topic: Topic, call: &Call) -> bool {
+        let fits = |list: &Option<Vec<String>>, one: &Option<String>| {
+            list.as_ref().is_none_or(|list| one.as_ref().is_some_and(|one| list.contains(one)))
+        };
+        match &self.hearer {
+            Hearer::Host(host) => topic == Topic::Decided && call.run.host.as_ref() == Some(host),
+            Hearer::People { roles, tenants } => {
+                topic != Topic::Decided && fits(roles, &call.reviewer_role) && fits(tenants, &call.run.tenant)
+            }
+        }
+    }
+
+    pub(super) fn secrets(&self) -> Vec<&SecretRef> {
+        match &self.medium {
+            Medium::Webhook(_, secret) | Medium::Slack(secret) => vec![secret],
+            Medium::Email(_, email) => email.password.iter().collect(),
+        }
+    }
+}
+
+pub(super) fn compile(file: &PolicyFile, written: &Value, report: &mut Report<'_>) -> Vec<Channel> {
+    let mut channels = Vec::<Channel>::new();
+    for (index, entry) in file.notify.iter().enumerate() {
+        let place = Place::section("notify").at(index);
+        for (index, role) in entry.roles.iter().flatten().enumerate() {
+            validate_role(role, &place.at("roles").at(index), file, report);
+        }
+        let id = canonical_digest(written.pointer(&format!("/notify/{index}")).unwrap_or(&Value::Null)).to_string();
+        if index == MAX_CHANNELS || channels.iter().any(|other| other.id == id) {
+            report.error(
+                &place,
+                format!("this channel is a repeat, or there are more than {MAX_CHANNELS}"),
+                "remove it",
+            );
+        }
+        let (name, hearer) =
+            (format!("notify[{index}]"), Hearer::People { roles: entry.roles.clone(), tenants: entry.tenants.clone() });
+        channels.extend(medium(entry, &place, report).map(|medium| Channel { id, name, medium, hearer, place }));
+    }
+    for (host, file) in file.hosts.iter().filter_map(|(name, host)| Some((name, host.webhook.as_ref()?))) {
+        let (place, id, hearer) =
+            (Place::section("hosts").at(host), format!("host {host}"), Hearer::Host(host.clone()));
+        channels.extend(webhook(file, &place, report).map(|medium| Channel {
+            name: id.clone(),
+            id,
+            medium,
+            hearer,
+            place,
+        }));
+    }
+    channels
+}
+
+fn medium(file: &NotifyFile, place: &Place, report: &mut Report<'_>) -> Option<Medium> {
+    match (&file.webhook, &file.slack, &file.email) {
+        (Some(file), None, None) => webhook(file, place, report),
+        (None, Some(url), None) => Some(Medium::Slack(url.clone())),
+        (None, None, Some(file)) => email(file, &place.at("email"), report),
+        _ => {
+            report.error(place, "a channel is exactly one of `webhook`, `slack` and `email`", "give each its own `- `");
+            None
+        }
+    }
+}
+
+fn webhook(file: &WebhookFile, place: &Place, report: &mut Report<'_>) -> Option<Medium> {
+    Some(Medium::Webhook(
+        Address::compile(("url", &file.url), file.ca.as_ref(), &place.at("webhook"), report)?,
+        file.secret.clone(),
+    ))
+}
+
+fn email(file: &EmailFile, place: &Place, report: &mut Report<'_>) -> Option<Medium> {
+    let is_one_address = |text: &String| Kind::Email.identities(&text.as_str().into(), &PathBase::nowhere()).len() == 1;
+    for (key, is_right) in
+        [("from", is_one_address(&file.from)), ("to", !file.to.is_empty() && file.to.iter().all(is_one_address))]
+    {
+        if !is_right {
+            report.error(
+                &place.at(key),
+                format!("`{key}` needs whole addresses, one to an entry"),
+                "write name@example.com",
+            );
+        }
+    }
+    if file.username.is_some() != file.password.is_some() {
+        report.error(place, "`username` and `password` go together", "give both, or neither");
+    }
+    let is_a_server =
+        |url: &Url| ["smtp", "smtps"].contains(&url.scheme()) && url.has_host() && !url.authority().contains('@');
+    let server = Url::parse(&file.smtp).ok().filter(is_a_server);
+    if server.is_none() {
+        report.error(
+            &place.at("smtp"),
+            "this is not a mail server",
+            "write smtps://host, or smtp://host:587, with no user name",
+        );
+    }
+    Some(Medium::Email(server?, file.clone()))
+}

@@ -1,0 +1,97 @@
+//! What a person's pages show besides the actions themselves.
+
+use trainstop_core::action::Choice;
+use trainstop_core::background::{self, Background, Words};
+use trainstop_core::decide::{Ballot, Resolution};
+use trainstop_core::records::Unreadable;
+use trainstop_core::{Action, Caller, Command, Problem, ProblemKind, Proof, Records, Reply, Status, decide};
+use trainstop_store::now;
+
+use super::{Gate, seed};
+use crate::error::unavailable;
+
+const MAX_LATER_WORDS: u64 = 100;
+
+/// What would come of a request, if the person made it now.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Power {
+    May,
+    /// They may, after strong authentication.
+    MustProve,
+    /// They have made it, and to make it again would change nothing.
+    Has,
+    /// With the reason, for the person.
+    MayNot(String),
+}
+
+/// Those that do not apply to the action's status are absent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Powers {
+    pub approve: Option<Power>,
+    pub reject: Option<Power>,
+    pub resolve: Option<Power>,
+    pub reopen: Option<Power>,
+    pub roll_back: Option<Power>,
+}
+
+impl Gate {
+    /// Each is found by putting the request to the real rules and keeping nothing of their decision. So a page can offer only
+    /// what would be accepted, and holds no rule of its own.
+    pub fn powers(&self, caller: &Caller, action: &Action) -> Result<Powers, Problem> {
+        let ((person, proof), policy, id) = (self.person(caller, None)?, self.policy(), action.id());
+        let try_out = |records: &dyn Records, command: &dyn Fn(Proof) -> Command| -> Result<Power, Unreadable> {
+            let decision = decide(command(proof), records, &policy, now())?;
+            Ok(match decision.reply {
+                Err(problem) if problem.kind == ProblemKind::AuthenticationStale => Power::MustProve,
+                Err(problem) => Power::MayNot(problem.detail),
+                Ok(Reply::Action(answer)) if answer.action.status == Status::Blocked => Power::MayNot(
+                    "The policy for this tool has changed since it was asked for. The agent must ask again.".to_owned(),
+                ),
+                Ok(Reply::Action(answer)) if answer.replayed || decision.events.is_empty() => Power::Has,
+                Ok(_) => Power::May,
+            })
+        };
+        let vote = |choice, proof| {
+            let ballot = Ballot { choice, fingerprint: action.call.fingerprint.to_string(), note: None, edit: None };
+            Command::Vote { id, person: person.clone(), proof, ballot }
+        };
+        let roll_back = |proof| {
+            let (undoing, checked) = policy.bind_rollback(action, seed());
+            let checked = checked.map(|checked| checked.examine(&policy, trainstop_core::checks::Upstream::Unasked));
+            Command::RollBack { undoing, checked, person: person.clone(), proof }
+        };
+        let resolve =
+            |proof| Command::Resolve { id, person: person.clone(), proof, resolution: Resolution::Failed, note: None };
+        let status = action.status;
+        let found = self.0.store.look_up(|records| {
+            let when = |applies: bool, command: &dyn Fn(Proof) -> Command| {
+                applies.then(|| try_out(records, command)).transpose()
+            };
+            Ok(Powers {
+                approve: when(status == Status::WaitingApproval, &|proof| vote(Choice::Approve, proof))?,
+                reject: when(status.is_pending(), &|proof| vote(Choice::Reject, proof))?,
+                resolve: when(status == Status::Unknown, &resolve)?,
+                reopen: when(action.is_stopping(records, now())?, &|proof| Command::Reopen {
+                    id,
+                    person: person.clone(),
+                    proof,
+                })?,
+                roll_back: when(status == Status::Completed && action.undo.is_some(), &roll_back)?,
+            })
+        });
+        found.map_err(unavailable)
+    }
+
+    /// For an action that the caller has been shown.
+    pub fn background(&self, caller: &Caller, action: &Action) -> Result<Background, Problem> {
+        self.0.store.look_up(|records| self.policy().background(caller, action, records)).map_err(unavailable)
+    }
+
+    /// What the user said in the run of an action that the caller has been shown.
+    pub fn words(&self, action: &Action) -> Result<Vec<Words>, Problem> {
+        self.0
+            .store
+            .look_up(|records| background::words(&action.call.run.id, MAX_LATER_WORDS, records))
+            .map_err(unavailable)
+    }
+}

@@ -1,0 +1,78 @@
+//! Sends each channel's notices from its queue. Nothing waits for this, so a slow or dead channel delays no action.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use trainstop_core::notice::Queue;
+use trainstop_core::{Command, Problem, records};
+use trainstop_store::now;
+
+use super::Gate;
+use crate::error::unavailable;
+use crate::notify::Letter;
+
+/// They are taken off the queue together, so a crash sends at most this many again.
+const BATCH: usize = 32;
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(300);
+
+/// The task that is emptying each channel's queue.
+pub(super) type Couriers = HashMap<String, AbortOnDropHandle<Result<(), Problem>>>;
+
+impl Gate {
+    pub(super) fn send_notices(&self, couriers: &mut Couriers) -> Result<(), Problem> {
+        couriers.retain(|_, task| !task.is_finished());
+        // A notice holds a link, which cannot be made before the gate knows where it is.
+        for channel in self.policy().channels().iter().filter(|_| self.0.address.get().is_some()) {
+            if !couriers.contains_key(&channel.id) && !self.queue(&channel.id)?.is_empty() {
+                couriers.insert(
+                    channel.id.clone(),
+                    AbortOnDropHandle::new(tokio::spawn(self.clone().empty(channel.id.clone()))),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn empty(self, channel: String) -> Result<(), Problem> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let (queue, in_force) = (self.queue(&channel)?, self.in_force());
+            let Some(sender) = in_force.senders.get(&channel).filter(|_| !queue.is_empty()) else { return Ok(()) };
+            let (mut until, mut failure) = (queue.start, None);
+            for number in queue.clone().take(BATCH) {
+                if let Some(notice) = self.0.store.get(&records::notice(&channel, number)).map_err(unavailable)? {
+                    let action = self.stored(notice.action)?;
+                    if notice.is_due(action.status, now()) {
+                        failure = sender.send(&Letter::new(&notice, &action, &self.base_url())).await.err();
+                    }
+                }
+                if failure.is_some() {
+                    break;
+                }
+                until = number + 1;
+            }
+            self.submit(Command::Notified { channel: channel.clone(), until, next_has_failed: failure.is_some() })
+                .await?;
+            pause = if until > queue.start { FIRST_PAUSE } else { pause };
+            if let Some(why) = failure {
+                tracing::warn!(
+                    "a notice to {} did not get through, and is tried again in {pause:?}: {why:.300?}",
+                    sender.name
+                );
+                // A reload may have mended it.
+                let end = Instant::now() + pause;
+                while Instant::now() < end && std::sync::Arc::ptr_eq(&in_force, &self.in_force()) {
+                    tokio::time::sleep(FIRST_PAUSE).await;
+                }
+                pause = (pause * 2).min(MAX_PAUSE);
+            }
+        }
+    }
+
+    fn queue(&self, channel: &str) -> Result<Queue, Problem> {
+        Ok(self.0.store.get(&records::queue(channel)).map_err(unavailable)?.unwrap_or_default())
+    }
+}

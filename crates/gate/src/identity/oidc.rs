@@ -1,0 +1,178 @@
+//! OpenID Connect's authorization code flow, with PKCE. It gives the checked claims, and decides nothing from them.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jsonwebtoken::jwk::JwkSet;
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
+use reqwest::RequestBuilder;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio::sync::OnceCell;
+use trainstop_core::Digest;
+use trainstop_core::account::SESSION_SECONDS;
+use trainstop_core::policy::{Diagnostic, Oidc, Place};
+use trainstop_mcp::transfer;
+use url::Url;
+use url::form_urlencoded::{Serializer, byte_serialize};
+
+use crate::outbound;
+use crate::secrets::Secrets;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+
+pub(crate) struct Provider {
+    client: reqwest::Client,
+    secret: SecretString,
+    endpoints: OnceCell<Endpoints>,
+}
+
+#[derive(Deserialize)]
+struct Endpoints {
+    issuer: String,
+    authorization_endpoint: Url,
+    token_endpoint: Url,
+    jwks_uri: Url,
+    userinfo_endpoint: Option<Url>,
+}
+
+/// What the browser carries, sealed, while it is at the provider.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Trip {
+    pub state: String,
+    nonce: String,
+    verifier: String,
+    redirect_uri: String,
+    /// The page to come back to.
+    pub back: String,
+}
+
+#[derive(Deserialize)]
+struct Tokens {
+    id_token: String,
+    access_token: String,
+}
+
+impl Provider {
+    pub fn new(oidc: &Oidc, secrets: &Secrets<'_>) -> Result<Self, Diagnostic> {
+        let secret = secrets.fetch(&oidc.client_secret, &Place::section("identity").at("oidc").at("client_secret"))?;
+        Ok(Self { client: outbound::client(secrets.policy, &oidc.address)?.0, secret, endpoints: OnceCell::new() })
+    }
+
+    /// Gives where to send the browser. For a step up, the provider is to ask again, at the required level.
+    pub async fn begin(
+        &self,
+        oidc: &Oidc,
+        redirect_uri: String,
+        back: String,
+        is_step_up: bool,
+    ) -> Result<(Url, Trip), String> {
+        let random = || URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
+        let trip = Trip { state: random(), nonce: random(), verifier: random(), redirect_uri, back };
+        let mut url = self.endpoints(oidc).await?.authorization_endpoint.clone();
+        let (challenge, levels) = (URL_SAFE_NO_PAD.encode(Digest::of(&trip.verifier)), oidc.acr.join(" "));
+        url.query_pairs_mut()
+            .extend_pairs([
+                ("response_type", "code"),
+                ("client_id", &oidc.client_id),
+                ("redirect_uri", &trip.redirect_uri),
+                ("scope", &oidc.scope),
+            ])
+            .extend_pairs([
+                ("state", trip.state.as_str()),
+                ("nonce", &trip.nonce),
+                ("code_challenge", &challenge),
+                ("code_challenge_method", "S256"),
+            ])
+            // Asking for any `max_age` obliges the provider to say when the person signed in.
+            .append_pair("max_age", &if is_step_up { 0 } else { SESSION_SECONDS }.to_string())
+            .extend_pairs(is_step_up.then_some(("prompt", "login")))
+            .extend_pairs((is_step_up && !levels.is_empty()).then_some(("acr_values", &levels)));
+        Ok((url, trip))
+    }
+
+    pub async fn finish(&self, oidc: &Oidc, trip: &Trip, code: &str) -> Result<Value, String> {
+        let endpoints = self.endpoints(oidc).await?;
+        let fields = [
+            ("grant_type", "authorization_code"),
+            ("code", code),
+            ("redirect_uri", &trip.redirect_uri),
+            ("code_verifier", &trip.verifier),
+        ];
+        let encoded = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
+        let exchange = self
+            .client
+            .post(endpoints.token_endpoint.clone())
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let exchange = exchange.basic_auth(encoded(&oidc.client_id), Some(encoded(self.secret.expose_secret())));
+        let form = Serializer::new(String::new()).extend_pairs(fields).finish();
+        let tokens: Tokens = ask("its token endpoint", exchange.body(form)).await?;
+
+        let keys = ask("its keys", self.client.get(endpoints.jwks_uri.clone())).await?;
+        let mut claims =
+            verified(&tokens.id_token, &keys, oidc).map_err(|why| format!("its ID token does not hold: {why}"))?;
+        if claims.get("nonce").is_none_or(|nonce| *nonce != trip.nonce)
+            || claims.get("azp").is_some_and(|party| *party != oidc.client_id)
+        {
+            return Err("its ID token is for another sign-in".to_owned());
+        }
+        // Many providers keep addresses and groups out of the ID token. How and when someone signed in comes only from it.
+        if let Some(url) = &endpoints.userinfo_endpoint {
+            let mut more: Map<String, Value> =
+                ask("its user information", self.client.get(url.clone()).bearer_auth(&tokens.access_token)).await?;
+            if more.get("sub") != claims.get("sub") {
+                return Err("its user information is someone else's".to_owned());
+            }
+            let is_same_address = claims.get("email").is_none_or(|email| more.get("email") == Some(email));
+            more.retain(|name, _| {
+                !claims.contains_key(name)
+                    && !["acr", "auth_time"].contains(&name.as_str())
+                    && (name != "email_verified" || is_same_address)
+            });
+            claims.extend(more);
+        }
+        Ok(claims.into())
+    }
+
+    async fn endpoints(&self, oidc: &Oidc) -> Result<&Endpoints, String> {
+        let discover = async || {
+            let url = format!("{}/.well-known/openid-configuration", oidc.issuer.trim_end_matches('/'));
+            let found: Endpoints = ask("its configuration", self.client.get(url)).await?;
+            if found.issuer != oidc.issuer {
+                return Err(format!(
+                    "it calls itself {:.200?}, and the policy's `issuer` must be exactly that",
+                    found.issuer
+                ));
+            }
+            Ok(found)
+        };
+        self.endpoints.get_or_try_init(discover).await
+    }
+}
+
+fn verified(token: &str, keys: &JwkSet, oidc: &Oidc) -> Result<Map<String, Value>, String> {
+    let header = jsonwebtoken::decode_header(token).map_err(|error| error.to_string())?;
+    let key = header.kid.as_ref().map_or(keys.keys.first().filter(|_| keys.keys.len() == 1), |id| keys.find(id));
+    let key = key.and_then(|key| DecodingKey::from_jwk(key).ok()).filter(|key| key.family() != AlgorithmFamily::Hmac);
+    let mut validation = Validation::new(header.alg);
+    validation.set_issuer(&[&oidc.issuer]);
+    validation.set_audience(&[&oidc.client_id]);
+    validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+    let decoded = jsonwebtoken::decode(token, &key.ok_or("the provider publishes no key for it")?, &validation);
+    decoded.map(|token| token.claims).map_err(|error| error.to_string())
+}
+
+/// Nothing of an answer goes in an error, since it could hold a token.
+async fn ask<T: DeserializeOwned>(what: &str, request: RequestBuilder) -> Result<T, String> {
+    let response = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
+    let response = response.map_err(|error| format!("{what} cannot be reached: {}", transfer::cause(error)))?;
+    let status = response.status();
+    let body = transfer::body(response, MAX_ANSWER_BYTES).await.ok().filter(|_| status.is_success());
+    body.and_then(|body| serde_json::from_slice(&body).ok())
+        .ok_or_else(|| format!("{what} answered HTTP {}, and not as expected", status.as_u16()))
+}

@@ -1,0 +1,54 @@
+//! What a notice says. People get only the policy's own names and a link: nothing that an agent or a tool wrote, which a
+//! chat or mail client could turn into a mention or a link of its own.
+
+use serde_json::{Value, json};
+use trainstop_core::notice::{Notice, Topic};
+use trainstop_core::{Action, Risk};
+
+pub(crate) struct Letter {
+    pub id: String,
+    pub subject: String,
+    pub text: String,
+    pub link: String,
+    /// For a webhook.
+    pub payload: Value,
+}
+
+impl Letter {
+    pub fn new(notice: &Notice, action: &Action, base_url: &str) -> Self {
+        let (call, link) = (&action.call, crate::view::page_of(base_url, action.id()));
+        let (tool, agent, environment) = (call.public_tool(), &call.run.agent, &call.environment);
+        let (subject, text) = match notice.topic {
+            Topic::Waiting => {
+                let weight = if call.risk == Some(Risk::Critical) { " It is a critical action." } else { "" };
+                let until =
+                    action.approval.as_ref().map(|approval| approval.expires_at.to_string()).unwrap_or_default();
+                let until = until.get(..16).unwrap_or_default().replace('T', " at ");
+                (
+                    format!("Approval needed: {tool}"),
+                    format!("{agent} asks to run {tool} in {environment}.{weight} The request expires on {until} UTC."),
+                )
+            }
+            Topic::Unknown => (
+                format!("Outcome in doubt: {tool}"),
+                format!(
+                    "A call of {tool} by {agent} in {environment} may or may not have taken effect. Someone must look."
+                ),
+            ),
+            Topic::Contradicted => (
+                format!("Outcome corrected: {tool}"),
+                format!(
+                    "The late answer to a call of {tool} in {environment} says the opposite of how it was resolved."
+                ),
+            ),
+            Topic::Decided => Default::default(),
+        };
+        let data = json!({
+            "id": call.id, "action_id": call.action_id.as_ref().filter(|_| notice.topic == Topic::Decided), "run_id": call.run.id,
+            "tool": tool, "risk": call.risk, "environment": environment, "requester": agent, "tenant": call.run.tenant,
+            "status": notice.status, "reason": notice.reason, "superseded_by": action.superseded_by, "show": call.shown, "url": link,
+        });
+        let payload = json!({ "type": notice.topic, "timestamp": notice.at.to_string(), "data": data });
+        Self { id: notice.id(), subject, text, link, payload }
+    }
+}

@@ -1,0 +1,38 @@
+//! What the terminal and the pages both do to other people's text.
+
+use trainstop_core::destination::is_invisible;
+use unicode_general_category::{GeneralCategory as Category, get_general_category};
+
+/// Whether it cannot be seen, or could move other text.
+pub fn is_hidden(character: char) -> bool {
+    if character.is_ascii() {
+        return character.is_ascii_control();
+    }
+    match get_general_category(character) {
+        Category::SpaceSeparator => character != '\u{3000}',
+        Category::Control
+        | Category::LineSeparator
+        | Category::ParagraphSeparator
+        | Category::PrivateUse
+        | Category::Unassigned => true,
+        // The blank Braille pattern is a symbol by its category.
+        _ => is_invisible(character) || character == '\u{2800}',
+    }
+}
+
+/// Cuts `text` to `max_chars`, and shows that it did.
+pub fn abridge(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+}
+
+pub fn duration(seconds: u32) -> String {
+    match seconds {
+        ..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        7200..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    }
+}

@@ -1,0 +1,91 @@
+//! The exact arguments, typed and whole, with where each value came from.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+use serde_json::{Map, Value};
+use trainstop_core::checks::{Finding, Verdict};
+use trainstop_core::destination::{Kind, disguised_hosts};
+use trainstop_core::provenance::{Sighting, Source};
+use trainstop_core::{Action, Policy};
+
+use crate::web::text::{brief, shown, typed};
+
+const MAX_DISGUISED: usize = 20;
+
+pub fn section(action: &Action, policy: &Policy) -> Markup {
+    let call = &action.call;
+    let declared = policy.tool(&call.tool).map_or(&[][..], |tool| &tool.arguments);
+    let kind_of = |name: &str| {
+        declared.iter().filter(|argument| is_within(&argument.name, name)).map(|argument| argument.kind).min()
+    };
+    let mut arguments = Vec::from_iter(call.arguments.parse::<Map<String, Value>>().unwrap_or_default());
+    // Where it goes and how much come first, and long text last.
+    arguments.sort_by_cached_key(|(name, value)| match kind_of(name) {
+        Some(Kind::Email | Kind::Url | Kind::Account | Kind::Name | Kind::Path) => (0, 0),
+        Some(Kind::Amount) => (1, 0),
+        Some(Kind::Id | Kind::Text) | None => (2, value.to_string().len() / 80),
+    });
+    let is_loose = |sighting: &&Sighting| !arguments.iter().any(|(name, _)| is_within(&sighting.argument, name));
+    html! {
+        section {
+            h2 { "Exactly what " @if action.status.is_pending() { "will run" } @else { "was asked for" } }
+            dl.arguments {
+                div { dt { "Tool" } dd { code { (shown(&call.tool)) } } }
+                @for (name, value) in &arguments {
+                    div {
+                        dt.name { (shown(name)) }
+                        dd {
+                            @for (_, amount) in call.amounts.iter().filter(|(argument, _)| is_within(argument, name)) { p.amount { (amount) } }
+                            (typed(value))
+                            @for host in disguised(value) {
+                                p.note.warn { "This names a host with letters that may pass for others. It is really " code { (host) } "." }
+                            }
+                            @for sighting in action.sightings.iter().filter(|it| is_within(&it.argument, name)) { (source(action, sighting, value)) }
+                        }
+                    }
+                }
+            }
+            @for sighting in action.sightings.iter().filter(is_loose) { (source(action, sighting, &Value::Null)) }
+        }
+    }
+}
+
+/// It is in red only if a check objects to it: a model is meant to write some values.
+fn source(action: &Action, sighting: &Sighting, whole: &Value) -> Markup {
+    let label = match sighting.source {
+        Source::User => "From the user",
+        Source::Record => "From a record",
+        Source::Peer => "From an outsider",
+        Source::Text => "From untrusted text",
+        Source::Model => "From the model",
+    };
+    let objects =
+        |finding: &Finding| finding.outcome != Verdict::Pass && finding.argument.as_ref() == Some(&sighting.argument);
+    let is_good = sighting.source <= Source::Record;
+    let (value, seen) = (&sighting.identity.value, sighting.seen.as_ref());
+    let is_the_whole = whole.is_number() || whole.as_str().is_some_and(|whole| whole.eq_ignore_ascii_case(value));
+    html! {
+        div.source {
+            p {
+                span.chip.good[is_good].bad[!is_good && action.checks.iter().any(objects)] { (label) } " "
+                @if !is_the_whole { code { (brief(value, 200)) } " " }
+                @match seen.and_then(|seen| seen.action) {
+                    Some(action) => a href={ "/actions/" (action) } { (shown(&sighting.summary())) },
+                    None => span.dim { (shown(&sighting.summary())) },
+                }
+            }
+            @if let Some(context) = seen.and_then(|seen| seen.context.as_ref()).filter(|_| !is_good) { blockquote { (shown(context)) } }
+        }
+    }
+}
+
+/// Whether a key of the policy's `arguments`, which may be a path, points into this top-level argument.
+fn is_within(key: &str, name: &str) -> bool {
+    key == name || key.strip_prefix("$.").and_then(|path| path.split(['.', '[']).next()) == Some(name)
+}
+
+fn disguised(value: &Value) -> BTreeSet<String> {
+    let texts = trainstop_core::provenance::leaves(value).filter_map(Value::as_str);
+    texts.flat_map(disguised_hosts).take(MAX_DISGUISED).collect()
+}

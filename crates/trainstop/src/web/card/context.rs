@@ -1,0 +1,73 @@
+//! What the action takes up, who asks for it, and what went before.
+
+use maud::{Markup, html};
+use trainstop_core::Action;
+use trainstop_core::action::Reservation;
+use trainstop_core::amount::{Amount, Currency};
+use trainstop_core::background::{Background, Words};
+
+use crate::web::text::{brief, moment, shown};
+use crate::web::words;
+
+const FOLD_AFTER_CHARS: usize = 400;
+
+pub fn effects(action: &Action) -> Markup {
+    html! {
+        @if !action.claims.is_empty() {
+            section {
+                h2 { "What it uses" }
+                dl.facts {
+                    @for reservation in &action.claims.reservations { (budget(reservation)) }
+                    @if let Some(step) = &action.claims.transition {
+                        dt { a href="/policy#workflows" { (step.instance.workflow) } }
+                        dd { "moves from " strong { (shown(step.from.as_deref().unwrap_or("a state that could not be read"))) } " to " strong { (step.to) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn asker(action: &Action, Background { words: said, rejected, twins }: &Background) -> Markup {
+    let (call, run) = (&action.call, &action.call.run);
+    html! {
+        section {
+            h2 { "Who asks" }
+            @for earlier in rejected { p.note.warn { "A reviewer rejected " (link(earlier)) ", on the same thing, " (moment(earlier.proposed_at)) "." } }
+            @for twin in twins { p.note.warn { "The very same call was made " (moment(twin.proposed_at)) ": " (link(twin)) " " (words::status_chip(twin.status)) } }
+            dl.facts {
+                dt { "Agent" } dd { (shown(&run.agent)) }
+                @for (label, value) in [("For", &run.user), ("Tenant", &run.tenant), ("About", &call.resource)] {
+                    @if let Some(value) = value { dt { (label) } dd { (shown(value)) } }
+                }
+                dt { "Asked" } dd { (moment(action.proposed_at)) }
+                @for Words { text, at } in said { dt { @if at.is_some() { "Last said" } @else { "Task" } } dd { (quoted(text)) } }
+            }
+            a.more href=(words::path_of_run(action)) { "See the whole run" }
+        }
+    }
+}
+
+/// A long one is folded, and all of it is there.
+pub fn quoted(text: &str) -> Markup {
+    html! {
+        blockquote { (if text.chars().nth(FOLD_AFTER_CHARS).is_some() { brief(text, FOLD_AFTER_CHARS) } else { shown(text) }) }
+        @if text.chars().nth(FOLD_AFTER_CHARS).is_some() { details { summary { "All of it" } blockquote { (shown(text)) } } }
+    }
+}
+
+fn link(action: &Action) -> Markup {
+    html! { a href=(words::path_of(action)) { (words::heading(action, 80)) } }
+}
+
+fn budget(Reservation { account, amount, limit, left }: &Reservation) -> Markup {
+    let currency = account.currency.as_deref().and_then(Currency::parse);
+    let show = |amount: &Amount| currency.map_or_else(|| amount.to_string(), |currency| currency.display(amount));
+    html! {
+        dt { (account.budget) }
+        dd {
+            (show(&(left + amount))) " left before, " strong { (show(left)) " after" } span.dim { ", of " (show(limit)) }
+            meter value=((limit - left).to_string()) max=(limit.to_string()) aria-label={ "Used of " (account.budget) } {}
+        }
+    }
+}

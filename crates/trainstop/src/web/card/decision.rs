@@ -1,0 +1,151 @@
+//! The card's last part: the buttons while there is something to decide, and the receipt afterwards.
+
+use maud::{Markup, html};
+use trainstop_core::outcome::data_of;
+use trainstop_core::{Action, Digest, Problem, Status};
+use trainstop_gate::{Power, Powers};
+
+use super::Refused;
+use crate::web::signin::provider_link;
+use crate::web::text::{moment, shown, time_left, typed};
+use crate::web::visitor::Visitor;
+use crate::web::words;
+
+/// A longer result is shown as plain text, which is far quicker to write and to draw.
+const MAX_LAID_OUT_BYTES: usize = 64 << 10;
+
+pub fn panel(visitor: &Visitor, action: &Action, refused: Option<Refused<'_>>) -> Result<Markup, Problem> {
+    let powers = visitor.gate.powers(&visitor.caller, action)?;
+    let votes = action.approval.as_ref().map_or(&[][..], |approval| &approval.votes);
+    let version = Digest::of(format!("{} {} {powers:?}", action.status, votes.len()));
+    let note = refused.map_or("", |Refused(_, fields)| fields.text("note"));
+    let all = [&powers.approve, &powers.resolve, &powers.reopen, &powers.roll_back];
+    Ok(html! {
+        section #decision .panel data-live data-version=(version) aria-labelledby="decision-title" {
+            h2 #decision-title { @if action.status == Status::WaitingApproval { "Your decision" } @else { "Outcome" } }
+            @if let Some(Refused(why, _)) = refused { p.note.bad role="alert" { (words::message(why)) } }
+            (standing(action))
+            form method="post" action=(words::path_of(action)) data-decision {
+                (visitor.csrf_field())
+                input type="hidden" name="fingerprint" value=(action.call.fingerprint);
+                // Enter in a field presses a form's first button, which must not be one that decides.
+                button disabled hidden {}
+                @if is_open(&powers.reject) || is_open(&powers.resolve) {
+                    label for="note" { @if powers.resolve.is_some() { "What you found" } @else { "Note to the agent" } span.dim { " (optional)" } }
+                    textarea #note name="note" rows="2" maxlength="1000" { (note) }
+                }
+                @if all.contains(&&Some(Power::MustProve)) { (proof_fields(visitor)?) }
+                (buttons(action, &powers))
+            }
+            @if action.status != Status::WaitingApproval || powers.approve != Some(Power::May) && powers.approve != Some(Power::MustProve) {
+                a.more href="/" { "Back to the inbox" }
+            }
+            p.print { "Fingerprint " code { (format!("{:.12}", action.call.fingerprint.to_string())) } }
+        }
+    })
+}
+
+/// The ways in which this person can prove who they are.
+fn proof_fields(visitor: &Visitor) -> Result<Markup, Problem> {
+    let (policy, name) = (visitor.gate.policy(), &visitor.member.name);
+    let has_codes = policy.person(name).is_some_and(|person| person.totp_secret.is_some());
+    let (has_passkey, has_provider) = (visitor.gate.has_passkey(name)?, visitor.member.claims.is_some());
+    Ok(html! {
+        div.proof data-passkey=[has_passkey.then_some("step-up")] {
+            p.note {
+                "This is critical, so you must prove who you are. "
+                @if has_passkey { "Your passkey is asked for when you press the button." }
+                @else if !has_codes && !has_provider { "You have no passkey yet. Ask whoever runs the gate for an invitation." }
+            }
+            @if has_provider { a.button href=(provider_link(&visitor.here.replace("?part=1", ""), true)) { "Sign in again" } }
+            @if has_codes {
+                label for="totp" { @if has_passkey || has_provider { "Or a code" } @else { "A code" } " from your authenticator app" }
+                input #totp name="totp" inputmode="numeric" autocomplete="one-time-code" maxlength="7";
+            }
+        }
+    })
+}
+
+fn standing(action: &Action) -> Markup {
+    let votes = action.approval.iter().flat_map(|approval| &approval.votes);
+    html! {
+        @if let Some(approval) = action.approval.as_ref().filter(|_| action.status == Status::WaitingApproval) {
+            p.tally {
+                (time_left(approval.expires_at))
+                span { (approval.votes.len()) " of " (approval.terms.quorum) @if approval.terms.quorum == 1 { " approval" } @else { " approvals" } }
+            }
+        } @else {
+            p.verdict role="status" { (words::status_chip(action.status)) " " (words::outcome(action)) }
+            @if let Some(detail) = action.detail.as_ref().filter(|_| action.status != Status::Denied) { p.dim { (words::message(detail)) } }
+        }
+        @for vote in votes {
+            p { strong { (shown(&vote.by)) } " " (words::voted(vote.choice)) " " span.dim { (moment(vote.at)) } }
+            @if let Some(note) = &vote.note { blockquote { (shown(note)) } }
+        }
+        @for (label, other) in [("See the edit", action.superseded_by), ("See what it undoes", action.call.undoes), ("See the undoing", action.undo.as_ref().and_then(|undo| undo.by))] {
+            @if let Some(other) = other { a.more href={ "/actions/" (other) } { (label) } }
+        }
+        (receipt(action))
+    }
+}
+
+fn receipt(action: &Action) -> Markup {
+    let Some(receipt) = &action.receipt else { return html! {} };
+    let data = action.output.as_ref().and_then(|output| Some((output.as_str().len(), data_of(&output.parse().ok()?))));
+    html! {
+        @if let Some(person) = &receipt.resolved_by { p { strong { (shown(person)) } " resolved it" } }
+        @if let Some(note) = &receipt.note { blockquote { (shown(note)) } }
+        p.print { "Receipt, " (moment(receipt.settled_at)) br; code { (action.id().with_prefix("rcp")) } }
+        @if let Some((bytes, data)) = data.filter(|(_, data)| !data.is_null()) {
+            details open[bytes < 600] {
+                summary { "What the tool answered" }
+                @if bytes <= MAX_LAID_OUT_BYTES { (typed(&data)) } @else { div.text { (shown(&data.to_string())) } }
+            }
+        }
+    }
+}
+
+fn buttons(action: &Action, powers: &Powers) -> Markup {
+    let button = |power: &Option<Power>, verb: &str, class: &str, label: Markup| {
+        html! {
+            @if is_open(power) { button name="do" value=(verb) class=(class) data-proves[*power == Some(Power::MustProve)] { (label) } }
+        }
+    };
+    let is_last_vote =
+        action.approval.as_ref().is_none_or(|approval| approval.votes.len() + 1 >= approval.terms.quorum);
+    let approve = html! { @if is_last_vote { "Approve and run" } @else { "Add my approval" } small { (words::heading(action, 60)) } };
+    let is_waiting = action.status == Status::WaitingApproval;
+    let mut reasons = Vec::from_iter(
+        [&powers.approve, &powers.reject, &powers.resolve, &powers.reopen, &powers.roll_back].into_iter().flatten(),
+    );
+    reasons.dedup();
+    html! {
+        @for reason in reasons {
+            @match reason {
+                Power::MayNot(why) if is_waiting => p.note.warn { strong { "You cannot approve this. " } (words::message(why)) },
+                Power::MayNot(why) => p.note { @if powers.roll_back.is_some() { strong { "You cannot undo this. " } } (words::message(why)) },
+                Power::Has if is_waiting => p.note { "Your approval is in. It needs another person's too." },
+                Power::Has | Power::May | Power::MustProve => {}
+            }
+        }
+        div.buttons {
+            (button(&powers.approve, "approve", "go", approve))
+            (button(&powers.reject, "reject", "stop", html! { @if is_waiting { "Reject and stop it" } @else { "Take it back and reject" } }))
+            @if is_waiting && is_open(&powers.reject) {
+                div.pair {
+                    button name="do" value="revise" { "Ask for changes" }
+                    a.button href={ (words::path_of(action)) "/edit" } { "Edit it myself" }
+                }
+            }
+            @if is_open(&powers.resolve) { p { "Look at the real system first. Until you say, this tool is held on the same thing." } }
+            (button(&powers.resolve, "completed", "", html! { "It did take effect" }))
+            (button(&powers.resolve, "failed", "", html! { "It did not" small { "The agent may then try again" } }))
+            (button(&powers.reopen, "reopen", "", html! { "Lift the stop" small { "The agent may then ask again" } }))
+            (button(&powers.roll_back, "undo", "stop", html! { "Undo it" @if let Some(until) = action.undoable_until() { small { (time_left(until)) } } }))
+        }
+    }
+}
+
+fn is_open(power: &Option<Power>) -> bool {
+    matches!(power, Some(Power::May | Power::MustProve))
+}

@@ -1,0 +1,93 @@
+//! An action's card: what will run, exactly, and what a person needs in order to judge it.
+
+mod arguments;
+mod context;
+mod decision;
+
+use axum::response::{Html, IntoResponse};
+use maud::{Markup, html};
+use trainstop_core::checks::{Finding, Verdict};
+use trainstop_core::{Action, ActionId, Risk, Status};
+
+pub use self::context::quoted;
+use super::text::shown;
+use super::visitor::{Fields, Page, Visitor};
+use super::{frame, words};
+use crate::api::request::Id;
+
+/// A form that was refused, and why. What was typed in it is not lost.
+#[derive(Clone, Copy)]
+pub struct Refused<'a>(pub &'a str, pub &'a Fields);
+
+pub async fn page(Id(id): Id, visitor: Visitor) -> Page {
+    // What the page's script asks for, to see whether anything has changed.
+    if visitor.query().get("part").is_some() {
+        let action = visitor.gate.action(&visitor.caller, id.parse()?).await?.action;
+        let parts = html! { (head(&action)) (decision::panel(&visitor, &action, None)?) };
+        return Ok(Html(parts.into_string()).into_response());
+    }
+    render(&visitor, id.parse()?, None).await
+}
+
+pub async fn render(visitor: &Visitor, id: ActionId, refused: Option<Refused<'_>>) -> Page {
+    let action = visitor.gate.action(&visitor.caller, id).await?.action;
+    let (policy, background) = (visitor.gate.policy(), visitor.gate.background(&visitor.caller, &action)?);
+    let main = html! {
+        article.card data-poll={ (words::path_of(&action)) "?part=1" } {
+            (head(&action))
+            div.story {
+                (why(&action))
+                (arguments::section(&action, &policy))
+                (context::effects(&action))
+                (context::asker(&action, &background))
+            }
+            (decision::panel(visitor, &action, refused)?)
+        }
+    };
+    frame::page(visitor, action.call.public_tool(), main)
+}
+
+fn head(action: &Action) -> Markup {
+    let call = &action.call;
+    let is_final = call.risk >= Some(Risk::External) && action.status.is_pending();
+    html! {
+        header #head data-live data-version=(action.status) {
+            h1 { (words::heading(action, 200)) }
+            p.chips {
+                (words::status_chip(action.status))
+                span.chip { (shown(&call.environment)) }
+                @if call.risk == Some(Risk::Critical) { span.chip.bad { "Critical" } }
+                @if is_final { span.chip.bad { "Cannot be undone" } }
+                @if call.risk == Some(Risk::Reversible) && action.status.is_pending() { span.chip { "Can be undone" } }
+            }
+        }
+    }
+}
+
+fn why(action: &Action) -> Markup {
+    let is_plain_pass = |finding: &&Finding| finding.outcome == Verdict::Pass && finding.overridden_by.is_none();
+    let (passed, others): (Vec<_>, Vec<_>) = action.checks.iter().partition(is_plain_pass);
+    let mut passed = Vec::from_iter(passed.into_iter().map(|finding| finding.check.as_str()));
+    passed.dedup();
+    let is_refused = matches!(action.status, Status::Denied | Status::Blocked);
+    let was_asked = action.approval.is_some() && action.call.undoes.is_none();
+    html! {
+        section {
+            h2 { @if is_refused { "Why it was refused" } @else if was_asked { "Why a person is needed" } @else { "Checks" } }
+            @for finding in &others {
+                p.note.bad[finding.outcome == Verdict::Deny].warn[finding.outcome != Verdict::Deny] {
+                    @if let Some(person) = &finding.overridden_by { strong { (shown(person)) " has switched off " code { (finding.check) } ". " } }
+                    (words::message(finding.message.as_deref().unwrap_or_default()))
+                }
+            }
+            @if let Some(edit) = &action.edit {
+                p.note { (shown(&edit.editors.join(", "))) " edited " a href={ "/actions/" (edit.of) } { "what the agent asked for" } "." }
+            } @else if others.is_empty() && was_asked {
+                p.note { "Every call of " code { (action.call.tool) } " needs a person. No check objects to this one." }
+            }
+            @if !passed.is_empty() {
+                details { summary { (passed.len()) @if passed.len() == 1 { " check" } @else { " checks" } " passed" } p.dim { (passed.join(", ")) } }
+            }
+        }
+    }
+}

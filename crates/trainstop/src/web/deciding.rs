@@ -1,0 +1,50 @@
+//! What the card's buttons do.
+
+use axum::response::{IntoResponse, Redirect};
+use trainstop_core::action::Choice;
+use trainstop_core::decide::Resolution;
+use trainstop_core::{ActionId, Answer, Problem, Status};
+use trainstop_gate::Vote;
+
+use super::card::{self, Refused};
+use super::visitor::{Fields, Page, Posted, Visitor, page_status};
+use crate::api::request::{Id, invalid};
+
+pub async fn decide(Id(id): Id, Posted(visitor, fields): Posted) -> Page {
+    let id = id.parse()?;
+    match perform(&visitor, id, &fields).await {
+        // A rollback that did not complete has a card of its own, which says why.
+        Ok(Answer { action, .. }) => {
+            let shown = if action.status == Status::Completed { id } else { action.id() };
+            Ok(Redirect::to(&format!("/actions/{shown}#decision")).into_response())
+        }
+        Err(problem) => {
+            let card = card::render(&visitor, id, Some(Refused(&problem.detail, &fields))).await?;
+            Ok((page_status(problem.kind), card).into_response())
+        }
+    }
+}
+
+pub fn vote_of(decision: Choice, fields: &Fields) -> Vote {
+    let text = |name| fields.get(name).map(|text| text.replace("\r\n", "\n"));
+    Vote {
+        decision,
+        fingerprint: fields.text("fingerprint").to_owned(),
+        note: text("note"),
+        totp: text("totp"),
+        arguments: None,
+    }
+}
+
+async fn perform(Visitor { gate, caller, .. }: &Visitor, id: ActionId, fields: &Fields) -> Result<Answer, Problem> {
+    let (verb, totp) = (fields.text("do"), fields.get("totp"));
+    match (verb, Choice::from_word(verb), Resolution::from_word(verb)) {
+        (_, Some(choice), _) => gate.vote(caller, id, &vote_of(choice, fields)).await,
+        (_, _, Some(resolution)) => {
+            gate.resolve(caller, id, resolution, fields.get("note").map(str::to_owned), totp).await
+        }
+        ("reopen", ..) => gate.reopen(caller, id, totp).await,
+        ("undo", ..) => gate.roll_back(caller, id, totp).await,
+        _ => Err(invalid("No button was pressed, so nothing was done.")),
+    }
+}

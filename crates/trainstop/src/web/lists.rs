@@ -1,0 +1,150 @@
+//! The three lists: what waits, what is in doubt, and everything.
+
+use axum::response::{IntoResponse, Redirect};
+use maud::{Markup, html};
+use serde_json::{Map, Value};
+use trainstop_core::checks::Verdict;
+use trainstop_core::{Action, ActionId, Risk, Status};
+use trainstop_gate::{Filter, Scan, now};
+use url::form_urlencoded::Serializer;
+
+use super::text::{brief, moment, time_left};
+use super::visitor::{Page, Visitor};
+use super::{frame, words};
+
+/// Arguments past this size are not opened for a list.
+const MAX_GIST_BYTES: usize = 16 << 10;
+
+/// The oldest comes first, so a new arrival moves nothing.
+pub async fn inbox(visitor: Visitor) -> Page {
+    queue(
+        &visitor,
+        Status::WaitingApproval,
+        "Inbox",
+        ("Nothing is waiting for you.", "New requests appear here by themselves."),
+    )
+    .await
+}
+
+pub async fn doubts(visitor: Visitor) -> Page {
+    queue(
+        &visitor,
+        Status::Unknown,
+        "In doubt",
+        ("No outcome is in doubt.", "A call that got no clear answer would be listed here."),
+    )
+    .await
+}
+
+pub async fn history(visitor: Visitor) -> Page {
+    let query = visitor.query();
+    if let Ok(id) = query.text("q").parse::<ActionId>() {
+        return Ok(Redirect::to(&format!("/actions/{id}")).into_response());
+    }
+    let scan = Scan {
+        status: Status::from_word(query.text("status")),
+        cursor: query.text("cursor").parse().ok(),
+        ..Scan::default()
+    };
+    let page =
+        visitor.gate.actions(&visitor.caller, Filter { scan, tool: query.get("tool"), text: query.get("q") }).await?;
+    let older = page.next.map(|next| {
+        let kept = ["q", "status", "tool"].into_iter().filter_map(|name| Some((name, query.get(name)?)));
+        Serializer::for_suffix("?".to_owned(), 1).extend_pairs(kept).append_pair("cursor", &next.to_string()).finish()
+    });
+    let main = html! {
+        h1 { "History" }
+        form.filters role="search" {
+            input #search type="search" name="q" value=(query.text("q")) placeholder="An address, an order, a person…" aria-label="Search";
+            select name="status" aria-label="Status" {
+                option value="" { "Any status" }
+                @for status in Status::ALL { option value=(status) selected[scan.status == Some(*status)] { (words::status_name(*status).0) } }
+            }
+            select name="tool" aria-label="Tool" {
+                option value="" { "Any tool" }
+                @for tool in visitor.gate.policy().tools() { option selected[query.text("tool") == tool.name] { (tool.name) } }
+            }
+            button { "Search" }
+        }
+        @if page.actions.is_empty() { p.empty { @if older.is_some() { "Nothing in this stretch of the history fits." } @else { "Nothing fits." } } }
+        (rows(&page.actions, true))
+        @if let Some(older) = older { a.button.onward href=(older) { "Look further back" } }
+    };
+    frame::page(&visitor, "History", main)
+}
+
+async fn queue(visitor: &Visitor, status: Status, title: &str, (nothing, hint): (&str, &str)) -> Page {
+    let scan = Scan {
+        status: Some(status),
+        cursor: visitor.query().text("cursor").parse().ok(),
+        oldest_first: true,
+        run: None,
+    };
+    let mut page = visitor.gate.actions(&visitor.caller, Filter { scan, ..Filter::default() }).await?;
+    page.actions.retain(|action| action.deadline().is_none_or(|deadline| now() < deadline));
+    let main = html! {
+        h1 { (title) }
+        div #list data-live data-poll=(visitor.here) {
+            @if page.actions.is_empty() { div.empty { p { strong { (nothing) } } p { (hint) } } }
+            (rows(&page.actions, false))
+            @if let Some(next) = page.next { a.button.onward href={ "?cursor=" (next) } { "Show newer ones" } }
+        }
+    };
+    frame::page(visitor, title, main)
+}
+
+fn rows(actions: &[Action], with_status: bool) -> Markup {
+    html! {
+        @if !actions.is_empty() {
+            ul.rows { @for action in actions { li id=(action.id()) { (row(action, with_status)) } } }
+        }
+    }
+}
+
+pub fn row(action: &Action, with_status: bool) -> Markup {
+    let call = &action.call;
+    let objection = action
+        .checks
+        .iter()
+        .find(|finding| finding.outcome != Verdict::Pass)
+        .and_then(|finding| finding.message.as_ref());
+    html! {
+        a.row href=(words::path_of(action)) {
+            span.title { (words::heading(action, 90)) }
+            span.when {
+                @match action.approval.as_ref().filter(|_| !with_status && action.status.is_pending()) {
+                    Some(approval) => (time_left(approval.expires_at)),
+                    None => (moment(action.proposed_at)),
+                }
+            }
+            span.gist { (gist(action)) }
+            span.meta {
+                @if with_status { (words::status_chip(action.status)) }
+                @if call.risk == Some(Risk::Critical) { span.chip.bad { "Critical" } }
+                span { (brief(&call.run.agent, 40)) @if let Some(user) = &call.run.user { " for " (brief(user, 40)) } " · " (brief(&call.environment, 40)) }
+            }
+            @if let Some(objection) = objection.filter(|_| action.status.is_pending() || action.status == Status::Denied) {
+                span.why { (words::message(&crate::text::abridge(objection, 140))) }
+            }
+        }
+    }
+}
+
+/// The amounts, and then the shortest arguments.
+fn gist(action: &Action) -> Markup {
+    let call = &action.call;
+    let small = Some(&call.arguments).filter(|arguments| arguments.as_str().len() <= MAX_GIST_BYTES);
+    let arguments = small.and_then(|arguments| arguments.parse::<Map<String, Value>>().ok()).unwrap_or_default();
+    let mut pairs = Vec::from_iter(
+        arguments
+            .iter()
+            .filter(|(name, _)| !call.amounts.contains_key(*name))
+            .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))),
+    );
+    let is_questioned = |name: &String| action.checks.iter().any(|finding| finding.argument.as_ref() == Some(name));
+    pairs.sort_by_key(|(name, value)| (value.len() / 40, !is_questioned(name)));
+    html! {
+        @for amount in call.amounts.values().take(2) { strong { (brief(amount, 40)) } " " }
+        @for (name, value) in pairs.iter().take(3) { span { span.dim { (brief(name, 24)) " " } (brief(value, 60)) } " " }
+    }
+}

@@ -1,0 +1,91 @@
+//! What is in force: overrides, tools, budgets and workflows.
+
+use axum::response::{IntoResponse, Redirect};
+use maud::{Markup, html};
+use trainstop_core::Risk;
+use trainstop_core::access::ADMIN;
+use trainstop_core::budget::Balance;
+use trainstop_core::policy::{Budget, Per, Tool};
+use trainstop_core::standing::Selector;
+
+use super::text::{shown, time_left};
+use super::visitor::{Page, Posted, Visitor};
+use super::{diagram, frame};
+use crate::api::request::Id;
+use crate::text::duration;
+
+pub async fn page(visitor: Visitor) -> Page {
+    let (policy, caller) = (visitor.gate.policy(), &visitor.caller);
+    let (overrides, balances) = (visitor.gate.overrides(caller)?, visitor.gate.balances(caller, &Selector::default())?);
+    let main = html! {
+        h1 { "Policy" }
+        section #overrides {
+            h2 { "Overrides in force" }
+            @if overrides.is_empty() { p.dim { "None. Every check applies." } }
+            @for lifted in &overrides {
+                form.note.warn method="post" action={ "/overrides/" (lifted.id) "/end" } {
+                    p { strong { (shown(&lifted.by)) } " has switched off " code { (lifted.check) } " on " code { (lifted.tool) } ". " (time_left(lifted.expires_at)) }
+                    blockquote { (shown(&lifted.reason)) }
+                    @if policy.holds(&visitor.member, ADMIN, None) { (visitor.csrf_field()) button { "Switch the check back on" } }
+                }
+            }
+        }
+        section #tools { h2 { "Tools" } ul.rows { @for one in policy.tools() { li { (tool(one)) } } } }
+        @if policy.budgets().next().is_some() {
+            section #budgets { h2 { "Budgets" } ul.rows { @for one in policy.budgets() { li { (budget(one, &balances)) } } } }
+        }
+        @if policy.workflows().next().is_some() {
+            section #workflows {
+                h2 { "Workflows" }
+                div.gallery {
+                    @for workflow in policy.workflows() {
+                        figure.panel { figcaption { strong { (workflow.name) } span.dim { " for each " (workflow.per) } } (diagram::draw(workflow)) }
+                    }
+                }
+            }
+        }
+    };
+    frame::page(&visitor, "Policy", main)
+}
+
+pub async fn end_override(Id(id): Id, Posted(visitor, _): Posted) -> Page {
+    visitor.gate.end_override(&visitor.caller, id).await?;
+    Ok(Redirect::to("/policy").into_response())
+}
+
+fn tool(tool: &Tool) -> Markup {
+    let (terms, checks) = (&tool.approval, crate::cli::check::own_checks(tool));
+    html! {
+        a.row href={ "/history?tool=" (tool.name) } {
+            span.title { (tool.name) }
+            span.when { span.chip.bad[tool.risk == Risk::Critical].warn[tool.risk == Risk::External] { (tool.risk) } }
+            span.gist {
+                @if tool.approval_required { "Always needs " @if terms.quorum > 1 { (terms.quorum) " people" } @else { "a person" } " with the role " (terms.reviewer_role) }
+                @else if tool.risk == Risk::Read && !tool.can_be_held() { "Runs with nobody asked" }
+                @else { "Runs unless a check holds it for the role " (terms.reviewer_role) }
+            }
+            @if !checks.is_empty() || tool.owner.is_some() {
+                span.meta { @if !checks.is_empty() { span { "Checks: " (checks.join(", ")) } } @if let Some(owner) = &tool.owner { span { "Owner: " (owner) } } }
+            }
+        }
+    }
+}
+
+fn budget(budget: &Budget, balances: &[Balance]) -> Markup {
+    let limits = budget
+        .limits
+        .iter()
+        .map(|(currency, limit)| format!("{limit} {}", currency.as_deref().unwrap_or_default()).trim_end().to_owned());
+    html! {
+        div.row {
+            span.title { (budget.name) }
+            span.when { (Vec::from_iter(limits).join(", ")) @if budget.per == Per::All { " in all" } @else { " per " (budget.per) } @if let Some(window) = budget.window_seconds { ", in any " (duration(window)) } }
+            @for Balance { account, limit, left, .. } in balances.iter().filter(|balance| balance.account.budget == budget.name) {
+                span.gist {
+                    (shown(&account.subject)) " " strong { (left.to_string()) " " (account.currency.as_deref().unwrap_or_default()) } " left"
+                    meter value=((limit - left).to_string()) max=(limit.to_string()) aria-label={ "Used of " (budget.name) } {}
+                }
+            }
+        }
+    }
+}

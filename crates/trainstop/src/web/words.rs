@@ -1,0 +1,83 @@
+//! The gate's terms, as a reviewer who is no engineer would say them.
+
+use maud::{Markup, html};
+use trainstop_core::action::Choice;
+use trainstop_core::{Action, Reason, Status};
+
+use super::text::brief;
+use crate::cli::client::segment;
+
+pub fn heading(action: &Action, max_chars: usize) -> Markup {
+    html! {
+        @if action.call.undoes.is_some() { "Undo: " }
+        (brief(action.call.title.as_ref().unwrap_or(&action.call.tool), max_chars))
+    }
+}
+
+pub fn path_of(action: &Action) -> String {
+    format!("/actions/{}", action.id())
+}
+
+pub fn path_of_run(action: &Action) -> String {
+    format!("/runs/{}", segment(action.call.run.id.as_str()))
+}
+
+/// Its name, and the tone to show it in.
+pub fn status_name(status: Status) -> (&'static str, &'static str) {
+    match status {
+        Status::Denied => ("Denied", "bad"),
+        Status::WaitingApproval => ("Waiting", "warn"),
+        Status::Approved => ("Approved", "good"),
+        Status::Rejected => ("Rejected", "bad"),
+        Status::Expired => ("Expired", "dull"),
+        Status::Cancelled => ("Cancelled", "dull"),
+        Status::Blocked => ("Blocked", "bad"),
+        Status::Executing => ("Running", "warn"),
+        Status::Completed => ("Done", "good"),
+        Status::Failed => ("Failed", "bad"),
+        Status::Unknown => ("In doubt", "warn"),
+        Status::RolledBack => ("Undone", "dull"),
+    }
+}
+
+pub fn status_chip(status: Status) -> Markup {
+    let (name, tone) = status_name(status);
+    html! { span class={ "chip " (tone) } { (name) } }
+}
+
+/// What has become of it, in a sentence.
+pub fn outcome(action: &Action) -> &'static str {
+    match (action.status, action.reason) {
+        (Status::Denied, _) => "A check refused it. It did not run.",
+        (Status::WaitingApproval, _) => "Nothing has run yet.",
+        (Status::Approved, _) if action.runs_by_itself() => "It is approved, and about to run.",
+        (Status::Approved, _) => "It is approved, and runs when the agent comes back for it.",
+        (Status::Rejected, Reason::RevisionRequested) => "It was sent back for changes. It did not run.",
+        (Status::Rejected, _) => "It was rejected. It did not run.",
+        (Status::Expired, _) => "Its time ran out. It did not run, and can no longer be approved.",
+        (Status::Cancelled, Reason::Superseded) => "A reviewer's edit took its place. It did not run.",
+        (Status::Cancelled, _) => "It was withdrawn. It did not run, and can no longer be approved.",
+        (Status::Blocked, _) => "Something changed while it waited. It did not run, and can no longer be approved.",
+        (Status::Executing, _) => "It is running now.",
+        (Status::Completed, Reason::Resolved) => "It was found to have taken effect.",
+        (Status::Completed, _) => "It ran.",
+        (Status::Failed, Reason::ToolError) => "It ran, and the tool reported an error.",
+        (Status::Failed, Reason::Resolved) => "It was found to have taken no effect.",
+        (Status::Failed, _) => "It failed, and changed nothing.",
+        (Status::Unknown, _) => "It was sent, and no clear answer came back. It may or may not have taken effect.",
+        (Status::RolledBack, _) => "It ran, and has been undone.",
+    }
+}
+
+pub fn voted(choice: Choice) -> &'static str {
+    match choice {
+        Choice::Approve => "approved",
+        Choice::Reject => "rejected",
+        Choice::Revise => "asked for changes",
+    }
+}
+
+/// The gate's messages put names between backticks.
+pub fn message(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (super::text::shown(part)) } } @else { (super::text::shown(part)) } } }
+}
