@@ -1,4 +1,4 @@
-# A support agent that reads and drafts freely. Nothing reaches a customer until a support lead has seen it.
+# A support agent that reads and drafts freely. Nothing that it writes reaches a customer until a support lead has seen it.
 version: 1
 
 agents:
@@ -42,6 +42,11 @@ tools:
       tenant: "$.tenant" # a guessed id does not open another tenant's ticket
       drop: ["$.staff_notes", "$.customer.phone"]
       max_items: { "$.messages": 20 }
+      # Only the desk writes these fields. Anyone can write a subject or a message, so those have no label.
+      labels:
+        "$.id": { label: record, kind: id, of: ticket }
+        "$.customer.email": { label: record, kind: email }
+        "$.customer.recovery_code": { label: secret }
 
   # Only staff see a draft, so it needs no person.
   save_draft:
@@ -69,6 +74,20 @@ tools:
     arguments:
       to: { kind: email, never: ["*@lists.example.com"] }
       body: { kind: text, links: { only: [help.example.com, status.example.com] } }
+
+  # The desk mails a ticket's history. That needs no person, if the user or a record gave the ticket and the address.
+  send_transcript:
+    risk: external
+    title: "Send the transcript of ticket {args.ticket_id} to {args.to}"
+    resource: "ticket:{args.ticket_id}"
+    schema:
+      type: object
+      required: [ticket_id, to]
+      properties: { ticket_id: { type: string }, to: { type: string } }
+    arguments:
+      ticket_id: { kind: id, of: ticket, from: [user, record], otherwise: deny }
+      to: { kind: email, from: [user, record], never: ["*@lists.example.com"] }
+    approval: { required: false }
 
   # Mail to our own teams needs no person. Any other address of ours is held, and the rest are denied.
   escalate_ticket:
