@@ -129,6 +129,8 @@ fn what_loads_and_is_weaker_than_it_looks_is_warned_of() {
         ("https://vault.example", "http://vault.example", "in the clear"),
         ("find: {", "find: { execution: { credential_scope: a },", "`credential_scope` has no effect"),
         ("[model.example]", "[api.example]", "can reach the upstream `api` without the gate"),
+        ("list: {", "list: { schema: { properties: { path: {}, dry_run: {} } },", "`dry_run` is checked and shown"),
+        ("put: {", "put: { schema: { properties: { id: {}, to: {}, dry_run: {} } },", "but never sent"),
     ];
     for (from, to, expected) in cases {
         let found = warnings(&changed(from, to).0);

@@ -248,3 +248,29 @@ fn what_has_no_before_value_or_no_rollback_today_cannot_be_undone() {
     }
     assert_eq!(rig.sent.len(), 2);
 }
+
+#[test]
+fn no_other_write_runs_on_a_resource_while_its_rollback_is_running_or_in_doubt() {
+    let (mut rig, _, action) = labelled();
+    let (run, rollback) = (in_globex(&mut rig), id(&rig.roll_back(action, "ann")));
+    let close = |rig: &mut Rig, ticket: &str| verdict(&rig.call(&run, "close", json!({ "id": ticket })));
+    assert_eq!([close(&mut rig, "T-1"), close(&mut rig, "T-2")], ["denied/resource_busy", RAN]);
+    rig.settle(rollback, doubt()).unwrap();
+    assert_eq!(close(&mut rig, "T-1"), "denied/resource_busy");
+    rig.resolve(rollback, "bob", Resolution::Completed).unwrap();
+    assert_eq!(close(&mut rig, "T-1"), RAN);
+    assert_eq!(rig.sent.iter().filter(|(tool, sent)| tool == "close" && sent["id"] == "T-1").count(), 1);
+}
+
+#[test]
+fn a_reversible_call_does_not_run_if_a_rule_would_deny_its_undo() {
+    let cases = [("deny", "locked", "denied/rollback_unavailable"), ("deny", "old", RAN), ("hold", "locked", RAN)];
+    for (then, before, expected) in cases {
+        let rule = format!(r#"{{ name: unlocked, when: "args.text == 'locked'", then: {then} }}"#);
+        let mut rig = Rig::adding(&TOOLS.replace("restore: {", &format!("restore: {{ rules: [{rule}],")));
+        rig.record = Reading::Data(json!({ "text": before }));
+        let run = rig.run();
+        assert_eq!(verdict(&rig.call(&run, "label", hello())), expected, "{then} {before}");
+        assert_eq!(rig.sent.len(), usize::from(expected == RAN));
+    }
+}

@@ -200,3 +200,22 @@ fn an_issuer_that_misbehaves_costs_one_call_and_is_not_quoted() {
     assert_eq!(api.header("authorization"), ["Bearer at-last"]);
     assert!(!gate.log().contains("client-key"));
 }
+
+#[test]
+fn an_approved_mcp_call_whose_credential_has_gone_says_so_and_is_not_sent() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    let gate = with_keys(&cast(&format!(
+        "credentials:
+  acme: {{ static: {{ file: acme.key }} }}
+upstreams:
+  desk: {{ mcp: {}, credential: acme }}
+tools:
+  send_message: {{ risk: external }}",
+        mock.entry()
+    )));
+    let action = gate.by("bot").ask_to_send("T-1");
+    gate.by("ana").approve(&action);
+    std::fs::remove_file(gate.path("acme.key")).unwrap();
+    gate.by("bot").resume(&action).is("failed", "credential_unavailable");
+    assert_eq!(mock.count(), 0);
+}

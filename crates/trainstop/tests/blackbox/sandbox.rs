@@ -151,6 +151,26 @@ fn a_layout_that_cannot_be_guarded_is_refused() {
 }
 
 #[test]
+fn a_listed_path_that_leads_through_a_link_is_refused() {
+    for rules in ["read: [../work/link]", "write: [../work/link/inner]"] {
+        let site = Site::new(OUTSIDE, rules);
+        site.gate.write("other/inner/file", "PRIVATE");
+        std::os::unix::fs::symlink("../other", site.gate.path("work/link")).unwrap();
+        site.assert_refuses(|sh| sh, "leads through a link");
+    }
+}
+
+#[test]
+fn it_is_the_running_gates_state_and_policy_that_are_guarded_whatever_the_flags_say() {
+    let site = Site::new(INSIDE, "");
+    assert!(site.gate.path(&site.beside("state/key")).exists());
+    let unflagged = site.sh("cat readme; ls -A conf/gated/state").without_env("TRAINSTOP_STATE");
+    assert_eq!(unflagged.succeeds().stdout, "Hello\n");
+    site.gate.write("other.yaml", &cast(""));
+    site.assert_refuses(|sh| sh.env("TRAINSTOP_CONFIG", &site.absolute("other.yaml")), "name it with --config");
+}
+
+#[test]
 fn the_environment_is_clean_but_for_the_agents_own_token_and_what_the_policy_adds() {
     let site = Site::new(OUTSIDE, "env: { PLAIN: written, MODEL_KEY: { env: OUTER_KEY } }");
     let env = site.cli(&["sandbox", "--", "env"]).by("bot").env("OUTER_KEY", "the-model-key").env("LANG", "C");
@@ -208,8 +228,9 @@ fn a_listed_host_is_reached_and_any_other_is_refused_and_logged() {
     let heard = Vec::from_iter(listed.requests().iter().map(|request| format!("{} {}", request.line, request.body)));
     assert_eq!(heard, ["POST /plain one", "POST /tunnel two", "GET /moved "]);
     assert_eq!(output.stderr.matches(&format!("refused a connection to {}", unlisted.address)).count(), 3);
-    // The list is that agent's alone.
-    site.sh(&format!("curl -fsS {good}")).by("reader").fails(22, "refused a connection");
+    // The list is that agent's alone. Another has a loopback of its own, with nothing on it, and the proxy refuses it.
+    site.sh(&format!("curl -fsS {good}")).by("reader").fails(7, "");
+    site.sh(&format!("curl -fsS --noproxy '' {good}")).by("reader").fails(22, "refused a connection");
     assert_eq!((listed.lines().len(), unlisted.connections()), (3, 0));
 }
 
@@ -219,9 +240,15 @@ fn without_a_working_bubblewrap_nothing_runs() {
     site.assert_refuses(|sh| sh.env("PATH", &site.absolute("nothing")), "bubblewrap is not installed");
     site.gate.write_script("work/bwrap", "echo ran");
     site.assert_refuses(|sh| sh.env("PATH", ".:"), "bubblewrap is not installed");
-    site.gate.write_script("broken/bwrap", "echo no user namespaces >&2; exit 1");
+    site.gate
+        .write_script("broken/bwrap", &format!(": > {}; echo no user namespaces >&2; exit 1", site.absolute("tried")));
     let path = format!("{}:/usr/bin:/bin", site.absolute("broken"));
-    site.assert_refuses(|sh| sh.env("PATH", &path), "cannot work here (no user namespaces)");
+    site.assert_refuses(|sh| sh.env("PATH", &path), "is not the system's");
+    assert!(!site.gate.path("tried").exists());
+    site.assert_refuses(|sh| sh.env("TRAINSTOP_BUBBLEWRAP", "bwrap"), "not the whole path of a program");
+    let named = site.absolute("broken/bwrap");
+    site.assert_refuses(|sh| sh.env("TRAINSTOP_BUBBLEWRAP", &named), "cannot work here (no user namespaces)");
+    assert!(site.gate.path("tried").exists());
 }
 
 #[test]
@@ -285,4 +312,33 @@ fn a_child_is_never_run_without_its_sandbox(tools: &str) {
     assert_ne!(gate.by("bot").call("probe", json!({}))["status"], "completed");
     gate.await_log("bubblewrap is not installed");
     assert!(!gate.path("ran").exists());
+}
+
+#[test]
+fn a_secret_that_is_rotated_in_a_read_only_folder_stays_hidden_from_a_running_command() {
+    let script = "touch out/started; until [ -e out/rotated ]; do sleep 0.05; done; cat readme api.key new.key; true";
+    let (gate, home) = (child_gate(COMMAND_TOOL, "{ write: [out] }", script), tempfile::tempdir().unwrap());
+    gate.serve_with(gate.cli(&["serve"]).env("HOME", home.path().to_str().unwrap()));
+    let call = gate.by("bot").begin_call("probe", json!({}));
+    eventually("the command has started", || gate.path("out/started").exists());
+    gate.write("new.key", "PRIVATE-rotated");
+    fs::rename(gate.path("new.key"), gate.path("api.key")).unwrap();
+    gate.write("out/rotated", "");
+    assert_eq!(call.response().is("completed", "auto_allowed")["result"]["stdout"], "readme\n");
+}
+
+#[test]
+fn a_sandboxed_command_that_is_killed_is_in_doubt_and_one_that_is_missing_was_never_run() {
+    let tool = r#"tools:
+  probe: { risk: external, approval: { required: false }, command: [./probe, "--", "{args.end}"], sandbox: $RULES }"#;
+    let script = r#"echo "$2" >> out/log; [ "$2" = signal ] && kill -KILL $$; exit 137"#;
+    let (gate, home) = (child_gate(tool, "{ write: [out] }", script), tempfile::tempdir().unwrap());
+    gate.serve_with(gate.cli(&["serve"]).env("HOME", home.path().to_str().unwrap()));
+    let call = |end: &str| gate.by("bot").call("probe", json!({ "end": end }));
+    // Bubblewrap's own exit code is the same for these two.
+    call("exit").is("failed", "tool_error");
+    call("signal").is("unknown", "outcome_unknown");
+    fs::remove_file(gate.path("probe")).unwrap();
+    call("missing").is("failed", "upstream_unreachable");
+    assert_eq!(gate.read("out/log"), "exit\nsignal\n");
 }

@@ -31,6 +31,11 @@ impl Command {
         self
     }
 
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.0.env_remove(name);
+        self
+    }
+
     pub fn within(mut self, folder: &Path) -> Self {
         self.0.current_dir(folder);
         self
