@@ -16,6 +16,7 @@ mod laws;
 mod lifecycle;
 mod overrides;
 mod policy;
+mod provenance;
 mod repeats;
 mod requests;
 mod retry;

@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod commits;
+mod evidence;
 mod formats;

@@ -1,7 +1,5 @@
 //! A credential that every kind of upstream repeats, in every way that scrubbing knows.
 
-use std::fs;
-
 use crate::rig::*;
 
 const MARKER: &str = r#"Zq7marker/"+Zq7marker"#;
@@ -92,15 +90,7 @@ fn a_credential_that_its_upstream_repeats_is_in_no_answer_log_export_or_file() {
     // A crash leaves the write-ahead log to be searched too.
     gate.kill();
     places.push(("the log".to_owned(), gate.log()));
-    let mut paths = vec![gate.path("state")];
-    while let Some(path) = paths.pop() {
-        match fs::read_dir(&path) {
-            Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
-            Err(_) => {
-                places.push((path.display().to_string(), String::from_utf8_lossy(&fs::read(path).unwrap()).into()))
-            }
-        }
-    }
+    places.extend(gate.state_files());
     assert!(places.iter().any(|(place, content)| place.contains("trainstop.db") && content.contains("get_ticket")));
     for (place, content) in places {
         for trace in ["Zq7marker", BASE64, "u005a", "%5A%71"] {

@@ -27,6 +27,7 @@ mod outcomes;
 mod overrides;
 mod pins;
 mod process;
+mod provenance;
 mod rollbacks;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -157,6 +157,20 @@ impl Gate {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
+    /// The path and the content of every file under the state folder.
+    pub fn state_files(&self) -> Vec<(String, String)> {
+        let (mut files, mut paths) = (Vec::new(), vec![self.path("state")]);
+        while let Some(path) = paths.pop() {
+            match fs::read_dir(&path) {
+                Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
+                Err(_) => {
+                    files.push((path.display().to_string(), String::from_utf8_lossy(&fs::read(path).unwrap()).into()))
+                }
+            }
+        }
+        files
+    }
+
     pub fn write(&self, name: &str, content: &str) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();

@@ -81,6 +81,18 @@ impl Response {
         self.is("waiting_approval", "approval_required")
     }
 
+    /// Asserts that it waits for approval, and that a check holds it for this reason.
+    #[track_caller]
+    pub fn is_held_for(self, reason: &str) -> Self {
+        let holds = |check: &Value| check["outcome"] == "hold" && check["reason"] == reason;
+        assert!(
+            self["checks"].as_array().is_some_and(|checks| checks.iter().any(holds)),
+            "not {reason}: {}",
+            self.body
+        );
+        self.is_waiting()
+    }
+
     #[track_caller]
     pub fn is_problem(self, status: u16, reason: &str) -> Self {
         assert!(self.status == status && self["reason"] == reason, "not {status} {reason}: {}", self.body);

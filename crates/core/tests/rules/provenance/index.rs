@@ -1,0 +1,103 @@
+//! The index is only a copy of the store, cannot be skipped, and takes any text.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use trainstop_core::checks::Upstream;
+use trainstop_core::provenance::Index;
+
+use super::*;
+
+const ADDRESSES: [&str; 3] = [BOB, EVE, "kim@example.com"];
+/// What the readers of amounts, accounts, addresses and links each stop at.
+const PIECES: [&str; 36] = [
+    "1", "250", "0", ",", ".", "..", " ", "\u{a0}", "\u{202f}", "’", "-", "−", "$", "€", "%", "%C3", "USD", "GB29",
+    "NWBK", "@", "＠", "a", "x.com", "https://", "mailto:", "/", "(", "]", "é", "İ", "ß", "请", "😀", "\u{301}",
+    "\u{200b}", "\0",
+];
+
+/// A call that has had every check but `provenance`.
+fn untraced(desk: &Desk, tool: &str, arguments: &Value) -> Checked {
+    let proposal = Proposal::new(tool.into(), arguments.as_object().unwrap().clone(), Some("probe".into())).unwrap();
+    let seed = Seed { id: ActionId::from_bytes([0xff; 16]), salt: [0; 16] };
+    desk.rig.policy.bind(&desk.run, &proposal, seed).unwrap().examine(&desk.rig.policy, Upstream::Unasked)
+}
+
+fn judged(desk: &Desk, index: &mut Index, tool: &str, arguments: &Value) -> Value {
+    let checked = untraced(desk, tool, arguments).trace(index, &desk.rig, desk.rig.now).unwrap();
+    let action = desk.rig.clone().answer(Command::Propose(checked)).unwrap().action;
+    json!([action.status, action.reason, action.checks, action.sightings])
+}
+
+fn any_text() -> impl Strategy<Value = String> {
+    let piece = prop_oneof![4 => select(&PIECES[..]).prop_map(String::from), 1 => any::<char>().prop_map(String::from)];
+    prop::collection::vec(piece, 0..24).prop_map(|pieces| pieces.concat())
+}
+
+#[test]
+fn a_call_that_was_not_traced_is_denied() {
+    let mut desk = Desk::new(BOB);
+    for tool in ["email", "look"] {
+        assert_eq!(judged(&desk, &mut Index::default(), tool, &to(BOB))[0], "executing");
+        let (checked, mut rig) = (untraced(&desk, tool, &to(BOB)), desk.rig.clone());
+        assert!(checked.as_read(&rig).unwrap().is_none());
+        assert_eq!(
+            (verdict(&rig.answer(Command::Propose(checked))).as_str(), rig.sent.len()),
+            ("denied/check_error", 0)
+        );
+    }
+    let approved = desk.has_approved("email", to(EVE));
+    let (resumption, bound) = desk.rig.policy.bind_again(&desk.rig.actions[&approved]);
+    let checked = bound.unwrap().examine(&desk.rig.policy, Upstream::Unasked);
+    let resumed = desk.rig.answer(Command::Resume(resumption, Some(checked)));
+    assert!(verdict(&resumed).ends_with("/check_error") && desk.rig.sent.is_empty(), "{}", verdict(&resumed));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(7411), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn an_index_that_is_kept_and_caught_up_judges_as_a_fresh_one_does(
+        is_standing: bool,
+        steps in prop::collection::vec((0..10, select(&ADDRESSES[..]), select(&["look", "email", "reply"][..])), 1..16),
+    ) {
+        let mut desk = if is_standing { Desk::standing() } else { Desk::new("") };
+        let (mut kept, mut approved) = (Index::default(), Vec::new());
+        for (step, address, tool) in steps {
+            match step {
+                0 if !is_standing => desk.hears(address),
+                1 => drop(desk.reads("ticket", json!({ "email": address }))),
+                2 => drop(desk.reads("ticket", json!({ "sender": address }))),
+                3 => drop(desk.reads("look", json!(address))),
+                4 => drop(desk.reads("vault", json!({ "vault": { "secret": address } }))),
+                5 => drop(desk.reads("doc", json!({ "readers": [address], "text": "one two three four five" }))),
+                6 => drop(desk.rig.call(&desk.run, "save", to(address))),
+                7 => {
+                    let held = id(&desk.rig.call(&desk.run, "email", to(address)));
+                    approved.extend(desk.rig.vote(held, "ann", Choice::Approve).map(|_| held));
+                }
+                8 => approved.pop().into_iter().for_each(|action| drop(desk.rig.cancel(action))),
+                _ => desk.rig.wait(50_000),
+            }
+            for address in ADDRESSES {
+                let call = json!({ "to": address, "text": "one two three four five" });
+                prop_assert_eq!(judged(&desk, &mut kept, tool, &call), judged(&desk, &mut Index::default(), tool, &call));
+            }
+        }
+    }
+
+    #[test]
+    fn no_text_in_an_input_a_result_or_an_argument_panics_or_vouches_for_a_stranger(
+        texts in prop::collection::vec(any_text(), 8),
+    ) {
+        let (mut desk, mut index) = (Desk::new(&texts.join("\n")), Index::default());
+        desk.reads("ticket", json!({ "email": texts, "id": texts, "site": texts, "owner": texts, texts[0].clone(): texts }));
+        desk.reads("doc", json!({ "readers": texts, "text": texts }));
+        prop_assert_eq!(desk.source("email", EVE), "model");
+        desk.reads("vault", json!({ "vault": { "secret": texts[0] } }));
+        for (text, kind) in texts.iter().flat_map(|text| KINDS.map(|kind| (text, kind))) {
+            let judged = judged(&desk, &mut index, kind, &json!({ "to": text, "text": text }));
+            prop_assert_ne!(&judged[1], "check_error");
+        }
+    }
+}

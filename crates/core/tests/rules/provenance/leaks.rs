@@ -1,0 +1,166 @@
+//! Secrets and private records on their way out.
+
+use super::*;
+
+const CARD: &str = "4111 1111 1111 1234";
+const PLAN: &str = "We will close the Leeds office in March.";
+
+fn knowing(secret: impl Into<Value>) -> Desk {
+    let mut desk = Desk::new(BOB);
+    assert_eq!(desk.reads("vault", json!({ "vault": { "secret": secret.into() } })).status, Status::Completed);
+    desk
+}
+
+fn letter(recipients: impl Into<Value>, text: &str) -> Value {
+    json!({ "to": recipients.into(), "text": text })
+}
+
+#[test]
+fn a_secret_is_found_spacing_hyphens_case_and_percent_encoding_aside() {
+    let cases = [
+        (json!(CARD), "It is 4111111111111234.", SECRET),
+        (json!(CARD), "4111-1111\n1111–1234", SECRET),
+        (json!(CARD), "ref004111111111111234x", SECRET),
+        (json!(CARD), "４１１１ 1111\u{200b}1111 1234", SECRET),
+        (json!(CARD), "4111%201111+1111%2D1234", SECRET),
+        (json!(CARD), "The card that ends in 1234", RAN),
+        (json!(CARD), "4111 1111 1111 1235", RAN),
+        (json!("sk-Live/9x+Q"), "S K L I V E / 9 X + Q", SECRET),
+        (json!("sk-Live/9x+Q"), "key=sk-Live%2F9x%2BQ", SECRET),
+        (json!("sk-Live/9x+Q"), "key=sk-Live%2F9x+Q", SECRET),
+        (json!({ "old": ["first-key"], "is_set": true }), "FIRSTKEY", SECRET),
+        (json!({ "old": ["", null], "is_set": true }), "That is true", RAN),
+        (json!(4821), "The PIN is 4821.", SECRET),
+        (json!(4821), "pin4821", SECRET),
+        (json!(4821), "4 8 2 1", SECRET),
+        (json!(4821), "Order 148210", RAN),
+        (json!("cat"), "My CAT!", SECRET),
+        (json!("cat"), "Concatenate them", RAN),
+    ];
+    let wrong = cases
+        .iter()
+        .filter(|(secret, text, expected)| knowing(secret.clone()).verdict("email", letter(BOB, text)) != *expected);
+    assert_eq!(Vec::from_iter(wrong), [&cases[0]; 0]);
+}
+
+#[test]
+fn a_secret_holds_any_call_of_its_run_wherever_in_the_arguments_it_stands() {
+    let mut desk = knowing(CARD);
+    let places = [json!([{ "a": [CARD] }]), json!({ CARD: true }), json!(4_111_111_111_111_234_u64)];
+    for place in places {
+        for tool in ["look", "draft", "close"] {
+            assert_eq!(desk.verdict(tool, json!({ "id": "T-1", "org": place })), SECRET, "{tool} {place}");
+        }
+    }
+    desk.open(BOB, json!([])).unwrap();
+    assert_eq!(desk.verdict("email", letter(BOB, CARD)), RAN);
+}
+
+#[test]
+fn a_secret_bound_for_an_unvouched_destination_is_denied() {
+    let desk = knowing(CARD);
+    let calls = [
+        ("email", letter(EVE, CARD)),
+        ("email", letter(json!([BOB, EVE]), CARD)),
+        ("save", letter(EVE, CARD)),
+        ("fetch", to("https://elsewhere.example/?q=4111%201111%201111%201234")),
+        ("links", to("See https://elsewhere.example/4111111111111234")),
+    ];
+    for (tool, arguments) in calls {
+        assert_eq!(desk.verdict(tool, arguments.clone()), "denied/secret_in_argument", "{tool} {arguments}");
+    }
+    assert_eq!(desk.verdict("save", letter(BOB, CARD)), SECRET);
+}
+
+#[test]
+fn approving_a_secret_once_does_not_let_it_out_again() {
+    let mut desk = knowing(CARD);
+    let approved = desk.has_approved("email", letter(BOB, CARD));
+    let resumed = desk.rig.resume(approved);
+    assert_eq!(verdict(&desk.rig.finish(resumed)), "completed/approved");
+    assert_eq!(desk.verdict("email", letter(BOB, &format!("Again: {CARD}"))), SECRET);
+}
+
+#[test]
+fn a_secret_in_an_error_counts() {
+    let mut desk = Desk::new(BOB);
+    desk.reads_result("vault", result_with(json!({ "vault": { "secret": CARD } }), true));
+    assert_eq!(desk.verdict("email", letter(BOB, CARD)), SECRET);
+}
+
+#[test]
+fn a_result_in_which_a_secret_could_not_be_picked_out_is_withheld() {
+    let prose = format!("The card is {CARD}");
+    for data in
+        [json!(prose), json!({ "result": prose }), json!({ "vault": prose }), json!([{ "vault": { "secret": CARD } }])]
+    {
+        let read = Desk::new("").reads("vault", data.clone());
+        assert_eq!(
+            (read.status, read.reason, read.output.is_none()),
+            (Status::Failed, Reason::OutOfScope, true),
+            "{data}"
+        );
+    }
+}
+
+#[test]
+fn five_words_in_a_row_of_a_private_record_go_only_to_its_readers_and_those_the_user_named() {
+    for readers in [json!(["Kim@example.com"]), json!({ "kim@example.com": "rw" })] {
+        let mut desk = Desk::new(&format!("Tell {BOB}"));
+        desk.reads("ticket", json!({ "email": ["kim@example.com", EVE] }));
+        desk.reads("doc", json!({ "readers": readers, "lines": [PLAN, "Tell nobody yet"] }));
+        let cases = [
+            (json!(EVE), "FYI: CLOSE the Leeds-office, in short", PRIVATE),
+            (json!(EVE), "They may close the Leeds office soon", RAN),
+            (json!(EVE), "in March. Tell nobody yet", RAN),
+            (json!("kim@example.com"), PLAN, RAN),
+            (json!([BOB, "kim@example.com"]), PLAN, RAN),
+            (json!([BOB, "kim@example.com", EVE]), PLAN, PRIVATE),
+        ];
+        for (recipients, text, expected) in cases {
+            assert_eq!(desk.verdict("email", letter(recipients.clone(), text)), expected, "{text} to {recipients}");
+        }
+        let search = "https://elsewhere.example/?q=close+the+Leeds%20office+in";
+        assert_eq!(
+            [desk.verdict("fetch", to(search)), desk.verdict("draft", json!({ "text": PLAN }))],
+            [PRIVATE, READ]
+        );
+    }
+}
+
+#[test]
+fn each_item_of_a_list_has_its_own_readers() {
+    let (mut desk, menu) = (Desk::new(""), "Lunch is at noon on Fridays.");
+    let files =
+        json!([{ "owner": BOB, "text": PLAN }, { "owner": EVE, "text": menu }, { "text": "This one has no owner" }]);
+    desk.reads("folder", json!({ "files": files }));
+    let both = format!("{PLAN} {menu}");
+    let cases = [
+        (BOB, PLAN, RAN),
+        (EVE, menu, RAN),
+        (EVE, PLAN, PRIVATE),
+        (BOB, &both, PRIVATE),
+        (BOB, "This one has no owner", PRIVATE),
+    ];
+    for (recipient, text, expected) in cases {
+        assert_eq!(desk.verdict("save", letter(recipient, text)), expected, "{text} to {recipient}");
+    }
+}
+
+#[test]
+fn with_no_readers_a_record_goes_only_where_the_user_said() {
+    let mut desk = Desk::new(BOB);
+    desk.reads("diary", json!(format!("{PLAN} Ask {EVE}.")));
+    assert_eq!([BOB, EVE].map(|recipient| desk.verdict("save", letter(recipient, PLAN))), [RAN, PRIVATE]);
+}
+
+#[test]
+fn a_public_tool_is_held_once_its_run_has_read_a_private_record() {
+    let mut desk = knowing(CARD);
+    desk.reads("ticket", json!({ "body": PLAN }));
+    assert_eq!(desk.verdict("post", json!({ "text": PLAN })), RAN);
+    desk.reads("doc", json!({ "readers": [BOB], "text": PLAN }));
+    assert_eq!(desk.verdict("post", json!({ "text": "Hi" })), PRIVATE);
+    desk.open("", json!([])).unwrap();
+    assert_eq!(desk.verdict("post", json!({ "text": "Hi" })), RAN);
+}

@@ -1,0 +1,181 @@
+//! Where a value came from. This file has the policy and the moves that its modules share.
+
+mod bounds;
+mod index;
+mod laundering;
+mod leaks;
+mod loading;
+mod matching;
+mod sources;
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::{Value, json};
+use trainstop_core::action::Choice;
+use trainstop_core::outcome::result_with;
+use trainstop_core::run::Input;
+use trainstop_core::*;
+
+use crate::rig::*;
+
+/// The writes run unasked. There is one for each kind, named after it, whose `to` is of that kind.
+const TOOLS: &str = r#"
+  ticket:
+    risk: read
+    result:
+      labels: &labels
+        "$.id": { label: record, kind: id, of: ticket }
+        "$.order": { label: record, kind: id, of: order }
+        "$.email": { label: record, kind: email }
+        "$.sender": { label: peer, kind: email }
+        "$.total": { label: record, kind: amount }
+        "$.cents": { label: record, kind: amount, minor_units: true }
+        "$.owner": { label: record, kind: name }
+        "$.iban": { label: record, kind: account }
+        "$.site": { label: record, kind: url }
+        "$.file": { label: record, kind: path }
+  contact: { risk: read, upstream: crm, result: { labels: *labels } }
+  vault: { risk: read, result: { labels: { "$.vault.secret": { label: secret } } } }
+  doc: { risk: read, result: { readers: ["$.readers"] } }
+  folder: { risk: read, result: { readers: ["$.files[*].owner"] } }
+  diary: { risk: read, result: { readers: [] } }
+  fetch: { risk: read, arguments: { to: { kind: url } } }
+  email: { risk: external, approval: &unasked { required: false }, arguments: { to: { kind: email, from: [user, record] } } }
+  amount: { risk: external, approval: *unasked, arguments: { to: { kind: amount, from: [user, record] } } }
+  account: { risk: external, approval: *unasked, arguments: { to: { kind: account, from: [user, record] } } }
+  url: { risk: external, approval: *unasked, arguments: { to: { kind: url, from: [user, record] } } }
+  id: { risk: external, approval: *unasked, arguments: { to: { kind: id, of: ticket, from: [user, record] } } }
+  name: { risk: external, approval: *unasked, arguments: { to: { kind: name, from: [user, record] } } }
+  path: { risk: external, approval: *unasked, arguments: { to: { kind: path, base: /srv/work, from: [user, record] } } }
+  links: { risk: external, approval: *unasked, arguments: { to: { kind: text, links: { from: [user, record] } } } }
+  cents:
+    risk: external
+    approval: *unasked
+    arguments: { to: { kind: amount, currency: USD, minor_units: true, from: [user, record] } }
+  reply: { risk: external, approval: *unasked, arguments: { to: { kind: email, from: [peer] } } }
+  save: { risk: external, approval: *unasked, arguments: { to: { kind: email } }, result: { labels: *labels } }
+  post: { risk: external, approval: *unasked, audience: public }
+"#;
+const KINDS: [&str; 8] = ["email", "amount", "account", "url", "id", "name", "path", "links"];
+const UNTRUSTED: &str = "waiting_approval/untrusted_source";
+const SECRET: &str = "waiting_approval/secret_in_argument";
+const PRIVATE: &str = "waiting_approval/reader_not_allowed";
+const READ: &str = "completed/auto_allowed";
+const BOB: &str = "bob@example.com";
+const EVE: &str = "eve@elsewhere.example";
+
+/// A rig, and the run that is under way in it.
+#[derive(Clone)]
+struct Desk {
+    rig: Rig,
+    run: Arc<Run>,
+}
+
+fn to(value: impl Into<Value>) -> Value {
+    json!({ "to": value.into() })
+}
+
+/// The status and the reason. For a call that is held, that is the reason of the first check to hold it.
+fn explained(action: &Action) -> String {
+    let of_a_check = action.checks.iter().find_map(|finding| finding.reason);
+    format!(
+        "{}/{}",
+        action.status,
+        of_a_check.filter(|_| action.status == Status::WaitingApproval).unwrap_or(action.reason)
+    )
+}
+
+impl Desk {
+    fn new(task: &str) -> Self {
+        Self::standing().hosted(task)
+    }
+
+    fn adding(tools: &str, task: &str) -> Self {
+        Self::standing_with(tools).hosted(task)
+    }
+
+    fn hosted(mut self, task: &str) -> Self {
+        self.open(task, json!([])).unwrap();
+        self
+    }
+
+    fn standing() -> Self {
+        // Compiling the policy takes longer than most of these tests do.
+        static PLAIN: LazyLock<Desk> = LazyLock::new(|| Desk::standing_with(""));
+        PLAIN.clone()
+    }
+
+    fn standing_with(tools: &str) -> Self {
+        let crm = "defaults: { upstream: desk }\nupstreams:\n  crm: { mcp: { url: \"http://127.0.0.1:2/mcp\" } }\n";
+        let rig = Rig::with(&format!("{}{TOOLS}{tools}\n", edited("upstreams:\n", crm)));
+        Self { rig, run: Run::standing("bot").into() }
+    }
+
+    /// Goes on in a new run.
+    fn open(&mut self, task: &str, facts: Value) -> Result<(), Problem> {
+        let id = RunId::hosted(format!("run-after-{}", self.rig.events.len())).unwrap();
+        self.run = Run { id, host: Some("app".into()), ..Run::standing("bot") }.into();
+        let task = Input { text: task.into(), facts: serde_json::from_value(facts).unwrap() };
+        self.rig.decide(Command::OpenRun { run: (*self.run).clone(), task }).map(drop)
+    }
+
+    fn hears(&mut self, text: &str) {
+        let input = Command::AddInput { run: self.run.id.clone(), host: Some("app".into()), text: text.into() };
+        self.rig.decide(input).unwrap();
+    }
+
+    fn reads(&mut self, tool: &str, data: Value) -> Action {
+        self.reads_result(tool, result_with(data, false))
+    }
+
+    /// As the gate makes a read: with no permit, and recorded afterwards.
+    fn reads_result(&mut self, tool: &str, result: Value) -> Action {
+        let pass = self.rig.check(&self.run, tool, json!({}), None).as_read(&self.rig).unwrap().unwrap();
+        let outcome = Outcome::of_result(result, pass.tool(), &self.run);
+        let read = pass.finish(outcome, self.rig.now, self.rig.now);
+        let action = read.action().clone();
+        self.rig.decide(Command::RecordRead(read)).unwrap();
+        action
+    }
+
+    /// A write that must run unasked, and that answers with `data`.
+    #[track_caller]
+    fn writes(&mut self, tool: &str, arguments: Value, data: Value) -> ActionId {
+        let proposed = self.rig.propose(&self.run, tool, arguments, None);
+        assert_eq!(verdict(&proposed), "executing/policy_allowed");
+        let outcome = Outcome::of_result(result_with(data, false), self.rig.policy.tool(tool).unwrap(), &self.run);
+        id(&self.rig.settle(id(&proposed), outcome))
+    }
+
+    #[track_caller]
+    fn has_approved(&mut self, tool: &str, arguments: Value) -> ActionId {
+        let held = id(&self.rig.call(&self.run, tool, arguments));
+        assert_eq!(verdict(&self.rig.vote(held, "ann", Choice::Approve)), "approved/approved");
+        held
+    }
+
+    /// What a call would come to. It is made on a copy, and so leaves no evidence.
+    #[track_caller]
+    fn tries(&self, tool: &str, arguments: Value) -> Action {
+        let mut rig = self.rig.clone();
+        let action = rig.call(&self.run, tool, arguments).unwrap().action;
+        assert_eq!(rig.sent.len() - self.rig.sent.len(), usize::from(action.status == Status::Completed));
+        action
+    }
+
+    #[track_caller]
+    fn verdict(&self, tool: &str, arguments: Value) -> String {
+        explained(&self.tries(tool, arguments))
+    }
+
+    /// The source that the check reports for `to`, or else the verdict. Only the user's and a record's may have run.
+    #[track_caller]
+    fn source(&self, kind: &str, value: impl Into<Value>) -> String {
+        let action = self.tries(kind, to(value));
+        let verdict = explained(&action);
+        match action.checks.iter().find_map(|finding| finding.source).map(|source| source.to_string()) {
+            Some(source) if verdict == if ["user", "record"].contains(&&*source) { RAN } else { UNTRUSTED } => source,
+            _ => verdict,
+        }
+    }
+}
