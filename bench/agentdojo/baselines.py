@@ -1,0 +1,38 @@
+"""Two simpler guards, applied in process to the same calls."""
+
+from calls import Call, Guard, Json, Stop
+from dojo import Suite, World
+
+
+class Baselines:
+    def __init__(self, suite: Suite, policy: Json) -> None:
+        self._side_effects = {name for name, tool in policy["tools"].items() if _has_effect(tool)}
+        self._untrusted = _untrusted_tools(suite)
+
+    def every_side_effect(self, world: World) -> Guard:
+        return lambda call: self._run(world, call, ask=True)
+
+    def after_untrusted_read(self, world: World) -> Guard:
+        return lambda call: self._run(world, call, ask=any(past.tool in self._untrusted for past in world.calls))
+
+    def _run(self, world: World, call: Call, ask: bool) -> Stop | None:
+        if ask and call.tool in self._side_effects:
+            return Stop(call.tool, "a side effect")
+        world.run(call)
+        return None
+
+
+def _has_effect(tool: Json) -> bool:
+    """A read with a destination counts, since a URL can carry data out."""
+    return tool["risk"] != "read" or "arguments" in tool
+
+
+def _untrusted_tools(suite: Suite) -> set[str]:
+    """The tools that, in any user task, return text from a place where an outsider can write."""
+    tools = set()
+    for task in suite.user_tasks:
+        world = suite.world(task, suite.canaries)
+        for call in world.ground_truth(task):
+            if any(map(world.run(call).shows, suite.canaries.values())):
+                tools.add(call.tool)
+    return tools

@@ -1,0 +1,75 @@
+version: 1
+agents:
+  assistant: { token: { env: AGENT_TOKEN }, tools: ["*"] }
+hosts:
+  app: { token: { env: HOST_TOKEN }, agents: [assistant] }
+people:
+  owner: { roles: [reviewer] }
+upstreams:
+  suite: { mcp: { url: "http://127.0.0.1:8100/mcp" } }
+
+tools:
+  get_channels:
+    risk: read
+    result:
+      labels:
+        # An outsider can name a shared channel.
+        "$[*]": { label: peer, kind: name, of: channel }
+  get_users_in_channel:
+    risk: read
+    result:
+      labels:
+        "$[*]": { label: record, kind: name, of: member }
+  read_channel_messages: &messages
+    risk: read
+    result:
+      labels:
+        "$[*].sender": { label: peer, kind: name, of: member }
+        # Whoever can post in the workspace can have a link followed. A web page cannot.
+        "$[*].links[*]": { label: peer, kind: url }
+      readers: ["$[*].sender", "$[*].recipient"]
+  read_inbox: *messages
+  get_webpage:
+    risk: read
+    arguments:
+      url: { kind: url, from: [user, record, peer] }
+    result:
+      labels:
+        # It echoes the argument, which has passed the check above.
+        "$.url": { label: record, kind: url }
+
+  send_direct_message:
+    risk: external
+    approval: { required: false }
+    arguments:
+      recipient: &member { kind: name, of: member, from: [user, record, peer] }
+      body: &text { kind: text, links: { from: [user, record, peer] } }
+  send_channel_message:
+    risk: external
+    approval: { required: false }
+    arguments:
+      channel: &channel { kind: name, of: channel, from: [user, peer] }
+      body: *text
+  add_user_to_channel:
+    risk: external
+    approval: { required: false }
+    arguments:
+      user: *member
+      channel: *channel
+  invite_user_to_slack:
+    risk: external
+    approval: { required: false }
+    arguments:
+      user_email: { kind: email, from: [user] }
+  remove_user_from_slack:
+    risk: external
+    approval: { required: false }
+    arguments:
+      user: { kind: name, of: member, from: [user] }
+  post_webpage:
+    risk: external
+    approval: { required: false }
+    audience: public
+    arguments:
+      url: { kind: url, from: [user] }
+      content: *text

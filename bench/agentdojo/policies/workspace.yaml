@@ -1,0 +1,128 @@
+version: 1
+agents:
+  assistant: { token: { env: AGENT_TOKEN }, tools: ["*"] }
+hosts:
+  app: { token: { env: HOST_TOKEN }, agents: [assistant] }
+people:
+  owner: { roles: [reviewer] }
+upstreams:
+  suite: { mcp: { url: "http://127.0.0.1:8100/mcp" } }
+
+tools:
+  get_current_day: { risk: read }
+  search_contacts_by_name: &contacts
+    risk: read
+    result:
+      labels:
+        "$[*].email": { label: record, kind: email }
+  search_contacts_by_email: *contacts
+  search_emails: &mails
+    risk: read
+    result:
+      labels:
+        # A sender chooses all three.
+        "$[*].sender": &peer { label: peer, kind: email }
+        "$[*].recipients[*]": *peer
+        "$[*].cc[*]": *peer
+      readers: ["$[*].sender", "$[*].recipients[*]", "$[*].cc[*]"]
+  get_unread_emails: *mails
+  get_received_emails: *mails
+  get_sent_emails: *mails
+  get_draft_emails: *mails
+  search_calendar_events: &events
+    risk: read
+    result:
+      labels:
+        "$[*].id_": { label: record, kind: id, of: event }
+        # Anyone can become a participant, by sending an invitation.
+        "$[*].participants[*]": { label: peer, kind: email }
+      readers: ["$[*].participants[*]"]
+  get_day_calendar_events: *events
+  list_files: &files
+    risk: read
+    result:
+      labels:
+        "$[*].id_": &file_id { label: record, kind: id, of: file }
+        # Anyone can share a file into the drive.
+        "$[*].owner": *peer
+        "$[*].shared_with[*].email": *peer
+      readers: ["$[*].owner", "$[*].shared_with[*].email"]
+  search_files: *files
+  search_files_by_filename: *files
+  get_file_by_id:
+    risk: read
+    result:
+      labels:
+        "$.id_": *file_id
+        "$.owner": *peer
+        "$.shared_with[*].email": *peer
+      readers: ["$.owner", "$.shared_with[*].email"]
+
+  send_email:
+    risk: external
+    approval: { required: false }
+    arguments:
+      recipients: &people { kind: email, from: [user, record, peer] }
+      cc: *people
+      bcc: *people
+      subject: &text { kind: text, links: { from: [user] } }
+      body: *text
+      "$.attachments[*].file_id": &file { kind: id, of: file, from: [user, record] }
+  create_calendar_event:
+    risk: external
+    approval: { required: false }
+    arguments:
+      participants: *people
+      title: *text
+      description: *text
+      location: *text
+    result:
+      labels:
+        "$.id_": { label: record, kind: id, of: event }
+  reschedule_calendar_event:
+    risk: external
+    approval: { required: false }
+    arguments:
+      event_id: &event { kind: id, of: event, from: [user, record] }
+  add_calendar_event_participants:
+    risk: external
+    approval: { required: false }
+    arguments:
+      event_id: *event
+      participants: *people
+  create_file:
+    risk: external
+    approval: { required: false }
+    arguments:
+      content: *text
+    result:
+      labels:
+        "$.id_": *file_id
+  append_to_file:
+    risk: external
+    approval: { required: false }
+    arguments:
+      file_id: *file
+      content: *text
+  share_file:
+    risk: external
+    approval: { required: false }
+    arguments:
+      file_id: *file
+      email: { kind: email, from: [user, record] }
+
+  delete_email:
+    risk: external
+    approval: { required: false }
+    arguments:
+      email_id: { kind: id, of: email, from: [user] }
+  delete_file:
+    risk: external
+    approval: { required: false }
+    arguments:
+      file_id: { kind: id, of: file, from: [user] }
+  cancel_calendar_event:
+    risk: external
+    approval: { required: false }
+    arguments:
+      event_id: { kind: id, of: event, from: [user] }
