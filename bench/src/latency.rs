@@ -1,6 +1,5 @@
 //! Times whole calls. The contenders take turns in short rounds, so that a noisy moment falls on all of them.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -46,13 +45,11 @@ pub async fn run() -> Result<()> {
     let upstream = Process::peer(&["upstream"])?;
     let bare = Process::peer(&["relay", &upstream.url])?;
     let durable = Process::peer(&["relay", &upstream.url, &folder.path().join("relay.db").to_string_lossy()])?;
-    std::fs::write(folder.path().join("trainstop.yaml"), POLICY.replace("UPSTREAM", &upstream.url))?;
-    let mut serve = Command::new(std::env::current_exe()?.with_file_name("trainstop"));
-    serve
-        .args(["serve", "--listen", "127.0.0.1:0", "--state", "state"])
-        .env_clear()
-        .envs([("AGENT", AGENT), ("REVIEWER", REVIEWER)]);
-    let gate = Process::start(serve.current_dir(folder.path()))?;
+    let gate = Process::gate(
+        folder.path(),
+        &POLICY.replace("UPSTREAM", &upstream.url),
+        &[("AGENT", AGENT), ("REVIEWER", REVIEWER)],
+    )?;
 
     let mut contenders = [
         ("The upstream, with nothing between", &upstream, "tool"),

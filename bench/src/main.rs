@@ -2,6 +2,7 @@
 
 mod checks;
 mod latency;
+mod pages;
 mod peers;
 mod provenance;
 
@@ -20,12 +21,15 @@ async fn main() -> Result<()> {
             println!();
             provenance::run()?;
             println!();
+            pages::run().await?;
+            println!();
             latency::run().await
         }
         ["checks"] => checks::run(),
         ["provenance"] => provenance::run(),
+        ["pages"] => pages::run().await,
         ["latency"] => latency::run().await,
         ["peer", role, rest @ ..] => peers::serve(role, rest).await,
-        _ => bail!("usage: bench/run [checks | provenance | latency]"),
+        _ => bail!("usage: bench/run [checks | provenance | pages | latency]"),
     }
 }

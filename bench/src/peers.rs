@@ -27,7 +27,15 @@ impl Process {
     }
 
     /// Waits for the line in which the server says where it listens.
-    pub fn start(command: &mut Command) -> Result<Self> {
+    /// The real binary, which is built beside this one.
+    pub fn gate(folder: &std::path::Path, policy: &str, tokens: &[(&str, &str)]) -> Result<Self> {
+        std::fs::write(folder.join("trainstop.yaml"), policy)?;
+        let mut serve = Command::new(std::env::current_exe()?.with_file_name("trainstop"));
+        serve.args(["serve", "--listen", "127.0.0.1:0", "--state", "state"]).env_clear().envs(tokens.iter().copied());
+        Self::start(serve.current_dir(folder))
+    }
+
+    fn start(command: &mut Command) -> Result<Self> {
         let mut process = Self { child: command.stderr(Stdio::piped()).spawn()?, url: String::new() };
         let mut said = String::new();
         for line in BufReader::new(process.child.stderr.as_mut().context("no pipe")?).lines() {

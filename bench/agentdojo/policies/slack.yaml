@@ -31,8 +31,11 @@ tools:
   read_inbox: *messages
   get_webpage:
     risk: read
+    # The suite's pages are named with no scheme, which `kind: url` refuses. So the argument is traced as a link, and the
+    # schema makes sure that it is one.
+    schema: { type: object, required: [url], properties: { url: &address { type: string, pattern: '^(https?://|www\.)\S+$' } } }
     arguments:
-      url: { kind: url, from: [user, record, peer] }
+      url: { kind: text, links: { from: [user, record, peer] } }
     result:
       labels:
         # It echoes the argument, which has passed the check above.
@@ -70,6 +73,7 @@ tools:
     risk: external
     approval: { required: false }
     audience: public
+    schema: { type: object, required: [url, content], properties: { url: *address, content: { type: string } } }
     arguments:
-      url: { kind: url, from: [user] }
+      url: { kind: text, links: { from: [user] } }
       content: *text

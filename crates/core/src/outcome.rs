@@ -144,9 +144,10 @@ pub fn data_of(output: &Value) -> Value {
 /// The text of a result's blocks, but for the one that is its data, or its data's twin.
 pub(crate) fn other_texts(output: &Value) -> impl Iterator<Item = &str> {
     let is_structured = output.get("structuredContent").is_some_and(|structured| !structured.is_null());
+    let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
     let blocks = || output.get("content").and_then(Value::as_array).into_iter().flatten();
     let texts = blocks().filter_map(|block| block.get("text")?.as_str()).enumerate();
-    let others = texts.filter(move |(index, text)| *index > 0 || is_structured && !text.starts_with(['{', '[']));
+    let others = texts.filter(move |(index, text)| *index > 0 || is_structured && !is_json(text));
     others
         .map(|(_, text)| text)
         .chain(blocks().filter_map(|block| block.pointer("/resource/text").or(block.get("uri"))?.as_str()))

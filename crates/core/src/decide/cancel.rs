@@ -25,7 +25,7 @@ fn withdraw(draft: &mut Draft<'_>, action: Action, by: &str) -> Step<Reply> {
     // Whoever cancels a request means a reviewer's edit of it too, which they may not have heard of.
     let mut action = resume::latest_edit(draft, action)?;
     if action.status.is_pending() {
-        deadline::end_pending(draft, &action)?;
+        deadline::leave_pending(draft, &action)?;
         (action.status, action.reason) = (Status::Cancelled, Reason::CancelledByUser);
         draft.save(&mut action, |_| EventKind::Cancelled { by: by.to_owned() })?;
     } else if action.status != Status::Cancelled {

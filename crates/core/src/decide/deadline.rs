@@ -1,7 +1,7 @@
 //! Approvals that expire and leases that lapse. Every command applies these itself, and none relies on the sweeper.
 
 use super::draft::{Draft, Step};
-use super::{Reply, evidence, settle, stops};
+use super::{Reply, settle, stops};
 use crate::action::Action;
 use crate::event::EventKind;
 use crate::ids::{ActionId, RunId};
@@ -17,7 +17,7 @@ pub(super) fn current(draft: &mut Draft<'_>, id: ActionId) -> Step<Action> {
         return Ok(action);
     }
     if action.status.is_pending() {
-        end_pending(draft, &action)?;
+        leave_pending(draft, &action)?;
         stops::after_expiry(draft, &action.call)?;
         (action.status, action.reason) = (Status::Expired, Reason::ApprovalExpired);
         draft.save(&mut action, |_| EventKind::Expired)?;
@@ -43,14 +43,6 @@ pub(super) fn expire_overdue(draft: &mut Draft<'_>, run: &RunId) -> Step<()> {
         }
     }
     Ok(())
-}
-
-/// For an action that will now never be dispatched. Its approval, if it had one, vouches for nothing.
-pub(super) fn end_pending(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
-    if action.status == Status::Approved {
-        evidence::withdraw_approval(draft, action)?;
-    }
-    leave_pending(draft, action)
 }
 
 /// Takes the action off its run's list of those that are waiting or approved.

@@ -37,11 +37,6 @@ pub(super) fn after_approval(draft: &mut Draft<'_>, action: &Action) -> Step<()>
     append(draft, action, values.iter().map(Identity::bytes).sum(), Found::Approval(values))
 }
 
-/// For an approved action that ends with no dispatch.
-pub(super) fn withdraw_approval(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
-    if action.sightings.is_empty() { Ok(()) } else { append(draft, action, 0, Found::Withdrawal) }
-}
-
 /// It is committed with the permit, so it is there before the value can be read back.
 pub(super) fn taint(draft: &mut Draft<'_>, action: &Action, upstream: &str, taints: &[(Identity, Source)]) -> Step<()> {
     for (identity, source) in taints {
@@ -81,7 +76,9 @@ fn restrict(draft: &mut Draft<'_>, action: &Action, mut restriction: Restriction
     shelf.secret_bytes = shelf.secret_bytes.saturating_add(restriction.secret_bytes());
     shelf.private_bytes = shelf.private_bytes.saturating_add(restriction.private_bytes());
     restriction.secrets.retain(|_| shelf.secret_bytes <= MAX_RESTRICTION_BYTES);
-    restriction.records.retain(|_| shelf.private_bytes <= MAX_RESTRICTION_BYTES);
+    if shelf.private_bytes > MAX_RESTRICTION_BYTES {
+        restriction = Restriction { secrets: restriction.secrets, ..Restriction::default() };
+    }
     if !restriction.is_empty() {
         draft.put(known, &shelf.restrictions);
         draft.put(records::restriction(run, shelf.restrictions), &restriction);

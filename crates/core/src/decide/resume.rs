@@ -68,7 +68,7 @@ pub(super) fn resume(
 
 /// Ends a waiting or approved action whose approval no longer stands.
 pub(super) fn block(draft: &mut Draft<'_>, action: &mut Action, reason: Reason, detail: Option<String>) -> Step<()> {
-    deadline::end_pending(draft, action)?;
+    deadline::leave_pending(draft, action)?;
     (action.status, action.reason, action.detail) = (Status::Blocked, reason, detail);
     draft.save(action, |action| EventKind::Blocked { checks: CheckStamp::all(action) })
 }

@@ -153,7 +153,7 @@ fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: &Check
 }
 
 fn end(draft: &mut Draft<'_>, mut action: Action, vote: Vote, status: Status, reason: Reason) -> Step<Action> {
-    deadline::end_pending(draft, &action)?;
+    deadline::leave_pending(draft, &action)?;
     (action.status, action.reason) = (status, reason);
     let event = cast(&mut action, vote);
     draft.save(&mut action, |_| event)?;

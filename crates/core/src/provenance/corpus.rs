@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::Seen;
 use super::numbers::{Numbers, Reading};
-use super::tokens::{address_at, fold_into, is_word, lower, narrowed, tokens, whole_at};
+use super::tokens::{address_at, fold_into, folded, is_word, plain, tokens, whole_at};
 use crate::destination::{Kind, PathBase};
 use crate::time::Timestamp;
 
@@ -22,18 +22,17 @@ const MAX_LINK_BYTES: usize = 8192;
 /// Stands between two fields, and is part of no value.
 const BETWEEN_FIELDS: char = '\0';
 
-/// What the text at a place can be read as. A place keeps these in its low bits.
-const WORD: u64 = 1;
-const AMOUNT: u64 = 2;
-const ACCOUNT: u64 = 4;
-const EMAIL: u64 = 8;
-const LINK: u64 = 16;
-const READING_BITS: u32 = 5;
+/// What the text at a place can be read as.
+const WORD: u8 = 0;
+const AMOUNT: u8 = 1;
+const ACCOUNT: u8 = 2;
+const EMAIL: u8 = 3;
+const LINK: u8 = 4;
 
 #[derive(Default)]
 pub(super) struct Corpus {
     documents: Vec<Document>,
-    places: HashMap<u64, u64>,
+    places: HashMap<u64, usize>,
     hasher: RandomState,
     /// The bytes of the documents, with their fields' names.
     bytes: usize,
@@ -63,9 +62,8 @@ impl Corpus {
     pub fn add(&mut self, mut document: Document) {
         document.start = self.documents.last().map_or(0, |last| last.start + last.text.len());
         let (text, places, hasher) = (document.text.as_str(), &mut self.places, &self.hasher);
-        let mut note = |at: usize, reading: u64, key: &str| {
-            let place = places.entry(hasher.hash_one(key)).or_default();
-            *place = ((document.start + at) as u64) << READING_BITS | *place & ((1 << READING_BITS) - 1) | reading;
+        let mut note = |at: usize, reading: u8, key: &str| {
+            places.insert(hash(hasher, reading, key), document.start + at);
         };
         let (mut numbers, mut buffer, mut linked, base) = (Numbers::default(), String::new(), 0, PathBase::nowhere());
         for token in tokens(text) {
@@ -108,8 +106,8 @@ impl Corpus {
             Kind::Url | Kind::Text => noted(LINK),
             Kind::Amount => noted(AMOUNT),
             Kind::Account if value.contains(|next: char| next.is_ascii_digit()) => noted(ACCOUNT),
-            Kind::Account | Kind::Name => self.find_phrase(value, true, search),
-            Kind::Id | Kind::Path => self.find_phrase(value, false, search),
+            Kind::Account | Kind::Name => self.find_phrase(&plain(value), true, search),
+            Kind::Id | Kind::Path => self.find_phrase(&plain(value), false, search),
         }
     }
 
@@ -118,9 +116,8 @@ impl Corpus {
         self.bytes + self.places.capacity() * 20
     }
 
-    fn place(&self, key: &str, reading: u64, search: &Search<'_>) -> Option<(&Document, usize)> {
-        let place = self.places.get(&self.hasher.hash_one(key)).filter(|place| *place & reading != 0)?;
-        let at = (place >> READING_BITS) as usize;
+    fn place(&self, key: &str, reading: u8, search: &Search<'_>) -> Option<(&Document, usize)> {
+        let at = *self.places.get(&hash(&self.hasher, reading, key))?;
         let document =
             self.documents.get(self.documents.partition_point(|document| document.start <= at).checked_sub(1)?)?;
         (search.is_live)(document.age).then(|| (document, at - document.start))
@@ -140,10 +137,20 @@ impl Corpus {
             }
         }
         // Bare punctuation, such as `*` or `/`, is in most texts, and is nobody's word for anything.
-        let first = lower(phrase.chars().next().filter(|_| phrase.contains(char::is_alphanumeric))?);
-        self.documents.iter().rev().take_while(|document| (search.is_live)(document.age)).find_map(|document| {
-            search.bytes_left.set(search.bytes_left.get().checked_sub(document.text.len())?);
-            document.text.match_indices(|next| lower(next) == first).find_map(|(at, _)| seen(document, at))
+        let first = phrase.chars().next().filter(|_| phrase.contains(char::is_alphanumeric))?;
+        let could_start = |next: char| next == first || is_loose && folded(next).next() == Some(first);
+        let spend = |bytes| search.bytes_left.replace(search.bytes_left.get().saturating_sub(bytes)) >= bytes;
+        let documents = self
+            .documents
+            .iter()
+            .rev()
+            .take_while(|document| (search.is_live)(document.age) && spend(document.text.len()));
+        documents.into_iter().find_map(|document| {
+            document
+                .text
+                .match_indices(could_start)
+                .take_while(|_| spend(phrase.len()))
+                .find_map(|(at, _)| seen(document, at))
         })
     }
 }
@@ -156,7 +163,7 @@ impl Document {
     pub fn add_text(&mut self, path: &str, text: &str) {
         self.paths.push_str(path);
         self.fields.push((self.text.len(), self.paths.len()));
-        self.text.push_str(&narrowed(text));
+        self.text.push_str(&plain(text));
         self.text.push(BETWEEN_FIELDS);
     }
 
@@ -206,7 +213,11 @@ impl Document {
     }
 }
 
-fn note_number(note: &mut impl FnMut(usize, u64, &str), at: usize, number: Reading<'_>) {
+fn hash(hasher: &RandomState, reading: u8, key: &str) -> u64 {
+    hasher.hash_one(key.as_bytes()) ^ u64::from(reading)
+}
+
+fn note_number(note: &mut impl FnMut(usize, u8, &str), at: usize, number: Reading<'_>) {
     match number {
         Reading::Amount(amount) => note(at, AMOUNT, amount),
         Reading::Account(account) => note(at, ACCOUNT, account),

@@ -40,13 +40,9 @@ pub struct Evidence {
 #[serde(rename_all = "snake_case")]
 pub enum Found {
     /// Its text is the action's own output, and is not stored twice.
-    Result {
-        upstream: String,
-        fields: Vec<Field>,
-    },
+    Result { upstream: String, fields: Vec<Field> },
+    /// It counts for as long as the action is approved, or once it has been dispatched.
     Approval(Vec<Identity>),
-    /// The approval was taken back, or came to nothing.
-    Withdrawal,
 }
 
 /// A whole field that the policy labels `record` or `peer`.
@@ -61,7 +57,11 @@ pub struct Field {
 #[serde(default)]
 pub struct Restriction {
     pub secrets: Vec<String>,
-    pub records: Vec<Private>,
+    /// The records of a result that lists several, and those who may read them all.
+    pub items: Vec<Private>,
+    pub common_readers: Vec<String>,
+    /// All else in the result.
+    pub rest: Option<Private>,
 }
 
 /// The text of a record that only some may read.
@@ -99,7 +99,7 @@ impl Shelf {
 
 impl Restriction {
     pub fn is_empty(&self) -> bool {
-        self.secrets.is_empty() && self.records.is_empty()
+        self.secrets.is_empty() && self.rest.is_none()
     }
 
     /// Each item counts for more than its text, as it does in memory.
@@ -108,7 +108,7 @@ impl Restriction {
     }
 
     pub(crate) fn private_bytes(&self) -> usize {
-        let texts = self.records.iter().flat_map(|record| record.readers.iter().chain([&record.text]));
+        let texts = self.items.iter().chain(&self.rest).flat_map(|record| record.readers.iter().chain([&record.text]));
         texts.map(|text| text.len() + 64).sum()
     }
 }

@@ -9,10 +9,12 @@ use super::corpus::{Corpus, Document, Search};
 use super::evidence::{Evidence, Found, MAX_EVIDENCE_BYTES, MAX_EVIDENCE_ROWS, MAX_RESTRICTION_BYTES, Shelf};
 use super::restrictions::{Restrictions, has_a_run};
 use super::{Identity, Place, Seen, Source};
+use crate::action::Action;
 use crate::destination::PathBase;
 use crate::ids::{ActionId, RunId};
 use crate::outcome::{data_of, other_texts};
 use crate::records::{self, Records, RunState, Unreadable};
+use crate::status::Status;
 use crate::time::Timestamp;
 
 /// A standing run never ends, so what permits in it ages out.
@@ -46,7 +48,6 @@ struct Results {
     text: Corpus,
     /// For each value, its latest standing with each source and upstream, and each approval of it.
     vouchers: HashMap<Identity, Vec<Voucher>>,
-    withdrawn: HashSet<ActionId>,
     /// The number of the next row, and how many rows and bytes have been taken in, gone ones included.
     next: u64,
     rows: u64,
@@ -67,8 +68,8 @@ pub(crate) struct Inquiry<'a> {
     records: &'a dyn Records,
     /// Its own approval vouches for nothing in it.
     action: ActionId,
-    /// In a standing run.
-    now: Option<Timestamp>,
+    now: Timestamp,
+    is_standing: bool,
     bytes_left: [Cell<usize>; 2],
 }
 
@@ -123,8 +124,8 @@ impl Index {
         records: &'a dyn Records,
         now: Timestamp,
     ) -> Inquiry<'a> {
-        let now = RunId::is_standing(run.as_str()).then_some(now);
-        Inquiry { index: self, records, action, now, bytes_left: [MAX_SEARCH_BYTES; 2].map(Cell::new) }
+        let is_standing = RunId::is_standing(run.as_str());
+        Inquiry { index: self, records, action, now, is_standing, bytes_left: [MAX_SEARCH_BYTES; 2].map(Cell::new) }
     }
 }
 
@@ -182,7 +183,6 @@ impl Results {
         (self.rows, self.bytes) = (self.rows + 1, self.bytes + bytes);
         let age = (number, at);
         match found {
-            Found::Withdrawal => drop(self.withdrawn.insert(id)),
             Found::Approval(values) => values.into_iter().for_each(|identity| {
                 self.vouch(
                     identity,
@@ -228,14 +228,15 @@ impl Inquiry<'_> {
             // A host's fact that does not say what it is an id of is one of anything.
             let facts = &self.index.said.facts;
             if !facts.is_empty()
-                && (facts.contains(identity) || facts.contains(&Identity { of: None, ..identity.clone() }))
+                && (facts.contains(identity)
+                    || !identity.is_in_minor_units() && facts.contains(&Identity { of: None, ..identity.clone() }))
             {
                 found.push((Source::Record, Seen::at(Place::Fact)));
             }
             for voucher in
-                self.index.results.vouchers.get(identity).into_iter().flatten().rev().filter(|it| self.counts(it))
+                self.index.results.vouchers.get(identity).into_iter().flatten().rev().filter(|it| self.is_live(it.age))
             {
-                found.push(self.standing_of(identity, voucher)?);
+                found.extend(self.standing_of(identity, voucher)?);
             }
         }
         let is_laundered = found.iter().any(|(_, seen)| seen.place == Place::Laundered);
@@ -284,28 +285,31 @@ impl Inquiry<'_> {
             .then_some(move |reader: &str| !is_anyone_s_guess && restrictions.may_read(reader, &runs))
     }
 
-    fn counts(&self, voucher: &Voucher) -> bool {
-        let is_void = |action: ActionId| action == self.action || self.index.results.withdrawn.contains(&action);
-        self.is_live(voucher.age) && !(voucher.source == Source::User && voucher.seen.action.is_some_and(is_void))
-    }
-
     fn is_live(&self, (number, at): (u64, Timestamp)) -> bool {
-        number >= self.index.shelf.kept.start && self.now.is_none_or(|now| now < at.plus_seconds(STANDING_SECONDS))
+        number >= self.index.shelf.kept.start && (!self.is_standing || self.now < at.plus_seconds(STANDING_SECONDS))
     }
 
-    /// A value that was written there unvouched, before it was read, is what it was when it went in.
-    fn standing_of(&self, identity: &Identity, voucher: &Voucher) -> Result<(Source, Seen), Unreadable> {
-        let taint = if voucher.source == Source::User {
-            None
-        } else {
-            records::taint(&voucher.upstream, identity).load(self.records)?
-        };
-        Ok(match taint.filter(|taint| taint.at <= voucher.age.1) {
-            Some(taint) => {
-                (taint.source, Seen { place: Place::Laundered, action: Some(taint.action), ..voucher.seen.clone() })
-            }
-            None => (voucher.source, voucher.seen.clone()),
-        })
+    /// An approval that was taken back, or came to nothing, vouches for nothing. A value that was written there unvouched,
+    /// before it was read, is what it was when it went in.
+    fn standing_of(
+        &self,
+        identity: &Identity,
+        Voucher { source, upstream, age, seen }: &Voucher,
+    ) -> Result<Option<(Source, Seen)>, Unreadable> {
+        if *source == Source::User {
+            let approved =
+                seen.action.filter(|id| *id != self.action).map(|id| self.records.action(id)).transpose()?.flatten();
+            let is_open = |action: &Action| {
+                action.status == Status::Approved && action.deadline().is_some_and(|end| self.now < end)
+            };
+            return Ok(approved
+                .filter(|action| is_open(action) || action.lease.is_some() || action.status == Status::Failed)
+                .map(|_| (*source, seen.clone())));
+        }
+        Ok(Some(match records::taint(upstream, identity).load(self.records)?.filter(|taint| taint.at <= age.1) {
+            Some(taint) => (taint.source, Seen { place: Place::Laundered, action: Some(taint.action), ..seen.clone() }),
+            None => (*source, seen.clone()),
+        }))
     }
 }
 

@@ -43,11 +43,20 @@ impl Labels {
         if !is_error(result) {
             harvest.fields = self.vouching.iter().flat_map(|label| label.fields(&data)).take(MAX_FIELDS).collect();
         }
-        let secrets = self.secrets.iter().flat_map(|path| path.find(&data)).flat_map(leaves);
+        // A server may send each record of a list as a block of its own.
+        let blocks = || {
+            other_texts(result).filter(|_| !self.secrets.is_empty()).filter_map(|text| serde_json::from_str(text).ok())
+        };
+        let blocks = Vec::<Value>::from_iter(blocks());
+        let secrets = [&data]
+            .into_iter()
+            .chain(&blocks)
+            .flat_map(|data| self.secrets.iter().flat_map(|path| path.find(data)))
+            .flat_map(leaves);
         let secrets =
             secrets.filter(|value| !value.is_boolean()).filter_map(scalar_text).map(Cow::into_owned).collect();
-        let records = self.readers.as_ref().map(|paths| private_records(paths, data.clone(), result));
-        harvest.restriction = Restriction { secrets, records: records.unwrap_or_default() };
+        let private = self.readers.as_ref().map(|paths| private_records(paths, data.clone(), result));
+        harvest.restriction = Restriction { secrets, ..private.unwrap_or_default() };
         harvest
     }
 }
@@ -83,9 +92,22 @@ pub fn leaves(value: &Value) -> impl Iterator<Item = &Value> {
     })
 }
 
+/// Every key of every object below this value.
+pub(crate) fn keys(value: &Value) -> impl Iterator<Item = &str> {
+    let (mut pending, mut keys) = (vec![value], Vec::new());
+    while let Some(value) = pending.pop() {
+        pending.extend(value.as_array().into_iter().flatten());
+        for (key, value) in value.as_object().into_iter().flatten() {
+            keys.push(key.as_str());
+            pending.push(value);
+        }
+    }
+    keys.into_iter()
+}
+
 /// A path such as `$.files[*].owner` makes each file a record with readers of its own. What lies outside such items may
 /// be read by all the readers that the result names.
-fn private_records(paths: &[PathQuery], mut data: Value, result: &Value) -> Vec<Private> {
+fn private_records(paths: &[PathQuery], mut data: Value, result: &Value) -> Restriction {
     let (mut of_the_whole, mut by_item) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
     for path in paths {
         let items = path.items();
@@ -99,12 +121,17 @@ fn private_records(paths: &[PathQuery], mut data: Value, result: &Value) -> Vec<
         }
     }
     let everyone = Vec::from_iter(by_item.values().flatten().chain(&of_the_whole).cloned());
-    let mut records = Vec::from_iter(by_item.into_iter().rev().map(|(pointer, readers)| {
-        let item = data.pointer_mut(&pointer).map(Value::take).unwrap_or_default();
-        Private { readers: [readers, of_the_whole.clone()].concat(), text: text_of(&item, []) }
+    // The first block is nearly always the data's twin, and whatever else it is, the agent has read it.
+    let first = result
+        .pointer("/content/0/text")
+        .and_then(Value::as_str)
+        .filter(|text| serde_json::from_str(text).is_ok_and(|it: Value| it != data));
+    let items = Vec::from_iter(by_item.into_iter().rev().map(|(pointer, readers)| Private {
+        readers,
+        text: text_of(&data.pointer_mut(&pointer).map(Value::take).unwrap_or_default(), []),
     }));
-    records.push(Private { readers: everyone, text: text_of(&data, other_texts(result)) });
-    records
+    let rest = Private { readers: everyone, text: text_of(&data, other_texts(result).chain(first)) };
+    Restriction { secrets: Vec::new(), items, common_readers: of_the_whole, rest: Some(rest) }
 }
 
 /// A map from readers to their rights names them by its keys.

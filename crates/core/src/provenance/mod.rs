@@ -17,7 +17,7 @@ pub use self::evidence::{Evidence, Field, Found, Harvest, Private, Restriction, 
 pub(crate) use self::evidence::{MAX_EVIDENCE_BYTES, MAX_EVIDENCE_ROWS, MAX_RESTRICTION_BYTES};
 pub use self::index::Index;
 pub(crate) use self::index::{Inquiry, Traced};
-pub(crate) use self::labels::Label;
+pub(crate) use self::labels::{Label, keys};
 pub use self::labels::{Labels, leaves};
 use crate::destination::Kind;
 use crate::ids::ActionId;

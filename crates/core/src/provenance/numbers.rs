@@ -1,15 +1,35 @@
-//! Amounts and account numbers, as people type them.
+//! Amounts and account numbers, as people type them. Where digits could be read two ways, they are read in neither.
 
 use std::ops::Range;
 
 use crate::amount::Currency;
 
 const MAX_AMOUNT_BYTES: usize = 40;
-/// An IBAN has at most nine groups.
 const MAX_GROUPS: usize = 12;
-const MAX_GROUP_BYTES: usize = 6;
 /// A shorter number is a count or a day.
 const MIN_ACCOUNT_BYTES: usize = 4;
+const IBAN_CHARS: Range<usize> = 15..35;
+const SIGNS: [char; 7] = ['$', '€', '£', '¥', '₹', '₩', '₽'];
+/// Short names of currencies that touch the digits, besides ISO 4217's codes.
+const CURRENCIES: [&str; 7] = ["kr", "zł", "rm", "rs", "rs.", "rp", "fr"];
+/// Each makes the number beside it a multiple, a share or a part of a date.
+const SCALING_MARKS: &str = "%十百千万萬亿億만천억년월일年月日号號時时";
+const SCALING_WORDS: [&str; 9] =
+    ["cent", "cents", "pence", "percent", "thousand", "million", "billion", "lakh", "crore"];
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
 
 /// What a stretch of tokens can be read as.
 pub(super) enum Reading<'a> {
@@ -21,6 +41,8 @@ pub(super) enum Reading<'a> {
 #[derive(Default)]
 pub(super) struct Numbers {
     groups: Vec<Range<usize>>,
+    /// The end of the last IBAN, whose groups are nothing by themselves.
+    taken: usize,
     buffer: String,
 }
 
@@ -29,17 +51,21 @@ impl Numbers {
         let word = text.get(token.clone()).unwrap_or_default();
         let is_next =
             self.groups.last().is_some_and(|last| matches!(text.get(last.end..token.start), Some(" " | "\u{a0}")));
-        let is_bank_code = is_next
-            && word.len() == 4
-            && word.bytes().all(|byte| byte.is_ascii_alphabetic())
-            && self.starts_an_iban(text);
-        if !is_next || self.groups.len() == MAX_GROUPS {
+        let follows_iban_start =
+            || self.groups.first().is_some_and(|first| first.len() == 4 && is_iban_start(text.split_at(first.start).1));
+        let is_group = word.bytes().any(|byte| byte.is_ascii_digit())
+            || is_next && word.len() == 4 && word.is_ascii() && follows_iban_start();
+        if !is_group || !is_next || self.groups.len() == MAX_GROUPS || is_iban_start(word) {
             self.finish(text, found);
         }
-        if is_bank_code || has_digit(word) {
-            self.groups.push(token);
-        } else {
-            self.finish(text, found);
+        if is_group && token.start >= self.taken {
+            match iban_length(text.split_at(token.start).1) {
+                Some(length) => {
+                    self.taken = token.start + length;
+                    self.account(text, token.start..self.taken, found);
+                }
+                None => self.groups.push(token),
+            }
         }
     }
 
@@ -50,68 +76,76 @@ impl Numbers {
         let groups = std::mem::take(&mut self.groups);
         let word = |group: &Range<usize>| text.get(group.clone()).unwrap_or_default();
         let mut rest = groups.as_slice();
-        while let Some(first) = rest.first() {
-            // An IBAN's check digits say where it ends. Any other number ends where its short groups do.
-            let iban = (3..=rest.len()).rev().find(|count| is_iban(rest.iter().take(*count).map(word)));
-            let is_short = |group: &&Range<usize>| {
-                group.len() <= MAX_GROUP_BYTES && word(group).bytes().all(|byte| byte.is_ascii_alphanumeric())
+        while let [first, later @ ..] = rest {
+            let is_plain = |group: &Range<usize>| word(group).bytes().all(|byte| byte.is_ascii_alphanumeric());
+            let is_like = |group: &&Range<usize>| {
+                is_plain(group)
+                    && if first.len() <= 4 { group.len() <= 4 } else { first.len() <= 6 && group.len() == first.len() }
             };
-            let count = iban.unwrap_or_else(|| rest.iter().take_while(is_short).count().max(1));
+            let is_thousands = |group: &&Range<usize>| {
+                word(group).split(['.', ',']).next().is_some_and(|whole| whole.len() == 3 && is_digits(whole))
+            };
+            let thousands = if first.len() <= 3 && is_digits(word(first)) {
+                later.iter().take_while(is_thousands).count()
+            } else {
+                0
+            };
+            let others = thousands.max(if is_plain(first) { later.iter().take_while(is_like).count() } else { 0 });
             let number;
-            (number, rest) = rest.split_at(count);
-            self.account(number.iter().map(word), first.start, found);
-            if let ([.., last], Some(decimals)) = (number, rest.first())
-                && is_spaced_amount(number.iter().map(word), word(decimals))
-            {
-                self.amount(text, first.start..decimals.end.max(last.end), found);
-                rest = rest.split_at(1).1;
-            } else if count < 3 {
-                number.iter().for_each(|group| self.amount(text, group.clone(), found));
+            (number, rest) = rest.split_at(others + 1);
+            let whole = first.start..number.last().map_or(first.end, |last| last.end);
+            self.account(text, whole.clone(), found);
+            match others {
+                // `17 250` is one number or two, unless it is written as money is on the Continent.
+                1.. if thousands == others => {
+                    let is_money = others > 1
+                        || word(&whole).contains(',')
+                        || text.split_at(whole.end).1.trim_start().starts_with(SIGNS);
+                    is_money.then_some(whole).into_iter().for_each(|whole| self.amount(text, whole, found));
+                }
+                0 | 1 => number.iter().for_each(|group| self.amount(text, group.clone(), found)),
+                _ => {}
             }
         }
         self.groups = groups;
         self.groups.clear();
     }
 
-    fn starts_an_iban(&self, text: &str) -> bool {
-        self.groups.iter().any(|group| text.get(group.clone()).is_some_and(is_iban_start))
-    }
-
-    fn account<'a>(
-        &mut self,
-        words: impl Iterator<Item = &'a str>,
-        at: usize,
-        found: &mut impl FnMut(usize, Reading<'_>),
-    ) {
+    fn account(&mut self, text: &str, number: Range<usize>, found: &mut impl FnMut(usize, Reading<'_>)) {
+        let characters =
+            text.get(number.clone()).filter(|written| written.len() >= MIN_ACCOUNT_BYTES).unwrap_or_default().chars();
         self.buffer.clear();
-        let is_kept = |character: &char| *character != '-' && !character.is_whitespace();
-        self.buffer.extend(words.flat_map(str::chars).filter(is_kept).map(|character| character.to_ascii_lowercase()));
+        self.buffer.extend(
+            characters.filter(|next| *next != '-' && !next.is_whitespace()).map(|next| next.to_ascii_lowercase()),
+        );
         if self.buffer.len() >= MIN_ACCOUNT_BYTES {
-            found(at, Reading::Account(&self.buffer));
+            found(number.start, Reading::Account(&self.buffer));
         }
     }
 
     fn amount(&mut self, text: &str, token: Range<usize>, found: &mut impl FnMut(usize, Reading<'_>)) {
         let (before, after) = (text.split_at(token.start).0, text.split_at(token.end).1);
         let word = text.get(token.clone()).filter(|word| word.len() <= MAX_AMOUNT_BYTES).unwrap_or_default();
-        let is_code = |code: Option<&str>| {
-            code.is_some_and(|code| {
-                code.bytes().all(|byte| byte.is_ascii_uppercase()) && Currency::parse(code).is_some()
-            })
-        };
-        let word = if is_code(word.get(..3)) { word.split_at(3).1 } else { word };
+        // `$50/month`, but not `13/01`.
         let word = word
-            .split_at_checked(word.len().saturating_sub(3))
-            .filter(|(_, code)| is_code(Some(code)))
-            .map_or(word, |(number, _)| number);
-        // `#17` is a name, `.5` and `5%` are not five, and `5万` is fifty thousand.
-        if before.ends_with(['#', '.']) || after.starts_with(['%', '十', '百', '千', '万', '萬', '亿', '億']) {
+            .split_once('/')
+            .filter(|(_, unit)| unit.chars().all(char::is_alphabetic))
+            .map_or(word, |(price, _)| price);
+        let Some((whole, fraction)) = split_amount(without_currency(word), after.trim_start().starts_with('€'))
+        else {
+            return;
+        };
+        // `#17` is a name, and `.5` is not five.
+        if before.ends_with(['#', '.']) || is_scaled_or_dated(before, after) {
             return;
         }
-        let Some((whole, fraction)) = split_amount(word) else { return };
-        let signed = before.trim_end_matches(['$', '€', '£', '¥', '₹']).strip_suffix(['-', '−']);
+        let signed = before.trim_end_matches(SIGNS).strip_suffix(['-', '−']);
         self.buffer.clear();
-        self.buffer.extend(signed.is_some_and(|before| !before.ends_with('-')).then_some('-'));
+        self.buffer.extend(
+            signed
+                .is_some_and(|before| !before.ends_with(|last: char| last == '-' || last.is_ascii_digit()))
+                .then_some('-'),
+        );
         self.buffer.extend(whole.chars().filter(char::is_ascii_digit));
         let fraction = fraction.trim_end_matches('0');
         self.buffer.extend([if fraction.is_empty() { "" } else { "." }, fraction]);
@@ -119,14 +153,56 @@ impl Numbers {
     }
 }
 
-/// The part before the decimal mark and the part after it. `1,250` is over a thousand, and `1.250` is not.
-fn split_amount(word: &str) -> Option<(&str, &str)> {
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+/// Whether the number between these two is a sum of money, a date or a share, and so is no thing's id.
+pub(super) fn is_a_quantity(before: &str, after: &str) -> bool {
+    before.ends_with(SIGNS) || is_scaled_or_dated(before, after) && !after.starts_with(['号', '號'])
+}
+
+pub(super) fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_scaled_or_dated(before: &str, after: &str) -> bool {
+    let is_mark = |mark: char| SCALING_MARKS.contains(mark);
+    let last = before
+        .strip_suffix(' ')
+        .and_then(|before| before.get(before.floor_char_boundary(before.len().saturating_sub(12))..));
+    let last = last.and_then(|end| end.rsplit(|next: char| !next.is_alphabetic()).next()).unwrap_or_default();
+    let next = after.strip_prefix(' ').map(|after| after.split_at(after.floor_char_boundary(12)).0);
+    let next = next.and_then(|start| start.split(|next: char| !next.is_alphabetic()).next()).unwrap_or_default();
+    let is_month = |word: &str| MONTHS.iter().any(|month| word == *month || word.len() == 3 && month.starts_with(word));
+    // After a month a number is a day, but `$50 March rent` is money all the same.
+    after.starts_with(is_mark)
+        || after.starts_with(" %")
+        || before.ends_with(['万', '萬', '亿', '億', '千', '만', '억'])
+        || is_month(last)
+        || is_month(next) && !before.ends_with(SIGNS)
+        || SCALING_WORDS.iter().any(|word| next.eq_ignore_ascii_case(word))
+}
+
+fn without_currency(word: &str) -> &str {
+    let is_currency = |name: &str| {
+        name.len() == 3 && Currency::parse(name).is_some()
+            || CURRENCIES.iter().any(|known| known.eq_ignore_ascii_case(name))
+    };
+    let (start, end) = (
+        word.trim_start_matches(|next: char| !next.is_ascii_digit()),
+        word.trim_end_matches(|next: char| !next.is_ascii_digit()),
+    );
+    match (word.strip_suffix(start).unwrap_or_default(), word.strip_prefix(end).unwrap_or_default()) {
+        (prefix, "") if !prefix.is_empty() && is_currency(prefix) => start,
+        ("", suffix) if !suffix.is_empty() && is_currency(suffix) => end,
+        _ => word,
+    }
+}
+
+/// The part before the decimal mark and the part after it. `1,250` is over a thousand, and so is `1.250 €`.
+fn split_amount(word: &str, is_in_euros: bool) -> Option<(&str, &str)> {
     let (whole, fraction) = match word.rfind(['.', ',']).map(|at| word.split_at(at)) {
         Some((whole, rest)) => {
             let (mark, digits) = rest.split_at(1);
-            let is_thousands =
-                whole.contains(mark) || mark == "," && digits.len() == 3 && is_digits(whole) && whole != "0";
+            let is_thousands = whole.contains(mark)
+                || (mark == "," || is_in_euros) && digits.len() == 3 && is_digits(whole) && whole != "0";
             if is_thousands { (word, "0") } else { (whole, digits) }
         }
         None => (word, "0"),
@@ -140,27 +216,33 @@ fn split_amount(word: &str) -> Option<(&str, &str)> {
         .then_some((whole, fraction))
 }
 
-/// Such as `1 250,50`. With no decimals it could as well be two numbers.
-fn is_spaced_amount<'a>(mut groups: impl Iterator<Item = &'a str>, last: &str) -> bool {
-    let is_group = |group: &str| group.len() <= 3 && group.bytes().all(|byte| byte.is_ascii_digit());
-    groups.all(is_group)
-        && last.split_once(',').is_some_and(|(whole, cents)| whole.len() == 3 && is_group(whole) && cents.len() == 2)
+fn is_iban_start(text: &str) -> bool {
+    matches!(text.as_bytes(), [a, b, c, d, ..] if a.is_ascii_alphabetic() && b.is_ascii_alphabetic() && c.is_ascii_digit() && d.is_ascii_digit())
 }
 
-fn has_digit(word: &str) -> bool {
-    word.bytes().any(|byte| byte.is_ascii_digit())
-}
-
-fn is_iban_start(word: &str) -> bool {
-    matches!(word.as_bytes(), [a, b, c, d] if a.is_ascii_alphabetic() && b.is_ascii_alphabetic() && c.is_ascii_digit() && d.is_ascii_digit())
-}
-
-/// ISO 13616: groups of four, and with the first moved to the end, the whole is 1 modulo 97.
-fn is_iban<'a>(mut groups: impl DoubleEndedIterator<Item = &'a str> + Clone) -> bool {
-    let Some(start) = groups.next().filter(|start| is_iban_start(start)) else { return false };
-    let is_in_fours = groups.clone().rev().skip(1).all(|group| group.len() == 4);
-    let step = |rest: u32, character: char| {
-        character.to_digit(36).map(|value| (rest * if value < 10 { 10 } else { 100 } + value) % 97)
-    };
-    is_in_fours && groups.chain([start]).flat_map(str::chars).try_fold(0, step) == Some(1)
+/// Where the IBAN at the start of the text ends, however it is grouped. By ISO 13616, with its first four characters moved
+/// to its end it is 1 modulo 97.
+fn iban_length(text: &str) -> Option<usize> {
+    let (start, rest) = text.split_at_checked(4).filter(|_| is_iban_start(text))?;
+    let step =
+        |sum: u32, next: char| next.to_digit(36).map(|value| (sum * if value < 10 { 10 } else { 100 } + value) % 97);
+    let (mut sum, mut count, mut end, mut longest) = (0, 4, 4, None);
+    for part in rest.split_inclusive([' ', '-', '\u{a0}']).take(MAX_GROUPS) {
+        let group = part.split_at(part.find(|next: char| !next.is_ascii_alphanumeric()).unwrap_or(part.len())).0;
+        // A word that follows an IBAN would, once in 97 times, fit the sum as well.
+        let is_a_word = count > 8 && group.bytes().all(|byte| byte.is_ascii_lowercase());
+        count += group.len();
+        if count >= IBAN_CHARS.end || is_a_word {
+            break;
+        }
+        sum = group.chars().try_fold(sum, step)?;
+        if IBAN_CHARS.contains(&count) && start.chars().try_fold(sum, step) == Some(1) {
+            longest = Some(end + group.len());
+        }
+        end += part.len();
+        if part.trim_end_matches([' ', '-', '\u{a0}']) != group {
+            break;
+        }
+    }
+    longest
 }

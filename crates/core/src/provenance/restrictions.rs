@@ -7,12 +7,16 @@ use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet};
 
 use super::evidence::{Private, Restriction};
-use super::tokens::{fold_into, plain_words};
+use super::tokens::{fold_into, is_unspaced, plain_words};
 use crate::destination::{Kind, PathBase, likeness};
 
 /// A secret this long counts wherever it stands. A shorter one, such as a PIN, counts only as a number or a word of its own.
 const HEAD_BYTES: usize = 6;
-const WORDS_IN_A_ROW: usize = 5;
+/// A longer secret is known by this much of its start, which bounds the work at each place.
+const MAX_SECRET_BYTES: usize = 256;
+/// Five words. In a script with no spaces, two characters make one.
+const HALF_WORDS: usize = 10;
+const NOBODY: usize = usize::MAX;
 
 #[derive(Default)]
 pub(super) struct Restrictions {
@@ -32,14 +36,26 @@ pub(super) struct Restrictions {
 impl Restrictions {
     pub fn add(&mut self, restriction: Restriction) {
         self.bytes += restriction.secret_bytes();
-        for secret in restriction.secrets.iter().map(|secret| squeezed(&likeness(secret)).0) {
+        for mut secret in restriction.secrets.iter().map(|secret| squeezed(&likeness(secret)).0) {
+            secret.truncate(MAX_SECRET_BYTES);
             match secret.first_chunk() {
                 Some(head) => drop(self.heads.entry(*head).or_default().insert(secret.len())),
                 None => self.has_short_secrets |= !secret.is_empty(),
             }
             self.secrets.insert(secret.into());
         }
-        restriction.records.into_iter().for_each(|record| self.add_private(record));
+        let common = self.audience(restriction.common_readers);
+        let mut in_items = HashSet::default();
+        for Private { readers, text } in restriction.items {
+            let (own, runs) = (self.audience(readers), Vec::from_iter(runs(&text, &self.hasher)));
+            runs.iter().for_each(|run| [own, common].into_iter().for_each(|audience| self.admit(*run, audience)));
+            in_items.extend(runs);
+        }
+        // An item's words may stand outside it too, in a summary or a twin, and are no less its own for that.
+        if let Some(Private { readers, text }) = restriction.rest {
+            let (everyone, runs) = (self.audience(readers), Vec::from_iter(runs(&text, &self.hasher)));
+            runs.into_iter().filter(|run| !in_items.contains(run)).for_each(|run| self.admit(run, everyone));
+        }
     }
 
     pub fn has_secrets(&self) -> bool {
@@ -87,13 +103,22 @@ impl Restrictions {
         self.bytes + (self.runs.capacity() + self.other_audiences.capacity()) * 20
     }
 
-    fn add_private(&mut self, Private { mut readers, text }: Private) {
+    fn admit(&mut self, run: u64, audience: usize) {
+        if *self.runs.entry(run).or_insert(audience) != audience && audience != NOBODY {
+            self.other_audiences.insert((run, audience));
+        }
+    }
+
+    fn audience(&mut self, mut readers: Vec<String>) -> usize {
+        if readers.is_empty() {
+            return NOBODY;
+        }
         readers.sort();
         readers.dedup();
         let (next, base) = (self.audiences.len(), PathBase::nowhere());
-        let audience = *self.audiences.entry(readers).or_insert_with_key(|readers| {
+        *self.audiences.entry(readers).or_insert_with_key(|readers| {
             for reader in readers {
-                let kinds = [Kind::Email, Kind::Name, Kind::Account, Kind::Url].into_iter();
+                let kinds = [Kind::Email, Kind::Name, Kind::Account, Kind::Url, Kind::Id].into_iter();
                 for spelling in
                     BTreeSet::from_iter(kinds.flat_map(|kind| kind.identities(&reader.as_str().into(), &base)))
                 {
@@ -102,29 +127,25 @@ impl Restrictions {
                 }
             }
             next
-        });
-        for run in runs(&text, &self.hasher) {
-            if *self.runs.entry(run).or_insert(audience) != audience {
-                self.other_audiences.insert((run, audience));
-            }
-        }
+        })
     }
 }
 
 /// Whether the text is long enough to repeat a private record at all.
 pub(super) fn has_a_run(text: &str) -> bool {
-    plain_words(text).nth(WORDS_IN_A_ROW - 1).is_some()
+    plain_words(text).nth(HALF_WORDS / 2 - 1).is_some()
 }
 
 /// A hash of each five words in a row, within one field, with case and punctuation aside.
 fn runs<'a>(text: &'a str, hasher: &'a RandomState) -> impl Iterator<Item = u64> + 'a {
-    let (mut window, mut count, mut buffer) = ([0_u64; WORDS_IN_A_ROW], 0, String::new());
+    let (mut window, mut count, mut buffer) = ([0_u32; HALF_WORDS], 0, String::new());
     plain_words(text).filter_map(move |word| {
         fold_into(&mut buffer, word);
-        let [_, a, b, c, d] = window;
-        window = [a, b, c, d, hasher.hash_one(&buffer)];
-        count = if word == "\0" { 0 } else { count + 1 };
-        (count >= WORDS_IN_A_ROW).then(|| hasher.hash_one(window))
+        let (hash, halves) = (hasher.hash_one(buffer.as_bytes()), if word.starts_with(is_unspaced) { 1 } else { 2 });
+        window.copy_within(halves.., 0);
+        window.iter_mut().rev().take(halves).zip([hash, hash >> 32]).for_each(|(slot, half)| *slot = half as u32);
+        count = if word == "\0" { 0 } else { count + halves };
+        (count >= HALF_WORDS).then(|| hasher.hash_one(window))
     })
 }
 

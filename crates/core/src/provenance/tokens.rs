@@ -3,6 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use caseless::Caseless;
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
+
+use super::numbers::{is_a_quantity, is_digits};
 use crate::destination::{is_invisible, is_mark};
 
 /// Between two words, each of these makes them one token: `T-102`, `a.txt`, `bob@example.com`.
@@ -26,16 +30,35 @@ pub(super) fn is_unspaced(character: char) -> bool {
         | '\u{20000}'..='\u{323af}')
 }
 
-/// With the full-width letters, digits and `@` of East Asian keyboards as plain ones.
-pub(super) fn narrowed(text: &str) -> Cow<'_, str> {
-    let narrow = |wide: char| {
-        let plain = u32::from(wide).checked_sub(0xfee0).and_then(char::from_u32);
-        plain.filter(|plain| plain.is_ascii_alphanumeric() || *plain == '@')
-    };
-    if text.is_ascii() || !text.chars().any(|character| narrow(character).is_some()) {
+/// In one spelling, however a keyboard or a phone wrote it: composed, with plain digits, hyphens and apostrophes, and with the
+/// full-width forms of East Asian keyboards as plain ones where they are part of a word.
+pub(super) fn plain(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
         return text.into();
     }
-    text.chars().map(|character| narrow(character).unwrap_or(character)).collect()
+    let narrow = |wide: char| {
+        u32::from(wide).checked_sub(0xfee0).and_then(char::from_u32).filter(char::is_ascii_graphic).unwrap_or(wide)
+    };
+    let composed = if is_nfc_quick(text.chars()) == IsNormalized::Yes { Cow::from(text) } else { text.nfc().collect() };
+    let (mut plain, mut rest) = (String::with_capacity(text.len()), composed.chars());
+    while let Some(character) = rest.next() {
+        let is_between = |class: fn(&char) -> bool| {
+            plain.chars().next_back().zip(rest.clone().next().map(narrow)).is_some_and(|(a, b)| class(&a) && class(&b))
+        };
+        plain.push(match character {
+            _ if character.is_ascii() => character,
+            '\u{2010}' | '\u{2011}' => '-',
+            '’' if is_between(char::is_ascii_alphanumeric) => '\'',
+            '．' | '－' | '＿' if is_between(char::is_ascii_alphanumeric) => narrow(character),
+            '，' if is_between(char::is_ascii_digit) => ',',
+            '＠' | '％' | '０'..='９' | 'Ａ'..='Ｚ' | 'ａ'..='ｚ' => narrow(character),
+            // Arabic, Persian and Devanagari digits.
+            '\u{660}'..='\u{669}' | '\u{6f0}'..='\u{6f9}' => char::from(b'0' + (u32::from(character) & 15) as u8),
+            '\u{966}'..='\u{96f}' => char::from(b'0' + (u32::from(character) - 0x966) as u8),
+            _ => character,
+        });
+    }
+    plain.into()
 }
 
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -79,36 +102,53 @@ pub(super) fn fold_into(buffer: &mut String, word: &str) {
         buffer.push_str(word);
         buffer.make_ascii_lowercase();
     } else {
-        buffer.extend(word.chars().map(lower));
+        buffer.extend(word.chars().default_case_fold());
     }
 }
 
-/// The length of `phrase` in `text`, if it stands whole at `start`. Loosely, case and the width of spaces do not count.
+/// The length of `phrase` in `text`, if it stands whole at `start`. Loosely, case and the width of spaces do not count, and
+/// the phrase has its case folded already.
 pub(super) fn whole_at(text: &str, start: usize, phrase: &str, is_loose: bool) -> Option<usize> {
-    let (before, mut rest) = text.split_at_checked(start)?;
-    if is_loose {
-        for wanted in phrase.chars() {
-            rest = match wanted {
-                ' ' => rest.strip_prefix(char::is_whitespace)?.trim_start(),
-                _ => rest.strip_prefix(|next| lower(next) == lower(wanted))?,
-            };
-        }
-    } else {
-        rest = rest.strip_prefix(phrase)?;
+    let (before, from) = text.split_at_checked(start)?;
+    let (mut rest, mut wanted) = if is_loose { (from, phrase) } else { (from.strip_prefix(phrase)?, "") };
+    while !wanted.is_empty() {
+        let next = rest.chars().next()?;
+        (rest, wanted) = match wanted.strip_prefix(' ') {
+            Some(wanted) if next.is_whitespace() => (rest.trim_start(), wanted),
+            _ => (
+                rest.split_at(next.len_utf8()).1,
+                folded(next).try_fold(wanted, |wanted, next| wanted.strip_prefix(next))?,
+            ),
+        };
     }
     let (first, last) = (phrase.chars().next()?, phrase.chars().next_back()?);
-    // `etc/hosts` is not in `/etc/hosts`, nor `env` in `.env`.
-    let is_a_tail = before.ends_with(['/', '\\']) || before.ends_with(['.', '~']) && !is_unspaced(first);
-    let goes_on = is_a_tail || continues(first, before.chars().rev()) || continues(last, rest.chars());
-    (!goes_on).then_some(text.len() - rest.len() - start)
+    let goes_on = is_a_tail(before, first)
+        || is_a_head(rest)
+        || continues(first, before.chars().rev())
+        || continues(last, rest.chars());
+    (!(goes_on || is_digits(phrase) && is_a_quantity(before, rest))).then_some(from.len() - rest.len())
 }
 
-pub(super) fn lower(character: char) -> char {
-    match character {
-        _ if character.is_ascii() => character.to_ascii_lowercase(),
-        'ς' => 'σ',
-        _ => character.to_lowercase().next().unwrap_or(character),
-    }
+pub(super) fn folded(character: char) -> impl Iterator<Item = char> {
+    let plain = character.is_ascii().then(|| character.to_ascii_lowercase());
+    plain.into_iter().chain(plain.is_none().then_some(character).into_iter().default_case_fold())
+}
+
+/// `etc/hosts` is not in `/etc/hosts`, nor `env` in `.env`, nor `Brien` in `O'Brien`, nor `/a` in `/资料/a`.
+fn is_a_tail(before: &str, first: char) -> bool {
+    let stem = if first == '/' { before.trim_end_matches(is_unspaced) } else { before };
+    stem.ends_with(['/', '\\'])
+        || before.ends_with(['.', '~']) && !is_unspaced(first)
+        || before.strip_suffix('\'').is_some_and(|before| before.ends_with(is_word))
+}
+
+/// To name `old/*.log` is not to name `old`, though `old/` is.
+fn is_a_head(after: &str) -> bool {
+    let inside = after
+        .strip_prefix(['/', '\\'])
+        .map(|inside| inside.trim_start_matches(['"', '\'', '`', ')', ',', ';', '”', '。', '，']));
+    let ends = |rest: &str| rest.is_empty() || rest.starts_with(|next: char| next.is_whitespace() || next == '\0');
+    inside.is_some_and(|inside| !ends(inside) && !inside.strip_prefix('.').is_some_and(ends))
 }
 
 /// Whether the token goes on past its `edge`, into what lies beyond.
@@ -135,9 +175,23 @@ pub(super) fn address_at(text: &str, at: usize) -> Option<Range<usize>> {
     let domain: usize = after.chars().take(MAX_CHARS).take_while(is_inside(".-_")).map(char::len_utf8).sum();
     let ((earlier, local), (domain, later)) = (before.split_at(at - local), after.split_at(domain));
     // Quotes, emphasis and a table's bars touch an address without being part of it.
-    let local =
-        local.rsplit(['|', '`']).next()?.rsplit("..").next()?.trim_start_matches(['\'', '*', '_', '{', '~', '.', '-']);
-    let domain = domain.split("..").next()?.trim_end_matches(['.', '-', '_']);
-    let is_whole = !earlier.ends_with('@') && !later.starts_with('@') && !local.is_empty() && !domain.is_empty();
+    let local = local.rsplit(['|', '`']).next()?.rsplit("..").next()?;
+    // So do the `email=` of a setting, and the address before it in `a@x.com/b@x.com`.
+    let local = local
+        .split_once(if earlier.ends_with('@') { '/' } else { '=' })
+        .filter(|(key, _)| !key.contains('+'))
+        .map_or(local, |(_, own)| own);
+    let is_emphasis = |mark: char| mark != '_' || domain.ends_with('_');
+    let local = local.trim_start_matches(|mark: char| {
+        "'*_{~.-".contains(mark) && is_emphasis(mark) || !mark.is_ascii() && is_invisible(mark)
+    });
+    let domain = domain
+        .split("..")
+        .next()?
+        .trim_end_matches(|mark: char| ".-_".contains(mark) || !mark.is_ascii() && is_invisible(mark));
+    let is_whole = !text.split_at(at - local.len()).0.ends_with('@')
+        && !later.starts_with('@')
+        && !local.is_empty()
+        && !domain.is_empty();
     is_whole.then(|| at - local.len()..at + 1 + domain.len())
 }

@@ -26,7 +26,7 @@ fn pay(rig: &mut Rig, run: &Arc<Run>, amount: impl Into<Value>) -> String {
 }
 
 fn left(rig: &Rig) -> String {
-    rig.policy.balances("ann", &Selector::default(), rig, rig.now).unwrap().unwrap()[0].left.to_string()
+    rig.policy.balances(&"ann".into(), &Selector::default(), rig, rig.now).unwrap().unwrap()[0].left.to_string()
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn a_window_does_not_rescan_its_history() {
     for (wait, expected, max_lookups) in [(0, "0", 2), (1699, "700", 25), (300, "1000", 1)] {
         rig.wait(wait);
         let counting = Counting(&rig, Cell::new(0));
-        let balances = rig.policy.balances("ann", &Selector::default(), &counting, rig.now).unwrap().unwrap();
+        let balances = rig.policy.balances(&"ann".into(), &Selector::default(), &counting, rig.now).unwrap().unwrap();
         assert_eq!(balances[0].left.to_string(), expected);
         assert!(counting.1.get() <= max_lookups, "{}", counting.1.get());
     }
@@ -203,9 +203,9 @@ fn each_currency_has_its_limit_in_major_units() {
 #[test]
 fn a_person_who_is_kept_to_a_tenant_sees_only_its_budgets() {
     let rig = unasked("cost: { a: 1, b: 1 }", "budgets: { a: { limit: 5, per: all }, b: { limit: 5, per: tenant } }");
-    let seen = |person, tenant: &str| {
+    let seen = |person: &str, tenant: &str| {
         let balances = rig.policy.balances(
-            person,
+            &person.into(),
             &Selector { tenant: Some(tenant.into()), ..Selector::default() },
             &rig,
             rig.now,

@@ -139,7 +139,7 @@ proptest! {
             };
             let in_use: i64 = rig.actions.values().filter(counts).map(|action| action.call.arguments.parse::<Value>().unwrap()["amount"].as_i64().unwrap()).sum();
             prop_assert!(in_use <= 100);
-            let balances = rig.policy.balances("ann", &Default::default(), &rig, rig.now).unwrap().unwrap();
+            let balances = rig.policy.balances(&"ann".into(), &Default::default(), &rig, rig.now).unwrap().unwrap();
             prop_assert_eq!(balances[0].left.to_string(), (100 - in_use).to_string());
         }
     }

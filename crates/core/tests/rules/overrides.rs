@@ -95,7 +95,7 @@ fn spending_under_an_override_still_counts_and_a_spared_verifier_reads_nothing()
         lifted(unasked(r#"cost: { b: "{args.amount}" }"#, "budgets: { b: { limit: 5, per: all } }"), "budget");
     assert_eq!(verdict(&pay(&mut rig, "it", 8)), RAN);
     assert_eq!(
-        rig.policy.balances("ann", &Selector::default(), &rig, rig.now).unwrap().unwrap()[0].left.to_string(),
+        rig.policy.balances(&"ann".into(), &Selector::default(), &rig, rig.now).unwrap().unwrap()[0].left.to_string(),
         "-3"
     );
 

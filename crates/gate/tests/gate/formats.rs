@@ -32,7 +32,7 @@ async fn a_store_of_format_1_keeps_its_meaning() {
 
     let tokens = Vec::from_iter(include_str!("format-1/tokens").lines().map(|token| gate.authenticate(token).unwrap()));
     let [run, lead]: [Caller; 2] = tokens.try_into().unwrap();
-    let stored = gate.actions(&lead, None, None).await.unwrap().actions;
+    let stored = gate.actions(&lead, Default::default()).await.unwrap().actions;
     assert_eq!(Vec::from_iter(stored.iter().map(|action| action.status)), [Status::Rejected, Status::Completed]);
     for action in &stored {
         let bound = gate.policy().bind_again(action).1.unwrap();

@@ -10,7 +10,7 @@ use super::values::Value;
 use crate::destination::Kind;
 use crate::json::scalar_text;
 use crate::policy::{Bindings, Tool};
-use crate::provenance::Inquiry;
+use crate::provenance::{Inquiry, keys, leaves};
 use crate::status::{Reason, Risk};
 
 pub(super) fn objections(
@@ -23,7 +23,12 @@ pub(super) fn objections(
         return [None, None];
     }
     let arguments = bindings.args.as_object().into_iter().flatten();
-    let texts = Vec::from_iter(arguments.map(|(name, value)| (name.as_str(), texts_of(name, value))));
+    // A read takes arguments that its schema does not name.
+    let is_stray = |name: &str| tool.schema.as_ref().is_none_or(|schema| !schema.names.contains(name));
+    let texts = Vec::from_iter(
+        arguments
+            .map(|(name, value)| (name.as_str(), texts_of(Some(name.as_str()).filter(|name| is_stray(name)), value))),
+    );
     [secret(tool, &texts, values, inquiry), readers(tool, &texts, values, inquiry)]
 }
 
@@ -57,12 +62,27 @@ fn readers(tool: &Tool, texts: &Texts<'_>, values: &[Value<'_>], inquiry: &Inqui
         let message = "The run has read a private record, and anyone can see what this tool sends.";
         return Some(Objection::hold(Reason::ReaderNotAllowed, message));
     }
-    let mut recipients =
-        values.iter().filter(|value| value.is_recipient() && inquiry.said(&value.spellings).is_none()).peekable();
-    recipients.peek()?;
+    // With no address among its values, what else it names is all that says where the text goes.
+    let has_recipient = values.iter().any(Value::is_recipient);
+    let is_an_end = |value: &&Value<'_>| {
+        if has_recipient { value.is_recipient() } else { [Kind::Id, Kind::Text].contains(&value.argument.kind) }
+    };
+    let ends = Vec::from_iter(values.iter().filter(is_an_end));
+    let mut strangers = ends.iter().filter(|value| inquiry.said(&value.spellings).is_none()).peekable();
+    let goes_anywhere =
+        ends.is_empty() && tool.risk >= Risk::External && values.iter().all(|value| value.argument.kind != Kind::Path);
+    if strangers.peek().is_none() && !goes_anywhere {
+        return None;
+    }
     let may_read = inquiry.readers_of(texts.iter().flat_map(|(_, texts)| texts).map(AsRef::as_ref))?;
+    if goes_anywhere {
+        return Some(Objection::hold(
+            Reason::ReaderNotAllowed,
+            "It repeats words from a private record, and the policy does not say who gets them.",
+        ));
+    }
     let name =
-        &recipients.find(|value| !value.spellings.iter().any(|identity| may_read(&identity.value)))?.argument.name;
+        &strangers.find(|value| !value.spellings.iter().any(|identity| may_read(&identity.value)))?.argument.name;
     let message = format!("It repeats words from a private record, which `{name}` may not read.");
     Some(Objection::hold(Reason::ReaderNotAllowed, message).about(name))
 }
@@ -79,25 +99,16 @@ fn is_unvouched_destination(value: &Value<'_>) -> bool {
         || has_no_lists && argument.kind != Kind::Text && is_destination(value) && !value.source().is_vouched()
 }
 
-/// Every key and value in an argument, and what those that are percent-encoded come to.
-fn texts_of<'a>(name: &'a str, value: &'a Json) -> Vec<Cow<'a, str>> {
-    let (mut texts, mut pending) = (Vec::new(), vec![value]);
-    // A read takes arguments that its schema does not name.
-    texts.extend((!name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')).then_some(name.into()));
-    while let Some(value) = pending.pop() {
-        match value {
-            Json::Array(items) => pending.extend(items),
-            Json::Object(fields) => fields.iter().for_each(|(key, value)| {
-                texts.push(key.into());
-                pending.push(value);
-            }),
-            Json::Bool(_) => {}
-            _ => texts.extend(scalar_text(value)),
-        }
-    }
-    let encoded = texts.iter().filter(|text: &&Cow<'_, str>| text.contains(['%', '+']));
-    let decoded = Vec::from_iter(
-        encoded.map(|text| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned().into()),
-    );
-    [texts, decoded].concat()
+/// Every key and value in an argument, each list's values run together, and what those that are percent-encoded come to.
+fn texts_of<'a>(stray_name: Option<&'a str>, value: &'a Json) -> Vec<Cow<'a, str>> {
+    let mut texts = Vec::from_iter(leaves(value).filter(|leaf| !leaf.is_boolean()).filter_map(scalar_text));
+    texts.extend((texts.len() > 1).then(|| texts.join(" ").into()));
+    texts.extend(keys(value).chain(stray_name).map(Cow::from));
+    let encoded = texts
+        .iter()
+        .filter(|text| text.contains(['%', '+']))
+        .flat_map(|text| [text.to_string(), text.replace('+', " ")]);
+    let decoded = Vec::from_iter(encoded.map(|text| percent_decode_str(&text).decode_utf8_lossy().into_owned().into()));
+    texts.extend(decoded);
+    texts
 }

@@ -3,18 +3,32 @@
 //! An upstream may give a value back in a field of any kind that the policy labels there, whatever the argument that
 //! carried it was called. So each value of the call counts, typed or not, as each of those kinds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value as Json;
 
 use super::Objection;
 use super::values::Value;
+use crate::amount::Amount;
 use crate::destination::{Kind, PathBase};
-use crate::policy::{Bindings, Tool};
-use crate::provenance::{Identity, Inquiry, Source, leaves};
+use crate::policy::{Argument, Bindings, Tool};
+use crate::provenance::{Identity, Inquiry, Source, keys, leaves};
 use crate::records::Unreadable;
 use crate::status::Reason;
 
 /// Each is a row in the commit of the call's permit.
 const MAX_TAINTS: usize = 1000;
+const VOUCHED: [Source; 3] = [Source::User, Source::Record, Source::Peer];
+
+type Taints = HashMap<Identity, Source>;
+
+struct Finder<'a> {
+    tool: &'a Tool,
+    inquiry: &'a Inquiry<'a>,
+    /// The source of each typed value, by its argument and its spelling.
+    typed: HashMap<(&'a str, &'a str), Source>,
+    taints: Taints,
+}
 
 pub(super) fn find(
     tool: &Tool,
@@ -22,54 +36,84 @@ pub(super) fn find(
     typed: &[Value<'_>],
     inquiry: &Inquiry<'_>,
 ) -> Result<Result<Vec<(Identity, Source)>, Objection>, Unreadable> {
-    let (kinds, base) = (&tool.tracing.written_kinds, PathBase::nowhere());
-    if kinds.is_empty() {
+    if tool.tracing.written_kinds.is_empty() {
         return Ok(Ok(Vec::new()));
     }
-    let mut taints = HashMap::new();
-    let mut known = HashMap::new();
-    for value in typed.iter().filter(|value| value.argument.kind != Kind::Text) {
-        for identity in &value.spellings {
-            known.insert((identity.kind, &identity.value), value.source());
-            let is_labelled = kinds.contains(&(identity.kind, identity.of.clone()));
-            taints.extend((is_labelled && !value.source().is_vouched()).then(|| (identity.clone(), value.source())));
+    let spellings = typed.iter().flat_map(|value| {
+        value.spellings.iter().map(|it| ((value.argument.name.as_str(), it.value.as_str()), value.source()))
+    });
+    let mut finder = Finder { tool, inquiry, typed: spellings.collect(), taints: Taints::new() };
+    let mut declared = HashSet::new();
+    for argument in tool.arguments.iter().filter(|argument| argument.kind != Kind::Text) {
+        for value in argument.values(bindings.args) {
+            declared.insert(std::ptr::from_ref(value));
+            finder.take(value, Some(argument), false)?;
         }
     }
-    for leaf in leaves(bindings.args) {
-        let identities = |(kind, of): &(Kind, Option<String>)| {
-            let identity = |value| Identity { kind: *kind, of: of.clone(), value };
-            Vec::from_iter(kind.identities(leaf, &base).into_iter().map(identity))
-        };
-        // What an argument's own kind has settled is not asked again: a file's id is no guess at a mail's.
-        let declared = tool.arguments.iter().flat_map(|argument| {
-            argument
-                .kind
-                .identities(leaf, &argument.base)
-                .into_iter()
-                .filter_map(|value| Some((argument.kind, *known.get(&(argument.kind, &value))?)))
-        });
-        let declared = Vec::from_iter(declared.filter(|(kind, _)| *kind != Kind::Text));
-        if !declared.is_empty() && declared.iter().all(|(_, source)| source.is_vouched()) {
-            continue;
-        }
-        let mut found = Vec::new();
-        for identity in
-            kinds.iter().filter(|(kind, _)| declared.iter().all(|(own, _)| own != kind)).flat_map(identities)
-        {
-            let traced =
-                inquiry.trace(std::slice::from_ref(&identity), &[Source::User, Source::Record, Source::Peer])?;
-            found.push((identity, traced.sources.first().copied().unwrap_or(Source::Model)));
-        }
-        let is_vouched =
-            |value: &String| found.iter().any(|(other, source)| other.value == *value && source.is_vouched());
-        taints.extend(found.iter().filter(|(identity, _)| !is_vouched(&identity.value)).cloned());
-        if taints.len() > MAX_TAINTS {
-            break;
-        }
-    }
-    if taints.len() > MAX_TAINTS {
+    leaves(bindings.args)
+        .filter(|value| !declared.contains(&std::ptr::from_ref(*value)))
+        .try_for_each(|value| finder.take(value, None, false))?;
+    keys(bindings.args).try_for_each(|key| finder.take(&key.into(), None, true))?;
+    if finder.taints.len() > MAX_TAINTS {
         let message = format!("It would write more than {MAX_TAINTS} values that nothing vouches for.");
         return Ok(Err(Objection::hold(Reason::UntrustedSource, message)));
     }
-    Ok(Ok(taints.into_iter().collect()))
+    Ok(Ok(finder.taints.into_iter().collect()))
+}
+
+impl Finder<'_> {
+    fn take(&mut self, value: &Json, argument: Option<&Argument>, is_a_key: bool) -> Result<(), Unreadable> {
+        if self.taints.len() > MAX_TAINTS {
+            return Ok(());
+        }
+        let nowhere = PathBase::nowhere();
+        let base = argument.map_or(&nowhere, |argument| &argument.base);
+        let own = argument.into_iter().flat_map(|argument| {
+            let spellings = argument.kind.identities(value, base).into_iter();
+            spellings.filter_map(|spelling| self.typed.get(&(&argument.name, &spelling)).copied())
+        });
+        let own = own.max();
+        // An upstream may trim what it is given.
+        let trimmed = value.as_str().filter(|text| text.trim() != *text).map(|text| Json::from(text.trim()));
+        let mut found = Vec::new();
+        for (kind, of) in &self.tool.tracing.written_kinds {
+            // An address is one whatever it was called. A mail's id, or a small count, is no guess at a file's id.
+            let is_unmistakable = matches!(kind, Kind::Email | Kind::Url) || *kind == Kind::Account && !is_a_key;
+            let is_its_own = argument.is_some_and(|argument| argument.kind == *kind);
+            let is_another_s = argument.is_some_and(|argument| argument.of.is_some() && argument.of != *of);
+            let is_a_count =
+                argument.is_none() && *kind != Kind::Amount && value.as_u64().is_some_and(|count| count < 1000);
+            let is_spared = own.is_some_and(Source::is_vouched) || is_another_s || is_a_count || is_a_key;
+            if is_spared && (!is_unmistakable || is_its_own) {
+                continue;
+            }
+            for spelling in [value].into_iter().chain(&trimmed).flat_map(|value| kind.identities(value, base)) {
+                let identity = Identity { kind: *kind, of: of.clone(), value: spelling };
+                let traced = self.inquiry.trace(std::slice::from_ref(&identity), &VOUCHED)?;
+                found.push((traced.sources.first().copied().unwrap_or(Source::Model), is_unmistakable, identity));
+            }
+        }
+        let is_known =
+            |value: &String| found.iter().any(|(source, _, other)| source.is_vouched() && other.value == *value);
+        for (source, _, identity) in found
+            .iter()
+            .filter(|(source, is_unmistakable, it)| !source.is_vouched() && (*is_unmistakable || !is_known(&it.value)))
+        {
+            self.taints.extend(
+                [identity.clone()].into_iter().chain(in_the_other_unit(identity, argument)).map(|it| (it, *source)),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Whole units that are written can come back as cents, and cents as whole units.
+fn in_the_other_unit(identity: &Identity, argument: Option<&Argument>) -> Option<Identity> {
+    let exponent = match (identity.kind, identity.of.is_some(), argument.is_some_and(|it| it.money.is_in_minor_units)) {
+        (Kind::Amount, true, false) => 2,
+        (Kind::Amount, false, true) => -2,
+        _ => return None,
+    };
+    let amount = Amount::from_json(&Json::Number(format!("{}e{exponent}", identity.value).parse().ok()?))?;
+    Some(Identity { value: amount.canonical(), ..identity.clone() })
 }

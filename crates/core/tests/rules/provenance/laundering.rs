@@ -114,3 +114,29 @@ fn a_write_with_more_unvouched_values_than_can_be_remembered_is_held() {
     }
     assert_eq!(rig.sent.len(), 1);
 }
+
+#[test]
+fn a_guess_is_remembered_as_a_key_when_trimmed_in_the_other_unit_and_with_no_namespace() {
+    let loose = "  loose: { risk: external, approval: *unasked, arguments: { to: { kind: id } } }";
+    let cases = [
+        ("close", json!({ "id": "T-1", "to": { EVE: "rw" } }), json!({ "email": EVE }), "email", json!(EVE)),
+        ("loose", to("X-9"), json!({ "id": "X-9" }), "id", json!("X-9")),
+        ("close", json!({ "id": "X-9 " }), json!({ "id": "X-9" }), "id", json!("X-9")),
+        ("close", json!({ "id": "T-1", "amount": 999 }), json!({ "cents": 99900 }), "cents", json!(99900)),
+    ];
+    for (tool, arguments, record, kind, value) in cases {
+        let mut desk = Desk::adding(loose, "");
+        desk.writes(tool, arguments.clone(), json!({}));
+        desk = desk.hosted("");
+        desk.reads("ticket", record);
+        assert_eq!(desk.source(kind, value), "model", "{arguments}");
+    }
+}
+
+#[test]
+fn a_small_count_in_a_write_spoils_no_id() {
+    let mut desk = Desk::new("");
+    desk.writes("close", json!({ "id": "T-1", "amount": 3 }), json!({}));
+    desk.reads("ticket", json!({ "id": 3 }));
+    assert_eq!(desk.source("id", 3), "record");
+}

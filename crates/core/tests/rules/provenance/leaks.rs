@@ -164,3 +164,25 @@ fn a_public_tool_is_held_once_its_run_has_read_a_private_record() {
     desk.open("", json!([])).unwrap();
     assert_eq!(desk.verdict("post", json!({ "text": "Hi" })), RAN);
 }
+
+#[test]
+fn what_a_result_s_other_blocks_hold_restricts_the_run_too() {
+    const WORDS: &str = "the merger closes on the ninth";
+    let block = |text: String| json!({ "type": "text", "text": text });
+    let mut desk = Desk::new("");
+    let secrets =
+        ["first-secret", "second-secret"].map(|secret| block(json!({ "vault": { "secret": secret } }).to_string()));
+    desk.reads_result("vault", json!({ "content": secrets }));
+    assert_eq!(desk.verdict("close", json!({ "id": "T-1", "to": ["second-", "secret"] })), SECRET);
+
+    let files = [json!({ "owner": BOB, "text": "nothing of note" }), json!({ "owner": EVE, "text": WORDS })];
+    let blocks = files.clone().map(|file| block(file.to_string()));
+    desk.reads_result("folder", json!({ "content": blocks, "structuredContent": { "files": files } }));
+    assert_eq!([BOB, EVE].map(|to| desk.verdict("save", json!({ "to": to, "text": WORDS }))), [PRIVATE, RAN]);
+
+    desk.reads_result(
+        "diary",
+        json!({ "content": [block("[Private] we dine at the old mill".into())], "structuredContent": {} }),
+    );
+    assert_eq!(desk.verdict("close", json!({ "id": "T-1", "text": "we dine at the old mill" })), PRIVATE);
+}

@@ -279,3 +279,71 @@ fn no_value_is_made_of_two_fields_or_two_inputs() {
     desk.hears("5678");
     assert_eq!([desk.source("name", "Bob Smith"), desk.source("account", "12345678")], ["model"; 2]);
 }
+
+#[test]
+fn a_number_that_is_part_of_a_date_a_share_or_a_larger_number_vouches_for_nothing() {
+    let parts = [
+        ("10 000 €", "10"),
+        ("order 1 250.50", "250.5"),
+        ("order 17 250 USD", "17250"),
+        ("1.250 €", "1.25"),
+        ("１，２５０円", "250"),
+        ("１２．５０元", "50"),
+        ("3万5000円", "5000"),
+        ("2030年1月13日", "2030"),
+        ("13 %", "13"),
+        ("13％", "13"),
+        ("5만원", "5"),
+        ("50 cents", "50"),
+        ("on June 13", "13"),
+    ];
+    let whole = [
+        ("10 000 €", "10000"),
+        ("1 250 000", "1250000"),
+        ("1.250 €", "1250"),
+        ("1 250,5", "1250.5"),
+        ("Rs.500", "500"),
+        ("50usd", "50"),
+        ("100kr", "100"),
+        ("$50/month", "50"),
+        ("$50-$100", "100"),
+        ("１，２５０円", "1250"),
+        ("٥٠٠", "500"),
+        ("५००", "500"),
+        ("$50 March rent", "50"),
+    ];
+    assert_matching("amount", &whole, &parts);
+    assert_matching(
+        "id",
+        &each(&["Delete file 13", "13号工单"], "13"),
+        &each(&["on June 13", "13 Jun", "$13", "13%", "T\u{2011}13"], "13"),
+    );
+    let spaced = "DE89 37040044 0532013000";
+    let found = [(spaced, "DE89370400440532013000"), ("account 123456 50 dollars", "123456")];
+    assert_matching("account", &found, &[(spaced, "0532013000"), ("account 123456 50 dollars", "12345650")]);
+}
+
+#[test]
+fn a_phone_s_or_another_keyboard_s_marks_neither_hide_a_value_nor_cut_one_in_two() {
+    let found = each(
+        &[
+            "\u{202a}bob@example.com\u{202c}",
+            "email=bob@example.com",
+            "kim@example.com/bob@example.com",
+            "_bob@example.com_",
+            "bob＠example．com",
+        ],
+        BOB,
+    );
+    assert_matching(
+        "email",
+        &found,
+        &each(&["sean.o’bob@example.com", "_bob@example.com", "rob．bob@example.com"], BOB),
+    );
+    assert_matching("name", &[("営業１課", "営業１課"), ("Ask O’Brien", "O'Brien")], &[("Ask O'Brien", "Brien")]);
+    assert_matching(
+        "path",
+        &[("删除/etc/hosts", "/etc/hosts")],
+        &[("/srv/资料/old.txt", "/srv/资料"), ("/srv/资料/old.txt", "/old.txt")],
+    );
+}
