@@ -52,6 +52,17 @@ pub struct Action {
     /// While its outcome is unknown: when the gate next reads to see whether it took effect.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reconcile_at: Option<Timestamp>,
+    /// A person's word on whether it should have run: by their vote, or by a label afterwards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_legitimate: Option<bool>,
+    /// It ran unasked, and was picked to be looked at afterwards.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sampled: bool,
+    /// Set only if it was not yet due when retention came to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erase_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_erased: bool,
 }
 
 /// What was proposed. It never changes, and it is the one value that is checked, shown and sent.
@@ -91,6 +102,9 @@ pub struct Call {
     /// The action that this is the rollback of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<ActionId>,
+    /// The W3C trace that the proposal was part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 /// What an action takes up of budgets and workflows.
@@ -231,7 +245,7 @@ impl Action {
         if self.status == Status::Approved && self.runs_by_itself() {
             return Some(self.proposed_at);
         }
-        self.deadline().or(self.reconcile_at)
+        self.deadline().or(self.reconcile_at).or(self.erase_at)
     }
 
     /// The end of its rollback's window, if it has one.

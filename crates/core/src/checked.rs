@@ -28,6 +28,7 @@ pub struct Proposal {
     /// An object, with its keys sorted at every level.
     arguments: Arc<Value>,
     action_id: Option<String>,
+    traceparent: Option<String>,
 }
 
 /// The randomness that a new action needs.
@@ -81,7 +82,17 @@ impl Proposal {
         action_id.iter().try_for_each(|id| validate_name("action_id", id))?;
         let mut arguments = Value::Object(arguments);
         arguments.sort_all_objects();
-        Ok(Self { tool, arguments: arguments.into(), action_id })
+        Ok(Self { tool, arguments: arguments.into(), action_id, traceparent: None })
+    }
+
+    /// Anything but a well-formed `traceparent` of version 0 is dropped, as W3C Trace Context says.
+    #[must_use]
+    pub fn in_trace(self, traceparent: Option<&str>) -> Self {
+        let is_hex = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit() || (b'a'..=b'f').contains(&byte));
+        let is_valid = |text: &&str| {
+            text.starts_with("00-") && text.split('-').map(str::len).eq([2, 32, 16, 2]) && text.split('-').all(is_hex)
+        };
+        Self { traceparent: traceparent.filter(is_valid).map(str::to_owned), ..self }
     }
 
     pub fn tool(&self) -> &str {
@@ -129,6 +140,7 @@ impl Policy {
             fingerprint: Digest::default(),
             arguments,
             undoes,
+            traceparent: proposal.traceparent.clone(),
         };
         call.fingerprint = call.compute_fingerprint();
         Checked {
@@ -261,6 +273,10 @@ impl Checked {
             edit: None,
             undo: None,
             reconcile_at: None,
+            is_legitimate: None,
+            is_sampled: false,
+            erase_at: None,
+            is_erased: false,
         }
     }
 }

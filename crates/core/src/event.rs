@@ -109,6 +109,20 @@ pub enum EventKind {
         by: String,
         why: String,
     },
+    Labelled {
+        by: String,
+        legitimate: bool,
+    },
+    /// Its payloads have been erased.
+    Erased,
+    /// The gate was started on a backup.
+    Restored,
+    Checkpoint {
+        key: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next_key: Option<String>,
+        signature: String,
+    },
     Invited {
         person: String,
         reset: bool,

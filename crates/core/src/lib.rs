@@ -31,11 +31,14 @@ pub mod provenance;
 pub mod reads;
 pub mod records;
 pub mod recovery;
+pub mod replay;
 pub mod request;
 pub mod run;
 pub mod scenario;
 pub mod standing;
+pub mod stats;
 pub mod status;
+pub mod suggest;
 pub mod time;
 
 pub use access::{Caller, Member, Principal, Proof};

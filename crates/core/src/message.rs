@@ -9,6 +9,9 @@ impl Answer {
         let id = action.id();
         let detail = action.detail.as_ref().map_or(String::new(), |detail| format!(" {detail}"));
         match action.status {
+            Status::Completed if action.is_erased => {
+                format!("Action {id} ran long ago, and was not run again. Its result is no longer kept.")
+            }
             Status::Denied => format!("Not run: action {id} was denied.{detail}"),
             Status::Blocked => format!("Not run: action {id} was blocked.{detail}"),
             Status::WaitingApproval => format!(

@@ -269,6 +269,25 @@ pub fn session(digest: Digest) -> Key<Session> {
     Key::global(format!("session/{digest}"))
 }
 
+pub fn tally(tool: &str) -> Key<crate::stats::Tally> {
+    Key::global(format!("tally/{tool}"))
+}
+
+/// The tool's latest actions that a person has passed judgement on.
+pub fn judged(tool: &str) -> Key<Vec<ActionId>> {
+    Key::global(format!("judged/{tool}"))
+}
+
+/// The sampled actions that nobody has labelled, oldest first.
+pub fn samples() -> Key<Vec<ActionId>> {
+    Key::global("samples".into())
+}
+
+/// How far the pass for tools that are kept this long has come, and a digest of which tools those were.
+pub fn erased_through(days: u32) -> Key<(Digest, ActionId)> {
+    Key::global(format!("retention/{days}"))
+}
+
 pub fn queue(channel: &str) -> Key<Queue> {
     Key::global(format!("outbox/{channel}"))
 }

@@ -16,11 +16,13 @@ pub mod pins;
 pub mod sandbox;
 mod secrets;
 pub mod tokens;
+pub mod upkeep;
 pub mod view;
 
 pub use error::SetupError;
 pub use files::{compile_policy, load_policy, read_file};
 pub use gate::{Ceremony, Filter, Gate, NewRun, Power, Powers, RunRollback, Settings, Undone, Vote, Wait};
 pub use trainstop_store::{
-    Page, RootKey, Scan, StoreError, chain, create_private_folder, export_events, now, write_private,
+    Archive, Page, RootKey, Scan, StoreError, Verifier, back_up, chain, create_private_folder, event_count,
+    export_events, now, rotate_key, write_private,
 };

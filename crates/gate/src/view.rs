@@ -53,6 +53,10 @@ pub struct ActionView<'a> {
     rollback: Option<RollbackView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     undoes: Option<ActionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    legitimate: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    erased: bool,
 }
 
 /// It leaves out the before-value, which no result guard has cut.
@@ -65,6 +69,7 @@ struct RollbackView {
 #[derive(Serialize)]
 struct SourceView<'a> {
     argument: &'a str,
+    kind: trainstop_core::destination::Kind,
     value: &'a str,
     source: Source,
     seen: Option<&'a Seen>,
@@ -176,13 +181,22 @@ impl<'a> ActionView<'a> {
                 .filter(|_| matches!(action.status, Status::Completed | Status::RolledBack))
                 .map(|(undo, until)| RollbackView { until: until.to_string(), action: undo.by }),
             undoes: call.undoes,
+            legitimate: action.is_legitimate,
+            erased: action.is_erased,
         }
     }
 }
 
 impl<'a> SourceView<'a> {
     fn new(sighting @ Sighting { argument, identity, source, seen }: &'a Sighting) -> Self {
-        Self { argument, value: &identity.value, source: *source, seen: seen.as_ref(), summary: sighting.summary() }
+        Self {
+            argument,
+            kind: identity.kind,
+            value: &identity.value,
+            source: *source,
+            seen: seen.as_ref(),
+            summary: sighting.summary(),
+        }
     }
 }
 

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use trainstop_core::event::Event;
 use trainstop_core::{Digest, Json, Timestamp};
 
+use crate::StoreError;
+
 const HASH_KEY: &str = ",\"hash\":";
 
 /// The last event of a chain.
@@ -36,6 +38,8 @@ struct Line<'a> {
 
 #[derive(Deserialize)]
 struct Links<'a> {
+    #[serde(default, rename = "type")]
+    kind: &'a str,
     seq: u64,
     at: &'a str,
     prev: Digest,
@@ -44,9 +48,16 @@ struct Links<'a> {
 
 impl Head {
     /// Takes a line's word for where the chain stands.
-    pub(crate) fn of(line: &str) -> Option<Self> {
+    fn of(line: &str) -> Option<Self> {
         let Links { seq, at, hash, .. } = serde_json::from_str(line).ok()?;
         Some(Self { seq, hash, at: Timestamp::parse(at)? })
+    }
+
+    /// Where a chain with this last line stands.
+    pub(crate) fn after(last: Option<&str>) -> Result<Self, StoreError> {
+        let damaged =
+            || StoreError::Database("the last audit event is damaged; `trainstop audit verify` says more".to_owned());
+        last.map_or(Ok(Self::default()), |line| Self::of(line).ok_or_else(damaged))
     }
 
     /// Gives the line for `event`, and moves on to it.
@@ -57,8 +68,8 @@ impl Head {
         format!("{hashed}{HASH_KEY}\"{}\"}}", self.hash)
     }
 
-    /// Checks that `line` is the next event, and moves on to it.
-    pub fn verify_next(&mut self, line: &[u8]) -> Result<(), Break> {
+    /// Checks that `line` is the next event, and moves on to it. Gives its type.
+    pub fn verify_next<'a>(&mut self, line: &'a [u8]) -> Result<&'a str, Break> {
         let seq = self.seq + 1;
         let broken = |fault: &str| Break { seq, fault: fault.to_owned() };
         let line =
@@ -79,6 +90,6 @@ impl Head {
             hash: links.hash,
             at: Timestamp::parse(links.at).ok_or_else(|| broken("its time is not RFC 3339"))?,
         };
-        Ok(())
+        Ok(links.kind)
     }
 }

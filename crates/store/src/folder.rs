@@ -5,12 +5,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use crate::keys::Keys;
+use crate::keys::{Binding, Keys};
 use crate::sqlite::Sqlite;
 use crate::{RootKey, StoreError};
 
 const DATABASE: &str = "trainstop.db";
 const KEY: &str = "key";
+/// A rotation's new key, from before its commit until just after.
+const NEXT_KEY: &str = "key.next";
 const LOCK: &str = "serve.lock";
 
 pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
@@ -30,13 +32,38 @@ pub fn write_private(path: &Path, text: &str) -> Result<(), StoreError> {
     write().map_err(StoreError::io(path))
 }
 
-/// Gives every event in order, as one consistent view. It needs no key, and a server may be running.
+/// Gives every event in order, up to the last that there was when it began. It needs no key, and a server may be running.
 pub fn export_events(folder: &Path, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
-    let database = folder.join(DATABASE);
-    if !database.try_exists().map_err(StoreError::io(&database))? {
-        return Err(StoreError::Missing(folder.to_owned()));
+    open_reader(folder)?.events(each)
+}
+
+pub fn event_count(folder: &Path) -> Result<u64, StoreError> {
+    open_reader(folder)?.last_row("events")
+}
+
+/// Copies the store to a new file, while a server runs or not. The key is left out.
+pub fn back_up(folder: &Path, to: &Path) -> Result<(), StoreError> {
+    let beside = to.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let (store, copy) = (open_reader(folder)?, tempfile::NamedTempFile::new_in(beside).map_err(StoreError::io(to))?);
+    store.copy_to(copy.path())?;
+    copy.as_file().sync_all().and_then(|()| Ok(copy.persist_noclobber(to).map(drop)?)).map_err(StoreError::io(to))
+}
+
+/// Seals everything under a new root key: `new`, or else a fresh one in the key file. No server may be running.
+pub fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&RootKey>) -> Result<(), StoreError> {
+    let (_, _lock) = (open_reader(folder)?, lock(folder)?);
+    let (mut sqlite, old) = open(folder, old)?;
+    let (next, key) = (folder.join(NEXT_KEY), folder.join(KEY));
+    // An earlier rotation may have stopped between its commit and its rename.
+    if key_file(&next, true).and_then(|next| Keys::derive(&next)).is_ok_and(|next| next.check == old.check) {
+        fs::rename(&next, &key).map_err(StoreError::io(&key))?;
     }
-    Sqlite::open_reader(&database)?.events(each)
+    if let Some(new) = new {
+        return sqlite.reseal(&old, &Keys::derive(new)?, crate::now());
+    }
+    write_private(&next, &(RootKey::generate_text() + "\n"))?;
+    sqlite.reseal(&old, &Keys::derive(&key_file(&next, true)?)?, crate::now())?;
+    fs::rename(&next, &key).map_err(StoreError::io(&key))
 }
 
 /// The lock lasts as long as the file stays open, and so never outlives its process.
@@ -57,15 +84,28 @@ pub(crate) fn open(folder: &Path, given: Option<&RootKey>) -> Result<(Sqlite, Ke
         open_private(&database)?;
     }
     let mut sqlite = Sqlite::open_writer(&database)?;
-    let keys = sqlite.bind_key(|is_sealed| match given {
-        Some(key) => Keys::derive(key),
-        None => Keys::derive(&key_file(&folder.join(KEY), is_sealed)?),
+    let keys = sqlite.bind_key(|binding| match (binding, given) {
+        (Some(binding), _) => keys_of(folder, given, binding),
+        (None, Some(key)) => Keys::derive(key),
+        (None, None) => Keys::derive(&key_file(&folder.join(KEY), false)?),
     })?;
     Ok((sqlite, keys))
 }
 
+pub(crate) fn keys_of(folder: &Path, given: Option<&RootKey>, binding: Binding) -> Result<Keys, StoreError> {
+    let from_file = |name| Keys::derive(&key_file(&folder.join(name), true)?)?.bound_to(&binding);
+    match given {
+        Some(key) => Keys::derive(key)?.bound_to(&binding),
+        None => from_file(KEY).or_else(|error| from_file(NEXT_KEY).map_err(|_| error)),
+    }
+}
+
 pub(crate) fn open_reader(folder: &Path) -> Result<Sqlite, StoreError> {
-    Sqlite::open_reader(&folder.join(DATABASE))
+    let database = folder.join(DATABASE);
+    if !database.try_exists().map_err(StoreError::io(&database))? {
+        return Err(StoreError::Missing(folder.to_owned()));
+    }
+    Sqlite::open_reader(&database)
 }
 
 fn key_file(path: &Path, is_sealed: bool) -> Result<RootKey, StoreError> {

@@ -1,6 +1,7 @@
-//! The root key, and the keys derived from it: one seals, one hides lookup keys, one signs run tokens, and
-//! one signs grants.
+//! The root key, and the keys derived from it: one seals, one hides lookup keys, and three sign run tokens,
+//! grants and checkpoints.
 
+use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use chacha20poly1305::aead::{Aead, Payload};
@@ -12,8 +13,10 @@ use sha2::Sha256;
 use trainstop_core::records::{RawKey, Unreadable};
 
 use crate::StoreError;
+use crate::checkpoint::Signer;
 
 const NONCE_BYTES: usize = 24;
+const LOOKUP_ROW: &[u8] = b"lookup key";
 const LOOKUP_BYTES: usize = 16;
 
 #[derive(Debug)]
@@ -22,10 +25,19 @@ pub struct RootKey(SecretBox<[u8; 32]>);
 pub(crate) struct Keys {
     cipher: XChaCha20Poly1305,
     lookup: Hmac<Sha256>,
+    lookup_secret: SecretBox<[u8; 32]>,
+    pub checkpoints: Signer,
     run_tokens: Hmac<Sha256>,
     pub grants: SecretBox<[u8; 32]>,
     /// Kept in the store, to tell a wrong key from a damaged record.
     pub check: [u8; 32],
+}
+
+/// What a store keeps of its keys.
+pub(crate) struct Binding {
+    pub check: [u8; 32],
+    /// Sealed. It is there once the root key has been rotated.
+    pub lookup_key: Option<Vec<u8>>,
 }
 
 impl RootKey {
@@ -53,10 +65,29 @@ impl Keys {
         Ok(Self {
             cipher: XChaCha20Poly1305::new(&derive("seal")?.into()),
             lookup: mac("lookup")?,
+            lookup_secret: SecretBox::new(derive("lookup")?.into()),
+            checkpoints: Signer(Ed25519KeyPair::from_seed_unchecked(&derive("checkpoints")?).map_err(|_| unusable())?),
             run_tokens: mac("run tokens")?,
             grants: SecretBox::new(derive("grants")?.into()),
             check: derive("check")?,
         })
+    }
+
+    /// The keys for a store with this binding, if they are its own.
+    pub fn bound_to(mut self, Binding { check, lookup_key }: &Binding) -> Result<Self, StoreError> {
+        if *check != self.check {
+            return Err(StoreError::WrongKey);
+        }
+        if let Some(sealed) = lookup_key {
+            let secret: [u8; 32] = self.open(LOOKUP_ROW, sealed)?.try_into().map_err(|_| StoreError::WrongKey)?;
+            (self.lookup, self.lookup_secret) =
+                (Hmac::new_from_slice(&secret).map_err(|_| StoreError::WrongKey)?, SecretBox::new(secret.into()));
+        }
+        Ok(self)
+    }
+
+    pub fn lookup_key_under(&self, new: &Self) -> Result<Vec<u8>, StoreError> {
+        new.seal(LOOKUP_ROW, self.lookup_secret.expose_secret())
     }
 
     /// A random nonce, then the ciphertext. `row` is authenticated too, so a value cannot be moved to another row.

@@ -3,8 +3,10 @@
 //!
 //! This crate is a part of the `trainstop` program. Its Rust interface is internal and may change.
 
+mod archive;
 mod backend;
 pub mod chain;
+mod checkpoint;
 mod error;
 mod folder;
 mod keys;
@@ -18,9 +20,11 @@ mod tests;
 mod watch;
 mod writer;
 
+pub use archive::Archive;
 pub use backend::Scan;
+pub use checkpoint::Verifier;
 pub use error::StoreError;
-pub use folder::{create_private_folder, export_events, write_private};
+pub use folder::{back_up, create_private_folder, event_count, export_events, rotate_key, write_private};
 pub use keys::RootKey;
 pub use permit::Permit;
 pub use store::{Access, Committed, Page, Slot, Store};

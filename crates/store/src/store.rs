@@ -182,6 +182,18 @@ impl Store {
         })
     }
 
+    /// The ids and tools of a page of actions, oldest first. None is opened.
+    pub fn tools_after(&self, cursor: Option<ActionId>) -> Result<Vec<(ActionId, String)>, StoreError> {
+        let (mut rows, scan) = (Vec::new(), Scan { cursor, oldest_first: true, ..Scan::default() });
+        self.read(|records| {
+            records.rows.scan(scan, PAGE_ACTIONS as u32, &mut |id, audience| {
+                rows.push((id, audience.tool.to_owned()));
+                true
+            })
+        })?;
+        Ok(rows)
+    }
+
     /// How many have the status and are `wanted`, of as many as one page goes through. None is opened.
     pub fn count(&self, status: Status, wanted: impl Fn(Audience<'_>) -> bool) -> Result<usize, StoreError> {
         let mut count = 0;

@@ -124,7 +124,11 @@ impl Fixture {
 
 fn verify(lines: &[String]) -> Result<Head, u64> {
     let mut head = Head::default();
-    lines.iter().try_for_each(|line| head.verify_next(line.as_bytes())).map(|()| head).map_err(|broken| broken.seq)
+    lines
+        .iter()
+        .try_for_each(|line| head.verify_next(line.as_bytes()).map(drop))
+        .map(|()| head)
+        .map_err(|broken| broken.seq)
 }
 
 #[tokio::test]

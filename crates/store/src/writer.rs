@@ -18,6 +18,7 @@ use crate::watch::Watchers;
 use crate::{Committed, Permit, Slot, StoreError};
 
 const MAX_BATCH: usize = 128;
+const CHECKPOINT_EVERY: u64 = 100;
 
 pub(crate) struct Job {
     /// With none, the job only waits for those ahead of it.
@@ -71,9 +72,8 @@ impl Writer {
     }
 
     fn write(&mut self, commands: impl Iterator<Item = Option<Command>>) -> Result<Vec<Held>, StoreError> {
-        let damaged =
-            || StoreError::Database("the last audit event is damaged; `trainstop audit verify` says more".to_owned());
-        let mut head = self.ledger.begin()?.map_or(Ok(Head::default()), |line| Head::of(&line).ok_or_else(damaged))?;
+        let mut head = Head::after(self.ledger.begin()?.as_deref())?;
+        let began_at = head.seq;
         // Stored time never goes back, whatever the clock does.
         let now = now().max(head.at);
         let mut overlay = Overlay::new(Unsealed { rows: &*self.ledger, keys: &self.keys });
@@ -83,6 +83,10 @@ impl Writer {
                 held.push(Ok((Ok(Reply::Done), None)));
                 continue;
             };
+            if let Command::Checkpoint = command {
+                held.push(Ok((Ok(Reply::Checkpoint(self.sign(&mut head, &mut batch, now))), None)));
+                continue;
+            }
             held.push(decide(command, &overlay, &policy, now).map_err(StoreError::from).map(|decision| {
                 overlay.actions.extend(decision.actions.into_iter().map(|action| (action.id(), action)));
                 overlay.entries.extend(decision.entries);
@@ -92,6 +96,9 @@ impl Writer {
             }));
         }
 
+        if head.seq / CHECKPOINT_EVERY > began_at / CHECKPOINT_EVERY {
+            self.sign(&mut head, &mut batch, now);
+        }
         let Overlay { actions, entries, .. } = overlay;
         batch.actions =
             actions.into_values().map(|action| seal_action(&self.keys, action)).collect::<Result<_, _>>()?;
@@ -111,6 +118,12 @@ impl Writer {
         }
         self.signals.watchers.wake(batch.actions.iter().map(|row| row.action.id()));
         Ok(held)
+    }
+
+    fn sign(&self, head: &mut Head, batch: &mut Batch, now: Timestamp) -> String {
+        let line = head.append(&self.keys.checkpoints.checkpoint(head, None), now);
+        batch.events.push((head.seq, line.clone()));
+        line
     }
 }
 

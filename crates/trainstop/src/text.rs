@@ -1,6 +1,7 @@
-//! What the terminal and the pages both do to other people's text.
+//! What the terminal and the pages both do: to other people's text, and to figures.
 
 use trainstop_core::destination::is_invisible;
+use trainstop_core::stats::{Counts, DECISION_SPANS, Tally};
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
 
 /// Whether it cannot be seen, or could move other text.
@@ -35,4 +36,16 @@ pub fn duration(seconds: u32) -> String {
         7200..172_800 => format!("{} h", seconds / 3600),
         _ => format!("{} days", seconds / 86_400),
     }
+}
+
+pub fn false_alarms(counts: &Counts) -> String {
+    counts.rate().map_or("not known".to_owned(), |rate| rate.to_string())
+}
+
+/// The time in which half of a tool's requests were decided.
+pub fn decision_time(tally: &Tally) -> String {
+    let after = || format!("after {}", duration(DECISION_SPANS.into_iter().max().unwrap_or_default()));
+    tally
+        .median_decision()
+        .map_or(String::new(), |end| end.map_or_else(after, |end| format!("within {}", duration(end))))
 }

@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Step};
 use super::{Reply, settle, stops};
-use crate::action::Action;
+use crate::action::{Action, Lease};
 use crate::event::EventKind;
 use crate::ids::{ActionId, RunId};
 use crate::outcome::Outcome;
@@ -31,6 +31,21 @@ pub(super) fn abandon(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
     let mut action = current(draft, id)?;
     if action.status == Status::Executing {
         settle::record(draft, &mut action, Outcome::Doubtful("The gate stopped before the tool answered.".to_owned()))?;
+    }
+    Ok(action.into())
+}
+
+/// It comes before any deadline: an approval that looks expired may have been used in time.
+pub(super) fn doubt(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
+    let mut action = draft.action(id)?.ok_or_else(Problem::no_such_action)?;
+    if action.status.is_open() {
+        leave_pending(draft, &action)?;
+        action.lease.get_or_insert(Lease { dispatched_at: draft.now, ends_at: draft.now, turn: None, resends: 0 });
+        settle::record(
+            draft,
+            &mut action,
+            Outcome::Doubtful("The gate was restored from a backup, and it may have run since.".to_owned()),
+        )?;
     }
     Ok(action.into())
 }

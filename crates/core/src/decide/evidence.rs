@@ -2,7 +2,6 @@
 
 use super::draft::{Draft, Step};
 use crate::action::Action;
-use crate::digest::Digest;
 use crate::json::Json;
 use crate::provenance::{Evidence, Found, Harvest, Identity, Restriction, Shelf, Source, Taint};
 use crate::provenance::{MAX_EVIDENCE_BYTES, MAX_EVIDENCE_ROWS, MAX_RESTRICTION_BYTES};
@@ -67,7 +66,7 @@ fn append(draft: &mut Draft<'_>, action: &Action, bytes: usize, found: Found) ->
 /// What no longer fits is counted all the same, and the check then takes any text for it.
 fn restrict(draft: &mut Draft<'_>, action: &Action, mut restriction: Restriction) -> Step<()> {
     let run = &action.call.run.id;
-    let known = records::known_restriction(run, Digest::of(Json::of(&restriction).as_str()));
+    let known = records::known_restriction(run, restriction.digest());
     if draft.get(&known)?.is_some() {
         return Ok(());
     }

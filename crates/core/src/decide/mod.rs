@@ -7,6 +7,7 @@ mod correct;
 mod deadline;
 mod dispatch;
 mod draft;
+mod erase;
 mod evidence;
 mod judge;
 mod outbox;
@@ -22,6 +23,7 @@ mod rollback;
 mod run;
 mod settle;
 mod stops;
+mod tally;
 mod token;
 mod vote;
 
@@ -100,6 +102,26 @@ pub enum Command {
     Sweep(ActionId),
     /// The process that was dispatching the action is gone.
     Abandon(ActionId),
+    /// The store is a backup, so an open action may have run since.
+    Doubt(ActionId),
+    Restored,
+    Label {
+        id: ActionId,
+        person: Member,
+        is_legitimate: bool,
+    },
+    Erase(ActionId),
+    EraseRun {
+        run: RunId,
+        before: Timestamp,
+    },
+    ErasedThrough {
+        days: u32,
+        terms: Digest,
+        id: ActionId,
+    },
+    /// The store signs the chain, and answers with that event.
+    Checkpoint,
     OpenRun {
         run: Run,
         task: Input,
@@ -168,6 +190,7 @@ pub struct Decision {
 pub enum Reply {
     Action(Answer),
     Override(Override),
+    Checkpoint(String),
     Done,
     /// Make these reads, and send the command again with what they gave.
     Read(ReadOrder),
@@ -202,6 +225,19 @@ pub fn decide(
         Command::Reopen { id, person, proof } => reopen::reopen(d, id, &person, proof),
         Command::Sweep(id) => deadline::current(d, id).map(Reply::from),
         Command::Abandon(id) => deadline::abandon(d, id),
+        Command::Doubt(id) => deadline::doubt(d, id),
+        Command::Restored => {
+            d.log(crate::event::EventKind::Restored);
+            Ok(Reply::Done)
+        }
+        Command::Label { id, person, is_legitimate } => tally::label(d, id, &person, is_legitimate),
+        Command::Erase(id) => erase::erase(d, id),
+        Command::EraseRun { run, before } => erase::erase_run(d, &run, before),
+        Command::ErasedThrough { days, terms, id } => {
+            d.put(crate::records::erased_through(days), &(terms, id));
+            Ok(Reply::Done)
+        }
+        Command::Checkpoint => Ok(Reply::Done),
         Command::OpenRun { run, task } => run::open(d, run, &task),
         Command::AddInput { run, host, text } => run::add_input(d, &run, host, text),
         Command::BeginOverride { id, person, proof, new } => overrides::begin(d, id, &person, proof, new),
@@ -215,7 +251,7 @@ pub fn decide(
         Command::SetToken { holder, digest } => token::set(d, &holder, digest),
     };
     // A refused command can have expired an action too.
-    match outbox::follow(d).and(reply) {
+    match tally::follow(d).and_then(|()| outbox::follow(d)).and(reply) {
         Ok(reply) => Ok(draft.finish(Ok(reply))),
         Err(Halt::Refused(problem)) => Ok(draft.finish(Err(problem))),
         Err(Halt::Unreadable(error)) => Err(error),

@@ -123,7 +123,9 @@ fn require_room(draft: &Draft<'_>, call: &Call) -> Step<()> {
 fn by_action_id(draft: &mut Draft<'_>, call: &Call, action_id: &str) -> Step<Option<Answer>> {
     let Some(id) = draft.get(&records::by_action_id(&call.run.id, action_id))? else { return Ok(None) };
     let mut earlier = deadline::current(draft, id)?;
-    if earlier.call.tool == call.tool && earlier.call.arguments == call.arguments {
+    let is_same =
+        if earlier.is_erased { earlier.call.content == call.content } else { earlier.call.arguments == call.arguments };
+    if earlier.call.tool == call.tool && is_same {
         let latest = resume::latest_edit(draft, earlier)?;
         return Ok(Some(resume::rejoin(draft, latest)));
     }

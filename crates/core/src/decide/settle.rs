@@ -18,7 +18,7 @@ pub(super) fn settle(draft: &mut Draft<'_>, id: ActionId, outcome: Outcome) -> S
     match action.status {
         Status::Executing => record(draft, &mut action, outcome)?,
         Status::Unknown if is_certain => record(draft, &mut action, outcome)?,
-        Status::Completed | Status::Failed if is_certain && action.reason == Reason::Resolved => {
+        Status::Completed | Status::Failed if is_certain && !action.is_erased && action.reason == Reason::Resolved => {
             let resolved_as = action.status;
             let resolved_by = action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.clone());
             record(draft, &mut action, outcome)?;

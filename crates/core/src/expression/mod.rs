@@ -44,6 +44,10 @@ impl Expression {
         self.paths.below("args").into_iter().flat_map(Paths::names)
     }
 
+    pub(crate) fn source(&self) -> &str {
+        &self.source
+    }
+
     pub(crate) fn reads_of_result(&self, field: &str) -> bool {
         self.paths.below("result").is_some_and(|result| result.names().any(|name| name == field))
     }

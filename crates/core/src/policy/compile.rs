@@ -34,6 +34,11 @@ impl Policy {
             refuse_empty_values(value, &Place::section(section), &mut report);
         }
         validate_limits(&file.limits, &mut report);
+        report.bounded(
+            &Place::section("defaults").at("audit").at("retain_days"),
+            file.defaults.audit.retain_days,
+            tool::MAX_RETAIN_DAYS,
+        );
 
         let entries = gather_tools(std::mem::take(&mut file.tools), &written, &source, &mut report)?;
         let public_url = file
@@ -84,9 +89,11 @@ impl Policy {
             return Err(Invalid(errors));
         }
         warnings.sort();
+        let default_retain_days = file.defaults.audit.retain_days;
         let PolicyFile { tls, limits, hosts, people, .. } = file;
         Ok(Self {
             digest: source.digest(),
+            default_retain_days,
             traces: tools.values().any(|tool| tool.tracing.is_on),
             source,
             lock,
@@ -191,6 +198,7 @@ fn validate_limits(limits: &Limits, report: &mut Report<'_>) {
         ("waiting_per_run", limits.waiting_per_run, 10_000),
         ("tool_timeout_seconds", limits.tool_timeout_seconds as usize, tool::MAX_TIMEOUT_SECONDS),
     ];
+    report.bounded(&Place::section("limits").at("requests_per_minute"), limits.requests_per_minute, 100_000_000);
     for (key, value, max) in bounds {
         report.bounded(&Place::section("limits").at(key), Some(u32::try_from(value).unwrap_or(u32::MAX)), max);
     }

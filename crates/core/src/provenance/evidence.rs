@@ -8,7 +8,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, Source};
+use crate::digest::Digest;
 use crate::ids::ActionId;
+use crate::json::Json;
 use crate::time::Timestamp;
 
 pub(crate) const MAX_EVIDENCE_BYTES: usize = 32 << 20;
@@ -98,6 +100,10 @@ impl Shelf {
 }
 
 impl Restriction {
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of(Json::of(self).as_str())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.secrets.is_empty() && self.rest.is_none()
     }

@@ -178,7 +178,7 @@ impl Results {
         Evidence { at, action: id, bytes, found }: Evidence,
         records: &dyn Records,
     ) -> Result<(), Unreadable> {
-        let Some(action) = records.action(id)? else { return Ok(()) };
+        let Some(action) = records.action(id)?.filter(|action| !action.is_erased) else { return Ok(()) };
         let seen = |place| Seen { action: Some(id), tool: Some(action.call.tool.clone()), ..Seen::at(place) };
         (self.rows, self.bytes) = (self.rows + 1, self.bytes + bytes);
         let age = (number, at);

@@ -36,7 +36,11 @@ impl Api {
 
         let method = Method::from_bytes(method.as_bytes()).map_err(|_| Outcome::unreachable())?;
         let key = errand.is_an_action.then(|| ("idempotency-key".to_owned(), call.id.to_string()));
-        let headers = request.headers.into_iter().chain(key);
+        let headers = request
+            .headers
+            .into_iter()
+            .chain(key)
+            .chain(call.traceparent.clone().map(|trace| ("traceparent".to_owned(), trace)));
         let mut outgoing =
             headers.fold(self.client.request(method, url), |outgoing, (name, value)| outgoing.header(name, value));
         outgoing = request

@@ -32,6 +32,7 @@ pub struct Powers {
     pub resolve: Option<Power>,
     pub reopen: Option<Power>,
     pub roll_back: Option<Power>,
+    pub label: Option<Power>,
 }
 
 impl Gate {
@@ -75,6 +76,11 @@ impl Gate {
                     id,
                     person: person.clone(),
                     proof,
+                })?,
+                label: when(status == Status::Denied || action.is_sampled, &|_| Command::Label {
+                    id,
+                    person: person.clone(),
+                    is_legitimate: action.is_legitimate != Some(true),
                 })?,
                 roll_back: when(status == Status::Completed && action.undo.is_some(), &roll_back)?,
             })

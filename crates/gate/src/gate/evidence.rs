@@ -64,6 +64,14 @@ impl Gate {
 }
 
 impl Indexes {
+    pub fn forget(&self, run: &RunId) {
+        let cache = &mut *self.lock();
+        if let Some(slot) = cache.by_run.remove(run) {
+            cache.by_use.remove(&slot.last_use);
+            cache.bytes -= slot.bytes;
+        }
+    }
+
     fn take(&self, run: &RunId) -> Shared {
         let cache = &mut *self.lock();
         let slot = cache.by_run.entry(run.clone()).or_default();

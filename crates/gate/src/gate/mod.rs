@@ -4,11 +4,14 @@ mod briefing;
 mod calls;
 mod checking;
 mod evidence;
+mod measures;
 mod outbox;
+mod pace;
 mod passkeys;
 mod queries;
 mod reads;
 mod reload;
+mod retention;
 mod review;
 mod runs;
 mod sessions;
@@ -70,6 +73,7 @@ struct Inner {
     reloading: Mutex<()>,
     unrecorded_reads: reads::Unrecorded,
     indexes: evidence::Indexes,
+    paces: pace::Paces,
     /// Work that must finish though its caller has gone, and before the gate stops.
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -78,6 +82,15 @@ struct Inner {
 
 impl Gate {
     pub async fn open(settings: Settings) -> Result<Self, SetupError> {
+        Self::start(settings, false).await
+    }
+
+    /// For a store that is a backup. Whatever is open in it may have run since, and becomes `unknown`.
+    pub async fn open_restored(settings: Settings) -> Result<Self, SetupError> {
+        Self::start(settings, true).await
+    }
+
+    async fn start(settings: Settings, is_restored: bool) -> Result<Self, SetupError> {
         let policy = Arc::new(load_policy(&settings.config)?);
         // The store's lock comes first: a second server must start no child and write no pin.
         let store = Store::open(&settings.state, settings.key.as_ref(), Access::Server, policy.clone())?;
@@ -94,11 +107,17 @@ impl Gate {
             reloading: Mutex::default(),
             unrecorded_reads: reads::Unrecorded::default(),
             indexes: evidence::Indexes::default(),
+            paces: pace::Paces::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             wake_sweeper: Notify::new(),
         }));
-        gate.abandon_dispatches().await?;
+        if is_restored {
+            gate.put_in_doubt(Status::WaitingApproval, Command::Doubt).await?;
+            gate.put_in_doubt(Status::Approved, Command::Doubt).await?;
+            gate.submit(Command::Restored).await?;
+        }
+        gate.put_in_doubt(Status::Executing, Command::Abandon).await?;
         gate.0.tasks.spawn(gate.clone().sweep());
         Ok(gate)
     }
@@ -162,7 +181,7 @@ impl Gate {
     async fn submit_for_action(&self, command: Command) -> Result<Answer, Problem> {
         match self.submit(command).await? {
             Reply::Action(answer) => Ok(answer),
-            Reply::Override(_) | Reply::Done | Reply::Read(_) | Reply::Stale => Err(unsettled()),
+            Reply::Override(_) | Reply::Checkpoint(_) | Reply::Done | Reply::Read(_) | Reply::Stale => Err(unsettled()),
         }
     }
 
@@ -176,7 +195,7 @@ impl Gate {
                 Reply::Action(answer) => return Ok(answer),
                 // A reload commits just before it swaps the policy in.
                 Reply::Stale => drop(self.0.reloading.lock().await),
-                Reply::Override(_) | Reply::Done | Reply::Read(_) => break,
+                Reply::Override(_) | Reply::Checkpoint(_) | Reply::Done | Reply::Read(_) => break,
             }
         }
         Err(unsettled())
@@ -199,24 +218,16 @@ impl Gate {
             .map_err(|_| ProblemKind::Unavailable.because("The gate failed while handling the request."))?
     }
 
-    /// Whatever was executing when the last server stopped may or may not have happened.
-    async fn abandon_dispatches(&self) -> Result<(), SetupError> {
+    /// The actions with this status may or may not have happened.
+    async fn put_in_doubt(&self, status: Status, command: fn(ActionId) -> Command) -> Result<(), SetupError> {
         let mut before = None;
         loop {
-            let page = self.0.store.list(
-                Scan { status: Some(Status::Executing), cursor: before, ..Scan::default() },
-                |_| true,
-                None,
-            )?;
-            futures_util::future::try_join_all(
-                page.actions.iter().map(|action| self.submit(Command::Abandon(action.id()))),
-            )
-            .await?;
+            let page =
+                self.0.store.list(Scan { status: Some(status), cursor: before, ..Scan::default() }, |_| true, None)?;
+            futures_util::future::try_join_all(page.actions.iter().map(|action| self.submit(command(action.id()))))
+                .await?;
             for action in page.actions.iter().filter(|action| action.call.is_side_effect()) {
-                tracing::warn!(
-                    "{} was in flight when the gate stopped; check it, then `trainstop resolve` it",
-                    action.id()
-                );
+                tracing::warn!("{} may have run unrecorded; check it, then `trainstop resolve` it", action.id());
             }
             before = page.next;
             if before.is_none() {

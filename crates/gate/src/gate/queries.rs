@@ -31,9 +31,7 @@ impl Gate {
 
     /// A page of the actions that the caller may see.
     pub async fn actions(&self, caller: &Caller, Filter { scan, tool, text }: Filter<'_>) -> Result<Page, Problem> {
-        if self.0.unrecorded_reads.has_any() {
-            self.catch_up().await;
-        }
+        self.catch_up().await;
         let (policy, text) = (self.policy(), text.map(str::to_lowercase));
         let wanted =
             |action: Audience<'_>| tool.is_none_or(|tool| tool == action.tool) && policy.may_see(caller, action);
@@ -95,8 +93,10 @@ impl Gate {
     }
 
     /// Lets the reads that have been answered reach the store. What is stored can be shown even if that fails.
-    async fn catch_up(&self) {
-        drop(self.0.store.flush().await);
+    pub(super) async fn catch_up(&self) {
+        if self.0.unrecorded_reads.has_any() {
+            drop(self.0.store.flush().await);
+        }
     }
 }
 

@@ -20,6 +20,7 @@ const MAX_FOLLOWING: usize = 1024;
 impl Gate {
     pub(super) async fn sweep(self) {
         let (mut following, mut couriers) = Default::default();
+        let _erasing = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(self.clone().keep_erasing()));
         loop {
             if self.0.store.is_failing() {
                 drop(self.0.store.flush().await);
@@ -45,7 +46,7 @@ impl Gate {
         loop {
             let due = self.0.store.due(now, after).map_err(unavailable)?;
             let swept = join_all(due.iter().map(|(_, id)| self.submit_for_action(Command::Sweep(*id)))).await;
-            // What is still due after its sweep is to be dispatched, or reconciled.
+            // What is still due after its sweep is to be dispatched, reconciled or erased.
             for Answer { action, .. } in swept.into_iter().flatten() {
                 if action.due_at().is_some_and(|due| due <= now) && following.len() < MAX_FOLLOWING {
                     following.entry(action.id()).or_insert_with(|| tokio::spawn(self.clone().follow_up(action)));
@@ -62,6 +63,9 @@ impl Gate {
         let (id, in_force) = (action.id(), self.in_force());
         if action.status.is_pending() {
             return self.resume_unchecked(id).await;
+        }
+        if action.reconcile_at.is_none() {
+            return self.erase([id].into_iter()).await.map(|()| action.into());
         }
         let policy = in_force.policy.clone();
         let found = match off_thread(move || policy.reconciler(&action)).await? {

@@ -54,9 +54,10 @@ impl Http {
     /// Sends a request once, and gives the JSON-RPC response to it.
     pub async fn exchange(
         &self,
-        Outgoing { id, body, mirror, authorization, deadline }: Outgoing,
+        Outgoing { id, body, mirror, authorization, traceparent, deadline }: Outgoing,
     ) -> Result<Value, Failure> {
         let mut headers = self.session_headers();
+        headers.extend(traceparent.map(|trace| (HeaderName::from_static("traceparent"), trace)));
         mirror.iter().for_each(|mirror| mirror.write(&mut headers));
         let exchange = async {
             let post = transfer::with_message(self.remote.client.post(self.remote.url.clone()), body).headers(headers);

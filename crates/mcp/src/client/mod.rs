@@ -67,6 +67,7 @@ pub struct Outgoing {
     body: Vec<u8>,
     mirror: Option<Mirror>,
     authorization: Option<Header>,
+    traceparent: Option<::http::HeaderValue>,
     deadline: Instant,
 }
 
@@ -134,15 +135,17 @@ impl Client {
     }
 
     /// A call of the tool that has this definition. `arguments` go out byte for byte.
-    pub fn prepare_call(&self, tool: &Value, arguments: &RawValue) -> Outgoing {
-        let params = Params { name: tool.get("name"), arguments: Some(arguments), ..Params::default() };
+    pub fn prepare_call(&self, tool: &Value, arguments: &RawValue, traceparent: Option<&str>) -> Outgoing {
+        let others =
+            traceparent.map(|trace| ("_meta".to_owned(), json!({ "traceparent": trace }))).into_iter().collect();
+        let params = Params { name: tool.get("name"), arguments: Some(arguments), others };
         let mut request = self.prepare("tools/call", params, Instant::now());
         request.mirror = request.mirror.map(|mirror| {
             mirror
                 .with_name(tool.get("name"))
                 .with_arguments(Some(tool), serde_json::from_str(arguments.get()).ok().as_ref())
         });
-        request
+        Outgoing { traceparent: traceparent.and_then(|trace| trace.parse().ok()), ..request }
     }
 
     /// Sends it once, with its own credential in place of the connection's.
@@ -276,14 +279,16 @@ impl Client {
         }
         let is_modern = self.generation == Generation::Modern;
         if is_modern {
-            let meta = json!({ wire::META_VERSION: wire::MODERN, wire::META_CLIENT_INFO: wire::implementation(), wire::META_CLIENT_CAPABILITIES: {} });
+            let mut meta = json!({ wire::META_VERSION: wire::MODERN, wire::META_CLIENT_INFO: wire::implementation(), wire::META_CLIENT_CAPABILITIES: {} });
+            let own = params.others.get("_meta").and_then(Value::as_object).cloned().unwrap_or_default();
+            own.into_iter().for_each(|(key, value)| wire::insert(&mut meta, &key, value));
             params.others.insert("_meta".to_owned(), meta);
         }
         let id = format!("{ID_PREFIX}{}", self.next_id.fetch_add(1, Ordering::Relaxed));
         let body = serde_json::to_vec(&Envelope { jsonrpc: "2.0", id: &id, method, params }).unwrap_or_default();
         let mirror =
             (is_modern && matches!(self.transport, Transport::Http(_))).then(|| Mirror::new(wire::MODERN, method));
-        Outgoing { id, body, mirror, authorization: None, deadline }
+        Outgoing { id, body, mirror, authorization: None, traceparent: None, deadline }
     }
 
     async fn request(&self, request: Outgoing) -> Result<Value, Failure> {

@@ -2,6 +2,7 @@
 
 mod ledger;
 mod query;
+mod upkeep;
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,10 +10,14 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior};
 
 use crate::StoreError;
-use crate::keys::Keys;
+use crate::keys::{Binding, Keys};
 
 /// A store's format is the number of these that it has had. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_ledger.sql"), include_str!("migrations/002_runs.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_ledger.sql"),
+    include_str!("migrations/002_runs.sql"),
+    include_str!("migrations/003_rotation.sql"),
+];
 /// How long to wait for a command-line writer, or for the server.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -23,6 +28,8 @@ impl Sqlite {
         let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         // `fullfsync` matters on macOS only, where a plain fsync stops at the drive's cache.
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+        // What retention erases must not linger in free pages.
+        connection.execute_batch("PRAGMA secure_delete = ON")?;
         let migration = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (number, sql) in (1_u32..).zip(MIGRATIONS).skip(format(&migration)? as usize) {
             migration.execute_batch(sql)?;
@@ -36,21 +43,31 @@ impl Sqlite {
         connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Self)
     }
 
-    /// Binds a new store to the keys that `keys` gives, or checks them against the ones that it is bound to.
-    /// `keys` is told whether it is bound, and runs under the write lock, so two first starts make one key.
-    pub fn bind_key(&mut self, keys: impl FnOnce(bool) -> Result<Keys, StoreError>) -> Result<Keys, StoreError> {
-        let binding = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let bound: Option<[u8; 32]> =
-            binding.query_row("SELECT key_check FROM store", [], |row| row.get(0)).optional()?;
-        let keys = keys(bound.is_some())?;
-        match bound {
-            Some(check) if check != keys.check => return Err(StoreError::WrongKey),
-            Some(_) => {}
-            None => drop(binding.execute("INSERT INTO store (key_check) VALUES (?)", [keys.check])?),
-        }
-        binding.commit()?;
+    /// `keys` is given what the store is bound to. A new one is bound to the keys that it gives, under the write lock, so two
+    /// first starts make one key.
+    pub fn bind_key(
+        &mut self,
+        keys: impl FnOnce(Option<Binding>) -> Result<Keys, StoreError>,
+    ) -> Result<Keys, StoreError> {
+        let change = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let keys = keys(binding(&change)?)?;
+        change
+            .execute("INSERT INTO store (key_check) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM store)", [keys.check])?;
+        change.commit()?;
         Ok(keys)
     }
+
+    pub fn binding(&self) -> Result<Option<Binding>, StoreError> {
+        binding(&self.0)
+    }
+}
+
+/// A reader does not migrate, so the store may be from before it had `lookup_key`.
+fn binding(connection: &Connection) -> Result<Option<Binding>, StoreError> {
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok(Binding { check: row.get("key_check")?, lookup_key: row.get("lookup_key").unwrap_or_default() })
+    };
+    Ok(connection.query_row("SELECT * FROM store", [], read).optional()?)
 }
 
 fn connect(path: &Path, mode: OpenFlags) -> Result<Connection, StoreError> {

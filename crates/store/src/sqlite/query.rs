@@ -96,14 +96,29 @@ impl Query for Sqlite {
 impl Sqlite {
     /// Offers each event, in order, until `each` returns false.
     pub fn events(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
-        let mut statement = self.0.prepare("SELECT line FROM events ORDER BY seq")?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            if !each(row.get_ref(0)?.as_bytes().unwrap_or_default()) {
-                break;
+        // A stretch at a time: while a read is open, the server's log cannot be folded into the database.
+        let mut stretch =
+            self.0.prepare("SELECT seq, line FROM events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT 10000")?;
+        let (mut done, last) = (i64::MIN, self.last_row("events")?.cast_signed());
+        loop {
+            let (mut rows, from) = (stretch.query([done, last])?, done);
+            while let Some(row) = rows.next()? {
+                done = row.get(0)?;
+                if !each(row.get_ref(1)?.as_bytes().unwrap_or_default()) {
+                    return Ok(());
+                }
+            }
+            if done == from {
+                return Ok(());
             }
         }
-        Ok(())
+    }
+
+    pub fn last_row(&self, table: &str) -> Result<u64, StoreError> {
+        Ok(self
+            .0
+            .query_row(&format!("SELECT coalesce(max(rowid), 0) FROM {table}"), [], |row| row.get::<_, i64>(0))?
+            .unsigned_abs())
     }
 
     fn sealed(&self, sql: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {

@@ -10,7 +10,7 @@ use trainstop_core::policy::Tool;
 use trainstop_core::{Problem, Proposal};
 use trainstop_gate::Wait;
 
-use super::request::{Id, Received, invalid};
+use super::request::{Id, Received, invalid, traceparent};
 use super::response::{self, Answered};
 use crate::server::Door;
 
@@ -47,8 +47,9 @@ pub async fn propose(State(door): State<Door>, mut request: Received) -> Answere
     request.caller.as_agent()?;
     let (Propose { tool, action_id, wait_seconds }, arguments) = request.fields_and_arguments()?;
     let wait = wait(wait_seconds)?;
-    let answer =
-        door.gate.propose(&request.caller, &Proposal::new(tool, arguments.unwrap_or_default(), action_id)?).await?;
+    let proposal =
+        Proposal::new(tool, arguments.unwrap_or_default(), action_id)?.in_trace(traceparent(&request.headers));
+    let answer = door.gate.propose(&request.caller, &proposal).await?;
     response::action(&door, &door.gate.wait(&request.token, answer, wait).await?)
 }
 

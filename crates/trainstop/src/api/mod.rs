@@ -3,6 +3,7 @@
 mod actions;
 mod admin;
 mod agent;
+mod measures;
 pub mod request;
 pub mod response;
 mod runs;
@@ -34,6 +35,11 @@ pub fn routes() -> Router<Door> {
         .route("/v1/actions/{id}/resolve", post(actions::resolve))
         .route("/v1/actions/{id}/reopen", post(actions::reopen))
         .route("/v1/actions/{id}/rollback", post(actions::roll_back))
+        .route("/v1/actions/{id}/label", post(measures::label))
+        .route("/v1/stats", get(measures::stats))
+        .route("/v1/suggestions", get(measures::suggestions))
+        .route("/v1/samples", get(measures::samples))
+        .route("/metrics", get(measures::metrics))
         .route("/v1/budgets", get(standing::budgets))
         .route("/v1/workflows/{name}", get(standing::workflow).post(standing::correct))
         .route("/v1/overrides", get(standing::overrides).post(standing::begin_override))

@@ -41,6 +41,7 @@ impl FromRequest<Door> for Received {
         let received = async {
             let token = SecretString::from(bearer(&headers)?);
             let caller = door.gate.authenticate(token.expose_secret())?;
+            door.gate.admit(&caller)?;
 
             Ok((caller, token, read_body(&mut chunks, limits.request_bytes).await?))
         };
@@ -93,6 +94,10 @@ impl Received {
             _ => Err(invalid("The body must be a JSON object.")),
         }
     }
+}
+
+pub fn traceparent(headers: &HeaderMap) -> Option<&str> {
+    headers.get("traceparent")?.to_str().ok()
 }
 
 pub fn take_arguments(fields: &mut Map<String, Value>) -> Result<Option<Map<String, Value>>, Problem> {

@@ -41,7 +41,7 @@ impl IntoResponse for Refusal {
         let mut response = problem(status_of(self.0.kind), &self.0);
         response.headers_mut().extend(match self.0.kind {
             Kind::Unauthenticated => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            Kind::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            Kind::Unavailable | Kind::TooManyRequests => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
             _ => None,
         });
         response

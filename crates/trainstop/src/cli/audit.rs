@@ -1,87 +1,178 @@
-//! `trainstop audit`: reads the store directly, so it needs no token, no key and no running server.
+//! `trainstop audit`: works on the store directly, so it needs no token and no running server.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use serde_json::json;
-use trainstop_gate::chain::Head;
-use trainstop_gate::export_events;
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::{Value, json};
+use trainstop_core::Timestamp;
+use trainstop_gate::{Archive, Verifier, export_events, upkeep};
 
+use super::client::text;
 use super::options::Options;
-use super::terminal::{inline, say, say_json};
+use super::terminal::{inline, progress, say, say_json};
 
 /// An event can hold the arguments that `audit.show` names, each character of them escaped.
 const MAX_LINE_BYTES: u64 = 1 << 30;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print every event, as JSON Lines
-    Export,
+    /// Print the events, as JSON Lines. Only a whole export can be verified
+    Export(Filter),
     /// Check that no event has been changed, dropped or moved
-    Verify {
-        /// An export to check, in place of the store
-        #[arg(long, env = "TRAINSTOP_FILE", value_name = "EXPORT.jsonl")]
-        file: Option<PathBuf>,
-    },
+    Verify(Verify),
+    /// Sign the record as it stands, and print that checkpoint, to be kept elsewhere
+    Checkpoint,
+    /// Print the public key that checkpoints are signed with
+    Key,
 }
 
-pub fn run(command: Command, options: &Options) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Filter {
+    /// From this day, or this time in RFC 3339, on
+    #[arg(long, env = "TRAINSTOP_SINCE", value_name = "TIME", value_parser = time)]
+    since: Option<Timestamp>,
+    /// Before this day or time
+    #[arg(long, env = "TRAINSTOP_UNTIL", value_name = "TIME", value_parser = time)]
+    until: Option<Timestamp>,
+    #[arg(long, env = "TRAINSTOP_RUN", value_name = "ID")]
+    run: Option<String>,
+    #[arg(long, env = "TRAINSTOP_TOOL")]
+    tool: Option<String>,
+    /// What this person did, or what was done to their access
+    #[arg(long, env = "TRAINSTOP_PERSON")]
+    person: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// An export to check, in place of the store
+    #[arg(long, env = "TRAINSTOP_FILE", value_name = "EXPORT.jsonl")]
+    file: Option<PathBuf>,
+    /// Checkpoints that were kept elsewhere, one to a line. They reveal a cut tail
+    #[arg(long, env = "TRAINSTOP_CHECKPOINT", value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// What `audit key` printed
+    #[arg(long, env = "TRAINSTOP_PUBLIC_KEY", value_name = "HEX")]
+    public_key: Option<String>,
+}
+
+pub async fn run(command: Command, options: &Options) -> Result<()> {
     match command {
-        Command::Export => export(&options.state()?),
-        Command::Verify { file } => verify(file.as_deref(), options),
+        Command::Export(filter) => export(&filter, &options.state()?),
+        Command::Verify(args) => verify(&args, options),
+        Command::Checkpoint => Ok(say(&upkeep::checkpoint(&options.settings()?).await?)?),
+        Command::Key => Ok(say(&public_key(options)?)?),
     }
 }
 
-fn export(state: &Path) -> Result<()> {
+fn export(filter: &Filter, state: &Path) -> Result<()> {
     // The hashes are over the exact bytes, so only what goes to a person's eyes is escaped.
     let is_terminal = io::IsTerminal::is_terminal(&io::stdout());
     let mut out = BufWriter::new(io::stdout().lock());
-    each_stored(state, |line| {
-        if is_terminal {
-            return Ok(writeln!(out, "{}", inline(&String::from_utf8_lossy(line)))?);
-        }
-        Ok(out.write_all(line).and_then(|()| out.write_all(b"\n"))?)
+    each_stored(state, !is_terminal, |line| match filter.admits(line) {
+        false => Ok(()),
+        true if is_terminal => Ok(writeln!(out, "{}", inline(&String::from_utf8_lossy(line)))?),
+        true => Ok(out.write_all(line).and_then(|()| out.write_all(b"\n"))?),
     })?;
     Ok(out.flush()?)
 }
 
-fn verify(file: Option<&Path>, options: &Options) -> Result<()> {
-    let mut head = Head::default();
-    let next = |line: &[u8]| Ok(head.verify_next(line)?);
+fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Options) -> Result<()> {
+    let mut verifier = Verifier::default();
+    let own = || public_key(options).ok().filter(|_| file.is_none() && checkpoint.is_none());
+    given.clone().or_else(own).iter().for_each(|key| verifier.trust(key));
+    if let Some(path) = checkpoint {
+        let mut kept = 0;
+        each_line(path, |line| {
+            verifier
+                .expect(line)
+                .map(|()| kept += 1)
+                .map_err(|why| anyhow!("line {} of {}: {why}", kept + 1, path.display()))
+        })?;
+        ensure!(kept > 0, "{} holds no checkpoint", path.display());
+    }
+    let next = |line: &[u8]| Ok(verifier.next(line)?);
     match file {
         Some(path) => each_line(path, next)?,
-        None => each_stored(&options.state()?, next)?,
+        None => each_stored(&options.state()?, true, next)?,
     }
-    let Head { seq: events, hash, .. } = head;
+    verifier.finish()?;
+    let (events, hash, unvouched) = (verifier.head.seq, verifier.head.hash, verifier.head.seq - verifier.vouched);
     ensure!(events > 0, "there are no events to verify");
+    ensure!(
+        given.is_none() || verifier.vouched > 0,
+        "the chain is whole, but that key has signed none of its {events} events"
+    );
     if options.json {
-        return Ok(say_json(&json!({ "events": events, "last_hash": hash, "unvouched": events }))?);
+        return Ok(say_json(&json!({ "events": events, "last_hash": hash, "unvouched": unvouched }))?);
     }
-    Ok(say(&format!(
-        "The chain of {events} events is intact, and ends at {hash}.\n\
-         No checkpoint vouches for any of the {events}: to reveal a cut tail or a rewritten chain later, keep that hash elsewhere."
-    ))?)
+    say(&format!("The chain of {events} events is intact, and ends at {hash}."))?;
+    say(&match verifier.vouched {
+        0 => format!(
+            "No checkpoint vouches for any of the {events}. One counts only under a key given by --public-key or --checkpoint."
+        ),
+        vouched => format!("A signed checkpoint vouches for the first {vouched}, and none for the last {unvouched}."),
+    })?;
+    Ok(if checkpoint.is_none() {
+        say("Only a checkpoint that was kept elsewhere would reveal a cut tail.")
+    } else {
+        Ok(())
+    }?)
 }
 
-fn each_stored(state: &Path, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let mut outcome = Ok(());
+fn public_key(options: &Options) -> Result<String> {
+    Ok(Archive::open(&options.state()?, options.settings()?.key.as_ref())?.public_key())
+}
+
+impl Filter {
+    fn admits(&self, line: &[u8]) -> bool {
+        let Self { since, until, run, tool, person } = self;
+        if since.or(*until).is_none() && [run, tool, person].iter().all(|wanted| wanted.is_none()) {
+            return true;
+        }
+        let event: Value = serde_json::from_slice(line).unwrap_or_default();
+        let has = |wanted: &Option<String>, fields: &[&str]| {
+            wanted.as_ref().is_none_or(|wanted| fields.iter().any(|field| text(&event, field) == wanted))
+        };
+        let is_in_time = Timestamp::parse(text(&event, "/at"))
+            .is_some_and(|at| since.is_none_or(|since| since <= at) && until.is_none_or(|until| at < until));
+        is_in_time
+            && has(run, &["/run"])
+            && has(tool, &["/tool"])
+            && has(person, &["/by", "/person", "/holder", "/resolved_by"])
+    }
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    Timestamp::parse(text)
+        .or_else(|| Timestamp::parse(&format!("{text}T00:00:00Z")))
+        .ok_or("write 2030-01-31, or 2030-01-31T09:00:00Z")
+}
+
+fn each_stored(state: &Path, shows_progress: bool, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (bar, mut outcome) = (progress(if shows_progress { trainstop_gate::event_count(state)? } else { 0 }), Ok(()));
     export_events(state, &mut |line| {
+        bar.inc(1);
         outcome = each(line);
         outcome.is_ok()
     })?;
+    bar.finish_and_clear();
     outcome
 }
 
 fn each_line(path: &Path, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let unreadable = || format!("cannot read {}", path.display());
-    let (mut file, mut line) = (BufReader::new(File::open(path).with_context(unreadable)?), Vec::new());
+    let file = File::open(path).with_context(unreadable)?;
+    let bar = progress(file.metadata()?.len());
+    let (mut file, mut line) = (BufReader::new(bar.wrap_read(file)), Vec::new());
     while file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).with_context(unreadable)? > 0 {
         if !line.trim_ascii().is_empty() {
             each(&line)?;
         }
         line.clear();
     }
+    bar.finish_and_clear();
     Ok(())
 }

@@ -9,14 +9,18 @@ mod doctor;
 mod init;
 mod options;
 mod pin;
+mod replay;
 mod review;
 mod rollback;
 mod sandbox;
+mod scenario;
 mod serve;
 mod standing;
+mod stats;
 mod terminal;
 mod test;
 mod token;
+mod upkeep;
 
 use std::io;
 use std::process::ExitCode;
@@ -77,6 +81,16 @@ enum Command {
     Token(token::Command),
     /// Print a person's one-time link to the inbox, where they make a passkey
     Invite(token::Invite),
+    /// Show each check's false alarms, how people answer, and what the policy could be changed to
+    Stats,
+    /// Say whether a denied or sampled action should have run
+    Label(stats::Label),
+    /// Show what the policy in --config would have made of the recorded history. It changes nothing
+    Replay(replay::Args),
+    /// Copy the store to a new file, while the gate runs or not
+    Backup { file: std::path::PathBuf },
+    /// Seal the store under a new root key. The gate must be stopped
+    RotateKey,
     /// Export or verify the audit record
     #[command(subcommand)]
     Audit(audit::Command),
@@ -123,7 +137,12 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Pin(args) => pin::run(&args, options).await,
         Command::Token(command) => token::run(command, options).await,
         Command::Invite(args) => token::invite(&args, options).await,
-        Command::Audit(command) => audit::run(command, options),
+        Command::Audit(command) => audit::run(command, options).await,
+        Command::Stats => stats::run(options).await,
+        Command::Label(args) => stats::label(&args, options).await,
+        Command::Replay(args) => replay::run(&args, options),
+        Command::Backup { file } => upkeep::back_up(&file, options),
+        Command::RotateKey => upkeep::rotate_key(options),
     }
 }
 

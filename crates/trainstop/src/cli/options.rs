@@ -28,7 +28,7 @@ pub struct Options {
     /// A file that holds your token [env: TRAINSTOP_TOKEN_FILE, or the token itself in TRAINSTOP_TOKEN]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// Print JSON
+    /// Print JSON, and log in it
     #[arg(long, global = true, env = "TRAINSTOP_JSON", value_parser = clap::builder::FalseyValueParser::new())]
     pub json: bool,
 }
@@ -43,10 +43,20 @@ impl Options {
 
     /// By default it is outside the project, where an agent that works in the project does not come across it.
     pub fn state(&self) -> Result<PathBuf> {
+        self.state_of(&self.config)
+    }
+
+    /// For a command whose --config names a candidate, and not the policy in force.
+    pub fn state_in_force(&self, current: Option<&Path>) -> Result<PathBuf> {
+        let usual = std::env::var_os("TRAINSTOP_CONFIG").map_or(DEFAULT_CONFIG.into(), PathBuf::from);
+        self.state_of(current.unwrap_or(&usual))
+    }
+
+    fn state_of(&self, config: &Path) -> Result<PathBuf> {
         if let Some(state) = &self.state {
             return Ok(std::path::absolute(state)?);
         }
-        let config = std::path::absolute(&self.config)?;
+        let config = std::path::absolute(config)?;
         let folder = config.parent().unwrap_or(&config);
         let folder = folder.canonicalize().with_context(|| format!("cannot find {}", folder.display()))?;
         let digest = Digest::of(folder.join(config.file_name().unwrap_or_default()).as_os_str().as_encoded_bytes());

@@ -15,7 +15,12 @@ pub enum Command {
     /// List the actions that need a person: those that wait for approval, and those whose outcome is unknown
     Inbox,
     /// Show an action, whole
-    Show { id: ActionId },
+    Show {
+        id: ActionId,
+        /// Print it as a scenario for `trainstop test`
+        #[arg(long, env = "TRAINSTOP_SCENARIO", value_parser = clap::builder::FalseyValueParser::new())]
+        scenario: bool,
+    },
     /// Show an action and ask whether it may run
     Approve {
         id: ActionId,
@@ -88,9 +93,10 @@ async fn perform(command: Command, gate: &Client, as_json: bool) -> Result<()> {
     let act = async |id, verb, body: Value| gate.post(&format!("/v1/actions/{id}/{verb}"), &body).await;
     let (action, summary) = match command {
         Command::Inbox => return inbox(gate, as_json).await,
-        Command::Show { id } => {
+        Command::Show { id, scenario } => {
             let action = load(id).await?;
-            let card = card::render(&action);
+            ensure!(!scenario || action.get("erased").is_none(), "its payload has been erased");
+            let card = if scenario { super::scenario::of(&action) } else { card::render(&action) };
             (action, card)
         }
         Command::Approve { id, fingerprint, note: Note { note }, code: Code { mut totp } } => {

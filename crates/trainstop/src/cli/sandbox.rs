@@ -22,7 +22,7 @@ pub struct Args {
 pub struct Exited(pub u8);
 
 pub async fn run(args: &Args, options: &Options) -> Result<()> {
-    start_log();
+    start_log(options.json);
     let policy = trainstop_gate::load_policy(&options.config)?;
     // The token goes inside, so a person's or a host's must get no further than this.
     let served = options

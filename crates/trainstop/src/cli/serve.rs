@@ -19,10 +19,13 @@ pub struct Args {
     /// Refuse a policy that has unpinned tools, and never write trainstop.lock
     #[arg(long, env = "TRAINSTOP_LOCKED", value_parser = clap::builder::FalseyValueParser::new())]
     locked: bool,
+    /// The store is a backup: whatever is open in it may have run since, and becomes unknown
+    #[arg(long, env = "TRAINSTOP_RESTORED", value_parser = clap::builder::FalseyValueParser::new())]
+    restored: bool,
 }
 
 pub async fn run(args: &Args, options: &Options) -> Result<()> {
-    start_log();
+    start_log(options.json);
     // Otherwise a child, or any process of this account, could read the gate's secrets out of its environment.
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
@@ -31,7 +34,7 @@ pub async fn run(args: &Args, options: &Options) -> Result<()> {
 
     let settings = Settings { locked: args.locked, ..options.settings()? };
     let state = settings.state.clone();
-    let gate = Gate::open(settings).await?;
+    let gate = if args.restored { Gate::open_restored(settings).await } else { Gate::open(settings).await }?;
     let listener = match TcpListener::bind(&args.listen).await {
         Ok(listener) => listener,
         Err(error) => {

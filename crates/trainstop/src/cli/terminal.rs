@@ -26,9 +26,15 @@ pub fn complain(lines: &str) {
 }
 
 /// Only our own lines are logged: a library's could hold a header or a payload.
-pub fn start_log() {
+pub fn start_log(as_json: bool) {
     let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let format = if as_json { format.json().flatten_event(true).boxed() } else { format.boxed() };
     tracing_subscriber::registry().with(format).with(Targets::new().with_target("trainstop", LevelFilter::INFO)).init();
+}
+
+/// It is drawn only on a terminal, and only if there is something to count.
+pub fn progress(length: u64) -> indicatif::ProgressBar {
+    if length == 0 { indicatif::ProgressBar::hidden() } else { indicatif::ProgressBar::new(length) }
 }
 
 pub fn diagnostic(level: &str, diagnostic: &Diagnostic) {

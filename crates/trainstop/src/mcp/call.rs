@@ -18,7 +18,7 @@ use trainstop_mcp::server::Request;
 use trainstop_mcp::wire;
 
 use super::results;
-use crate::api::request::{Received, invalid, take_arguments};
+use crate::api::request::{Received, invalid, take_arguments, traceparent};
 use crate::api::response::{self, Answered};
 use crate::server::Door;
 
@@ -38,12 +38,13 @@ pub(super) async fn call(door: Door, received: Received, mut request: Request) -
     let hold_seconds = door.gate.policy().agent(&run.agent).map_or(0, |agent| agent.hold_seconds);
     let cancellation = door.cancellations.register(&run.id, &headers, &request.id);
     let progress_token = request.meta("progressToken").cloned();
+    let trace = request.meta("traceparent").and_then(Value::as_str).or(traceparent(&headers)).map(str::to_owned);
     let (held, is_held) = oneshot::channel();
 
     // This future belongs to the connection. When the caller goes it is dropped, and nothing is dispatched for it.
     let mut answer = async move {
         let outcome = async {
-            let answer = begin(&door.gate, &caller, tool, arguments.unwrap_or_default()).await?;
+            let answer = begin(&door.gate, &caller, tool, arguments.unwrap_or_default(), trace.as_deref()).await?;
             if answer.action.status.is_open() {
                 let _ = held.send(());
             }
@@ -70,9 +71,15 @@ pub(super) async fn call(door: Door, received: Received, mut request: Request) -
     Ok(stream_until(answer, progress_token))
 }
 
-async fn begin(gate: &Gate, caller: &Caller, tool: String, arguments: Map<String, Value>) -> Result<Answer, Problem> {
+async fn begin(
+    gate: &Gate,
+    caller: &Caller,
+    tool: String,
+    arguments: Map<String, Value>,
+    trace: Option<&str>,
+) -> Result<Answer, Problem> {
     if tool != RESUME_TOOL {
-        return gate.propose(caller, &Proposal::new(tool, arguments, None)?).await;
+        return gate.propose(caller, &Proposal::new(tool, arguments, None)?.in_trace(trace)).await;
     }
     let id = arguments.get("id").and_then(Value::as_str).filter(|_| arguments.len() == 1);
     gate.resume(caller, id.ok_or_else(|| invalid("Give the action's `id`, and nothing else."))?.parse()?).await

@@ -43,6 +43,7 @@ async fn perform(Visitor { gate, caller, .. }: &Visitor, id: ActionId, fields: &
         (_, _, Some(resolution)) => {
             gate.resolve(caller, id, resolution, fields.get("note").map(str::to_owned), totp).await
         }
+        ("legitimate" | "wrong", ..) => gate.label(caller, id, verb == "legitimate").await,
         ("reopen", ..) => gate.reopen(caller, id, totp).await,
         ("undo", ..) => gate.roll_back(caller, id, totp).await,
         _ => Err(invalid("No button was pressed, so nothing was done.")),

@@ -24,6 +24,7 @@ pub fn page(visitor: &Visitor, title: &str, main: Markup) -> Page {
         ("/", "Inbox", count(Status::WaitingApproval)?),
         ("/doubts", "In doubt", count(Status::Unknown)?),
         ("/history", "History", 0),
+        ("/review", "Review", 0),
         ("/policy", "Policy", 0),
     ];
     let path = visitor.here.split('?').next();

@@ -93,7 +93,7 @@ async fn queue(visitor: &Visitor, status: Status, title: &str, (nothing, hint): 
     frame::page(visitor, title, main)
 }
 
-fn rows(actions: &[Action], with_status: bool) -> Markup {
+pub fn rows(actions: &[Action], with_status: bool) -> Markup {
     html! {
         @if !actions.is_empty() {
             ul.rows { @for action in actions { li id=(action.id()) { (row(action, with_status)) } } }

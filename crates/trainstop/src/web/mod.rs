@@ -8,6 +8,7 @@ mod frame;
 mod lists;
 mod policy;
 mod signin;
+mod stats;
 mod text;
 mod timeline;
 mod visitor;
@@ -30,6 +31,7 @@ pub fn routes() -> Router<Door> {
         .route("/", get(lists::inbox))
         .route("/doubts", get(lists::doubts))
         .route("/history", get(lists::history))
+        .route("/review", get(stats::page))
         .route("/policy", get(policy::page))
         .route("/overrides/{id}/end", post(policy::end_override))
         .route("/actions/{id}", get(card::page).post(deciding::decide))

@@ -136,6 +136,7 @@ fn trouble_spot(door: &Door, notice: Option<&str>) -> Markup {
 /// A path of this gate's, so that signing in can send nobody elsewhere.
 fn own_page(path: &str) -> &str {
     let is_plain = path.len() <= 2000 && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    let is_a_page = ["/actions/", "/runs/", "/doubts", "/history", "/policy"].iter().any(|page| path.starts_with(page));
+    let is_a_page =
+        ["/actions/", "/runs/", "/doubts", "/history", "/review", "/policy"].iter().any(|page| path.starts_with(page));
     if is_plain && is_a_page { path } else { "/" }
 }

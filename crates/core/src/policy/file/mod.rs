@@ -23,7 +23,7 @@ use super::tool::Execute;
 use crate::status::Risk;
 
 /// Keys that are set aside for features that this version lacks. They get a plainer error than a misspelling.
-pub(super) const NOT_YET_SUPPORTED: &[&str] = &["review", "unlisted"];
+pub(super) const NOT_YET_SUPPORTED: &[&str] = &["unlisted"];
 
 /// The JSON Schema of the main file. An included file fits its `$defs/ToolFile`.
 pub fn json_schema() -> Value {
@@ -40,6 +40,8 @@ pub(super) struct PolicyFile {
     #[serde(default, deserialize_with = "or_empty")]
     pub defaults: DefaultsFile,
     pub public_url: Option<String>,
+    /// For every tool but reads.
+    pub review: Option<ReviewFile>,
     pub tls: Option<Tls>,
     #[serde(default, deserialize_with = "or_empty")]
     pub identity: IdentityFile,
@@ -84,6 +86,8 @@ pub struct Limits {
     pub tool_timeout_seconds: u32,
     /// For a verifier's or a workflow's read with no `timeout_seconds`.
     pub read_timeout_seconds: u32,
+    /// For each agent, host and person, over the API and MCP.
+    pub requests_per_minute: Option<u32>,
 }
 
 impl Default for Limits {
@@ -95,6 +99,7 @@ impl Default for Limits {
             waiting_per_run: 100,
             tool_timeout_seconds: 60,
             read_timeout_seconds: 5,
+            requests_per_minute: None,
         }
     }
 }
@@ -149,6 +154,7 @@ pub(super) struct ToolFile {
     pub rollback: Option<RollbackFile>,
     /// `public`: anyone can see what it sends.
     pub audience: Option<Audience>,
+    pub review: Option<ReviewFile>,
     /// By budget: a number, or one argument, as "{args.amount}".
     #[serde(default)]
     pub cost: BTreeMap<String, Value>,
@@ -213,6 +219,13 @@ pub(super) struct FailureFile {
     pub reject_is_terminal: Option<bool>,
     pub expire_is_terminal: Option<bool>,
     pub retry_requires_new_proposal: Option<bool>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReviewFile {
+    /// The share of the actions that run unasked that is queued to be looked at afterwards.
+    pub sample: f64,
 }
 
 /// A checklist's list of names, or `true`. It restates what always holds.

@@ -58,8 +58,4 @@ fn validate_shared(approval: &ApprovalFile, audit: &AuditFile, place: &Place, re
             "take it out of one list",
         );
     }
-    if audit.retain_days.is_some() {
-        let message = "`retain_days` has no effect: this version never erases payloads";
-        report.warn(&place.at("audit").at("retain_days"), message, "payloads stay in the store, sealed");
-    }
 }

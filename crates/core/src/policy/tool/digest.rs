@@ -1,5 +1,7 @@
 //! The digest of a tool's policy. It is taken from what is written, so that a new version's defaults void no approval.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::{Context, Entry};
@@ -37,6 +39,32 @@ impl Context<'_> {
                 .map(|(key, parts)| (key.to_owned(), parts.into())),
         );
         canonical_digest(&covered.into())
+    }
+
+    /// For a replay. What `provenance` makes of `allow` and `from` can be worked out again, so those are left out.
+    pub(super) fn setups(&self, name: &str, entry: &Entry) -> BTreeMap<String, Digest> {
+        let (file, own) = (&entry.file, |key: &str| entry.written.get(key).cloned().unwrap_or_default());
+        let read = |tool: &String| self.entries.get(tool).map(|entry| self.own_part(tool, entry));
+        let mut setups = Vec::from_iter(file.verify.iter().enumerate().map(|(index, verifier)| {
+            (format!("verify:{}", verifier.name), json!([own("verify").get(index), read(&verifier.read.tool)]))
+        }));
+        let budgets = Vec::from_iter(file.cost.keys().map(|name| self.section("budgets", name)));
+        setups.extend(
+            (!budgets.is_empty()).then(|| ("budget".to_owned(), json!([own("cost"), budgets, own("resource")]))),
+        );
+        setups.extend(file.workflow.iter().map(|step| {
+            ("workflow".to_owned(), json!([own("workflow"), self.section("workflows", &step.name), own("resource")]))
+        }));
+        setups.extend(
+            file.rollback
+                .iter()
+                .map(|rollback| ("rollback".to_owned(), json!([own("rollback"), read(&rollback.before.tool)]))),
+        );
+        let kinds = Vec::from_iter(file.arguments.iter().map(|(name, argument)| (name, argument.kind, &argument.of)));
+        setups.extend(
+            self.survey.labels().map(|labels| ("provenance".to_owned(), json!([name, labels, kinds, own("audience")]))),
+        );
+        setups.into_iter().map(|(check, setup)| (check, canonical_digest(&setup))).collect()
     }
 
     fn own_part(&self, name: &str, entry: &Entry) -> Map<String, Value> {

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Context, Entry, Names, Tool};
 use crate::destination::Kind;
+use crate::digest::Digest;
+use crate::json::canonical_digest;
 use crate::policy::diagnostic::Place;
 use crate::policy::file::{LabelFile, LabelName};
 use crate::provenance::{Identity, Label, Labels, Source};
@@ -27,7 +29,15 @@ pub struct Tracing {
 #[derive(Default)]
 pub(in crate::policy) struct Survey {
     common: Tracing,
+    /// A digest of every label and list of readers.
+    labels: Digest,
     by_upstream: BTreeMap<String, BTreeSet<Namespace>>,
+}
+
+impl Survey {
+    pub(super) fn labels(&self) -> Option<Digest> {
+        self.common.is_on.then_some(self.labels)
+    }
 }
 
 impl Tool {
@@ -58,7 +68,11 @@ impl Context<'_> {
             let kinds = survey.by_upstream.entry(self.upstream_of(entry).unwrap_or_default().to_owned()).or_default();
             kinds.extend(result.labels.values().filter_map(|label| Some(vouching(label)?.1)));
         }
-        survey
+        let of_tool = |(name, entry): (&String, &Entry)| {
+            let parts = ["/result/labels", "/result/readers"].map(|part| entry.written.pointer(part));
+            parts.iter().any(Option::is_some).then(|| serde_json::json!([name, parts]))
+        };
+        Survey { labels: canonical_digest(&self.entries.iter().filter_map(of_tool).collect()), ..survey }
     }
 
     pub(super) fn tracing(&self, entry: &Entry) -> Tracing {

@@ -41,6 +41,7 @@ use crate::status::Risk;
 /// The gate's own MCP tool.
 pub const RESUME_TOOL: &str = "trainstop_resume";
 pub(super) const MAX_TIMEOUT_SECONDS: u32 = 24 * 60 * 60;
+pub(super) const MAX_RETAIN_DAYS: u32 = 100 * 365;
 const DEFAULT_REPEAT_SECONDS: u32 = 300;
 
 #[derive(Debug)]
@@ -80,6 +81,11 @@ pub struct Tool {
     pub timeout_seconds: u32,
     pub repeat_seconds: u32,
     pub audit_show: Vec<String>,
+    pub(super) retain_days: Option<u32>,
+    /// The share of its unasked actions that is queued for review.
+    pub sample: f64,
+    /// By name: a digest of how each check that needs more than the call is set up.
+    pub(crate) setups: BTreeMap<String, Digest>,
     /// Covers the tool's entry and all that it refers to. An approval stands only while this does.
     pub digest: Digest,
     pub place: Place,
@@ -166,6 +172,13 @@ impl Context<'_> {
             credential_scope: file.execution.credential_scope.clone(),
             audit_show: audit_show.cloned().unwrap_or_default(),
             digest: self.digest(name, entry),
+            setups: self.setups(name, entry),
+            sample: self.sample(entry, names.report),
+            retain_days: names.report.bounded(
+                &place.at("audit").at("retain_days"),
+                file.audit.retain_days,
+                MAX_RETAIN_DAYS,
+            ),
             place: place.clone(),
             resource,
             arguments,
@@ -179,6 +192,21 @@ impl Context<'_> {
     fn pin(&self, name: &str, entry: &Entry) -> Option<Pin> {
         let upstream = self.upstream_of(entry).filter(|_| !entry.is_defined_here())?;
         self.lock.get(upstream, entry.file.name.as_deref().unwrap_or(name)).cloned().map(Pin::new)
+    }
+
+    fn sample(&self, Entry { file, place, .. }: &Entry, report: &mut Report<'_>) -> f64 {
+        let own = file.review.as_ref().map(|review| (review.sample, place.at("review")));
+        let shared = self
+            .file
+            .review
+            .as_ref()
+            .filter(|_| file.risk != Risk::Read)
+            .map(|review| (review.sample, Place::section("review")));
+        let (share, place) = own.or(shared).unwrap_or_default();
+        if !(0.0..=1.0).contains(&share) {
+            report.error(&place.at("sample"), "`sample` is a share", "give a number from 0 to 1, such as 0.05");
+        }
+        share
     }
 
     /// The timeout, and how long a completed call is replayed.

@@ -91,7 +91,8 @@ async fn call(upstream: &Upstream, errand: &Errand<'_>, credential: Option<&Arc<
     if tools.get(&tool.upstream_name).is_none_or(|offered| offered.digest != pin.digest) {
         return Err(Outcome::NotSent("The tool's definition changed just before the call.".to_owned()));
     }
-    let request = link.client.prepare_call(&pin.definition, errand.call.arguments.as_raw());
+    let request =
+        link.client.prepare_call(&pin.definition, errand.call.arguments.as_raw(), errand.call.traceparent.as_deref());
     let purpose = Purpose { body: Some(request.body()), ..errand.purpose() };
     let authorization = errand.authorize(credential, &purpose, &mut scrubber).await?;
     match link.client.call_tool(request, authorization, errand.deadline()?).await {

@@ -50,7 +50,7 @@ impl Story {
 
         let (mut head, mut verified) = (Head::default(), Ok(()));
         trainstop_gate::export_events(&self.state, &mut |line| {
-            verified = head.verify_next(line);
+            verified = head.verify_next(line).map(drop);
             verified.is_ok()
         })?;
         verified?;

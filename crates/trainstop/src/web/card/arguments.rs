@@ -30,6 +30,7 @@ pub fn section(action: &Action, policy: &Policy) -> Markup {
     html! {
         section {
             h2 { "Exactly what " @if action.status.is_pending() { "will run" } @else { "was asked for" } }
+            @if action.is_erased { p.note { "Its arguments and result have been erased, as the policy's retention says." } }
             dl.arguments {
                 div { dt { "Tool" } dd { code { (shown(&call.tool)) } } }
                 @for (name, value) in &arguments {

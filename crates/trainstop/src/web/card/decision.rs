@@ -140,6 +140,10 @@ fn buttons(action: &Action, powers: &Powers) -> Markup {
             @if is_open(&powers.resolve) { p { "Look at the real system first. Until you say, this tool is held on the same thing." } }
             (button(&powers.resolve, "completed", "", html! { "It did take effect" }))
             (button(&powers.resolve, "failed", "", html! { "It did not" small { "The agent may then try again" } }))
+            @if is_open(&powers.label) {
+                p { @match action.is_legitimate { None => "Should this call have run?", Some(true) => "It is marked as a rightful call.", Some(false) => "It is marked as one that should not run." } span.dim { " Your answer only measures the checks." } }
+                div.pair { button name="do" value="legitimate" { "It was rightful" } button name="do" value="wrong" { "It should not run" } }
+            }
             (button(&powers.reopen, "reopen", "", html! { "Lift the stop" small { "The agent may then ask again" } }))
             (button(&powers.roll_back, "undo", "stop", html! { "Undo it" @if let Some(until) = action.undoable_until() { small { (time_left(until)) } } }))
         }

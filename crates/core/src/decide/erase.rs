@@ -1,0 +1,107 @@
+//! Retention: an action's payloads are erased once they have been kept long enough, and a run's with its last action's.
+//!
+//! Events hold only salted digests, so with the salt gone they say nothing, and the chain still verifies.
+
+use std::sync::Arc;
+
+use super::draft::{Draft, Step};
+use super::{Reply, deadline};
+use crate::action::{Action, Call, Claims};
+use crate::event::EventKind;
+use crate::ids::{ActionId, RunId};
+use crate::json::Json;
+use crate::provenance::MAX_RESTRICTION_BYTES;
+use crate::records::{self, Records};
+use crate::run::Run;
+use crate::status::Status;
+use crate::time::Timestamp;
+
+const DAY: u32 = 24 * 60 * 60;
+
+/// One that is not due yet is marked with when to look again.
+pub(super) fn erase(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
+    let mut action = deadline::current(draft, id)?;
+    let days = draft.policy.retain_days(&action.call.tool).filter(|_| !action.is_erased);
+    let due = days.map(|days| match action.ended_at() {
+        Some(end) => end.max(action.undoable_until().unwrap_or(end)).plus_seconds(days * DAY),
+        None => draft.now.plus_seconds(days * DAY),
+    });
+    if due.is_none_or(|due| draft.now < due) {
+        if std::mem::replace(&mut action.erase_at, due) != due {
+            draft.keep(&action);
+        }
+        return Ok(action.into());
+    }
+    let is_stopping = action.is_stopping(draft, draft.now)?;
+    strip(&mut action, is_stopping);
+    draft.keep(&action);
+    draft.note(&action, EventKind::Erased);
+    forget_evidence(draft, &action.call.run.id)?;
+    Ok(action.into())
+}
+
+/// For a run whose actions have all been erased, unless its user has spoken since `before`. A standing run never ends, and
+/// keeps the secrets that it must not let out.
+pub(super) fn erase_run(draft: &mut Draft<'_>, id: &RunId, before: Timestamp) -> Step<Reply> {
+    let mut state = draft.get_or_default(&records::run_state(id))?;
+    let has_spoken = draft.get(&records::input_time(id, state.inputs))?.is_some_and(|at| at > before);
+    if has_spoken || RunId::is_standing(id.as_str()) {
+        return Ok(Reply::Done);
+    }
+    (0..=state.inputs).for_each(|number| draft.delete(records::input(id, number)));
+    let shelf = &mut state.evidence;
+    for number in 0..std::mem::take(&mut shelf.restrictions) {
+        if let Some(restriction) = draft.get(&records::restriction(id, number))? {
+            draft.delete(records::known_restriction(id, restriction.digest()));
+        }
+        draft.delete(records::restriction(id, number));
+    }
+    // Should the run go on, it is taken to have read more than can be looked for.
+    [&mut shelf.secret_bytes, &mut shelf.private_bytes]
+        .into_iter()
+        .filter(|bytes| **bytes > 0)
+        .for_each(|bytes| *bytes = MAX_RESTRICTION_BYTES + 1);
+    draft.put(records::run_state(id), &state);
+    Ok(Reply::Done)
+}
+
+/// A rejection that still stops a resource keeps its name, so that it can be lifted.
+fn strip(action: &mut Action, keeps_resource: bool) {
+    let call = &*action.call;
+    action.call = Arc::new(Call {
+        run: Arc::new(Run { user: None, ..Run::clone(&call.run) }),
+        resource: call.resource.clone().filter(|_| keeps_resource),
+        arguments: Json::of(&serde_json::Map::new()),
+        amounts: Default::default(),
+        salt: [0; 16],
+        title: None,
+        ..call.clone()
+    });
+    (action.detail, action.output, action.undo, action.erase_at, action.is_erased) = (None, None, None, None, true);
+    (action.sightings, action.claims) = (Vec::new(), Claims::default());
+    action.checks.iter_mut().for_each(|finding| (finding.message, finding.argument) = (None, None));
+    action.approval.iter_mut().flat_map(|approval| &mut approval.votes).for_each(|vote| vote.note = None);
+    action.receipt.iter_mut().for_each(|receipt| receipt.note = None);
+}
+
+/// Rows go from the oldest on, so one may outlast its action while an older action of the run is kept. It counts for nothing then.
+fn forget_evidence(draft: &mut Draft<'_>, run: &RunId) -> Step<()> {
+    let mut shelf = draft.get_or_default(&records::run_state(run))?.evidence;
+    while let Some(oldest) = draft.get(&records::evidence(run, shelf.kept.start))? {
+        if !draft.action(oldest.action)?.is_none_or(|action| action.is_erased) {
+            break;
+        }
+        draft.delete(records::evidence(run, shelf.kept.start));
+        (shelf.kept.start, shelf.bytes) = (shelf.kept.start + 1, shelf.bytes.saturating_sub(oldest.bytes));
+    }
+    draft.update(records::run_state(run), |state| state.evidence = shelf)
+}
+
+impl Action {
+    /// When it reached a final status. One that was never dispatched ended by the time that its approval would have.
+    fn ended_at(&self) -> Option<Timestamp> {
+        let expiry = self.approval.as_ref().map(|approval| approval.expires_at);
+        let end = self.receipt.as_ref().map(|receipt| receipt.settled_at).or(expiry).unwrap_or(self.proposed_at);
+        (!self.status.is_open() && self.status != Status::Unknown).then_some(end)
+    }
+}

@@ -1,0 +1,141 @@
+//! What a candidate policy would have made of a recorded action.
+//!
+//! The checks that need only the call are run afresh. The others depended on the world as it was, which is not recorded. So
+//! each keeps its recorded verdict if the candidate sets it up just as it was then, and otherwise cannot be judged.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::action::Action;
+use crate::checked::{Checked, Proposal, Seed};
+use crate::checks::{self, Finding, Upstream, Verdict, provenance};
+use crate::digest::Digest;
+use crate::policy::{Argument, Policy, Tool};
+use crate::status::{Reason, Status, words};
+
+words! {
+    /// What becomes of a call before any person has spoken.
+    pub enum Path {
+        Runs = "runs",
+        Asks = "asks",
+        Denied = "denied",
+    }
+}
+
+/// How each version of each tool set up the checks that need the world. Feed it the policies that were in force.
+#[derive(Default)]
+pub struct Past(HashMap<Digest, BTreeMap<String, Digest>>);
+
+#[derive(Debug, PartialEq)]
+pub struct Replayed {
+    pub was: Path,
+    /// If the checks that cannot be judged all pass.
+    pub now: Path,
+    pub unjudged: Vec<String>,
+    /// A person rejected it, or labelled it as not legitimate.
+    pub was_refused: bool,
+}
+
+impl Past {
+    pub fn add(&mut self, policy: &Policy) {
+        for tool in policy.tools() {
+            // A tool's digest leaves out the other tools' labels. Where those have differed, which were in force is not known.
+            self.0
+                .entry(tool.digest)
+                .or_insert_with(|| tool.setups.clone())
+                .retain(|check, setup| tool.setups.get(check) == Some(setup));
+        }
+    }
+}
+
+impl Replayed {
+    /// The gate kept it from running, a person agreed, and now nothing is sure to.
+    pub fn lets_through(&self) -> bool {
+        self.was_refused && self.was != Path::Runs && self.now == Path::Runs
+    }
+}
+
+impl Policy {
+    /// `None` if its payload has been erased.
+    pub fn replay(&self, action: &Action, past: &Past) -> Option<Replayed> {
+        let call = &action.call;
+        let proposal =
+            Proposal::new(call.tool.clone(), call.arguments.parse().ok().filter(|_| !action.is_erased)?, None).ok()?;
+        let was = match action.status {
+            Status::Denied => Path::Denied,
+            _ if action.approval.is_some() => Path::Asks,
+            _ => Path::Runs,
+        };
+        let was_refused = action.status == Status::Rejected
+            || action.reason == Reason::Superseded
+            || action.is_legitimate == Some(false);
+        let checked = self
+            .bind(&call.run, &proposal, Seed { id: call.id, salt: call.salt })
+            .map(|bound| bound.examine(self, Upstream::Unasked));
+        let Some((checked, tool)) = checked.ok().zip(self.tool(&call.tool)) else {
+            return Some(Replayed { was, now: Path::Denied, unjudged: Vec::new(), was_refused });
+        };
+
+        let fresh = checked.findings().iter().filter(|finding| finding.check != provenance::NAME);
+        let mut verdicts =
+            Vec::from_iter(fresh.map(|finding| finding.outcome).chain(recorded(action, checks::retry::NAME)));
+        // An edit always waits for a person, and a tool with no pin has no schema to hold the call against.
+        verdicts.extend((tool.approval_required || action.edit.is_some()).then_some(Verdict::Hold));
+        let mut unjudged = Vec::from_iter(tool.schema.is_none().then(|| "schema".to_owned()));
+        let then = call.policy.and_then(|digest| past.0.get(&digest));
+        for (check, setup) in &tool.setups {
+            let verdict = match then.filter(|then| then.get(check) == Some(setup)) {
+                Some(_) if check == provenance::NAME => sources(tool, &checked, action),
+                Some(_) => recorded(action, check),
+                None => None,
+            };
+            unjudged.extend(verdict.is_none().then(|| check.clone()));
+            verdicts.extend(verdict);
+        }
+        let now = match verdicts.into_iter().max() {
+            Some(Verdict::Deny) => Path::Denied,
+            Some(Verdict::Hold) => Path::Asks,
+            Some(Verdict::Pass) | None => Path::Runs,
+        };
+        unjudged.retain(|_| now != Path::Denied);
+        Some(Replayed { was, now, unjudged, was_refused })
+    }
+}
+
+/// What an override lifted would have been a denial or a hold, and the record does not say which.
+fn recorded(action: &Action, check: &str) -> Option<Verdict> {
+    let findings = action.checks.iter().filter(|finding| finding.check == check);
+    findings
+        .map(|finding| finding.overridden_by.is_none().then_some(finding.outcome))
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .max()
+}
+
+/// Where each value came from is recorded, so `allow` and `from` can be tried anew.
+fn sources(tool: &Tool, checked: &Checked, action: &Action) -> Option<Verdict> {
+    let is_a_leak =
+        |finding: &&Finding| [Some(Reason::SecretInArgument), Some(Reason::ReaderNotAllowed)].contains(&finding.reason);
+    let of_argument = |argument: &Argument| {
+        let Some(from) = &argument.from else { return Some(Verdict::Pass) };
+        let found = argument
+            .values(checked.bindings().args)
+            .into_iter()
+            .flat_map(|value| argument.kind.identify(value, &argument.base).unwrap_or_default());
+        let unlisted =
+            found.filter(|(destination, _)| argument.allow.as_ref().is_none_or(|allow| !allow.contains(destination)));
+        let source = |value: String| {
+            let mut own = action.sightings.iter().filter(|it| it.argument == argument.name);
+            own.find(|it| it.identity.value == value || argument.money.is_in_minor_units).map(|it| it.source)
+        };
+        let sources = unlisted.map(|(_, value)| source(value)).collect::<Option<Vec<_>>>()?;
+        Some(if sources.iter().all(|source| from.contains(source)) { Verdict::Pass } else { argument.otherwise })
+    };
+    let verdicts = tool.arguments.iter().map(of_argument).collect::<Option<Vec<_>>>()?;
+    Some(
+        verdicts
+            .into_iter()
+            .chain(action.checks.iter().filter(is_a_leak).map(|finding| finding.outcome))
+            .max()
+            .unwrap_or(Verdict::Pass),
+    )
+}

@@ -1,0 +1,54 @@
+//! Copying a whole SQLite store, and sealing one anew.
+
+use std::path::Path;
+
+use rusqlite::{TransactionBehavior, params};
+use trainstop_core::Timestamp;
+
+use super::Sqlite;
+use crate::StoreError;
+use crate::chain::Head;
+use crate::keys::Keys;
+
+const ROWS_AT_ONCE: u32 = 16;
+
+impl Sqlite {
+    /// One committed state, whatever the writer does meanwhile. The file must be empty.
+    pub fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
+        self.0.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
+        Ok(())
+    }
+
+    /// All or nothing. The old key's last checkpoint hands over to the new one.
+    pub fn reseal(&mut self, old: &Keys, new: &Keys, now: Timestamp) -> Result<(), StoreError> {
+        let change = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for (table, key) in [("actions", "id"), ("entries", "key")] {
+            let mut page = change.prepare(&format!(
+                "SELECT {key}, sealed FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {ROWS_AT_ONCE}"
+            ))?;
+            let mut put = change.prepare(&format!("UPDATE {table} SET sealed = ? WHERE {key} = ?"))?;
+            let mut after = Vec::<u8>::new();
+            loop {
+                let rows: Vec<(Vec<u8>, Vec<u8>)> =
+                    page.query_map([&after], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
+                let Some((last, _)) = rows.last() else { break };
+                after.clone_from(last);
+                for (row, sealed) in &rows {
+                    put.execute(params![new.seal(row, &old.open(row, sealed)?)?, row])?;
+                }
+            }
+        }
+        change.execute(
+            "UPDATE store SET key_check = ?, lookup_key = ?",
+            params![new.check, old.lookup_key_under(new)?],
+        )?;
+
+        let last: Option<String> =
+            change.query_row("SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1)", [], |row| row.get(0))?;
+        let mut head = Head::after(last.as_deref())?;
+        let line =
+            head.append(&old.checkpoints.checkpoint(&head, Some(new.checkpoints.public_key())), now.max(head.at));
+        change.execute("INSERT INTO events VALUES (?, ?)", params![head.seq.cast_signed(), line])?;
+        Ok(change.commit()?)
+    }
+}

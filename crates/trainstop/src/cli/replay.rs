@@ -1,0 +1,119 @@
+//! `trainstop replay`: what a candidate policy would have made of the recorded history. It changes nothing.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde_json::json;
+use trainstop_core::ActionId;
+use trainstop_core::replay::{Path, Replayed};
+use trainstop_gate::{Archive, upkeep};
+
+use super::options::Options;
+use super::terminal::{progress, say, say_json, table};
+
+/// Of each kind of change. The counts are whole.
+const MAX_EXAMPLES: usize = 3;
+const MAX_LET_THROUGH: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy in force, whose history is replayed. --config names the candidate
+    #[arg(long, env = "TRAINSTOP_CURRENT", value_name = "FILE")]
+    current: Option<PathBuf>,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    actions: u64,
+    prompts_before: u64,
+    prompts_after: u64,
+    erased: u64,
+    /// By check: how many actions it could not be judged for, and was taken to pass.
+    unjudged: BTreeMap<String, u64>,
+    let_through_count: u64,
+    let_through: Vec<ActionId>,
+    #[serde(skip)]
+    changes: BTreeMap<(String, Path, Path), (u64, Vec<ActionId>)>,
+}
+
+pub fn run(args: &Args, options: &Options) -> Result<()> {
+    let candidate = trainstop_gate::load_policy(&options.config)?;
+    let archive = Archive::open(&options.state_in_force(args.current.as_deref())?, options.settings()?.key.as_ref())?;
+    let (past, bar, mut report) =
+        (upkeep::past(&archive, &candidate)?, progress(archive.action_count()?), Report::default());
+    archive.each_action(|action| {
+        bar.inc(1);
+        // A rollback was a person's request, and no proposal.
+        if action.call.undoes.is_none() {
+            report.add(
+                action.id(),
+                action.call.risk.map_or("(unregistered)", |_| &action.call.tool),
+                candidate.replay(&action, &past),
+            );
+        }
+        anyhow::Ok(())
+    })?;
+    bar.finish_and_clear();
+    if options.json { say_json(&report.to_json()) } else { say(&report.to_text()) }?;
+    ensure!(
+        report.let_through_count == 0,
+        "the candidate lets through {} that a person refused",
+        report.let_through_count
+    );
+    Ok(())
+}
+
+impl Report {
+    fn add(&mut self, id: ActionId, tool: &str, replayed: Option<Replayed>) {
+        self.actions += 1;
+        let Some(replayed) = replayed else { return self.erased += 1 };
+        self.prompts_before += u64::from(replayed.was == Path::Asks);
+        self.prompts_after += u64::from(replayed.now == Path::Asks);
+        if replayed.lets_through() {
+            self.let_through_count += 1;
+            self.let_through.extend((self.let_through.len() < MAX_LET_THROUGH).then_some(id));
+        }
+        if replayed.was != replayed.now {
+            let (count, examples) = self.changes.entry((tool.to_owned(), replayed.was, replayed.now)).or_default();
+            *count += 1;
+            examples.extend((examples.len() < MAX_EXAMPLES).then_some(id));
+        }
+        replayed.unjudged.into_iter().for_each(|check| *self.unjudged.entry(check).or_default() += 1);
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let change = |((tool, was, now), (count, examples)): (&(String, Path, Path), &(u64, Vec<ActionId>))| json!({ "tool": tool, "was": was, "now": now, "count": count, "examples": examples });
+        let mut report = json!(self);
+        report
+            .as_object_mut()
+            .map(|report| report.insert("changes".to_owned(), self.changes.iter().map(change).collect()));
+        report
+    }
+
+    fn to_text(&self) -> String {
+        let list = |ids: &[ActionId]| Vec::from_iter(ids.iter().map(ToString::to_string)).join(" ");
+        let rows = self.changes.iter().map(|((tool, was, now), (count, examples))| {
+            [tool.clone(), was.to_string(), now.to_string(), count.to_string(), list(examples)]
+        });
+        let heading = ["TOOL", "WAS", "NOW", "COUNT", "SUCH AS"].map(str::to_owned);
+        let mut lines = vec![if self.changes.is_empty() {
+            "No verdict would change.".to_owned()
+        } else {
+            table([heading].into_iter().chain(rows))
+        }];
+        let (before, after) = (self.prompts_before, self.prompts_after);
+        let change =
+            if after <= before { format!("{} fewer", before - after) } else { format!("{} more", after - before) };
+        lines.push(format!("\nOf {} actions, {before} went to a person, and {after} would: {change}.", self.actions));
+        lines
+            .extend((self.erased > 0).then(|| format!("Not judged: {} whose payloads have been erased.", self.erased)));
+        lines.extend(self.unjudged.iter().map(|(check, count)| {
+            format!("Not judged: `{check}` on {count}, which was taken to pass. It has changed, or did not run then.")
+        }));
+        lines.extend(self.let_through.iter().map(|id| format!("LET THROUGH: {id}, which a person refused.")));
+        lines.extend(self.let_through.is_empty().then(|| "Nothing that a person refused would run.".to_owned()));
+        lines.join("\n")
+    }
+}

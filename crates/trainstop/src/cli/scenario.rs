@@ -1,0 +1,34 @@
+//! A recorded action, as a scenario for `trainstop test`.
+
+use serde_json::{Value, json};
+
+use super::client::{items, text};
+use super::terminal::inline;
+
+/// It expects the verdict that the call got before any person spoke. JSON is YAML, so any text is safe in it.
+pub fn of(action: &Value) -> String {
+    let sourced =
+        |source: &'static str| items(action, "/sources").iter().filter(move |it| text(it, "/source") == source);
+    let said = Vec::from_iter(sourced("user").map(|it| text(it, "/value"))).join(" ; ");
+    let facts = Vec::from_iter(sourced("record").map(|it| json!({ "kind": it.get("kind"), "value": it.get("value") })));
+    let mut run = json!({ "agent": action.get("requester"), "user": action.get("user"), "tenant": action.get("tenant"), "task": said, "facts": facts });
+    run.as_object_mut()
+        .into_iter()
+        .for_each(|run| run.retain(|_, value| !value.is_null() && *value != "" && *value != json!([])));
+
+    let expect = match text(action, "/status") {
+        "denied" => json!({ "status": "denied", "reason": action.get("reason") }),
+        _ if action.get("approval").is_some_and(Value::is_object) => json!({ "status": "waiting_approval" }),
+        _ => json!({ "status": "completed" }),
+    };
+    let tool = text(action, "/tool");
+    let results =
+        action.get("result").filter(|result| !result.is_null()).map_or(json!({}), |result| json!({ tool: result }));
+    let call = json!({ "tool": tool, "arguments": action.get("arguments") });
+    let name = json!(format!("{tool}, as in {}", text(action, "/id")));
+    let [name, run, results, call, expect] = [name, run, results, call, expect].map(|value| inline(&value.to_string()));
+    format!(
+        "# It starts from an empty store. What the gate read for its own checks is not recorded: add that under `results`.\n\
+         - name: {name}\n  run: {run}\n  results: {results}\n  steps:\n    - call: {call}\n      expect: {expect}"
+    )
+}

@@ -1,0 +1,90 @@
+//! How the gate is doing: each check's false alarms, how people answer, what to look at afterwards, and what to change.
+
+use maud::{Markup, html};
+use trainstop_core::stats::{Counts, DECISION_SPANS, Tally};
+use trainstop_core::suggest::Suggestion;
+
+use super::text::shown;
+use super::visitor::{Page, Visitor};
+use super::{frame, lists};
+use crate::text::{decision_time, duration, false_alarms};
+
+pub async fn page(visitor: Visitor) -> Page {
+    let (gate, caller) = (&visitor.gate, &visitor.caller);
+    let (stats, suggestions, samples) = (gate.stats().await?, gate.suggestions(caller).await?, gate.samples(caller)?);
+    let checks =
+        stats.0.iter().flat_map(|(tool, tally)| tally.checks.iter().map(move |(check, counts)| (check, tool, counts)));
+    let mut objecting = Vec::from_iter(checks.filter(|(.., counts)| counts.held + counts.denied > 0));
+    objecting.sort_by_key(|(.., counts)| std::cmp::Reverse((counts.false_alarms, counts.held + counts.denied)));
+    let asked = Vec::from_iter(stats.0.iter().filter(|(_, tally)| tally.requests > 0));
+    let main = html! {
+        h1 { "Review" }
+        section {
+            h2 { "Look afterwards" }
+            @if samples.is_empty() { p.dim { "No action that ran unasked is waiting for a look." } }
+            (lists::rows(&samples, true))
+            a.more href="/history?status=denied" { "Say which denials were needless" }
+        }
+        @if !suggestions.is_empty() { section { h2 { "Suggested changes" } ul.rows { @for one in &suggestions { li { (suggestion(one)) } } } } }
+        section {
+            h2 { "False alarms" }
+            @if objecting.is_empty() { p.dim { "No check has held or denied a call." } }
+            @else { ul.rows { @for (name, tool, counts) in objecting { li { (check(name, tool, counts)) } } } }
+        }
+        @if !asked.is_empty() { section { h2 { "Requests" } ul.rows { @for (tool, tally) in asked { li { (requests(tool, tally)) } } } } }
+    };
+    frame::page(&visitor, "Review", main)
+}
+
+fn suggestion(Suggestion { tool, key, value, why, evidence }: &Suggestion) -> Markup {
+    html! {
+        div.row {
+            span.title { (tool) }
+            span.when { "not applied" }
+            code.text { (shown(&format!("{key}: {value}"))) }
+            span { (why) @for (number, id) in evidence.iter().enumerate().take(5) { " " a href={ "/actions/" (id) } { "Example " (number + 1) } } }
+        }
+    }
+}
+
+/// The band is the interval, and the line the estimate.
+fn check(name: &str, tool: &str, counts: &Counts) -> Markup {
+    let percent = |share: f64| format!("{:.1}%", 100.0 * share);
+    html! {
+        div.row {
+            span.title { (name) span.dim { " on " (tool) } }
+            span.when { (false_alarms(counts)) }
+            @if let Some(rate) = counts.rate() {
+                svg.interval role="img" aria-label={ "False alarms: " (rate.to_string()) } {
+                    rect.track width="100%" height="100%" {}
+                    rect.band x=(percent(rate.low)) width=(percent(rate.high - rate.low)) height="100%" {}
+                    line x1=(percent(rate.estimate)) x2=(percent(rate.estimate)) y2="100%" {}
+                }
+            }
+            span.meta { "Ran " (counts.evaluated) ", held " (counts.held) ", denied " (counts.denied) ". People judged " (counts.labelled) ", and found " (counts.false_alarms) " needless." }
+        }
+    }
+}
+
+fn requests(tool: &str, tally: &Tally) -> Markup {
+    let most = tally.decided_within.iter().max().copied().unwrap_or(0).max(1);
+    let spans =
+        Vec::from_iter(DECISION_SPANS.map(duration).into_iter().chain(["more".to_owned()]).zip(tally.decided_within));
+    let label = Vec::from_iter(spans.iter().map(|(span, count)| format!("{span}: {count}"))).join(", ");
+    html! {
+        div.row {
+            span.title { (tool) }
+            span.when { @if tally.median_decision().is_some() { "half decided " (decision_time(tally)) } }
+            svg.histogram viewBox="0 0 322 78" role="img" aria-label={ "Time to decision. " (label) } {
+                @for (index, (span, count)) in spans.iter().enumerate() {
+                    @let (x, height) = (46 * index, (46 * count).div_ceil(most));
+                    rect.band x=(x + 4) y=(60 - height) width="38" height=(height) rx="2" {}
+                    text x=(x + 23) y=(56 - height) { (count) }
+                    text x=(x + 23) y="74" { (span) }
+                }
+            }
+            span.meta { (tally.requests) " of " (tally.calls) " calls asked: " (tally.approved) " approved, " (tally.refused) " refused, " (tally.expired) " expired." }
+            @if tally.shows_fatigue() { span.why { "These are always approved at once. That is fatigue, or a prompt that a check could replace." } }
+        }
+    }
+}
