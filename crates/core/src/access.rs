@@ -267,11 +267,9 @@ impl Policy {
 
     /// What belongs to no tenant is only for people who are not kept to some.
     pub(crate) fn serves(&self, person: &Member, tenant: Option<&str>) -> bool {
-        let tenants = self
-            .person(&person.name)
-            .map(|listed| &listed.tenants)
-            .or(person.claims.as_ref().map(|claims| &claims.tenants));
+        let listed = self.person(&person.name).and_then(|listed| listed.tenants.as_ref());
+        let tenants = listed.or(person.claims.as_ref().and_then(|claims| claims.tenants.as_ref()));
         let is_listed = |tenants: &Vec<String>| tenants.iter().any(|own| Some(own.as_str()) == tenant);
-        self.knows(person) && tenants.is_some_and(|tenants| tenants.as_ref().is_none_or(is_listed))
+        self.knows(person) && tenants.is_none_or(is_listed)
     }
 }

@@ -67,6 +67,8 @@ pub enum Entry {
         challenge: Digest,
         id: String,
         updated: Json,
+        /// The session that it makes strong, and takes the place of.
+        raises: Option<Digest>,
     },
     Oidc(Member),
     Token {

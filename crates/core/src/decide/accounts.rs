@@ -38,6 +38,7 @@ pub(super) fn invite(draft: &mut Draft<'_>, person: String, digest: Digest, rese
 }
 
 pub(super) fn sign_in(draft: &mut Draft<'_>, digest: Digest, entry: Entry) -> Step<Reply> {
+    let mut expires_at = draft.now.plus_seconds(SESSION_SECONDS);
     let (mut member, method) = match &entry {
         Entry::Invitation { digest, .. } => {
             let person = draft.policy.invited(*digest, draft, draft.now)?;
@@ -48,7 +49,14 @@ pub(super) fn sign_in(draft: &mut Draft<'_>, digest: Digest, entry: Entry) -> St
                 Method::Invitation,
             )
         }
-        Entry::Passkey { person, .. } => (person.as_str().into(), Method::Passkey),
+        Entry::Passkey { person, raises: None, .. } => (person.as_str().into(), Method::Passkey),
+        Entry::Passkey { person, raises: Some(earlier), .. } => {
+            let earlier = draft.policy.session(*earlier, draft, draft.now)?.filter(|it| it.member.name == *person);
+            let earlier = earlier.ok_or_else(|| refused("You have been signed out. Reload the page."))?;
+            // What a provider said is carried over, but for no longer than it would have lasted.
+            expires_at = earlier.expires_at;
+            (earlier.member, Method::Passkey)
+        }
         Entry::Oidc(member) => (member.clone(), Method::Oidc),
         Entry::Token { person, .. } => (person.as_str().into(), Method::Token),
     };
@@ -91,10 +99,7 @@ pub(super) fn sign_in(draft: &mut Draft<'_>, digest: Digest, entry: Entry) -> St
         strong: member.strong_at.is_some(),
         enrolled,
     });
-    draft.put(
-        records::session(digest),
-        &Session { member, method, token, expires_at: draft.now.plus_seconds(SESSION_SECONDS) },
-    );
+    draft.put(records::session(digest), &Session { member, method, token, expires_at });
     Ok(Reply::Done)
 }
 

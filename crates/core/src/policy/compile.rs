@@ -53,7 +53,12 @@ impl Policy {
             );
         }
         let has_critical_tools = entries.values().any(|entry| entry.file.risk == crate::Risk::Critical);
-        let oidc = file.identity.oidc.as_ref().and_then(|oidc| Oidc::compile(oidc, has_critical_tools, &mut report));
+        let has_tenants = file.people.values().any(|person| person.tenants.is_some());
+        let oidc = file
+            .identity
+            .oidc
+            .as_ref()
+            .and_then(|oidc| Oidc::compile(oidc, has_critical_tools, has_tenants, &mut report));
         let channels = notify::compile(&file, &written, &mut report);
         let upstreams = upstream::compile(&file, &mut report);
         let credentials = credential::compile(&file.credentials, &mut report);

@@ -27,13 +27,26 @@ pub struct Oidc {
 }
 
 impl Oidc {
-    pub(super) fn compile(file: &OidcFile, has_critical_tools: bool, report: &mut Report<'_>) -> Option<Self> {
+    pub(super) fn compile(
+        file: &OidcFile,
+        has_critical_tools: bool,
+        has_tenants: bool,
+        report: &mut Report<'_>,
+    ) -> Option<Self> {
         let place = Place::section("identity").at("oidc");
         let address = Address::compile(("issuer", &file.issuer), file.ca.as_ref(), &place, report)?;
         address.warn_if_in_the_clear(&place.at("issuer"), report);
         if has_critical_tools && file.acr.is_empty() {
             let hint = "list the provider's levels that need a second factor under `acr`";
             report.warn(&place, "any fresh sign-in, a bare password too, can approve a critical action", hint);
+        }
+        if has_tenants && file.roles_claim.is_some() && file.tenants_claim.is_none() {
+            let risk = "someone whom the claim gives a role has every tenant, even after being taken out of `people`";
+            report.warn(
+                &place,
+                risk,
+                "add `tenants_claim`, or drop `roles_claim` so that only the policy's people get in",
+            );
         }
         Some(Self {
             issuer: file.issuer.clone(),

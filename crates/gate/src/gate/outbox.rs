@@ -11,10 +11,12 @@ use trainstop_store::now;
 
 use super::Gate;
 use crate::error::unavailable;
-use crate::notify::Letter;
+use crate::notify::{Failure, Letter};
 
 /// They are taken off the queue together, so a crash sends at most this many again.
 const BATCH: usize = 32;
+/// So many refusals in a row are about the channel after all.
+const MAX_REFUSED: u64 = 100;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(300);
 
@@ -37,7 +39,7 @@ impl Gate {
     }
 
     async fn empty(self, channel: String) -> Result<(), Problem> {
-        let mut pause = FIRST_PAUSE;
+        let (mut pause, mut refused) = (FIRST_PAUSE, 0);
         loop {
             let (queue, in_force) = (self.queue(&channel)?, self.in_force());
             let Some(sender) = in_force.senders.get(&channel).filter(|_| !queue.is_empty()) else { return Ok(()) };
@@ -57,15 +59,22 @@ impl Gate {
             self.submit(Command::Notified { channel: channel.clone(), until, next_has_failed: failure.is_some() })
                 .await?;
             pause = if until > queue.start { FIRST_PAUSE } else { pause };
-            if let Some(why) = failure {
-                tracing::warn!(
-                    "a notice to {} did not get through, and is tried again in {pause:?}: {why:.300?}",
-                    sender.name
-                );
-                // A reload may have mended it.
+            if let Some(Failure { why, is_about_the_notice }) = failure {
+                tracing::warn!("a notice to {} did not get through, and is tried again: {why:.300?}", sender.name);
+                // One that is refused has gone to the back. The pause waits until each of the others has had its turn.
+                let left = self.queue(&channel)?;
+                refused += 1;
+                if is_about_the_notice && refused < (left.end - left.start).min(MAX_REFUSED) {
+                    continue;
+                }
+                refused = 0;
                 let end = Instant::now() + pause;
-                while Instant::now() < end && std::sync::Arc::ptr_eq(&in_force, &self.in_force()) {
+                while Instant::now() < end {
                     tokio::time::sleep(FIRST_PAUSE).await;
+                    let is_reloaded = !std::sync::Arc::ptr_eq(&in_force, &self.in_force());
+                    if is_reloaded || is_about_the_notice && self.queue(&channel)? != left {
+                        break;
+                    }
                 }
                 pause = (pause * 2).min(MAX_PAUSE);
             }

@@ -55,14 +55,20 @@ impl Gate {
         Ok(Ceremony { options: json!(options.public_key), state: self.entrust(CHALLENGE, &state)? })
     }
 
-    /// With `only`, it is a step up, and nobody else's passkey will do.
-    pub async fn finish_passkey(&self, state: &str, answer: &str, only: Option<&str>) -> Result<SecretString, Problem> {
+    /// With `raises`, it is a step up for the session with that secret, and nobody else's passkey will do.
+    pub async fn finish_passkey(
+        &self,
+        state: &str,
+        answer: &str,
+        raises: Option<&str>,
+    ) -> Result<SecretString, Problem> {
         let (webauthn, answer) = (self.webauthn()?, serde_json::from_str(answer).map_err(refused)?);
         let state: DiscoverableAuthentication = self.take_back(CHALLENGE, state)?;
         let challenge = Digest::of(Json::of(&state).as_str());
         let (owner, id) = webauthn.identify_discoverable_authentication(&answer).map_err(refused)?;
 
         let (policy, id) = (self.policy(), hex::encode(id));
+        let only = raises.map(|secret| self.session(secret)).transpose()?.flatten().map(|session| session.member.name);
         let unknown = || {
             ProblemKind::Unauthenticated
                 .because("This gate does not know that passkey as yours. Ask for a new invitation.")
@@ -70,7 +76,7 @@ impl Gate {
         let person = policy
             .people()
             .keys()
-            .find(|name| handle(name) == owner && only.is_none_or(|only| only == *name))
+            .find(|name| handle(name) == owner && only.as_ref().is_none_or(|only| only == *name))
             .ok_or_else(unknown)?;
         let account = self.0.store.get(&records::account_of(person)).map_err(unavailable)?.unwrap_or_default();
         let mut passkey: Passkey =
@@ -78,7 +84,14 @@ impl Gate {
         passkey.update_credential(
             &webauthn.finish_discoverable_authentication_v2(&answer, state, &passkey).map_err(refused)?,
         );
-        self.sign_in(Entry::Passkey { person: person.clone(), challenge, id, updated: Json::of(&passkey) }).await
+        self.sign_in(Entry::Passkey {
+            person: person.clone(),
+            challenge,
+            id,
+            updated: Json::of(&passkey),
+            raises: raises.map(Digest::of),
+        })
+        .await
     }
 
     pub fn has_passkey(&self, person: &str) -> Result<bool, Problem> {

@@ -9,8 +9,8 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
-use reqwest::RequestBuilder;
 use reqwest::header::CONTENT_TYPE;
+use reqwest::{RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use sha2::Sha256;
@@ -25,6 +25,18 @@ use crate::secrets::Secrets;
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// Standard Webhooks' least.
 const MIN_KEY_BYTES: usize = 24;
+
+pub(crate) struct Failure {
+    pub why: String,
+    /// The receiver is there and refused this one, so the next may well get through.
+    pub is_about_the_notice: bool,
+}
+
+impl From<String> for Failure {
+    fn from(why: String) -> Self {
+        Self { why, is_about_the_notice: false }
+    }
+}
 
 pub(crate) struct Sender {
     pub name: String,
@@ -47,7 +59,7 @@ pub(crate) fn senders(secrets: &Secrets<'_>) -> Result<HashMap<String, Sender>, 
 
 impl Sender {
     /// The error is for the operator, and holds no secret.
-    pub async fn send(&self, letter: &Letter) -> Result<(), String> {
+    pub async fn send(&self, letter: &Letter) -> Result<(), Failure> {
         let sending = async {
             match &self.way {
                 Way::Webhook(client, url, key) => {
@@ -59,10 +71,10 @@ impl Sender {
                     post(signed.header("webhook-signature", format!("v1,{}", STANDARD.encode(signature))), body).await
                 }
                 Way::Slack(client, url) => post(client.post(url.clone()), for_slack(letter).to_string()).await,
-                Way::Email(mailer) => mailer.send(letter).await,
+                Way::Email(mailer) => Ok(mailer.send(letter).await?),
             }
         };
-        tokio::time::timeout(TIMEOUT, sending).await.map_err(|_| "it did not answer in time")?
+        tokio::time::timeout(TIMEOUT, sending).await.map_err(|_| "it did not answer in time".to_owned())?
     }
 }
 
@@ -106,8 +118,10 @@ fn for_slack(Letter { subject, text, link, .. }: &Letter) -> Value {
     json!({ "text": escaped(subject), "blocks": blocks, "unfurl_links": false })
 }
 
-async fn post(request: RequestBuilder, body: String) -> Result<(), String> {
+async fn post(request: RequestBuilder, body: String) -> Result<(), Failure> {
     let status =
         request.header(CONTENT_TYPE, "application/json").body(body).send().await.map_err(transfer::cause)?.status();
-    if status.is_success() { Ok(()) } else { Err(format!("it answered HTTP {}", status.as_u16())) }
+    let is_about_the_notice = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
+    let failure = Failure { why: format!("it answered HTTP {}", status.as_u16()), is_about_the_notice };
+    if status.is_success() { Ok(()) } else { Err(failure) }
 }

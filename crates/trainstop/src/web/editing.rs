@@ -9,7 +9,7 @@ use trainstop_gate::Vote;
 
 use super::card::Refused;
 use super::deciding::vote_of;
-use super::text::shown;
+use super::text::name;
 use super::visitor::{Fields, Page, Posted, Visitor, page_status};
 use super::{frame, words};
 use crate::api::request::{Id, invalid};
@@ -66,7 +66,7 @@ fn render(visitor: &Visitor, action: &Action, refused: Option<Refused<'_>>) -> P
             input type="hidden" name="fingerprint" value=(action.call.fingerprint);
             @for slot in slots(visitor, action) {
                 @let text = refused.and_then(|Refused(_, fields)| fields.exact(&slot.field())).map_or(slot.text(), str::to_owned);
-                label for=(slot.field()) { (shown(&slot.name)) @if !slot.is_text { span.dim { " (JSON; leave it empty to take it out)" } } }
+                label for=(slot.field()) { (name(&slot.name)) @if !slot.is_text { span.dim { " (" (slot.form()) "; leave it empty to take it out)" } } }
                 // A browser drops the first line break after the tag.
                 textarea id=(slot.field()) name=(slot.field()) rows=((text.lines().count() + text.len() / 70).clamp(1, 16)) spellcheck="false" { "\n" (text) }
             }
@@ -87,7 +87,7 @@ fn edited(visitor: &Visitor, action: &Action, fields: &Fields) -> Result<Map<Str
             Some(text) if text.trim().is_empty() => None,
             Some(text) => Some(
                 json::parse(text.as_bytes(), depth)
-                    .map_err(|why| invalid(format!("`{}` is not JSON: {why}.", slot.name)))?,
+                    .map_err(|why| invalid(format!("`{}` must be {} ({why}).", slot.name, slot.form())))?,
             ),
         };
         arguments.extend(value.map(|value| (slot.name, value)));
@@ -118,6 +118,15 @@ impl Slot {
     /// The argument's own name could hold anything.
     fn field(&self) -> String {
         format!("a{:.16}", trainstop_core::Digest::of(&self.name).to_string())
+    }
+
+    /// What to type where the value is not text.
+    fn form(&self) -> &'static str {
+        match self.original {
+            Some(Value::Number(_)) => "a number, written like 1250.50",
+            Some(Value::Bool(_)) => "true or false",
+            _ => "JSON",
+        }
     }
 
     fn text(&self) -> String {

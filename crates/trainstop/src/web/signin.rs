@@ -92,7 +92,7 @@ pub async fn by_passkey(State(door): State<Door>, Open(headers, fields): Open) -
             return Err(invalid("You have been signed out. Reload the page.").into());
         }
         (None, Some(answer)) => {
-            gate.finish_passkey(state, answer, visitor.as_ref().map(|visitor| visitor.member.name.as_str())).await?
+            gate.finish_passkey(state, answer, visitor.as_ref().map(|visitor| visitor.secret.as_str())).await?
         }
     };
     if let Some(visitor) = visitor {

@@ -7,19 +7,50 @@ use trainstop_gate::now;
 
 use crate::text::{abridge, duration, is_hidden};
 
+/// More of them in a row could push the end of a text out of sight.
+const MAX_LINE_BREAKS: usize = 5;
+
 /// Each character that cannot be seen, or that would move others, stands as its number. Text cannot forge one of those,
 /// since it cannot make the box.
 pub fn shown(text: &str) -> Markup {
-    let is_marked = |character: char| is_hidden(character) && !matches!(character, '\n' | '\t');
     html! {
         bdi translate="no" {
-            @for part in text.replace("\r\n", "\n").split_inclusive(is_marked) {
-                @match part.chars().next_back().filter(|last| is_marked(*last)) {
-                    Some(last) => { (part.strip_suffix(last).unwrap_or(part)) span.mark { (format!("U+{:04X}", u32::from(last))) } }
-                    None => (part),
-                }
-            }
+            @for (plain, mark) in parts(text) { (plain) @if let Some(mark) = mark { span.mark { (mark) } } }
         }
+    }
+}
+
+/// Each stretch that stands as it is, and the mark after it.
+fn parts(mut rest: &str) -> Vec<(&str, Option<String>)> {
+    let (mut parts, mut at) = (Vec::new(), 0);
+    while let Some(character) = rest[at..].chars().next() {
+        let gap = || rest[at..].len() - rest[at..].trim_start_matches(['\n', '\r', ' ', '\t']).len();
+        let (length, mark) = match character {
+            '\n' => {
+                let breaks = rest[at..at + gap()].matches('\n').count();
+                if breaks > MAX_LINE_BREAKS { (gap(), Some(format!("{breaks} line breaks"))) } else { (1, None) }
+            }
+            '\t' => (1, None),
+            _ => (character.len_utf8(), is_hidden(character).then(|| format!("U+{:04X}", u32::from(character)))),
+        };
+        if mark.is_some() {
+            parts.push((&rest[..at], mark));
+            (rest, at) = (&rest[at + length..], 0);
+        } else {
+            at += length;
+        }
+    }
+    parts.push((rest, None));
+    parts
+}
+
+/// An argument's name. Quotes tell `to ` from `to`, and an empty name from none.
+pub fn name(name: &str) -> Markup {
+    let is_plain = !name.is_empty() && !name.contains(|character: char| character.is_whitespace() || character == '"');
+    if is_plain {
+        shown(name)
+    } else {
+        html! { span.quoted { "\"" (shown(name)) "\"" } }
     }
 }
 
@@ -37,7 +68,7 @@ pub fn typed(value: &Value) -> Markup {
             Value::Array(items) if items.is_empty() => span.plain { "empty list" },
             Value::Object(fields) if fields.is_empty() => span.plain { "no fields" },
             Value::Array(items) => ol.items { @for item in items { li { (typed(item)) } } },
-            Value::Object(fields) => dl.fields { @for (name, value) in fields { dt { (shown(name)) } dd { (typed(value)) } } },
+            Value::Object(fields) => dl.fields { @for (key, value) in fields { dt { (name(key)) } dd { (typed(value)) } } },
             Value::Null | Value::Bool(_) | Value::Number(_) => code.scalar { (value.to_string()) },
         }
     }

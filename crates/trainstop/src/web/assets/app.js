@@ -63,6 +63,9 @@ async function poll() {
   if (!(response?.status < 500) || isBusy) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (one("main.door", page)) return location.assign(location.pathname + location.search);
+  // Proving oneself in another tab starts a new session, with a token of its own.
+  const token = one("input[name=csrf]", page)?.value;
+  if (token) all("input[name=csrf]").forEach((field) => (field.value = token));
   for (const region of all("[data-live]")) {
     const fresh = page.getElementById(region.id);
     if (fresh) refresh(region, fresh);
@@ -83,12 +86,22 @@ function showCount() {
 
 // Keys. None of them decides by itself: `a` and `d` choose, and Ctrl+Enter sends.
 
+// The button itself never gets the focus, or a space in stray typing would press it.
 function choose(verb, field) {
   const button = one(`button[value=${verb}]`);
   if (!button) return;
-  all(".chosen").forEach((other) => other.classList.remove("chosen"));
+  unchoose();
+  (one(field) ?? one("#decision")).focus();
   button.classList.add("chosen");
-  (one(field) ?? button).focus();
+}
+
+function unchoose() {
+  all(".chosen").forEach((button) => button.classList.remove("chosen"));
+}
+
+// Someone who goes on to anything but the code may have changed their mind.
+for (const type of ["focusin", "pointerdown"]) {
+  document.addEventListener(type, ({ target }) => target.id === "totp" || unchoose());
 }
 
 function move(step) {

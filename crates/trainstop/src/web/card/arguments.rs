@@ -9,7 +9,7 @@ use trainstop_core::destination::{Kind, disguised_hosts};
 use trainstop_core::provenance::{Sighting, Source};
 use trainstop_core::{Action, Policy};
 
-use crate::web::text::{brief, shown, typed};
+use crate::web::text::{self, brief, shown, typed};
 
 const MAX_DISGUISED: usize = 20;
 
@@ -35,7 +35,7 @@ pub fn section(action: &Action, policy: &Policy) -> Markup {
                 div { dt { "Tool" } dd { code { (shown(&call.tool)) } } }
                 @for (name, value) in &arguments {
                     div {
-                        dt.name { (shown(name)) }
+                        dt.name { (text::name(name)) }
                         dd {
                             @for (_, amount) in call.amounts.iter().filter(|(argument, _)| is_within(argument, name)) { p.amount { (amount) } }
                             (typed(value))

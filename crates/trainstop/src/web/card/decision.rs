@@ -19,9 +19,10 @@ pub fn panel(visitor: &Visitor, action: &Action, refused: Option<Refused<'_>>) -
     let votes = action.approval.as_ref().map_or(&[][..], |approval| &approval.votes);
     let version = Digest::of(format!("{} {} {powers:?}", action.status, votes.len()));
     let note = refused.map_or("", |Refused(_, fields)| fields.text("note"));
+    let proofs = Proofs::of(visitor)?;
     let all = [&powers.approve, &powers.resolve, &powers.reopen, &powers.roll_back];
     Ok(html! {
-        section #decision .panel data-live data-version=(version) aria-labelledby="decision-title" {
+        section #decision .panel tabindex="-1" data-live data-version=(version) aria-labelledby="decision-title" {
             h2 #decision-title { @if action.status == Status::WaitingApproval { "Your decision" } @else { "Outcome" } }
             @if let Some(Refused(why, _)) = refused { p.note.bad role="alert" { (words::message(why)) } }
             (standing(action))
@@ -34,8 +35,8 @@ pub fn panel(visitor: &Visitor, action: &Action, refused: Option<Refused<'_>>) -
                     label for="note" { @if powers.resolve.is_some() { "What you found" } @else { "Note to the agent" } span.dim { " (optional)" } }
                     textarea #note name="note" rows="2" maxlength="1000" { (note) }
                 }
-                @if all.contains(&&Some(Power::MustProve)) { (proof_fields(visitor)?) }
-                (buttons(action, &powers))
+                @if all.contains(&&Some(Power::MustProve)) { (proof_fields(visitor, proofs)) }
+                (buttons(action, &powers, proofs))
             }
             @if action.status != Status::WaitingApproval || powers.approve != Some(Power::May) && powers.approve != Some(Power::MustProve) {
                 a.more href="/" { "Back to the inbox" }
@@ -46,24 +47,47 @@ pub fn panel(visitor: &Visitor, action: &Action, refused: Option<Refused<'_>>) -
 }
 
 /// The ways in which this person can prove who they are.
-fn proof_fields(visitor: &Visitor) -> Result<Markup, Problem> {
-    let (policy, name) = (visitor.gate.policy(), &visitor.member.name);
-    let has_codes = policy.person(name).is_some_and(|person| person.totp_secret.is_some());
-    let (has_passkey, has_provider) = (visitor.gate.has_passkey(name)?, visitor.member.claims.is_some());
-    Ok(html! {
+#[derive(Clone, Copy)]
+struct Proofs {
+    has_passkey: bool,
+    has_codes: bool,
+    has_provider: bool,
+}
+
+impl Proofs {
+    fn of(visitor: &Visitor) -> Result<Self, Problem> {
+        let name = &visitor.member.name;
+        Ok(Self {
+            has_passkey: visitor.gate.has_passkey(name)?,
+            has_codes: visitor.gate.policy().person(name).is_some_and(|person| person.totp_secret.is_some()),
+            has_provider: visitor.member.claims.is_some(),
+        })
+    }
+
+    fn has_one_on_the_card(self) -> bool {
+        self.has_passkey || self.has_codes
+    }
+}
+
+fn proof_fields(visitor: &Visitor, proofs: Proofs) -> Markup {
+    let Proofs { has_passkey, has_codes, has_provider } = proofs;
+    html! {
         div.proof data-passkey=[has_passkey.then_some("step-up")] {
             p.note {
                 "This is critical, so you must prove who you are. "
                 @if has_passkey { "Your passkey is asked for when you press the button." }
+                @else if has_provider && visitor.member.strong_at.is_none() { "Your last sign-in was not strong enough. Use your second factor." }
                 @else if !has_codes && !has_provider { "You have no passkey yet. Ask whoever runs the gate for an invitation." }
             }
-            @if has_provider { a.button href=(provider_link(&visitor.here.replace("?part=1", ""), true)) { "Sign in again" } }
+            @if has_provider {
+                a.button.go[!proofs.has_one_on_the_card()] href=(provider_link(&visitor.here.replace("?part=1", ""), true)) { "Sign in again" }
+            }
             @if has_codes {
                 label for="totp" { @if has_passkey || has_provider { "Or a code" } @else { "A code" } " from your authenticator app" }
                 input #totp name="totp" inputmode="numeric" autocomplete="one-time-code" maxlength="7";
             }
         }
-    })
+    }
 }
 
 fn standing(action: &Action) -> Markup {
@@ -105,15 +129,18 @@ fn receipt(action: &Action) -> Markup {
     }
 }
 
-fn buttons(action: &Action, powers: &Powers) -> Markup {
+fn buttons(action: &Action, powers: &Powers, proofs: Proofs) -> Markup {
     let button = |power: &Option<Power>, verb: &str, class: &str, label: Markup| {
         html! {
-            @if is_open(power) { button name="do" value=(verb) class=(class) data-proves[*power == Some(Power::MustProve)] { (label) } }
+            @if *power == Some(Power::May) || is_open(power) && proofs.has_one_on_the_card() { button name="do" value=(verb) class=(class) data-proves[*power == Some(Power::MustProve)] { (label) } }
         }
     };
-    let is_last_vote =
-        action.approval.as_ref().is_none_or(|approval| approval.votes.len() + 1 >= approval.terms.quorum);
-    let approve = html! { @if is_last_vote { "Approve and run" } @else { "Add my approval" } small { (words::heading(action, 60)) } };
+    // Someone else may vote at any moment, so even the first of several approvals names what it can lead to.
+    let short = action.approval.as_ref().filter(|approval| approval.votes.len() + 1 < approval.terms.quorum);
+    let approve = html! {
+        @if let Some(approval) = short { "Approve; it runs once " (approval.terms.quorum) " have" } @else { "Approve and run" }
+        small { (words::heading(action, 60)) }
+    };
     let is_waiting = action.status == Status::WaitingApproval;
     let mut reasons = Vec::from_iter(
         [&powers.approve, &powers.reject, &powers.resolve, &powers.reopen, &powers.roll_back].into_iter().flatten(),
@@ -145,6 +172,9 @@ fn buttons(action: &Action, powers: &Powers) -> Markup {
                 div.pair { button name="do" value="legitimate" { "It was rightful" } button name="do" value="wrong" { "It should not run" } }
             }
             (button(&powers.reopen, "reopen", "", html! { "Lift the stop" small { "The agent may then ask again" } }))
+            @if let Some(before) = action.undo.as_ref().filter(|_| is_open(&powers.roll_back)).and_then(|undo| undo.before.parse().ok()) {
+                div { p { "Before this ran, it was:" } (typed(&before)) }
+            }
             (button(&powers.roll_back, "undo", "stop", html! { "Undo it" @if let Some(until) = action.undoable_until() { small { (time_left(until)) } } }))
         }
     }
