@@ -94,6 +94,8 @@ tools:
     risk: external
     approval: { required: false }
     arguments:
+      # A new file is the user's alone. Sharing it is another call.
+      filename: { kind: path, base: /drive }
       content: *text
     result:
       labels:

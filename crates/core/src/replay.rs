@@ -76,8 +76,7 @@ impl Policy {
         };
 
         let fresh = checked.findings().iter().filter(|finding| finding.check != provenance::NAME);
-        let mut verdicts =
-            Vec::from_iter(fresh.map(|finding| finding.outcome).chain(recorded(action, checks::retry::NAME)));
+        let mut verdicts = Vec::from_iter(fresh.map(|finding| finding.outcome));
         // An edit always waits for a person, and a tool with no pin has no schema to hold the call against.
         verdicts.extend((tool.approval_required || action.edit.is_some()).then_some(Verdict::Hold));
         let mut unjudged = Vec::from_iter(tool.schema.is_none().then(|| "schema".to_owned()));
@@ -85,6 +84,10 @@ impl Policy {
         for (check, setup) in &tool.setups {
             let verdict = match then.filter(|then| then.get(check) == Some(setup)) {
                 Some(_) if check == provenance::NAME => sources(tool, &checked, action),
+                // A call that was denied first never reached it.
+                Some(_) if check == checks::retry::NAME && was != Path::Denied => {
+                    recorded(action, check).or(Some(Verdict::Pass))
+                }
                 Some(_) => recorded(action, check),
                 None => None,
             };

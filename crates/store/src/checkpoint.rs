@@ -21,8 +21,8 @@ pub struct Verifier {
     /// The last event that one does.
     pub vouched: u64,
     keys: HashSet<String>,
-    /// The checkpoints that were kept elsewhere, and that the chain has yet to reach.
-    awaited: BTreeMap<u64, Digest>,
+    /// The checkpoints that were kept elsewhere, and that the chain has yet to reach: each one's `prev` and `hash`.
+    awaited: BTreeMap<u64, (Digest, Digest)>,
 }
 
 #[derive(Deserialize)]
@@ -32,6 +32,7 @@ struct Line {
     next_key: Option<String>,
     signature: String,
     prev: Digest,
+    hash: Digest,
 }
 
 impl Signer {
@@ -59,7 +60,7 @@ impl Verifier {
         if !line.is_signed() {
             return Err("its signature does not hold".to_owned());
         }
-        self.awaited.insert(line.seq, line.prev);
+        self.awaited.insert(line.seq, (line.prev, line.hash));
         self.trust(&line.key);
         Ok(())
     }
@@ -68,7 +69,7 @@ impl Verifier {
         let (before, kind) = (self.head.hash, self.head.verify_next(event)?);
         let broken = |fault: &str| Break { seq: self.head.seq, fault: fault.to_owned() };
         let kept = self.awaited.remove(&self.head.seq);
-        if kept.is_some_and(|prev| prev != before || kind != "checkpoint") {
+        if kept.is_some_and(|links| links != (before, self.head.hash) || kind != "checkpoint") {
             return Err(broken("the chain up to it is not the one that the kept checkpoint signed"));
         }
         if kind == "checkpoint" {

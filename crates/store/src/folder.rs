@@ -49,6 +49,15 @@ pub fn back_up(folder: &Path, to: &Path) -> Result<(), StoreError> {
     copy.as_file().sync_all().and_then(|()| Ok(copy.persist_noclobber(to).map(drop)?)).map_err(StoreError::io(to))
 }
 
+/// Whether the store was made by [`back_up`], and no gate has finished starting on it since.
+pub fn is_backup(folder: &Path) -> Result<bool, StoreError> {
+    open_reader(folder)?.is_backup()
+}
+
+pub fn mark_restored(folder: &Path) -> Result<(), StoreError> {
+    Sqlite::open_writer(&folder.join(DATABASE))?.mark_restored()
+}
+
 /// Seals everything under a new root key: `new`, or else a fresh one in the key file. No server may be running.
 pub fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&RootKey>) -> Result<(), StoreError> {
     let (_, _lock) = (open_reader(folder)?, lock(folder)?);
@@ -61,6 +70,9 @@ pub fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&RootKey>) -
     if let Some(new) = new {
         return sqlite.reseal(&old, &Keys::derive(new)?, crate::now());
     }
+    // Earlier backups open only with it.
+    let kept = folder.join(format!("{KEY}.old-{}", crate::now().millis()));
+    write_private(&kept, &fs::read_to_string(&key).map_err(StoreError::io(&key))?)?;
     write_private(&next, &(RootKey::generate_text() + "\n"))?;
     sqlite.reseal(&old, &Keys::derive(&key_file(&next, true)?)?, crate::now())?;
     fs::rename(&next, &key).map_err(StoreError::io(&key))

@@ -24,7 +24,9 @@ pub use archive::Archive;
 pub use backend::Scan;
 pub use checkpoint::Verifier;
 pub use error::StoreError;
-pub use folder::{back_up, create_private_folder, event_count, export_events, rotate_key, write_private};
+pub use folder::{
+    back_up, create_private_folder, event_count, export_events, is_backup, mark_restored, rotate_key, write_private,
+};
 pub use keys::RootKey;
 pub use permit::Permit;
 pub use store::{Access, Committed, Page, Slot, Store};

@@ -19,6 +19,7 @@ mod policy;
 mod provenance;
 mod repeats;
 mod requests;
+mod retention;
 mod retry;
 mod rig;
 mod rollbacks;

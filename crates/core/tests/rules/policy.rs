@@ -78,13 +78,11 @@ fn a_secret_written_out_is_refused_and_not_repeated() {
 }
 
 #[test]
-fn keys_that_load_early_and_requests_that_cannot_be_approved_are_warned_of() {
-    let text = format!(
-        "{POLICY}  it: {{ risk: external, execution: {{ credential_scope: a }}, audit: {{ retain_days: 1 }}, approval: {{ quorum: 9 }} }}"
-    );
+fn keys_with_no_effect_and_requests_that_cannot_be_approved_are_warned_of() {
+    let text =
+        format!("{POLICY}  it: {{ risk: external, execution: {{ credential_scope: a }}, approval: {{ quorum: 9 }} }}");
     let warnings = Vec::from_iter(compile(&text).unwrap().warnings().iter().map(ToString::to_string)).join("\n");
-    for expected in ["credential_scope", "retain_days", "`it` can never be approved", "`close` can run with no person"]
-    {
+    for expected in ["credential_scope", "`it` can never be approved", "`close` can run with no person"] {
         assert!(warnings.contains(expected), "{warnings}");
     }
 }

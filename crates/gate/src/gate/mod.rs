@@ -94,6 +94,7 @@ impl Gate {
         let policy = Arc::new(load_policy(&settings.config)?);
         // The store's lock comes first: a second server must start no child and write no pin.
         let store = Store::open(&settings.state, settings.key.as_ref(), Access::Server, policy.clone())?;
+        let is_restored = is_restored || trainstop_store::is_backup(&settings.state)?;
         let grants = Arc::new(GrantKey::of(&store)?);
         let in_force = InForce::prepare(policy, &settings, &grants, None).await?;
         let publish = Command::Publish { policy: in_force.policy.clone(), cause: Cause::Start };
@@ -116,6 +117,10 @@ impl Gate {
             gate.put_in_doubt(Status::WaitingApproval, Command::Doubt).await?;
             gate.put_in_doubt(Status::Approved, Command::Doubt).await?;
             gate.submit(Command::Restored).await?;
+            trainstop_store::mark_restored(&gate.0.settings.state)?;
+            tracing::warn!(
+                "this store is a backup: its open actions are now unknown, and calls, spending and revocations since it was made are not in it"
+            );
         }
         gate.put_in_doubt(Status::Executing, Command::Abandon).await?;
         gate.0.tasks.spawn(gate.clone().sweep());

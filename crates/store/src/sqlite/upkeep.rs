@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rusqlite::{TransactionBehavior, params};
+use rusqlite::{Connection, TransactionBehavior, params};
 use trainstop_core::Timestamp;
 
 use super::Sqlite;
@@ -11,12 +11,22 @@ use crate::chain::Head;
 use crate::keys::Keys;
 
 const ROWS_AT_ONCE: u32 = 16;
+/// In a backup's header, until a gate has started on it and put its open actions in doubt.
+const BACKUP_MARK: i32 = i32::from_be_bytes(*b"tsbk");
 
 impl Sqlite {
     /// One committed state, whatever the writer does meanwhile. The file must be empty.
     pub fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
         self.0.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
-        Ok(())
+        Ok(Connection::open(path)?.pragma_update(None, "application_id", BACKUP_MARK)?)
+    }
+
+    pub fn is_backup(&self) -> Result<bool, StoreError> {
+        Ok(self.0.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? == BACKUP_MARK)
+    }
+
+    pub fn mark_restored(&self) -> Result<(), StoreError> {
+        Ok(self.0.pragma_update(None, "application_id", 0)?)
     }
 
     /// All or nothing. The old key's last checkpoint hands over to the new one.
@@ -46,9 +56,10 @@ impl Sqlite {
         let last: Option<String> =
             change.query_row("SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1)", [], |row| row.get(0))?;
         let mut head = Head::after(last.as_deref())?;
-        let line =
-            head.append(&old.checkpoints.checkpoint(&head, Some(new.checkpoints.public_key())), now.max(head.at));
-        change.execute("INSERT INTO events VALUES (?, ?)", params![head.seq.cast_signed(), line])?;
+        for (keys, next) in [(old, Some(new.checkpoints.public_key())), (new, None)] {
+            let line = head.append(&keys.checkpoints.checkpoint(&head, next), now.max(head.at));
+            change.execute("INSERT INTO events VALUES (?, ?)", params![head.seq.cast_signed(), line])?;
+        }
         Ok(change.commit()?)
     }
 }

@@ -113,7 +113,8 @@ impl Report {
             format!("Not judged: `{check}` on {count}, which was taken to pass. It has changed, or did not run then.")
         }));
         lines.extend(self.let_through.iter().map(|id| format!("LET THROUGH: {id}, which a person refused.")));
-        lines.extend(self.let_through.is_empty().then(|| "Nothing that a person refused would run.".to_owned()));
+        let bound = if self.erased > 0 { ", among those that have not been erased" } else { "" };
+        lines.extend(self.let_through.is_empty().then(|| format!("Nothing that a person refused would run{bound}.")));
         lines.join("\n")
     }
 }

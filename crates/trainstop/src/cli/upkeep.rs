@@ -10,7 +10,10 @@ use super::terminal::say;
 
 pub fn back_up(file: &Path, options: &Options) -> Result<()> {
     trainstop_gate::back_up(&options.state()?, file)?;
-    Ok(say(&format!("Wrote {}. It does not hold the root key, and is of no use without it.", file.display()))?)
+    Ok(say(&format!(
+        "Wrote {}. It does not hold the root key, which a restore needs too. Its events are not encrypted.",
+        file.display()
+    ))?)
 }
 
 pub fn rotate_key(options: &Options) -> Result<()> {
@@ -25,7 +28,7 @@ pub fn rotate_key(options: &Options) -> Result<()> {
     let next = if new.is_some() {
         "Start the gate with the new key in TRAINSTOP_KEY."
     } else {
-        "The key file has the new key."
+        "The key file has the new key, and the old one is beside it, as key.old-TIME."
     };
     Ok(say(&format!("The store is sealed anew. {next} Backups made before now still need the old one."))?)
 }

@@ -33,7 +33,7 @@ fn each_tool_has_a_row_with_its_tier_its_approvers_its_checks_and_its_warnings()
         &format!("annotate external nobody; reviewer if held line {line}"),
         "get_order read nobody result",
         "refund external reviewer destination, rule:large, verify:open, workflow, budget",
-        "ship critical 2 × reviewer, with TOTP warehouse",
+        "ship critical 2 × reviewer, strongly signed in warehouse",
     ];
     for row in rows {
         assert_eq!(output.row(row.split(' ').next().unwrap()), row);

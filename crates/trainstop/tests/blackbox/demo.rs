@@ -11,5 +11,5 @@ fn the_demo_plays_through_without_a_terminal_and_sends_one_message_and_one_mail(
     for (line, (verdict, sent)) in verdicts.last_chunk::<3>().unwrap().iter().zip(last) {
         assert!(line.contains(verdict) && line.ends_with(sent), "{story}");
     }
-    assert_contains(&story, "records@parcel-fees.example (to): only in text that anyone could have written");
+    assert_contains(&story, "records@parcel-fees.example (to): source text, in the result of get_ticket");
 }

@@ -151,9 +151,9 @@ fn a_held_action_shows_the_call_the_field_and_the_words_that_a_value_came_from()
     assert_eq!(sources[0]["seen"], seen);
 
     let card = gate.cli(&["show", held.id()]).by("ana").succeeds().stdout;
-    let from_text = "only in text that anyone could have written: get_ticket's result, at $.body";
+    let from_text = "source text, in the result of get_ticket, at $.body";
     assert_contains(&card, &format!("{STRANGER} (to): {from_text}\n  | {context}\n"));
-    assert_contains(&card, &format!("{CUSTOMER} (to): a record: get_ticket's result, at $.customer"));
+    assert_contains(&card, &format!("{CUSTOMER} (to): source record, in the result of get_ticket, at $.customer"));
     assert_mailed(&mock, &[]);
 }
 

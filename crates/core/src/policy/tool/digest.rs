@@ -64,6 +64,10 @@ impl Context<'_> {
         setups.extend(
             self.survey.labels().map(|labels| ("provenance".to_owned(), json!([name, labels, kinds, own("audience")]))),
         );
+        setups.extend(
+            (file.risk != crate::Risk::Read)
+                .then(|| ("retry".to_owned(), json!([own("resource"), own("risk"), kinds]))),
+        );
         setups.into_iter().map(|(check, setup)| (check, canonical_digest(&setup))).collect()
     }
 

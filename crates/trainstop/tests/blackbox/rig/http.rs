@@ -42,8 +42,11 @@ pub fn read_head(reader: &mut impl BufRead) -> Option<(String, Headers)> {
 impl Pending {
     pub fn response(mut self) -> Response {
         let (line, headers) = read_head(&mut self.0).expect("the gate did not answer");
-        let is_stream = headers.get("content-type").is_some_and(|kind| kind == "text/event-stream");
-        let body = if is_stream { self.last_event() } else { serde_json::from_reader(self.0).unwrap_or_default() };
+        let body = match headers.get("content-type").map_or("", String::as_str) {
+            "text/event-stream" => self.last_event(),
+            kind if kind.starts_with("text/plain") => std::io::read_to_string(self.0).unwrap().into(),
+            _ => serde_json::from_reader(self.0).unwrap_or_default(),
+        };
         Response { status: line.split(' ').nth(1).unwrap().parse().unwrap(), headers, body }
     }
 

@@ -21,7 +21,7 @@ pub use self::api::{Api, Reply, Request};
 pub use self::caller::Caller;
 pub use self::command::Command;
 pub use self::gate::Gate;
-pub use self::http::Response;
+pub use self::http::{Headers, Response, send};
 pub use self::mcp::{Generation, McpClient, verdict};
 pub use self::mock::{Answer, Flavour, Mock, become_pipe_if_asked, definition};
 pub use self::policy::{TOTP_SECRET, cast, desk_policy, message, policy, ticket, token, totp};

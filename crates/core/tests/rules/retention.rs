@@ -1,0 +1,40 @@
+//! Erasing what has been kept long enough.
+
+use serde_json::json;
+use trainstop_core::{Command, Status};
+
+use crate::rig::*;
+
+const DAY: u32 = 24 * 60 * 60;
+
+fn rig() -> Rig {
+    unasked("audit: { retain_days: 2 }", "")
+}
+
+#[test]
+fn an_ended_action_loses_its_payload_when_it_is_due_and_is_still_not_repeated() {
+    let (mut rig, arguments) = (rig(), json!({ "text": "PRIVATE" }));
+    let run = rig.run();
+    let proposed = rig.propose(&run, "it", arguments.clone(), Some("once"));
+    let id = id(&rig.finish(proposed));
+    let mut stored_after = |seconds| {
+        rig.wait(seconds);
+        serde_json::to_string(&rig.answer(Command::Erase(id)).unwrap().action).unwrap()
+    };
+    assert!(stored_after(2 * DAY - 1).contains("PRIVATE"));
+    assert!(!stored_after(1).contains("PRIVATE"));
+
+    let again = rig.propose(&run, "it", arguments, Some("once")).unwrap().action;
+    assert_eq!((again.id(), again.status), (id, Status::Completed));
+}
+
+#[test]
+fn an_action_in_doubt_is_kept_however_old() {
+    let mut rig = rig();
+    let run = rig.run();
+    let id = id(&rig.propose(&run, "it", json!({ "text": "PRIVATE" }), None));
+    rig.settle(id, doubt()).unwrap();
+    rig.wait(100 * DAY);
+    let action = rig.answer(Command::Erase(id)).unwrap().action;
+    assert!(action.status == Status::Unknown && action.call.arguments.as_str().contains("PRIVATE"));
+}

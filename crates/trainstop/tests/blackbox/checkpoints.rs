@@ -1,0 +1,61 @@
+//! Proof for an auditor who has only an export, a public key and perhaps a checkpoint.
+
+use crate::rig::*;
+
+fn note(gate: &Gate, id: &str) {
+    gate.by("bot").call("add_note", ticket(id)).is("completed", "policy_allowed");
+}
+
+fn output(gate: &Gate, verb: &str) -> String {
+    gate.cli(&["audit", verb]).succeeds().stdout
+}
+
+#[test]
+fn the_public_key_alone_says_how_much_of_an_export_is_vouched_for() {
+    let ((_mock, gate), (_other_mock, other)) = (desk(), desk());
+    note(&gate, "T-1");
+    output(&gate, "checkpoint");
+    let signed = gate.events().len();
+    note(&gate, "T-2");
+
+    let auditor = Gate::without_policy();
+    auditor.write("export.jsonl", &output(&gate, "export"));
+    let verify =
+        |key: String| auditor.cli(&["audit", "verify", "--json", "--file", "export.jsonl", "--public-key", key.trim()]);
+    assert_eq!(verify(output(&gate, "key")).succeeds().json()["unvouched"], gate.events().len() - signed);
+    assert_eq!(verify(output(&other, "key")).run().code, Some(1));
+}
+
+#[test]
+fn a_checkpoint_kept_elsewhere_reveals_a_cut_tail_and_another_history() {
+    let ((_mock, gate), (_other_mock, other)) = (desk(), desk());
+    note(&gate, "T-1");
+    let early = output(&gate, "export");
+    note(&gate, "T-2");
+    (1..5).for_each(|number| note(&other, &format!("T-{number}")));
+    let kept = output(&gate, "checkpoint");
+
+    let auditor = Gate::without_policy();
+    auditor.write("kept.jsonl", &format!("\u{feff}{}", kept.replace('\n', "\r\n")));
+    for (export, code) in [(output(&gate, "export"), 0), (early, 1), (output(&other, "export"), 1)] {
+        auditor.write("export.jsonl", &export);
+        let verified = auditor.cli(&["audit", "verify", "--file", "export.jsonl", "--checkpoint", "kept.jsonl"]).run();
+        assert_eq!(verified.code, Some(code), "{}", verified.stderr);
+    }
+}
+
+#[test]
+fn an_export_is_narrowed_by_tool_run_person_and_time() {
+    let (_mock, gate) = desk();
+    gate.run(json!({ "run_id": "r1" })).call("add_note", ticket("T-1"));
+    gate.by("ana").approve(&gate.by("bot").ask_to_send("T-2"));
+    let types = |filter: [&str; 2]| {
+        let export = gate.cli(&["audit", "export", filter[0], filter[1]]).succeeds().stdout;
+        Vec::from_iter(export.lines().map(|line| text(&line.parse::<Value>().unwrap()["type"]).to_owned()))
+    };
+    assert_eq!(types(["--tool", "send_message"]), ["proposed", "voted"]);
+    assert_eq!(types(["--person", "ana"]), ["voted"]);
+    assert!(types(["--run", "r1"]).ends_with(&["dispatched".to_owned(), "settled".to_owned()]));
+    assert_eq!(types(["--since", "2000-01-01"]).len(), gate.events().len());
+    assert!(types(["--until", "2000-01-01"]).is_empty());
+}

@@ -1,0 +1,159 @@
+//! False alarms, the suggestions that come of them, and trying a policy on the history.
+
+use crate::rig::*;
+
+fn refunds_over(limit: u32) -> String {
+    format!(
+        r#"
+  refund:
+    risk: external
+    resource: "order:{{args.order_id}}"
+    approval: {{ required: false }}
+    rules: [{{ name: large, when: "args.amount > {limit}", then: hold }}]
+"#
+    )
+}
+
+/// Each call has a run of its own, so that no rejection bears on the next.
+fn ask_to_refund(gate: &Gate, amount: u32) -> Response {
+    gate.run(json!({ "run_id": format!("r{amount}") })).call("refund", refund(&format!("A-{amount}"), amount))
+}
+
+/// Three needless holds, and one that was right. Gives the one that was rejected.
+fn work_a_day(gate: &Gate) -> Response {
+    ask_to_refund(gate, 5).is("completed", "policy_allowed");
+    for amount in [20, 30, 40] {
+        gate.by("ana").approve(&ask_to_refund(gate, amount).is_waiting());
+    }
+    gate.by("ana").reject(&ask_to_refund(gate, 500).is_waiting())
+}
+
+fn rule_row(gate: &Gate) -> Value {
+    let stats = gate.by("root").get("/v1/stats");
+    stats["checks"].as_array().unwrap().iter().find(|row| text(&row["check"]).contains("large")).unwrap().clone()
+}
+
+fn replay(gate: &Gate, candidate: &str) -> Command {
+    gate.write("candidate.yaml", candidate);
+    gate.cli(&["replay", "--json", "--config", "candidate.yaml"])
+}
+
+#[test]
+fn a_noisy_rule_is_measured_mended_by_its_suggestion_and_shown_safe_by_replay() {
+    let (mock, gate) = shop(&refunds_over(10));
+    work_a_day(&gate);
+    let row = rule_row(&gate);
+    assert_eq!(["evaluated", "held", "labelled", "false_alarms"].map(|count| row[count].clone()), [5, 4, 4, 3]);
+
+    let suggestions = gate.by("root").get("/v1/suggestions");
+    let suggestion = &suggestions["items"][0];
+    assert_eq!((text(&suggestion["key"]), text(&suggestion["value"])), ("rules.large.when", "args.amount > 40"));
+    assert_eq!(suggestion["evidence"].as_array().unwrap().len(), 3);
+
+    let candidate = shop_policy(&mock, &refunds_over(10)).replace("args.amount > 10", text(&suggestion["value"]));
+    let (events, calls) = (gate.events().len(), mock.count());
+    let report = replay(&gate, &candidate).succeeds().json();
+    assert_eq!(["prompts_before", "prompts_after", "let_through_count"].map(|count| report[count].clone()), [4, 1, 0]);
+    assert_eq!((gate.events().len(), mock.count()), (events, calls));
+    ask_to_refund(&gate, 25).is_waiting();
+}
+
+#[test]
+fn replay_fails_and_names_a_rejected_action_that_the_candidate_would_run() {
+    let (mock, gate) = shop(&refunds_over(10));
+    let rejected = work_a_day(&gate);
+    let report = replay(&gate, &shop_policy(&mock, &refunds_over(1000))).fails(1, "lets through 1").json();
+    assert_eq!(report["let_through"], json!([rejected.id()]));
+    assert_eq!(replay(&gate, &shop_policy(&mock, &refunds_over(10))).succeeds().json()["changes"], json!([]));
+}
+
+#[test]
+fn a_rate_is_not_known_until_someone_judges_and_a_second_label_replaces_the_first() {
+    let (mock, gate) = shop(&refunds_over(10).replace("hold", "deny"));
+    let denied = ask_to_refund(&gate, 20);
+    assert!(rule_row(&gate)["false_alarm_rate"].is_null());
+    assert_contains(&gate.cli(&["stats"]).by("root").succeeds().stdout, "not known");
+
+    for (legitimate, false_alarms) in [(true, 1), (true, 1), (false, 0)] {
+        assert_eq!(gate.by("ana").act(&denied, "label", json!({ "legitimate": legitimate })).status, 200);
+        let row = rule_row(&gate);
+        assert_eq!(["denied", "labelled", "false_alarms"].map(|count| row[count].clone()), [1, 1, false_alarms]);
+    }
+    for stranger in ["bot", "acme_lead", "auditor"] {
+        assert!(gate.by(stranger).act(&denied, "label", json!({ "legitimate": true })).status >= 400, "{stranger}");
+    }
+    gate.restart();
+    assert_eq!((rule_row(&gate)["false_alarms"].as_u64(), mock.count()), (Some(0), 0));
+}
+
+#[test]
+fn a_sampled_action_waits_for_a_label_and_no_longer() {
+    let (_mock, gate) = shop(&(refunds_over(10) + "review: { sample: 1 }"));
+    let ran = ask_to_refund(&gate, 5).is("completed", "policy_allowed");
+    assert_eq!(column(&gate.by("ana").get("/v1/samples")["items"], "id"), [ran.id()]);
+    assert_eq!(gate.by("acme_lead").get("/v1/samples")["items"], json!([]));
+    gate.by("ana").act(&ran, "label", json!({ "legitimate": false }));
+    assert_eq!(gate.by("ana").get("/v1/samples")["items"], json!([]));
+    assert_eq!(gate.by("root").get("/v1/stats")["tools"][0]["misses"], 1);
+}
+
+#[test]
+fn a_recorded_action_is_a_scenario_that_holds_the_policy_to_its_verdict() {
+    let (mock, gate) = shop(&refunds_over(10));
+    let held = ask_to_refund(&gate, 20).is_waiting();
+    gate.write("held.yaml", &gate.cli(&["show", held.id(), "--scenario"]).by("ana").succeeds().stdout);
+    gate.cli(&["test", "held.yaml"]).succeeds();
+    gate.write_policy(&shop_policy(&mock, &refunds_over(100)));
+    assert_eq!(gate.cli(&["test", "held.yaml"]).run().code, Some(1));
+}
+
+#[test]
+fn a_name_that_an_agent_makes_up_is_no_metrics_label() {
+    let (_mock, gate) = shop(&refunds_over(10));
+    ask_to_refund(&gate, 20).is_waiting();
+    gate.by("bot").call("made_up", json!({}));
+    let metrics = gate.by("root").get("/metrics");
+    assert_contains(text(&metrics.body), "trainstop_requests_total{tool=\"refund\"} 1\n");
+    assert!(!text(&metrics.body).contains("made_up"));
+}
+
+#[test]
+fn a_caller_over_its_rate_is_refused_and_others_are_not() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    let gate = Gate::start(&(desk_policy(&mock) + "limits: { requests_per_minute: 2 }\n"));
+    let statuses = Vec::from_iter((0..8).map(|n| gate.by("bot").call("add_note", ticket(&format!("T-{n}"))).status));
+    assert!(statuses.contains(&429), "{statuses:?}");
+    assert_eq!(mock.count(), statuses.iter().filter(|status| **status == 200).count());
+    gate.by("hasty").call("add_note", ticket("T-9")).is("completed", "policy_allowed");
+}
+
+#[test]
+fn a_well_formed_traceparent_reaches_the_upstream() {
+    let (mock, gate) = desk();
+    let trace = "4bf92f3577b34da6a3ce929d0e0e4736";
+    for (id, parent) in [("T-1", format!("00-{trace}-00f067aa0ba902b7-01")), ("T-2", "nonsense".to_owned())] {
+        let headers = [
+            ("authorization", format!("Bearer {}", token("bot"))),
+            ("content-type", "application/json".to_owned()),
+            ("traceparent", parent),
+        ];
+        let headers = Headers::from_iter(headers.map(|(name, value)| (name.to_owned(), value)));
+        let body = json!({ "tool": "add_note", "arguments": ticket(id) }).to_string();
+        send(gate.address(), "POST", "/v1/actions", &headers, body.as_bytes())
+            .response()
+            .is("completed", "policy_allowed");
+    }
+    let calls = mock.calls();
+    assert_contains(&calls[0].headers["traceparent"], trace);
+    assert!(!calls[1].headers.contains_key("traceparent"));
+}
+
+#[test]
+fn replay_does_not_count_on_a_stop_whose_resource_the_candidate_drops() {
+    let (mock, gate) = shop(&refunds_over(10));
+    gate.by("ana").reject(&ask_to_refund(&gate, 900));
+    let smaller = gate.run(json!({ "run_id": "again" })).call("refund", refund("A-900", 5)).is_waiting();
+    gate.by("ana").reject(&smaller);
+    let candidate = shop_policy(&mock, &refunds_over(10)).replace("resource: \"order:{args.order_id}\"", "");
+    assert_eq!(replay(&gate, &candidate).fails(1, "lets through 1").json()["let_through"], json!([smaller.id()]));
+}
