@@ -26,12 +26,13 @@ class Project:
     def trainstop(self, *words, answer=""):
         return subprocess.check_output(["trainstop", *words], cwd=self.folder, env=self.env, input=answer, text=True)
 
-    def init_and_serve(self, *words):
+    def init_and_serve(self, *words, port=0):
         printed = self.trainstop("init", *words)
         pasted, _ = json.JSONDecoder().raw_decode(printed, printed.index('{ "mcpServers"'))
         self.bridge = pasted["mcpServers"]["trainstop"]
         self.env["TRAINSTOP_TOKEN_FILE"] = re.search("TRAINSTOP_TOKEN_FILE=(.*)", printed)[1]
-        self.serve()
+        self.serve(port)
+        return printed
 
     def serve_policy(self, **policy):
         """With one agent, which may use every tool."""
@@ -82,6 +83,11 @@ class Project:
         assert gate.returncode == 0, self.log
         return self.log
 
+    def kill(self):
+        gate, self.gate = self.gate, None
+        with gate:
+            gate.kill()
+
     def post(self, path, body, token="AGENT_TOKEN"):
         return ask("POST", self.url + path, self.env[token], body)
 
@@ -129,6 +135,7 @@ def start_upstream():
         server = servers.enter_context(Upstream(tls))
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         servers.callback(server.shutdown)
+        servers.callback(server.answering.set)
         return server
 
     with ExitStack() as servers:

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import threading
+import time
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -33,6 +35,13 @@ def ask(method, url, token=None, body=None):
     return json.loads(answer or "null")
 
 
+def until(look):
+    """Gives what `look` finds, once it finds something. The test's timeout is the only limit."""
+    while not (found := look()):
+        time.sleep(0.02)
+    return found
+
+
 def outcome(action):
     return action["status"], action["reason"]
 
@@ -41,17 +50,21 @@ class Request(NamedTuple):
     path: str
     token: str
     body: bytes
+    headers: dict
+    status: int
 
 
 class Upstream(ThreadingHTTPServer):
-    """Logs each request, and answers it with `self.answer`."""
+    """Logs each request, and answers it with `self.status` and `self.answer` while `self.answering` is set."""
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
-        self.log, self.answer = [], {"ok": True}
+        self.log, self.status, self.answer = [], 200, {"ok": True}
+        self.answering = threading.Event()
+        self.answering.set()
 
     def tokens(self):
         return [request.token for request in self.log]
@@ -60,9 +73,11 @@ class Upstream(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.log.append(Request(self.path, self.headers.get("Authorization", "").removeprefix("Bearer "), body))
+        token, status = self.headers.get("Authorization", "").removeprefix("Bearer "), self.server.status
+        self.server.log.append(Request(self.path, token, body, dict(self.headers), status))
+        self.server.answering.wait()
         answer = json.dumps(self.server.answer).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
         self.wfile.write(answer)

@@ -55,7 +55,7 @@ def grant(project, upstream, backend):
     serve_example(project, upstream.url)
     backend.trust(project.url)
     approved_refund(project)
-    [(path, token, body)] = upstream.log
+    [(path, token, body, *_)] = upstream.log
     assert (path, body) == (PATH, BODY)
     return token
 

@@ -1,0 +1,1 @@
+"""The inbox, in Chromium. It is a package so that Playwright gives the event loop back when these tests end."""

@@ -1,0 +1,202 @@
+"""A gate in front of a help desk that keeps a log, and the things that people do at its pages."""
+
+import base64
+import json
+import secrets
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+from rig import ask, free_port
+
+PEOPLE = {
+    "ann": {"roles": ["reviewer"], "aliases": ["ann@example.com"]},
+    "bob": {"roles": ["reviewer"]},
+    "eve": {"roles": ["auditor"]},
+    "root": {"roles": ["admin"]},
+}
+TICKET = {"ticket": "{args.ticket}"}
+TOOLS = {
+    "read": {"risk": "read"},
+    "send": {
+        "risk": "external",
+        "title": "Write on {args.ticket}",
+        "resource": "ticket:{args.ticket}",
+        "rules": [{"name": "no_passwords", "when": "args.text == 'the password'", "then": "deny"}],
+    },
+    "label": {
+        "risk": "reversible",
+        "resource": "ticket:{args.ticket}",
+        "rollback": {
+            "before": {"tool": "read", "arguments": TICKET},
+            "tool": "restore",
+            "arguments": TICKET | {"text": "{before.label}"},
+        },
+    },
+    "restore": {"risk": "external", "resource": "ticket:{args.ticket}"},
+    "charge": {"risk": "external", "approval": {"required": False}, "resource": "ticket:{args.ticket}"},
+    "deploy": {"risk": "critical", "approval": {"reviewer_role": "reviewer"}},
+}
+ARGUMENTS = {"ticket": "T-1", "text": "Hello"}
+WEBHOOK_SECRET = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+TOTP_KEY = secrets.token_bytes(20)
+
+
+class Desk:
+    """A test may change `policy` and `tools` before it serves or reloads."""
+
+    def __init__(self, project, upstream):
+        self.project, self.upstream, self.port = project, upstream, free_port()
+        self.url, upstream.answer = f"http://localhost:{self.port}", {"label": "old"}
+        project.make_tokens("bot", "app", *PEOPLE)
+        project.env |= {"WEBHOOK_SECRET": WEBHOOK_SECRET, "TOTP": base64.b32encode(TOTP_KEY).decode()}
+        self.people = {name: person | {"token": {"env": name}} for name, person in PEOPLE.items()}
+        self.tools = {name: tool | {"request": {"method": "POST", "path": f"/{name}"}} for name, tool in TOOLS.items()}
+        self.allow(*ARGUMENTS)
+        self.policy = {
+            "version": 1,
+            "agents": {"bot": {"token": {"env": "bot"}, "environment": "production", "tools": ["*"]}},
+            "hosts": {"app": {"token": {"env": "app"}, "agents": ["bot"]}},
+            "upstreams": {"desk": {"http": {"base_url": upstream.url}}},
+            "people": self.people,
+            "tools": self.tools,
+        }
+
+    def allow(self, *names):
+        """Every tool takes these arguments too, of any type."""
+        for tool in self.tools.values():
+            schema = tool.setdefault("schema", {"type": "object", "properties": {}})
+            schema["properties"] |= {name: {} for name in names}
+
+    def serve(self, **more):
+        self.policy |= more
+        self.write()
+        self.project.serve(self.port)
+
+    def reload(self):
+        self.write()
+        self.project.post("/v1/policy/reload", {}, "root")
+
+    def write(self):
+        (self.project.folder / "trainstop.yaml").write_text(json.dumps(self.policy))
+
+    def open_run(self, **run):
+        """Later calls are made in it."""
+        run = self.project.post("/v1/runs", {"agent": "bot", **run}, "app")
+        self.project.env["run"] = run["token"]
+        return run["run_id"]
+
+    def as_agent(self, path, body):
+        return self.project.post(path, body, "run" if "run" in self.project.env else "bot")
+
+    def call(self, tool="send", /, **arguments):
+        return self.as_agent("/v1/actions", {"tool": tool, "arguments": ARGUMENTS | arguments})
+
+    def call_in_doubt(self, **arguments):
+        self.upstream.status = 500
+        action = self.call("charge", **arguments)
+        self.upstream.status = 200
+        assert action["status"] == "unknown"
+        return action
+
+    def resume(self, action, wait_seconds=0):
+        return self.as_agent(f"/v1/actions/{action['id']}/resume", {"wait_seconds": wait_seconds})
+
+    def vote(self, action, decision, by="bob", **more):
+        vote = {"decision": decision, "fingerprint": action["fingerprint"], **more}
+        return self.project.post(f"/v1/actions/{action['id']}/votes", vote, by)
+
+    def get(self, action):
+        return ask("GET", f"{self.project.url}/v1/actions/{action['id']}", self.project.env["root"])
+
+    def card(self, action):
+        return f"{self.url}/actions/{action['id']}"
+
+    def invite(self, name="ann", *more):
+        return self.project.trainstop("invite", name, *more).strip()
+
+    def effects(self):
+        """What the help desk was told to change."""
+        return [(it.path[1:], json.loads(it.body)) for it in self.upstream.log if it.path != "/read"]
+
+    def assert_still_waits(self, action):
+        assert self.resume(action)["status"] == "waiting_approval"
+        assert self.effects() == []
+
+
+def press(page, name):
+    """A button or a link, by the start of its label. It returns when the next page has loaded."""
+    with page.expect_navigation():
+        control(page, name).click()
+
+
+def control(page, name):
+    return page.locator("button:visible, a:visible").filter(has_text=name).first
+
+
+def says(page, text, where="main"):
+    expect(page.locator(where)).to_contain_text(text)
+
+
+def offers_no(page, name):
+    expect(control(page, name)).to_have_count(0)
+
+
+def who(page):
+    """Whom the gate takes this browser for, if anyone."""
+    page.reload()
+    return next(iter(page.locator(".who span").all_inner_texts()), None)
+
+
+def use_token(page, token):
+    page.get_by_text("Use a token").click()
+    page.fill("#token", token)
+    with page.expect_navigation():
+        page.press("#token", "Enter")
+
+
+def post_form(page, url, origin, **fields):
+    """With the browser's cookies."""
+    return page.request.post(url, form=fields, headers={"Origin": origin} if origin else {}, max_redirects=0)
+
+
+def approval_from(page):
+    """What the card's form would post, whether or not it has the button."""
+    fields = {name: page.input_value(f"#decision [name={name}]") for name in ("csrf", "fingerprint")}
+    return fields | {"do": "approve"}
+
+
+def freeze(page):
+    """The card hears no news from now on, as on a phone that has just woken."""
+    page.route(lambda url: url.endswith("?part=1"), lambda route: route.fulfill(body=""))
+
+
+class Passkey:
+    """A virtual authenticator in the page's browser, enrolled through an invitation."""
+
+    def __init__(self, page, link):
+        self.cdp = page.context.new_cdp_session(page)
+        self.cdp.send("WebAuthn.enable")
+        options = dict.fromkeys(["hasResidentKey", "hasUserVerification", "isUserVerified"], True)
+        options |= {"protocol": "ctap2", "transport": "internal"}
+        self.id = self.cdp.send("WebAuthn.addVirtualAuthenticator", {"options": options})
+        page.goto(link)
+        press(page, "Create a passkey")
+        says(page, "Inbox", "h1")
+
+    def uses(self):
+        [credential] = self.cdp.send("WebAuthn.getCredentials", self.id)["credentials"]
+        return credential["signCount"]
+
+    @contextmanager
+    def in_other_hands(self):
+        self.cdp.send("WebAuthn.setResponseOverrideBits", self.id | {"isBadUV": True})
+        yield
+        self.cdp.send("WebAuthn.setResponseOverrideBits", self.id)
+
+
+def webhook(server):
+    return {"webhook": {"url": server.url, "secret": {"env": "WEBHOOK_SECRET"}}}
+
+
+def slack(desk, server):
+    return {"slack": desk.project.secret(f"slack-{server.server_port}.url", server.url + "/services/x")}

@@ -1,0 +1,164 @@
+"""Who gets a session, when it ends, and what another site can do with it."""
+
+from urllib.parse import quote
+
+import pytest
+import trustme
+from rig import send
+
+from .desk import Passkey, approval_from, control, freeze, post_form, press, says, use_token, who
+
+
+def refuses_the_passkey(page):
+    control(page, "Sign in with a passkey").click()
+    says(page, "does not know that passkey")
+    assert who(page) is None
+
+
+@pytest.mark.parametrize("with_passkey", [True, False])
+def test_an_invitation_works_once_and_opening_it_does_not_use_it(desk, page, new_page, with_passkey):
+    desk.serve()
+    link, late = desk.invite(), new_page()
+    late.goto(link)
+    says(late, "Welcome, ann")
+    assert late.context.cookies() == []
+    if with_passkey:
+        Passkey(page, link)
+    else:
+        page.goto(link)
+        press(page, "Go on without one")
+    assert who(page) == "ann"
+    press(late, "Go on without one")
+    says(late, "has been used")
+    assert (late.goto(link).status, late.context.cookies()) == (410, [])
+
+
+def test_a_passkeys_answer_is_refused_the_second_time(desk, page):
+    desk.serve()
+    answers = []
+    page.on("request", lambda it: "answer=" in (it.post_data or "") and answers.append(it.post_data))
+    Passkey(page, desk.invite())
+    press(page, "Sign out")
+    press(page, "Sign in with a passkey")
+    assert who(page) == "ann"
+    again = [send("POST", f"{desk.project.url}/signin/passkey", None, it, {"Origin": desk.url}) for it in answers]
+    assert [status for status, _ in again] == [401, 401]
+
+
+def test_a_reset_takes_away_sessions_and_passkeys_and_a_plain_invitation_does_not(desk, page, new_page):
+    desk.serve()
+    Passkey(page, desk.invite())
+    desk.invite()
+    assert who(page) == "ann"
+    link = desk.invite("ann", "--reset")
+    assert who(page) is None
+    refuses_the_passkey(page)
+    Passkey(phone := new_page(), link)
+    assert who(phone) == "ann"
+
+
+def test_someone_taken_out_of_the_policy_is_out_at_once_and_putting_them_back_revives_nothing(desk, page):
+    desk.serve()
+    Passkey(page, desk.invite())
+    link, action = desk.invite(), desk.call()
+    freeze(page)
+    page.goto(desk.card(action))
+    ann = desk.people.pop("ann")
+    desk.reload()
+    press(page, "Approve and run")
+    says(page, "You had been signed out, so nothing was done")
+    desk.assert_still_waits(action)
+
+    desk.people["ann"] = ann
+    desk.reload()
+    page.goto(desk.url)
+    refuses_the_passkey(page)
+    assert page.goto(link).status == 410
+
+
+def test_a_session_ends_with_its_token_and_an_open_page_finds_that_out(desk, page):
+    del desk.people["ann"]["token"]
+    desk.serve()
+    desk.call()
+    page.goto(desk.url)
+    use_token(page, desk.project.trainstop("token", "create", "ann").strip())
+    says(page, "Write on T-1")
+    desk.project.trainstop("token", "revoke", "ann")
+    says(page, "Sign in", "h1")
+
+
+def test_an_agents_or_a_hosts_token_and_a_signed_out_cookie_open_nothing(desk, visit):
+    desk.serve()
+    page = visit()
+    cookies = page.context.cookies()
+    press(page, "Sign out")
+    page.context.add_cookies(cookies)
+    assert who(page) is None
+    for name in ("bot", "app"):
+        use_token(page, desk.project.env[name])
+        says(page, "not a person's")
+        assert page.context.cookies() == cookies
+
+
+def test_a_post_without_the_sessions_csrf_token_or_from_another_origin_does_nothing(desk, visit):
+    desk.serve()
+    run = desk.open_run()
+    action, done = desk.call(), desk.call("label", ticket="T-2")
+    page = visit(action)
+    vote, bobs = approval_from(page), approval_from(visit(action, "bob"))["csrf"]
+    foreign = [desk.upstream.url, f"http://localhost:{desk.upstream.server_port}", "null", None]
+    forms = {
+        desk.card(action): vote,
+        desk.card(action) + "/edit": vote,
+        desk.card(done): {"do": "undo"},
+        f"{desk.url}/runs/{run}": {},
+        f"{desk.url}/signout": {},
+    }
+    for url, fields in forms.items():
+        for origin, csrf in [(desk.url, ""), (desk.url, bobs), *((origin, vote["csrf"]) for origin in foreign)]:
+            assert post_form(page, url, origin, **fields | {"csrf": csrf}).status == 403, (url, origin)
+    for url in (f"{desk.url}/signin/token", desk.invite("bob")):
+        assert post_form(page, url, foreign[0], token=desk.project.env["bob"]).status == 403
+    assert (who(page), desk.get(action)["status"], len(desk.effects())) == ("ann", "waiting_approval", 1)
+    assert post_form(page, desk.card(action), desk.url, **vote).status == 303
+    assert desk.get(action)["status"] == "approved"
+
+
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
+def test_the_cookie_is_kept_from_scripts_and_other_sites_and_under_tls_from_plain_http(desk, visit, tls):
+    if tls:
+        leaf, secret = trustme.CA().issue_cert("localhost"), desk.project.secret
+        secret("cert.pem", leaf.cert_chain_pems[0].bytes().decode())
+        secret("key.pem", leaf.private_key_pem.bytes().decode())
+        desk.url = desk.url.replace("http:", "https:")
+        desk.policy |= {"tls": {"cert": "cert.pem", "key": "key.pem"}, "public_url": desk.url}
+    desk.serve()
+    page = visit(ignore_https_errors=True)
+    [cookie] = page.context.cookies()
+    assert (who(page), cookie["httpOnly"], cookie["sameSite"]) == ("ann", True, "Lax")
+    assert (cookie["secure"], cookie["name"].startswith("__Host-")) == (tls, tls)
+
+
+def test_every_page_forbids_inline_scripts_framing_and_caching(desk, visit, page):
+    desk.serve()
+    card, inside = desk.card(desk.call()), visit()
+    paths = ["", "doubts", "history", "policy", "runs/standing:bot", "actions/nonsense", "invite/spent"]
+    for url in [card, card + "/edit", card + "?part=1", desk.invite(), *(f"{desk.url}/{path}" for path in paths)]:
+        for headers in (inside.request.get(url).headers, page.request.get(url).headers):
+            policy = dict(part.strip().split(" ", 1) for part in headers["content-security-policy"].split(";"))
+            assert set(policy.values()) == {"'none'", "'self'"}, url
+            assert {policy[name] for name in ("default-src", "frame-ancestors", "base-uri")} == {"'none'"}
+            others = ["x-frame-options", "x-content-type-options", "cache-control", "referrer-policy"]
+            assert [headers[name] for name in others] == ["DENY", "nosniff", "no-store", "same-origin"]
+
+
+def test_signing_in_leads_only_to_the_gates_own_pages(desk, page):
+    def lands_on(back):
+        answer = post_form(page, f"{desk.url}/signin/token", desk.url, token=desk.project.env["ann"], back=back)
+        return answer.headers["location"]
+
+    desk.serve()
+    host = desk.upstream.url.removeprefix("http://")
+    assert lands_on("/history?q=a") == "/history?q=a"
+    starts = ["http://", "//", "/\\", "/\t/", "\\\\", "@", "javascript://", "/policy\r\nLocation: //", quote("//", "")]
+    assert {start: lands_on(start + host) for start in starts} == dict.fromkeys(starts, "/")
