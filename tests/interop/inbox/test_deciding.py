@@ -26,7 +26,7 @@ def test_an_action_runs_once_its_quorum_has_approved(desk, visit):
     desk.tools["send"]["approval"] = {"quorum": 2}
     desk.serve()
     page = visit(action := desk.call())
-    press(page, "Add my approval")
+    press(page, "Approve; it runs once 2 have")
     says(page, "It needs another person's too")
     desk.assert_still_waits(action)
     press(visit(action, "bob"), "Approve and run")
@@ -79,7 +79,10 @@ def test_a_refused_edit_loses_no_typing_and_leaves_the_original(desk, visit):
     desk.serve()
     page = visit(action := desk.call(count=1))
     press(page, "Edit it myself")
-    for text, count, why in [("\nMy long answer ", "{oops", "is not JSON"), ("the password", "2", "A check refuses")]:
+    for text, count, why in [
+        ("\nMy long answer ", "{oops", "must be a number"),
+        ("the password", "2", "A check refuses"),
+    ]:
         boxes = {page.get_by_label("text", exact=True): text, page.get_by_label("count"): count}
         for box, typed in boxes.items():
             box.fill(typed)
@@ -185,7 +188,7 @@ def test_someone_who_cannot_vote_is_told_why_and_cannot(desk, visit, name, tool,
     desk.open_run(user="ann@example.com")
     page = visit(action := desk.call(tool), name)
     says(page, why, "#decision")
-    assert control(page, "Approve and run").count() == (tool == "deploy")
+    offers_no(page, "Approve and run")
     assert post_form(page, page.url, desk.url, **approval_from(page)).status == 403
     desk.assert_still_waits(action)
 
@@ -355,3 +358,14 @@ def test_a_tenants_reviewer_sees_and_decides_only_that_tenants_actions(desk, vis
         assert answer.status == 404 and "Secret" not in answer.text()
     assert post_form(page, card, desk.url, **vote).status == 404
     assert desk.resume(theirs)["status"] == "waiting_approval"
+
+
+def test_stray_typing_and_a_change_of_mind_approve_nothing(desk, visit):
+    desk.serve()
+    page = visit(action := desk.call())
+    page.keyboard.type("not a \n")
+    page.click("#note")
+    page.keyboard.type("No")
+    page.keyboard.press("Control+Enter")
+    press(page, "Reject and stop it")
+    assert [vote["decision"] for vote in desk.get(action)["approval"]["votes"]] == ["reject"]

@@ -51,7 +51,7 @@ def test_hostile_text_is_whole_and_inert_on_every_page_of_a_small_phone(desk, vi
     check(page, SHOWN + LONG, "It is really xn--vil-qdd.example")
     assert page.inner_text("h1") == LINE_SHOWN
     assert page.locator(".arguments .text").all_text_contents().count(SHOWN) == 2
-    assert {SHOWN, LINE_SHOWN} < set(page.locator(".arguments dt").all_text_contents())
+    assert {f'"{SHOWN}"', f'"{LINE_SHOWN}"'} < set(page.locator(".arguments dt").all_text_contents())
     assert page.locator(".arguments .text").last.inner_text() == LONG
 
     desk.upstream.answer = {LINE: HOSTILE}
@@ -116,3 +116,9 @@ def test_no_notice_holds_what_an_agent_a_user_or_a_tool_wrote(desk, mailbox, sta
     for notice in mails + [it.body.decode() for it in chat.log + hook.log + host.log]:
         assert f"{desk.url}/actions/" in notice
         assert "evil" not in notice.lower() and "channel" not in notice
+
+
+def test_blank_lines_cannot_push_the_end_of_a_text_out_of_sight(desk, visit):
+    desk.serve()
+    page = visit(desk.call(text="Hello\n\nthere" + "\n " * 60 + "and the password"))
+    assert "Hello\n\nthere60 line breaksand the password" in page.locator(".arguments .text").all_text_contents()

@@ -128,3 +128,11 @@ def test_a_hanging_or_dead_channel_holds_up_no_action_and_no_other_channel(desk,
             with pytest.raises(BlockingIOError):
                 while connection.recv(4096):
                     pass
+
+
+def test_a_new_notice_does_not_wait_for_the_pauses_of_refused_ones(desk, hook):
+    hook.status = 404
+    desk.serve(notify=[webhook(hook)])
+    # With a growing pause after each refusal, the last would wait for hours.
+    actions = {desk.call(ticket=f"T-{number}")["id"] for number in range(20)}
+    until(lambda: {verified(it)["data"]["id"] for it in hook.log} == actions)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from rig import free_port
 
-from .desk import ARGUMENTS, press, says, who
+from .desk import ARGUMENTS, Passkey, approval_from, offers_no, post_form, press, says, who
 
 SECRET = "a b+c:d%41&e=f/long-enough"
 CAROL = {"sub": "u-1", "email": "carol@example.com", "email_verified": True, "groups": ["staff", "reviewer"]}
@@ -76,8 +76,9 @@ def test_a_code_with_the_wrong_state_or_in_another_browser_is_never_exchanged(de
 def test_a_critical_action_needs_a_fresh_sign_in_at_the_named_level(desk, provider, page):
     sign_in(page, desk.card(action := desk.call("deploy")))
     for level in ("password", "mfa"):
-        press(page, "Approve and run")
-        says(page, "you must prove who you are")
+        says(page, "was not strong enough")
+        offers_no(page, "Approve and run")
+        assert post_form(page, page.url, desk.url, **approval_from(page)).status == 403
         desk.assert_still_waits(action)
         press(page, "Sign in again")
         answer_provider(page, acr=level)
@@ -87,3 +88,24 @@ def test_a_critical_action_needs_a_fresh_sign_in_at_the_named_level(desk, provid
     assert desk.effects() == [("deploy", ARGUMENTS)]
     asked = [(line.get("prompt"), line.get("acr_values")) for line in provider("/auth")]
     assert asked == [(None, None), ("login", "mfa"), ("login", "mfa")]
+
+
+def test_the_claims_tenants_hold_for_a_listed_person_too(desk, provider, page):
+    desk.policy["identity"]["oidc"]["tenants_claim"] = "groups"
+    desk.reload()
+    desk.open_run(tenant="globex")
+    theirs = desk.call()
+    desk.open_run(tenant="staff")
+    sign_in(page, desk.card(desk.call()), CAROL | {"email": "ann@example.com"})
+    says(page, "Approve and run")
+    assert page.goto(desk.card(theirs)).status == 404
+
+
+def test_a_passkey_makes_a_sign_in_strong_and_keeps_the_claims_role(desk, provider, page):
+    desk.people["ann"]["roles"] = []
+    desk.reload()
+    Passkey(page, desk.invite())
+    press(page, "Sign out")
+    sign_in(page, desk.card(action := desk.call("deploy")), CAROL | {"email": "ann@example.com"})
+    press(page, "Approve and run")
+    assert desk.resume(action)["status"] == "completed"

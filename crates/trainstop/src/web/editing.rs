@@ -87,7 +87,7 @@ fn edited(visitor: &Visitor, action: &Action, fields: &Fields) -> Result<Map<Str
             Some(text) if text.trim().is_empty() => None,
             Some(text) => Some(
                 json::parse(text.as_bytes(), depth)
-                    .map_err(|why| invalid(format!("`{}` must be {} ({why}).", slot.name, slot.form())))?,
+                    .map_err(|why| invalid(format!("`{}` must be {}. As JSON: {why}.", slot.name, slot.form())))?,
             ),
         };
         arguments.extend(value.map(|value| (slot.name, value)));

@@ -34,7 +34,7 @@ pub fn page(visitor: &Visitor, title: &str, main: Markup) -> Page {
             a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; "trainstop" }
             nav #tabs aria-label="Sections" data-live {
                 @for (href, name, count) in tabs {
-                    a href=(href) aria-current=[(path == Some(href)).then_some("page")] {
+                    a id={ "tab-" (href.trim_matches('/')) } href=(href) aria-current=[(path == Some(href)).then_some("page")] {
                         (name) @if count > 0 { " " span.count { (count) } }
                     }
                 }

@@ -15,7 +15,7 @@ const MAX_LINE_BREAKS: usize = 5;
 pub fn shown(text: &str) -> Markup {
     html! {
         bdi translate="no" {
-            @for (plain, mark) in parts(text) { (plain) @if let Some(mark) = mark { span.mark { (mark) } } }
+            @for (plain, mark) in parts(&text.replace("\r\n", "\n")) { (plain) @if let Some(mark) = mark { span.mark { (mark) } } }
         }
     }
 }

@@ -82,6 +82,8 @@ fn why(action: &Action) -> Markup {
             }
             @if let Some(edit) = &action.edit {
                 p.note { (shown(&edit.editors.join(", "))) " edited " a href={ "/actions/" (edit.of) } { "what the agent asked for" } "." }
+            } @else if others.is_empty() && is_refused {
+                p.note.bad { (words::message(action.detail.as_deref().unwrap_or("It no longer fits the policy."))) }
             } @else if others.is_empty() && was_asked {
                 p.note { "Every call of " code { (action.call.tool) } " needs a person. No check objects to this one." }
             }
