@@ -22,7 +22,7 @@ pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
 /// Replaces the file whole and durably, with mode 0600.
 pub fn write_private(path: &Path, text: &str) -> Result<(), StoreError> {
     let write = || {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = folder_of(path);
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
@@ -43,8 +43,8 @@ pub fn event_count(folder: &Path) -> Result<u64, StoreError> {
 
 /// Copies the store to a new file, while a server runs or not. The key is left out.
 pub fn back_up(folder: &Path, to: &Path) -> Result<(), StoreError> {
-    let beside = to.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let (store, copy) = (open_reader(folder)?, tempfile::NamedTempFile::new_in(beside).map_err(StoreError::io(to))?);
+    let store = open_reader(folder)?;
+    let copy = tempfile::NamedTempFile::new_in(folder_of(to)).map_err(StoreError::io(to))?;
     store.copy_to(copy.path())?;
     copy.as_file().sync_all().and_then(|()| Ok(copy.persist_noclobber(to).map(drop)?)).map_err(StoreError::io(to))
 }
@@ -133,6 +133,10 @@ fn key_file(path: &Path, is_sealed: bool) -> Result<RootKey, StoreError> {
         other => other.map_err(StoreError::io(path))?,
     };
     RootKey::parse(&text, &path.display().to_string())
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn open_private(path: &Path) -> Result<File, StoreError> {

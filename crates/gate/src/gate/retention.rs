@@ -39,15 +39,12 @@ impl Gate {
     }
 
     async fn erase_what_is_due(&self) -> Result<(), Problem> {
-        let (policy, tools) =
-            (self.policy(), self.policy().tools().iter().map(|tool| tool.name.clone()).collect::<Vec<_>>());
-        for days in BTreeSet::from_iter(
-            tools.iter().map(String::as_str).chain([""]).filter_map(|tool| policy.retain_days(tool)),
-        ) {
+        let policy = self.policy();
+        // The empty name stands for every tool that the policy does not have.
+        let tools = Vec::from_iter(policy.tools().iter().map(|tool| tool.name.as_str()).chain([""]));
+        for days in BTreeSet::from_iter(tools.iter().filter_map(|tool| policy.retain_days(tool))) {
             // A change to which tools are kept how long starts the pass again.
-            let terms = Vec::from_iter(
-                tools.iter().map(String::as_str).chain([""]).map(|tool| (tool, policy.retain_days(tool) == Some(days))),
-            );
+            let terms = Vec::from_iter(tools.iter().map(|tool| (tool, policy.retain_days(tool) == Some(days))));
             let (terms, edge) = (Digest::of(Json::of(&terms).as_str()), first_id_at(days_ago(days)));
             let passed = self.0.store.get(&records::erased_through(days)).map_err(unavailable)?;
             let mut cursor = passed.filter(|(then, _)| *then == terms).map(|(_, id)| id);

@@ -19,8 +19,8 @@ pub fn panel(visitor: &Visitor, action: &Action, refused: Option<Refused<'_>>) -
     let votes = action.approval.as_ref().map_or(&[][..], |approval| &approval.votes);
     let version = Digest::of(format!("{} {} {powers:?}", action.status, votes.len()));
     let note = refused.map_or("", |Refused(_, fields)| fields.text("note"));
-    let proofs = Proofs::of(visitor)?;
     let all = [&powers.approve, &powers.resolve, &powers.reopen, &powers.roll_back];
+    let proofs = all.contains(&&Some(Power::MustProve)).then(|| Proofs::of(visitor)).transpose()?;
     Ok(html! {
         section #decision .panel tabindex="-1" data-live data-version=(version) aria-labelledby="decision-title" {
             h2 #decision-title { @if action.status == Status::WaitingApproval { "Your decision" } @else { "Outcome" } }
@@ -35,7 +35,7 @@ pub fn panel(visitor: &Visitor, action: &Action, refused: Option<Refused<'_>>) -
                     label for="note" { @if powers.resolve.is_some() { "What you found" } @else { "Note to the agent" } span.dim { " (optional)" } }
                     textarea #note name="note" rows="2" maxlength="1000" { (note) }
                 }
-                @if all.contains(&&Some(Power::MustProve)) { (proof_fields(visitor, proofs)) }
+                @if let Some(proofs) = proofs { (proof_fields(visitor, proofs)) }
                 (buttons(action, &powers, proofs))
             }
             @if action.status != Status::WaitingApproval || powers.approve != Some(Power::May) && powers.approve != Some(Power::MustProve) {
@@ -129,10 +129,10 @@ fn receipt(action: &Action) -> Markup {
     }
 }
 
-fn buttons(action: &Action, powers: &Powers, proofs: Proofs) -> Markup {
+fn buttons(action: &Action, powers: &Powers, proofs: Option<Proofs>) -> Markup {
     let button = |power: &Option<Power>, verb: &str, class: &str, label: Markup| {
         html! {
-            @if *power == Some(Power::May) || is_open(power) && proofs.has_one_on_the_card() { button name="do" value=(verb) class=(class) data-proves[*power == Some(Power::MustProve)] { (label) } }
+            @if *power == Some(Power::May) || is_open(power) && proofs.is_some_and(Proofs::has_one_on_the_card) { button name="do" value=(verb) class=(class) data-proves[*power == Some(Power::MustProve)] { (label) } }
         }
     };
     // Someone else may vote at any moment, so even the first of several approvals names what it can lead to.
