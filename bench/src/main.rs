@@ -5,6 +5,7 @@ mod latency;
 mod pages;
 mod peers;
 mod provenance;
+mod record;
 
 use anyhow::{Result, bail};
 
@@ -28,8 +29,9 @@ async fn main() -> Result<()> {
         ["checks"] => checks::run(),
         ["provenance"] => provenance::run(),
         ["pages"] => pages::run().await,
+        ["record"] => record::run().await,
         ["latency"] => latency::run().await,
         ["peer", role, rest @ ..] => peers::serve(role, rest).await,
-        _ => bail!("usage: bench/run [checks | provenance | pages | latency]"),
+        _ => bail!("usage: bench/run [checks | provenance | pages | latency | record]"),
     }
 }

@@ -26,7 +26,6 @@ impl Process {
         Self::start(Command::new(std::env::current_exe()?).arg("peer").args(args))
     }
 
-    /// Waits for the line in which the server says where it listens.
     /// The real binary, which is built beside this one.
     pub fn gate(folder: &std::path::Path, policy: &str, tokens: &[(&str, &str)]) -> Result<Self> {
         std::fs::write(folder.join("trainstop.yaml"), policy)?;
@@ -35,6 +34,7 @@ impl Process {
         Self::start(serve.current_dir(folder))
     }
 
+    /// Waits for the line in which the server says where it listens.
     fn start(command: &mut Command) -> Result<Self> {
         let mut process = Self { child: command.stderr(Stdio::piped()).spawn()?, url: String::new() };
         let mut said = String::new();

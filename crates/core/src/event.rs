@@ -115,6 +115,12 @@ pub enum EventKind {
     },
     /// Its payloads have been erased.
     Erased,
+    /// Its user's words have been.
+    RunErased {
+        run: RunId,
+    },
+    /// The chain before it is not the one that the gate last wrote.
+    SealBroken,
     /// The gate was started on a backup.
     Restored,
     Checkpoint {

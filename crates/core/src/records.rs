@@ -288,6 +288,11 @@ pub fn erased_through(days: u32) -> Key<(Digest, ActionId)> {
     Key::global(format!("retention/{days}"))
 }
 
+/// The last event that has been looked at for a run whose words are due to be erased.
+pub fn words_erased_through() -> Key<u64> {
+    Key::global("retention/words".into())
+}
+
 pub fn queue(channel: &str) -> Key<Queue> {
     Key::global(format!("outbox/{channel}"))
 }

@@ -37,6 +37,11 @@ impl Archive {
         self.keys.checkpoints.public_key()
     }
 
+    /// Whether the chain ends with the event that the gate last wrote.
+    pub fn is_as_left(&self) -> Result<bool, StoreError> {
+        Ok(self.rows.tip()?.is_sealed(&self.keys))
+    }
+
     /// About how many there are.
     pub fn action_count(&self) -> Result<u64, StoreError> {
         self.rows.last_row("actions")

@@ -4,6 +4,7 @@ use trainstop_core::access::Audience;
 use trainstop_core::{ActionId, Status, Timestamp};
 
 use crate::StoreError;
+use crate::chain::Tip;
 
 pub(crate) trait Load {
     fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError>;
@@ -12,8 +13,8 @@ pub(crate) trait Load {
 }
 
 pub(crate) trait Ledger: Load + Send {
-    /// Takes the ledger's one write lock, and gives its last event.
-    fn begin(&mut self) -> Result<Option<String>, StoreError>;
+    /// Takes the ledger's one write lock, and gives the end of its chain.
+    fn begin(&mut self) -> Result<Tip, StoreError>;
 
     fn commit(&mut self, batch: &Batch) -> Result<(), StoreError>;
 
@@ -36,6 +37,8 @@ pub(crate) trait Query: Load + Send {
 
     /// The actions that are due by `now`, earliest first, after the one given.
     fn due(&self, now: Timestamp, after: Option<Due>, limit: u32) -> Result<Vec<Due>, StoreError>;
+
+    fn events_after(&self, seq: u64, limit: u32) -> Result<Vec<String>, StoreError>;
 }
 
 pub(crate) type Due = (Timestamp, ActionId);
@@ -56,6 +59,8 @@ pub(crate) struct Batch {
     /// An entry with no value is deleted.
     pub entries: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     pub events: Vec<(u64, String)>,
+    /// Of the last of them.
+    pub head_seal: Option<Vec<u8>>,
 }
 
 pub(crate) struct ActionRow {

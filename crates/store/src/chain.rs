@@ -4,10 +4,11 @@
 //! in the first.
 
 use serde::{Deserialize, Serialize};
-use trainstop_core::event::Event;
+use trainstop_core::event::{Event, EventKind};
 use trainstop_core::{Digest, Json, Timestamp};
 
 use crate::StoreError;
+use crate::keys::Keys;
 
 const HASH_KEY: &str = ",\"hash\":";
 
@@ -17,6 +18,13 @@ pub struct Head {
     pub seq: u64,
     pub hash: Digest,
     pub at: Timestamp,
+}
+
+/// The end of a chain, as a store has it.
+pub(crate) struct Tip {
+    pub line: Option<String>,
+    /// A keyed digest of the line that the gate last wrote.
+    pub seal: Option<Vec<u8>>,
 }
 
 /// The first event that does not follow from those before it.
@@ -46,18 +54,31 @@ struct Links<'a> {
     hash: Digest,
 }
 
+impl Tip {
+    pub fn is_sealed(&self, keys: &Keys) -> bool {
+        self.seal.as_ref().is_some_and(|seal| keys.is_head_seal(self.line.as_deref().unwrap_or_default(), seal))
+    }
+
+    /// Where to go on from. Anyone who can write to the store can work the hashes out again, so a chain that is not the one
+    /// that the gate left first gets an event that says so, and no checkpoint signs it without that.
+    pub fn resume(&self, keys: &Keys, now: Timestamp) -> Result<(Head, Vec<(u64, String)>), StoreError> {
+        let damaged =
+            || StoreError::Database("the last audit event is damaged; `trainstop audit verify` says more".to_owned());
+        let mut head = self.line.as_deref().map_or(Ok(Head::default()), |line| Head::of(line).ok_or_else(damaged))?;
+        if self.is_sealed(keys) {
+            return Ok((head, Vec::new()));
+        }
+        tracing::error!("the audit record was changed outside the gate; event {} says so", head.seq + 1);
+        let line = head.append(&Event { kind: EventKind::SealBroken, action: None }, now.max(head.at));
+        Ok((head, vec![(head.seq, line)]))
+    }
+}
+
 impl Head {
     /// Takes a line's word for where the chain stands.
     fn of(line: &str) -> Option<Self> {
         let Links { seq, at, hash, .. } = serde_json::from_str(line).ok()?;
         Some(Self { seq, hash, at: Timestamp::parse(at)? })
-    }
-
-    /// Where a chain with this last line stands.
-    pub(crate) fn after(last: Option<&str>) -> Result<Self, StoreError> {
-        let damaged =
-            || StoreError::Database("the last audit event is damaged; `trainstop audit verify` says more".to_owned());
-        last.map_or(Ok(Self::default()), |line| Self::of(line).ok_or_else(damaged))
     }
 
     /// Gives the line for `event`, and moves on to it.

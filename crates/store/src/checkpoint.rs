@@ -21,6 +21,8 @@ pub struct Verifier {
     /// The last event that one does.
     pub vouched: u64,
     keys: HashSet<String>,
+    /// The last event in which the gate said that the chain was not as it had left it.
+    broken_seal: Option<u64>,
     /// The checkpoints that were kept elsewhere, and that the chain has yet to reach: each one's `prev` and `hash`.
     awaited: BTreeMap<u64, (Digest, Digest)>,
 }
@@ -72,6 +74,7 @@ impl Verifier {
         if kept.is_some_and(|links| links != (before, self.head.hash) || kind != "checkpoint") {
             return Err(broken("the chain up to it is not the one that the kept checkpoint signed"));
         }
+        self.broken_seal = (kind == "seal_broken").then_some(self.head.seq).or(self.broken_seal);
         if kind == "checkpoint" {
             let line = serde_json::from_slice::<Line>(event)
                 .ok()
@@ -90,6 +93,10 @@ impl Verifier {
     }
 
     pub fn finish(&self) -> Result<(), Break> {
+        if let Some(seq) = self.broken_seal {
+            let fault = "the gate found the events before it rewritten or cut short. Those after it are in order";
+            return Err(Break { seq, fault: fault.to_owned() });
+        }
         let cut = |(seq, _): (&u64, _)| {
             Err(Break { seq: self.head.seq + 1, fault: format!("it is missing: a kept checkpoint shows {seq} events") })
         };

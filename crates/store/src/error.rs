@@ -21,6 +21,8 @@ pub enum StoreError {
         "the root key is not the one that this store was sealed with; set TRAINSTOP_KEY to that key, or restore the key file"
     )]
     WrongKey,
+    #[error("the new root key is the one in use")]
+    SameKey,
     #[error("the store is sealed, and its key file {} is missing; restore it, or set TRAINSTOP_KEY", .0.display())]
     MissingKey(PathBuf),
     #[error("{0} is not a root key: that is 32 bytes in base64, as `openssl rand -base64 32` prints")]

@@ -68,7 +68,8 @@ pub fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&RootKey>) -
         fs::rename(&next, &key).map_err(StoreError::io(&key))?;
     }
     if let Some(new) = new {
-        return sqlite.reseal(&old, &Keys::derive(new)?, crate::now());
+        let new = Keys::derive(new)?;
+        return if new.check == old.check { Err(StoreError::SameKey) } else { sqlite.reseal(&old, &new, crate::now()) };
     }
     // Earlier backups open only with it.
     let kept = folder.join(format!("{KEY}.old-{}", crate::now().millis()));

@@ -1,5 +1,5 @@
-//! The root key, and the keys derived from it: one seals, one hides lookup keys, and three sign run tokens,
-//! grants and checkpoints.
+//! The root key, and the keys derived from it: one seals, one hides lookup keys, and four sign run tokens,
+//! grants, checkpoints and the end of the chain.
 
 use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::Engine;
@@ -28,6 +28,7 @@ pub(crate) struct Keys {
     lookup_secret: SecretBox<[u8; 32]>,
     pub checkpoints: Signer,
     run_tokens: Hmac<Sha256>,
+    head: Hmac<Sha256>,
     pub grants: SecretBox<[u8; 32]>,
     /// Kept in the store, to tell a wrong key from a damaged record.
     pub check: [u8; 32],
@@ -68,6 +69,7 @@ impl Keys {
             lookup_secret: SecretBox::new(derive("lookup")?.into()),
             checkpoints: Signer(Ed25519KeyPair::from_seed_unchecked(&derive("checkpoints")?).map_err(|_| unusable())?),
             run_tokens: mac("run tokens")?,
+            head: mac("head")?,
             grants: SecretBox::new(derive("grants")?.into()),
             check: derive("check")?,
         })
@@ -111,6 +113,14 @@ impl Keys {
         let digest =
             self.lookup.clone().chain_update(run).chain_update([0]).chain_update(&key.name).finalize().into_bytes();
         run.bytes().chain([0]).chain(digest.into_iter().take(LOOKUP_BYTES)).collect()
+    }
+
+    pub fn seal_head(&self, last_line: &str) -> Vec<u8> {
+        self.head.clone().chain_update(last_line).finalize().into_bytes().to_vec()
+    }
+
+    pub fn is_head_seal(&self, last_line: &str, seal: &[u8]) -> bool {
+        self.head.clone().chain_update(last_line).verify_slice(seal).is_ok()
     }
 
     pub fn sign_run(&self, run: &[u8]) -> Vec<u8> {

@@ -22,6 +22,7 @@ use crate::{Permit, RootKey, StoreError, Watch, folder};
 /// How many calls may be queued or in flight at once, and apart from those, how many other commands.
 const SLOTS: usize = 4096;
 const PAGE_ACTIONS: usize = 100;
+const PAGE_EVENTS: u32 = 1000;
 const PAGE_OPENED: usize = 1000;
 const PAGE_BYTES: usize = 8 << 20;
 const PAGE_SCAN_ROWS: u32 = 20_000;
@@ -222,6 +223,11 @@ impl Store {
         after: Option<(Timestamp, ActionId)>,
     ) -> Result<Vec<(Timestamp, ActionId)>, StoreError> {
         self.read(|records| records.rows.due(now, after, PAGE_ACTIONS as u32))
+    }
+
+    /// A page of the audit record's lines.
+    pub fn events_after(&self, seq: u64) -> Result<Vec<String>, StoreError> {
+        self.read(|records| records.rows.events_after(seq, PAGE_EVENTS))
     }
 
     pub fn grant_seed(&self) -> &SecretBox<[u8; 32]> {

@@ -10,7 +10,7 @@ use trainstop_core::policy::{Lock, Source};
 use trainstop_core::{ActionId, Command, Policy, Proposal, Reply, Run, Seed, Status, Timestamp};
 
 use crate::backend::{Batch, Ledger, Load};
-use crate::chain::Head;
+use crate::chain::{Head, Tip};
 use crate::*;
 
 enum Fault {
@@ -35,7 +35,7 @@ impl Load for Faulty {
 }
 
 impl Ledger for Faulty {
-    fn begin(&mut self) -> Result<Option<String>, StoreError> {
+    fn begin(&mut self) -> Result<Tip, StoreError> {
         self.0.begin()
     }
 

@@ -72,12 +72,12 @@ impl Writer {
     }
 
     fn write(&mut self, commands: impl Iterator<Item = Option<Command>>) -> Result<Vec<Held>, StoreError> {
-        let mut head = Head::after(self.ledger.begin()?.as_deref())?;
+        let (mut head, events) = self.ledger.begin()?.resume(&self.keys, now())?;
         let began_at = head.seq;
         // Stored time never goes back, whatever the clock does.
         let now = now().max(head.at);
         let mut overlay = Overlay::new(Unsealed { rows: &*self.ledger, keys: &self.keys });
-        let (mut policy, mut batch, mut held) = (self.policy.clone(), Batch::default(), Vec::new());
+        let (mut policy, mut batch, mut held) = (self.policy.clone(), Batch { events, ..Batch::default() }, Vec::new());
         for command in commands {
             let Some(command) = command else {
                 held.push(Ok((Ok(Reply::Done), None)));
@@ -99,6 +99,7 @@ impl Writer {
         if head.seq / CHECKPOINT_EVERY > began_at / CHECKPOINT_EVERY {
             self.sign(&mut head, &mut batch, now);
         }
+        batch.head_seal = batch.events.last().map(|(_, line)| self.keys.seal_head(line));
         let Overlay { actions, entries, .. } = overlay;
         batch.actions =
             actions.into_values().map(|action| seal_action(&self.keys, action)).collect::<Result<_, _>>()?;

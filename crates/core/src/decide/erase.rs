@@ -40,12 +40,13 @@ pub(super) fn erase(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
     Ok(action.into())
 }
 
-/// For a run whose actions have all been erased, unless its user has spoken since `before`. A standing run never ends, and
+/// For a run that has no action left to erase, unless its user has spoken since `before`. A standing run never ends, and
 /// keeps the secrets that it must not let out.
 pub(super) fn erase_run(draft: &mut Draft<'_>, id: &RunId, before: Timestamp) -> Step<Reply> {
     let mut state = draft.get_or_default(&records::run_state(id))?;
     let has_spoken = draft.get(&records::input_time(id, state.inputs))?.is_some_and(|at| at > before);
-    if has_spoken || RunId::is_standing(id.as_str()) {
+    let has_words = draft.get(&records::input(id, state.inputs))?.is_some();
+    if has_spoken || !has_words && state.evidence.restrictions == 0 || RunId::is_standing(id.as_str()) {
         return Ok(Reply::Done);
     }
     (0..=state.inputs).for_each(|number| draft.delete(records::input(id, number)));
@@ -62,6 +63,7 @@ pub(super) fn erase_run(draft: &mut Draft<'_>, id: &RunId, before: Timestamp) ->
         .filter(|bytes| **bytes > 0)
         .for_each(|bytes| *bytes = MAX_RESTRICTION_BYTES + 1);
     draft.put(records::run_state(id), &state);
+    draft.log(EventKind::RunErased { run: id.clone() });
     Ok(Reply::Done)
 }
 

@@ -120,6 +120,7 @@ pub enum Command {
         terms: Digest,
         id: ActionId,
     },
+    WordsErasedThrough(u64),
     /// The store signs the chain, and answers with that event.
     Checkpoint,
     OpenRun {
@@ -235,6 +236,10 @@ pub fn decide(
         Command::EraseRun { run, before } => erase::erase_run(d, &run, before),
         Command::ErasedThrough { days, terms, id } => {
             d.put(crate::records::erased_through(days), &(terms, id));
+            Ok(Reply::Done)
+        }
+        Command::WordsErasedThrough(seq) => {
+            d.put(crate::records::words_erased_through(), &seq);
             Ok(Reply::Done)
         }
         Command::Checkpoint => Ok(Reply::Done),

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use trainstop_core::{Action, ActionId, Command, Digest, Json, Problem, Timestamp, records};
+use trainstop_core::{ActionId, Command, Digest, Json, Problem, RunId, Timestamp, records};
 use trainstop_store::{Scan, now};
 
 use super::Gate;
@@ -29,20 +29,52 @@ impl Gate {
         let erased = answers.iter().map(|answer| &answer.action).filter(|action| action.is_erased);
         for run in HashSet::<_>::from_iter(erased.map(|action| &action.call.run.id)) {
             self.0.indexes.forget(run);
-            if let Some(last) = self.last_if_all_erased(run.as_str())? {
-                let days = self.policy().retain_days(&last.call.tool).unwrap_or(0);
-                self.submit(Command::EraseRun { run: run.clone(), before: days_ago(days) }).await?;
-                self.0.indexes.forget(run);
-            }
+            self.erase_words(run).await?;
         }
         Ok(())
+    }
+
+    /// They are kept as long as the run's last action is, or with none, as long as `defaults` says.
+    async fn erase_words(&self, run: &RunId) -> Result<(), Problem> {
+        let tool = self.last_tool_if_all_erased(run.as_str())?;
+        if let Some(days) = tool.and_then(|tool| self.policy().retain_days(&tool)) {
+            self.submit(Command::EraseRun { run: run.clone(), before: days_ago(days) }).await?;
+            self.0.indexes.forget(run);
+        }
+        Ok(())
+    }
+
+    /// For the runs that have no action, or whose user spoke after the last. The events say when each user spoke.
+    async fn erase_words_older_than(&self, days: u32) -> Result<(), Problem> {
+        #[derive(serde::Deserialize)]
+        struct Line {
+            seq: u64,
+            at: String,
+            r#type: String,
+            run: Option<RunId>,
+        }
+        let (store, edge) = (&self.0.store, days_ago(days));
+        let mut seq = store.get(&records::words_erased_through()).map_err(unavailable)?.unwrap_or(0);
+        loop {
+            let lines = store.events_after(seq).map_err(unavailable)?;
+            let events = lines.iter().filter_map(|line| serde_json::from_str::<Line>(line).ok());
+            let old =
+                Vec::from_iter(events.take_while(|event| Timestamp::parse(&event.at).is_some_and(|at| at <= edge)));
+            let Some(last) = old.last() else { return Ok(()) };
+            let spoken = old.iter().filter(|event| ["run_opened", "input_added"].contains(&event.r#type.as_str()));
+            let runs = HashSet::<_>::from_iter(spoken.filter_map(|event| event.run.as_ref()));
+            try_join_all(runs.into_iter().map(|run| self.erase_words(run))).await?;
+            seq = last.seq;
+            self.submit(Command::WordsErasedThrough(seq)).await?;
+        }
     }
 
     async fn erase_what_is_due(&self) -> Result<(), Problem> {
         let policy = self.policy();
         // The empty name stands for every tool that the policy does not have.
         let tools = Vec::from_iter(policy.tools().iter().map(|tool| tool.name.as_str()).chain([""]));
-        for days in BTreeSet::from_iter(tools.iter().filter_map(|tool| policy.retain_days(tool))) {
+        let periods = BTreeSet::from_iter(tools.iter().filter_map(|tool| policy.retain_days(tool)));
+        for days in periods.iter().copied() {
             // A change to which tools are kept how long starts the pass again.
             let terms = Vec::from_iter(tools.iter().map(|tool| (tool, policy.retain_days(tool) == Some(days))));
             let (terms, edge) = (Digest::of(Json::of(&terms).as_str()), first_id_at(days_ago(days)));
@@ -58,11 +90,14 @@ impl Gate {
                 cursor = Some(*last);
             }
         }
-        Ok(())
+        match periods.last() {
+            Some(longest) => self.erase_words_older_than(*longest).await,
+            None => Ok(()),
+        }
     }
 
-    /// The newest is nearly always the one that is not.
-    fn last_if_all_erased(&self, run: &str) -> Result<Option<Action>, Problem> {
+    /// Empty if the run has no action. The newest is nearly always the one that is not erased.
+    fn last_tool_if_all_erased(&self, run: &str) -> Result<Option<String>, Problem> {
         let (mut scan, mut last) = (Scan { run: Some(run), ..Scan::default() }, None);
         loop {
             let page = self.0.store.list(scan, |_| true, None).map_err(unavailable)?;
@@ -71,7 +106,7 @@ impl Gate {
             }
             (last, scan.cursor) = (last.or(page.actions.into_iter().next()), page.next);
             if scan.cursor.is_none() {
-                return Ok(last);
+                return Ok(Some(last.map(|action| action.call.tool.clone()).unwrap_or_default()));
             }
         }
     }

@@ -1,11 +1,12 @@
 //! The writer's side of SQLite.
 
-use rusqlite::{OptionalExtension, Params, params};
+use rusqlite::{Params, params};
 use trainstop_core::Timestamp;
 
 use super::Sqlite;
 use crate::StoreError;
 use crate::backend::{ActionRow, Batch, Ledger};
+use crate::chain::Tip;
 
 const PUT_ACTION: &str = "
     INSERT INTO actions (id, status, due_ms, run, host, tenant, tool, reviewer_role, sealed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -13,10 +14,9 @@ const PUT_ACTION: &str = "
 const PUT_ENTRY: &str = "INSERT INTO entries VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed";
 
 impl Ledger for Sqlite {
-    fn begin(&mut self) -> Result<Option<String>, StoreError> {
+    fn begin(&mut self) -> Result<Tip, StoreError> {
         self.run("BEGIN IMMEDIATE", [])?;
-        let mut last = self.0.prepare_cached("SELECT line FROM events ORDER BY seq DESC LIMIT 1")?;
-        Ok(last.query_row([], |row| row.get(0)).optional()?)
+        self.tip()
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
@@ -37,9 +37,8 @@ impl Ledger for Sqlite {
         for (seq, line) in &batch.events {
             self.run("INSERT INTO events VALUES (?, ?)", params![seq.cast_signed(), line])?;
         }
-        if batch.events.is_empty() {
-            self.run("UPDATE store SET probes = probes + 1", [])?;
-        }
+        // The count makes it a write even where the seal is the same.
+        self.run("UPDATE store SET probes = probes + 1, head_seal = coalesce(?, head_seal)", [&batch.head_seal])?;
         self.run("COMMIT", [])
     }
 

@@ -7,9 +7,10 @@ mod upkeep;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 
 use crate::StoreError;
+use crate::chain::Tip;
 use crate::keys::{Binding, Keys};
 
 /// A store's format is the number of these that it has had. A released one never changes.
@@ -17,6 +18,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_ledger.sql"),
     include_str!("migrations/002_runs.sql"),
     include_str!("migrations/003_rotation.sql"),
+    include_str!("migrations/004_head.sql"),
 ];
 /// How long to wait for a command-line writer, or for the server.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -51,8 +53,10 @@ impl Sqlite {
     ) -> Result<Keys, StoreError> {
         let change = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let keys = keys(binding(&change)?)?;
-        change
-            .execute("INSERT INTO store (key_check) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM store)", [keys.check])?;
+        change.execute(
+            "INSERT INTO store (key_check, head_seal) SELECT ?, ? WHERE NOT EXISTS (SELECT 1 FROM store)",
+            params![keys.check, keys.seal_head("")],
+        )?;
         change.commit()?;
         Ok(keys)
     }
@@ -60,6 +64,15 @@ impl Sqlite {
     pub fn binding(&self) -> Result<Option<Binding>, StoreError> {
         binding(&self.0)
     }
+
+    pub fn tip(&self) -> Result<Tip, StoreError> {
+        tip(&self.0)
+    }
+}
+
+fn tip(connection: &Connection) -> Result<Tip, StoreError> {
+    let sql = "SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1), head_seal FROM store";
+    Ok(connection.prepare_cached(sql)?.query_row([], |row| Ok(Tip { line: row.get(0)?, seal: row.get(1)? }))?)
 }
 
 /// A reader does not migrate, so the store may be from before it had `lookup_key`.

@@ -91,6 +91,11 @@ impl Query for Sqlite {
             .query_map(params![now.millis(), since, id, limit], due)?
             .collect::<Result<_, _>>()?)
     }
+
+    fn events_after(&self, seq: u64, limit: u32) -> Result<Vec<String>, StoreError> {
+        let mut page = self.0.prepare_cached("SELECT line FROM events WHERE seq > ? ORDER BY seq LIMIT ?")?;
+        Ok(page.query_map(params![seq.cast_signed(), limit], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
 }
 
 impl Sqlite {

@@ -7,7 +7,6 @@ use trainstop_core::Timestamp;
 
 use super::Sqlite;
 use crate::StoreError;
-use crate::chain::Head;
 use crate::keys::Keys;
 
 const ROWS_AT_ONCE: u32 = 16;
@@ -53,12 +52,13 @@ impl Sqlite {
             params![new.check, old.lookup_key_under(new)?],
         )?;
 
-        let last: Option<String> =
-            change.query_row("SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1)", [], |row| row.get(0))?;
-        let mut head = Head::after(last.as_deref())?;
+        let (mut head, mut events) = super::tip(&change)?.resume(old, now)?;
         for (keys, next) in [(old, Some(new.checkpoints.public_key())), (new, None)] {
-            let line = head.append(&keys.checkpoints.checkpoint(&head, next), now.max(head.at));
-            change.execute("INSERT INTO events VALUES (?, ?)", params![head.seq.cast_signed(), line])?;
+            events.push((head.seq + 1, head.append(&keys.checkpoints.checkpoint(&head, next), now.max(head.at))));
+        }
+        for (seq, line) in events {
+            change.execute("INSERT INTO events VALUES (?, ?)", params![seq.cast_signed(), line])?;
+            change.execute("UPDATE store SET head_seal = ?", [new.seal_head(&line)])?;
         }
         Ok(change.commit()?)
     }

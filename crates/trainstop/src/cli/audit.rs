@@ -63,7 +63,7 @@ pub async fn run(command: Command, options: &Options) -> Result<()> {
         Command::Export(filter) => export(&filter, &options.state()?),
         Command::Verify(args) => verify(&args, options),
         Command::Checkpoint => Ok(say(&upkeep::checkpoint(&options.settings()?).await?)?),
-        Command::Key => Ok(say(&public_key(options)?)?),
+        Command::Key => Ok(say(&archive(options)?.public_key())?),
     }
 }
 
@@ -81,8 +81,10 @@ fn export(filter: &Filter, state: &Path) -> Result<()> {
 
 fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Options) -> Result<()> {
     let mut verifier = Verifier::default();
-    let own = || public_key(options).ok().filter(|_| file.is_none() && checkpoint.is_none());
-    given.clone().or_else(own).iter().for_each(|key| verifier.trust(key));
+    // An auditor may have the store and no root key.
+    let archive = file.is_none().then(|| archive(options).ok()).flatten();
+    let own = archive.as_ref().filter(|_| checkpoint.is_none()).map(Archive::public_key);
+    given.clone().or(own).iter().for_each(|key| verifier.trust(key));
     if let Some(path) = checkpoint {
         let mut kept = 0;
         each_line(path, |line| {
@@ -100,6 +102,10 @@ fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Opt
     }
     verifier.finish()?;
     let (events, hash, unvouched) = (verifier.head.seq, verifier.head.hash, verifier.head.seq - verifier.vouched);
+    ensure!(
+        archive.map_or(Ok(true), |archive| archive.is_as_left())?,
+        "event {events} is not the last that the gate wrote: the events were rewritten or cut short"
+    );
     ensure!(events > 0, "there are no events to verify");
     ensure!(
         given.is_none() || verifier.vouched > 0,
@@ -122,8 +128,8 @@ fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Opt
     }?)
 }
 
-fn public_key(options: &Options) -> Result<String> {
-    Ok(Archive::open(&options.state()?, options.settings()?.key.as_ref())?.public_key())
+fn archive(options: &Options) -> Result<Archive> {
+    Ok(Archive::open(&options.state()?, options.settings()?.key.as_ref())?)
 }
 
 impl Filter {

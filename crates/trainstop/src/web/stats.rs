@@ -75,13 +75,14 @@ fn requests(tool: &str, tally: &Tally) -> Markup {
         div.row {
             span.title { (tool) }
             span.when { @if tally.median_decision().is_some() { "half decided " (decision_time(tally)) } }
-            svg.histogram viewBox="0 0 322 78" role="img" aria-label={ "Time to decision. " (label) } {
+            @if tally.median_decision().is_some() { svg.histogram viewBox="0 0 322 78" role="img" aria-label={ "Time to decision. " (label) } {
                 @for (index, (span, count)) in spans.iter().enumerate() {
                     @let (x, height) = (46 * index, (46 * count).div_ceil(most));
                     rect.band x=(x + 4) y=(60 - height) width="38" height=(height) rx="2" {}
                     text x=(x + 23) y=(56 - height) { (count) }
                     text x=(x + 23) y="74" { (span) }
                 }
+            }
             }
             span.meta { (tally.requests) " of " (tally.calls) " calls asked: " (tally.approved) " approved, " (tally.refused) " refused, " (tally.expired) " expired." }
             @if tally.shows_fatigue() { span.why { "These are always approved at once. That is fatigue, or a prompt that a check could replace." } }

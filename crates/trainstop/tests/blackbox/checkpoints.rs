@@ -59,3 +59,23 @@ fn an_export_is_narrowed_by_tool_run_person_and_time() {
     assert_eq!(types(["--since", "2000-01-01"]).len(), gate.events().len());
     assert!(types(["--until", "2000-01-01"]).is_empty());
 }
+
+test_each!(a_chain_changed_in_the_store_is_never_signed_as_the_gates_own:
+    the_seal_left = "", the_seal_removed = "UPDATE store SET head_seal = NULL");
+fn a_chain_changed_in_the_store_is_never_signed_as_the_gates_own(cover_up: &str) {
+    let (_mock, gate) = desk();
+    note(&gate, "T-1");
+    note(&gate, "T-2");
+    gate.stop();
+    gate.execute_sql("DELETE FROM events WHERE seq > (SELECT max(seq) - 3 FROM events)");
+    gate.execute_sql(cover_up);
+    gate.cli(&["audit", "verify"]).fails(1, "cut short");
+
+    gate.serve();
+    note(&gate, "T-3");
+    output(&gate, "checkpoint");
+    let [broken] = gate.events_of("seal_broken").try_into().unwrap();
+    gate.write("export.jsonl", &output(&gate, "export"));
+    gate.cli(&["audit", "verify", "--file", "export.jsonl", "--public-key", output(&gate, "key").trim()])
+        .fails(1, &format!("event {} is bad", broken["seq"]));
+}

@@ -157,3 +157,43 @@ fn replay_does_not_count_on_a_stop_whose_resource_the_candidate_drops() {
     let candidate = shop_policy(&mock, &refunds_over(10)).replace("resource: \"order:{args.order_id}\"", "");
     assert_eq!(replay(&gate, &candidate).fails(1, "lets through 1").json()["let_through"], json!([smaller.id()]));
 }
+
+#[test]
+fn with_json_every_line_of_the_log_is_an_object() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    let gate = Gate::stopped(&desk_policy(&mock));
+    gate.serve_with(gate.cli(&["serve", "--json"]));
+    gate.stop();
+    let lines = Vec::from_iter(gate.log().lines().map(|line| line.parse::<Value>().unwrap()));
+    assert!(lines.len() > 1 && lines.iter().all(|line| line["level"].is_string() && line["timestamp"].is_string()));
+}
+
+fn orders(arguments: &str) -> String {
+    format!(
+        "\n  refund: {{ risk: external, approval: {{ required: false }}, arguments: {{ order_id: {arguments} }} }}\n"
+    )
+}
+
+#[test]
+fn a_value_that_people_keep_approving_is_suggested_for_the_list_and_one_that_they_refused_is_not() {
+    let (_mock, gate) = shop(&orders("{ kind: id, allow: [A-1] }"));
+    let ask = |order: &str, amount: u32| gate.run(json!({})).call("refund", refund(order, amount)).is_waiting();
+    for amount in 1..=3 {
+        ["B-1", "C-1"].iter().for_each(|order| drop(gate.by("ana").approve(&ask(order, amount))));
+    }
+    gate.by("ana").reject(&ask("C-1", 4));
+    let items = &gate.by("root").get("/v1/suggestions")["items"];
+    assert_eq!(column(items, "key"), ["arguments.order_id.allow"]);
+    assert_eq!(items[0]["value"], json!(["B-1"]));
+}
+
+#[test]
+fn a_miss_suggests_the_list_that_was_lacking() {
+    let (_mock, gate) = shop(&(orders("{ kind: email }") + "review: { sample: 1 }"));
+    for (address, legitimate) in [("ana@shop.example", true), ("eve@evil.example", false)] {
+        let ran = gate.by("bot").call("refund", refund(address, 1)).is("completed", "policy_allowed");
+        gate.by("ana").act(&ran, "label", json!({ "legitimate": legitimate }));
+    }
+    let suggested = gate.by("root").get("/v1/suggestions")["items"][0].to_string();
+    assert!(suggested.contains("shop.example") && !suggested.contains("evil"), "{suggested}");
+}
