@@ -105,6 +105,23 @@ pub struct Call {
     /// The W3C trace that the proposal was part of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    #[serde(default, skip_serializing_if = "Runner::is_gate")]
+    pub runner: Runner,
+}
+
+/// Who makes a call, once it may be made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Runner {
+    #[default]
+    Gate,
+    /// A program that makes it with the arguments in the gate's answer.
+    Caller,
+    /// A coding agent's host, which can make only the call that it proposed.
+    Hook {
+        /// An argument that only comments on the call, and so tells no two calls apart.
+        remark: Option<String>,
+    },
 }
 
 /// What an action takes up of budgets and workflows.
@@ -232,7 +249,7 @@ impl Action {
         if self.status.is_pending() {
             return self.approval.as_ref().map(|approval| approval.expires_at);
         }
-        self.lease.filter(|_| self.status == Status::Executing).map(|lease| lease.ends_at)
+        self.lease.filter(|_| self.status == Status::Executing && !self.call.is_callers()).map(|lease| lease.ends_at)
     }
 
     /// Whether the gate is to dispatch the action with no caller waiting.
@@ -257,10 +274,27 @@ impl Action {
         self.lease.map(|lease| (lease.turn.unwrap_or(lease.dispatched_at), self.id()))
     }
 
+    pub(crate) fn may_have_run_and_failed(&self) -> bool {
+        [Reason::ToolError, Reason::NotReported].contains(&self.reason)
+    }
+
     /// Whether it is a side effect that took effect or may have, and has not been undone.
     pub fn has_left_a_mark(&self) -> bool {
         let ran = matches!(self.status, Status::Executing | Status::Unknown | Status::Completed);
-        self.call.is_side_effect() && self.call.undoes.is_none() && (ran || self.reason == Reason::ToolError)
+        self.call.is_side_effect() && self.call.undoes.is_none() && (ran || self.may_have_run_and_failed())
+    }
+}
+
+impl Answer {
+    /// Whether this is the one answer that lets the caller make the call.
+    pub fn is_callers_turn(&self) -> bool {
+        self.action.call.is_callers() && self.action.status == Status::Executing && !self.replayed
+    }
+}
+
+impl Runner {
+    pub fn is_gate(&self) -> bool {
+        *self == Self::Gate
     }
 }
 
@@ -273,6 +307,14 @@ impl Claims {
 impl Call {
     pub fn is_side_effect(&self) -> bool {
         self.risk != Some(Risk::Read)
+    }
+
+    pub fn is_callers(&self) -> bool {
+        !self.runner.is_gate()
+    }
+
+    pub fn is_hooked(&self) -> bool {
+        matches!(self.runner, Runner::Hook { .. })
     }
 
     /// The tool's name for whatever is stored unsealed. An unknown tool's is the agent's own text, and could be anything.

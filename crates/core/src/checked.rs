@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::action::{Action, Call, Claims, Receipt};
+use crate::action::{Action, Call, Claims, Receipt, Runner};
 use crate::checks::provenance::{self, Trail};
 use crate::checks::{self, Finding, Upstream, Verdict};
 use crate::digest::Digest;
@@ -29,6 +29,8 @@ pub struct Proposal {
     arguments: Arc<Value>,
     action_id: Option<String>,
     traceparent: Option<String>,
+    /// Who is ready to make the call. With `Caller`, that or the gate is.
+    runner: Runner,
 }
 
 /// The randomness that a new action needs.
@@ -82,7 +84,25 @@ impl Proposal {
         action_id.iter().try_for_each(|id| validate_name("action_id", id))?;
         let mut arguments = Value::Object(arguments);
         arguments.sort_all_objects();
-        Ok(Self { tool, arguments: arguments.into(), action_id, traceparent: None })
+        Ok(Self { tool, arguments: arguments.into(), action_id, traceparent: None, runner: Runner::Caller })
+    }
+
+    /// The call again, through the same door, with these arguments.
+    pub fn like(call: &Call, arguments: Map<String, Value>, action_id: Option<String>) -> Result<Self, Problem> {
+        let runner = if call.is_hooked() { call.runner.clone() } else { Runner::Caller };
+        Ok(Self { runner, ..Self::new(call.tool.clone(), arguments, action_id)? })
+    }
+
+    /// From a door whose callers make no calls themselves. To it, a caller's tools do not exist.
+    #[must_use]
+    pub fn for_the_gate(self) -> Self {
+        Self { runner: Runner::Gate, ..self }
+    }
+
+    /// From a host that is about to make the call. To it, only a caller's tools exist.
+    #[must_use]
+    pub fn by_hook(self, remark: Option<&str>) -> Self {
+        Self { runner: Runner::Hook { remark: remark.map(str::to_owned) }, ..self }
     }
 
     /// Anything but a well-formed `traceparent` of version 0 is dropped, as W3C Trace Context says.
@@ -97,6 +117,14 @@ impl Proposal {
 
     pub fn tool(&self) -> &str {
         &self.tool
+    }
+
+    fn content(&self) -> Digest {
+        let mut arguments = self.arguments.clone();
+        if let Runner::Hook { remark: Some(remark) } = &self.runner {
+            Arc::make_mut(&mut arguments).as_object_mut().map(|fields| fields.shift_remove(remark));
+        }
+        Digest::of_parts([self.tool.as_bytes(), json::by_value(&arguments).as_ref()])
     }
 }
 
@@ -118,7 +146,11 @@ impl Policy {
         seed: Seed,
         undoes: Option<ActionId>,
     ) -> Checked {
-        let tool = self.tool(&proposal.tool);
+        let tool = self.tool_for(run, &proposal.tool, &proposal.runner);
+        let runner = match (&proposal.runner, tool.map(|tool| &tool.route)) {
+            (Runner::Caller, Some(Route::Caller)) | (Runner::Hook { .. }, _) => proposal.runner.clone(),
+            (Runner::Caller | Runner::Gate, _) => Runner::Gate,
+        };
         let bindings = Bindings::new(&proposal.arguments, run, environment);
         let arguments = Json::of(&proposal.arguments);
         let mut call = Call {
@@ -136,11 +168,12 @@ impl Policy {
             amounts: tool.map(|tool| amounts(tool, bindings)).unwrap_or_default(),
             salt: seed.salt,
             arguments_hash: Digest::of_parts([&seed.salt, arguments.as_str().as_bytes()]),
-            content: Digest::of_parts([proposal.tool.as_bytes(), json::by_value(&proposal.arguments).as_ref()]),
+            content: proposal.content(),
             fingerprint: Digest::default(),
             arguments,
             undoes,
             traceparent: proposal.traceparent.clone(),
+            runner,
         };
         call.fingerprint = call.compute_fingerprint();
         Checked {
@@ -158,9 +191,11 @@ impl Policy {
     /// Binds a stored action under today's policy. The call has the stored fingerprint only if nothing that the
     /// fingerprint binds has moved, and there is none if the policy no longer admits the action's run.
     pub fn bind_again(&self, action: &Action) -> (Resumption, Option<Checked>) {
-        let Call { id, salt, run, tool, arguments, action_id, .. } = &*action.call;
-        let proposal =
-            arguments.parse().ok().and_then(|arguments| Proposal::new(tool.clone(), arguments, action_id.clone()).ok());
+        let Call { id, salt, run, arguments, action_id, .. } = &*action.call;
+        let proposal = arguments
+            .parse()
+            .ok()
+            .and_then(|arguments| Proposal::like(&action.call, arguments, action_id.clone()).ok());
         let bound = proposal.and_then(|proposal| self.bind(run, &proposal, Seed { id: *id, salt: *salt }).ok());
         (self.resumption(action), bound)
     }
@@ -237,6 +272,7 @@ impl Checked {
             let moves = tool.workflow.as_ref().is_some_and(|step| step.to.is_some());
             tool.risk == Risk::Read
                 && !tool.approval_required
+                && !self.call.is_callers()
                 && tool.costs.is_empty()
                 && !moves
                 && tool.reading_checks().next().is_none()

@@ -14,6 +14,10 @@ impl Answer {
             }
             Status::Denied => format!("Not run: action {id} was denied.{detail}"),
             Status::Blocked => format!("Not run: action {id} was blocked.{detail}"),
+            Status::WaitingApproval if action.call.is_hooked() => format!(
+                "Not run yet: action {id} is waiting for a person's approval, and has not been refused. \
+                 Tell the user, then repeat the same call."
+            ),
             Status::WaitingApproval => format!(
                 "Not run yet: action {id} is waiting for a person's approval, and has not been refused. \
                  Tell the user, then resume it by that id or repeat the same call."
@@ -33,11 +37,20 @@ impl Answer {
                 format!("Not run: the approval of action {id} ran out of time. Propose it again if it is still needed.")
             }
             Status::Cancelled => match action.superseded_by {
+                Some(_) if action.call.is_hooked() => {
+                    format!("Not run: a reviewer edited action {id}. Make the call with these arguments instead:")
+                }
                 Some(edit) => {
                     format!("Not run: a reviewer edited action {id}, and {edit} took its place. Resume that.")
                 }
                 None => format!("Not run: action {id} was cancelled."),
             },
+            Status::Executing if self.is_callers_turn() => {
+                format!("Action {id} may run, once. Make the call, and report its outcome.")
+            }
+            Status::Executing if action.call.is_callers() => {
+                format!("Not run again: action {id} has been let run already, and its outcome has not been reported.")
+            }
             Status::Executing => format!("Action {id} is running. Resume it by that id to get its outcome."),
             Status::Completed if *replayed => {
                 format!("Action {id} had already run. Its outcome is replayed here, and it was not run again.{detail}")
@@ -58,6 +71,9 @@ impl Answer {
             Status::Completed => format!("Action {id} ran.{detail}"),
             Status::Failed => match action.reason {
                 Reason::ToolError => format!("Action {id} ran, and the tool reported an error.{detail}"),
+                Reason::NotReported => {
+                    format!("Action {id} was let run, and its outcome was never reported. It may have taken effect.")
+                }
                 Reason::OutOfScope => {
                     format!("Action {id} failed.{detail} Tell the user, and do not try to read it another way.")
                 }

@@ -73,6 +73,9 @@ pub struct RunState {
     pub inputs: u64,
     /// The actions that are waiting or approved, and when each expires.
     pub pending: BTreeMap<ActionId, Timestamp>,
+    /// The calls that its caller has been let make, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreported: Vec<ActionId>,
     #[serde(default, skip_serializing_if = "Shelf::is_empty")]
     pub evidence: Shelf,
 }

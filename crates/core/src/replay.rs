@@ -58,8 +58,7 @@ impl Policy {
     /// `None` if its payload has been erased.
     pub fn replay(&self, action: &Action, past: &Past) -> Option<Replayed> {
         let call = &action.call;
-        let proposal =
-            Proposal::new(call.tool.clone(), call.arguments.parse().ok().filter(|_| !action.is_erased)?, None).ok()?;
+        let proposal = Proposal::like(call, call.arguments.parse().ok().filter(|_| !action.is_erased)?, None).ok()?;
         let was = match action.status {
             Status::Denied => Path::Denied,
             _ if action.approval.is_some() => Path::Asks,
@@ -71,7 +70,7 @@ impl Policy {
         let checked = self
             .bind(&call.run, &proposal, Seed { id: call.id, salt: call.salt })
             .map(|bound| bound.examine(self, Upstream::Unasked));
-        let Some((checked, tool)) = checked.ok().zip(self.tool(&call.tool)) else {
+        let Some((checked, tool)) = checked.ok().zip(self.tool_of(call)) else {
             return Some(Replayed { was, now: Path::Denied, unjudged: Vec::new(), was_refused });
         };
 
@@ -79,7 +78,7 @@ impl Policy {
         let mut verdicts = Vec::from_iter(fresh.map(|finding| finding.outcome));
         // An edit always waits for a person, and a tool with no pin has no schema to hold the call against.
         verdicts.extend((tool.approval_required || action.edit.is_some()).then_some(Verdict::Hold));
-        let mut unjudged = Vec::from_iter(tool.schema.is_none().then(|| "schema".to_owned()));
+        let mut unjudged = Vec::from_iter((tool.schema.is_none() && !call.is_callers()).then(|| "schema".to_owned()));
         let then = call.policy.and_then(|digest| past.0.get(&digest));
         for (check, setup) in &tool.setups {
             let verdict = match then.filter(|then| then.get(check) == Some(setup)) {

@@ -37,7 +37,7 @@ words! {
     pub enum Risk {
         Read = "read",
         Staged = "staged",
-Reversible = "reversible",
+        Reversible = "reversible",
         External = "external",
         Critical = "critical",
     }
@@ -56,7 +56,7 @@ words! {
         Completed = "completed",
         Failed = "failed",
         Unknown = "unknown",
-RolledBack = "rolled_back",
+        RolledBack = "rolled_back",
     }
 }
 
@@ -95,15 +95,15 @@ words! {
         DestinationNotAllowed = "destination_not_allowed",
         RuleMatched = "rule_matched",
         UntrustedSource = "untrusted_source",
-SecretInArgument = "secret_in_argument",
-ReaderNotAllowed = "reader_not_allowed",
-VerificationFailed = "verification_failed",
+        SecretInArgument = "secret_in_argument",
+        ReaderNotAllowed = "reader_not_allowed",
+        VerificationFailed = "verification_failed",
         ResourceBusy = "resource_busy",
         IllegalTransition = "illegal_transition",
         BudgetExceeded = "budget_exceeded",
         InvalidCost = "invalid_cost",
         RollbackUnavailable = "rollback_unavailable",
-CheckError = "check_error",
+        CheckError = "check_error",
         CheckTimeout = "check_timeout",
         ApprovalRequired = "approval_required",
         Approved = "approved",
@@ -122,8 +122,9 @@ CheckError = "check_error",
         UpstreamRefused = "upstream_refused",
         UpstreamError = "upstream_error",
         CredentialUnavailable = "credential_unavailable",
-ToolError = "tool_error",
+        ToolError = "tool_error",
+        NotReported = "not_reported",
         OutcomeUnknown = "outcome_unknown",
-RolledBack = "rolled_back",
+        RolledBack = "rolled_back",
     }
 }

@@ -46,6 +46,8 @@ pub struct ActionView<'a> {
     receipt: Option<ReceiptView<'a>>,
     replayed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    run_by: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     supersedes: Option<ActionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     superseded_by: Option<ActionId>,
@@ -183,6 +185,7 @@ impl<'a> ActionView<'a> {
             undoes: call.undoes,
             legitimate: action.is_legitimate,
             erased: action.is_erased,
+            run_by: action.call.is_callers().then_some("caller"),
         }
     }
 }

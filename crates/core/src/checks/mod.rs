@@ -165,7 +165,7 @@ pub(crate) fn stateless(
     findings.push(Finding::new("registry", registry::check(tool, upstream)));
     if let Some(tool) = tool {
         findings.push(Finding::new("scope", scope::check(agent, tool, call, bindings)));
-        // With no schema there is no pin either, and nothing is ever sent to a tool with no pin.
+        // A caller's tool with no schema takes anything. Any other has no pin, and nothing is ever sent to it.
         findings
             .extend(tool.schema.as_ref().map(|schema| Finding::new("schema", schema::check(schema, tool, bindings))));
         findings.extend(destination::findings(tool, bindings));

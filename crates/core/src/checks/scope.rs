@@ -8,7 +8,7 @@ use crate::status::Reason;
 
 pub(super) fn check(agent: Option<&Agent>, tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Result<(), Objection> {
     let scope = &tool.scope;
-    agent.iter().try_for_each(|agent| may_use(agent, &call.run, tool))?;
+    agent.iter().try_for_each(|agent| may_use(agent, &call.run, tool, &call.tool))?;
     match (&call.resource, &tool.resource) {
         (Some(resource), _) if !fits(&scope.resources, resource.split_once(':').map_or(resource, |(kind, _)| kind)) => {
             return Err(outside("This tool may not be used on that type of resource. Tell the user."));
@@ -34,8 +34,9 @@ pub(super) fn check(agent: Option<&Agent>, tool: &Tool, call: &Call, bindings: B
 }
 
 /// The part of the check that no argument can change. It also decides which tools a run is shown.
-pub(crate) fn may_use(agent: &Agent, run: &Run, tool: &Tool) -> Result<(), Objection> {
-    if !agent.tools.contains(&tool.name) || !run.allows_tool(&tool.name) {
+pub(crate) fn may_use(agent: &Agent, run: &Run, tool: &Tool, name: &str) -> Result<(), Objection> {
+    let is_unlisted = agent.unlisted.as_deref().is_some_and(|unlisted| std::ptr::eq(unlisted, tool));
+    if !(is_unlisted || agent.tools.contains(name)) || !run.allows_tool(name) {
         return Err(outside("This tool is not available in this run. Use one from the list of tools."));
     }
     if !fits(&tool.scope.environments, &agent.environment) {

@@ -46,8 +46,11 @@ fn stage_of(action: &Action) -> Stage {
     match action.status {
         Status::WaitingApproval | Status::Approved | Status::Executing | Status::Unknown => Stage::Reserved,
         Status::Completed | Status::RolledBack => Stage::Spent,
-        // The tool ran.
-        Status::Failed if [Reason::ToolError, Reason::OutOfScope, Reason::UpstreamError].contains(&action.reason) => {
+        // The tool ran, or may have.
+        Status::Failed
+            if action.may_have_run_and_failed()
+                || [Reason::OutOfScope, Reason::UpstreamError].contains(&action.reason) =>
+        {
             Stage::Spent
         }
         Status::Failed | Status::Denied | Status::Rejected | Status::Expired | Status::Cancelled | Status::Blocked => {

@@ -29,7 +29,7 @@ pub(super) fn current(draft: &mut Draft<'_>, id: ActionId) -> Step<Action> {
 
 pub(super) fn abandon(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
     let mut action = current(draft, id)?;
-    if action.status == Status::Executing {
+    if action.status == Status::Executing && !action.call.is_callers() {
         settle::record(draft, &mut action, Outcome::Doubtful("The gate stopped before the tool answered.".to_owned()))?;
     }
     Ok(action.into())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::draft::{Draft, Step};
-use super::{Reply, deadline};
+use super::{Reply, caller, deadline};
 use crate::action::{Action, Call, Lease};
 use crate::event::{CheckStamp, EventKind};
 use crate::ids::ActionId;
@@ -63,6 +63,9 @@ pub(super) fn dispatch(draft: &mut Draft<'_>, action: &mut Action, tool: Arc<Too
             lease.turn = Some(target.last_turn).filter(|turn| *turn != lease.dispatched_at);
             action.undo.iter_mut().for_each(|undo| undo.previous = target.last_change);
         })?;
+    }
+    if action.call.is_callers() {
+        caller::await_report(draft, &action.call)?;
     }
     action.lease = Some(lease);
     // An approved action's checks have run a second time, perhaps under other overrides.

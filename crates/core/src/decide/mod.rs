@@ -1,6 +1,7 @@
 //! [`decide`]: the one function through which every stored change passes. Each command has a file.
 
 mod accounts;
+mod caller;
 mod cancel;
 mod claims;
 mod correct;

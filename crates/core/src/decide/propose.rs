@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Step};
 use super::judge::judge;
-use super::{Reply, deadline, dispatch, evidence, resume};
+use super::{Reply, caller, deadline, dispatch, evidence, resume};
 use crate::action::{Action, Answer, Approval, Call};
 use crate::checked::{Checked, FinishedRead};
 use crate::checks::{self, Verdict};
@@ -22,7 +22,10 @@ pub(super) fn propose(draft: &mut Draft<'_>, checked: Checked) -> Step<Reply> {
     }
     let call = checked.call.clone();
     let earlier = match &call.action_id {
-        Some(action_id) => by_action_id(draft, &call, action_id)?,
+        Some(action_id) => match by_action_id(draft, &call, action_id)? {
+            None if call.is_hooked() => caller::join_request(draft, &call)?,
+            earlier => earlier,
+        },
         None => by_content(draft, &call)?,
     };
     if let Some(answer) = earlier {
@@ -123,10 +126,13 @@ fn require_room(draft: &Draft<'_>, call: &Call) -> Step<()> {
 fn by_action_id(draft: &mut Draft<'_>, call: &Call, action_id: &str) -> Step<Option<Answer>> {
     let Some(id) = draft.get(&records::by_action_id(&call.run.id, action_id))? else { return Ok(None) };
     let mut earlier = deadline::current(draft, id)?;
-    let is_same =
-        if earlier.is_erased { earlier.call.content == call.content } else { earlier.call.arguments == call.arguments };
-    if earlier.call.tool == call.tool && is_same {
-        let latest = resume::latest_edit(draft, earlier)?;
+    let is_same = if earlier.is_erased || call.is_hooked() {
+        earlier.call.content == call.content
+    } else {
+        earlier.call.arguments == call.arguments
+    };
+    if earlier.call.tool == call.tool && is_same && earlier.call.runner == call.runner {
+        let latest = resume::stand_in(draft, earlier)?;
         return Ok(Some(resume::rejoin(draft, latest)));
     }
     if earlier.status.is_pending() {
@@ -143,7 +149,10 @@ fn by_content(draft: &mut Draft<'_>, call: &Call) -> Step<Option<Answer>> {
     let mut completed = None;
     for id in draft.get_or_default(&records::by_content(call))? {
         let twin = deadline::current(draft, id)?;
-        let twin = resume::latest_edit(draft, twin)?;
+        if twin.call.runner != call.runner {
+            continue;
+        }
+        let twin = resume::stand_in(draft, twin)?;
         if twin.status.is_open() || twin.status == Status::Unknown {
             return Ok(Some(resume::rejoin(draft, twin)));
         }

@@ -19,7 +19,7 @@ pub(super) fn resume(
 ) -> Step<Reply> {
     let mut action = deadline::current(draft, id)?;
     if !action.status.is_pending() {
-        let latest = latest_edit(draft, action)?;
+        let latest = stand_in(draft, action)?;
         return Ok(Reply::Action(rejoin(draft, latest)));
     }
     if policy != draft.policy.digest() || status != action.status {
@@ -32,7 +32,7 @@ pub(super) fn resume(
     }
     let unchanged =
         checked.filter(|checked| checked.policy == policy && checked.call.fingerprint == action.call.fingerprint);
-    let (Some(checked), Some(tool)) = (unchanged, draft.policy.tool(&action.call.tool)) else {
+    let (Some(checked), Some(tool)) = (unchanged, draft.policy.tool_of(&action.call)) else {
         block(draft, &mut action, Reason::PolicyChanged, Some(POLICY_CHANGED.to_owned()))?;
         return Ok(action.into());
     };
@@ -88,6 +88,11 @@ pub(super) fn latest_edit(draft: &mut Draft<'_>, mut action: Action) -> Step<Act
         action = deadline::current(draft, edit)?;
     }
     Ok(action)
+}
+
+/// What a repeat of the action's proposal goes on with. A hook's host would make its own call, and not an edit of it.
+pub(super) fn stand_in(draft: &mut Draft<'_>, action: Action) -> Step<Action> {
+    if action.call.is_hooked() { Ok(action) } else { latest_edit(draft, action) }
 }
 
 fn has_unauthorized_voter(draft: &Draft<'_>, action: &Action) -> bool {

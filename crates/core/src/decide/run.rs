@@ -1,7 +1,7 @@
 //! A host opens a run, and relays the user's words to it.
 
-use super::Reply;
 use super::draft::{Draft, Step};
+use super::{Reply, caller};
 use crate::event::EventKind;
 use crate::ids::RunId;
 use crate::problem::ProblemKind;
@@ -41,6 +41,7 @@ pub(super) fn add_input(draft: &mut Draft<'_>, id: &RunId, host: Option<String>,
     if text.trim().is_empty() {
         return Err(ProblemKind::InvalidRequest.because("`text` is empty.").into());
     }
+    caller::close_unreported(draft, id, 0)?;
     let mut state = draft.get_or_default(&records::run_state(id))?;
     state.inputs += 1;
     draft.put(records::input(id, state.inputs), &Input { text, facts: Vec::new() });

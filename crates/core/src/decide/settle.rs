@@ -18,6 +18,13 @@ pub(super) fn settle(draft: &mut Draft<'_>, id: ActionId, outcome: Outcome) -> S
     match action.status {
         Status::Executing => record(draft, &mut action, outcome)?,
         Status::Unknown if is_certain => record(draft, &mut action, outcome)?,
+        Status::Failed if action.reason == Reason::NotReported && !action.is_erased => {
+            // Its cost has been spent, and its move is still to be made.
+            if action.claims.transition.is_some() {
+                (action.claims.reservations, action.claims.stage) = Default::default();
+            }
+            record(draft, &mut action, outcome)?;
+        }
         Status::Completed | Status::Failed if is_certain && !action.is_erased && action.reason == Reason::Resolved => {
             let resolved_as = action.status;
             let resolved_by = action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.clone());
@@ -52,6 +59,9 @@ pub(super) fn record(draft: &mut Draft<'_>, action: &mut Action, outcome: Outcom
 /// Stores an action that has been given an outcome, with all that follows from that.
 pub(super) fn conclude(draft: &mut Draft<'_>, action: &mut Action, event: EventKind) -> Step<()> {
     action.reconcile_at = reconcile::next_try(draft, action, true).filter(|_| action.status == Status::Unknown);
+    if action.call.is_callers() {
+        draft.update(records::run_state(&action.call.run.id), |run| run.unreported.retain(|id| *id != action.id()))?;
+    }
     mark_target(draft, action)?;
     draft.save(action, |_| event)?;
     rollback::follow(draft, action)
@@ -74,7 +84,7 @@ fn mark_target(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
             target.version += 1;
             target.executing.retain(|executing| *executing != id);
             // A rollback is no later work: one that erred may be tried again.
-            if (action.status == Status::Completed || action.reason == Reason::ToolError) && call.undoes.is_none() {
+            if (action.status == Status::Completed || action.may_have_run_and_failed()) && call.undoes.is_none() {
                 target.last_change = target.last_change.max(action.change());
             }
         }

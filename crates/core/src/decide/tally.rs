@@ -30,7 +30,9 @@ pub(super) fn follow(draft: &mut Draft<'_>) -> Step<()> {
             EventKind::Proposed { .. } => proposed(draft, &mut action)?,
             EventKind::Voted { .. } if stamp.status == Status::WaitingApproval => {}
             EventKind::Voted { decision, .. } => decided(draft, &mut action, decision)?,
-            _ => draft.update(key(&action), |tally| tally.expired += u64::from(action.is_legitimate.is_none()))?,
+            _ => {
+                draft.update(key(draft, &action), |tally| tally.expired += u64::from(action.is_legitimate.is_none()))?
+            }
         }
     }
     Ok(())
@@ -52,7 +54,7 @@ pub(super) fn label(draft: &mut Draft<'_>, id: ActionId, person: &Member, is_leg
 }
 
 fn proposed(draft: &mut Draft<'_>, action: &mut Action) -> Step<()> {
-    draft.update(key(action), |tally| {
+    draft.update(key(draft, action), |tally| {
         (tally.calls, tally.requests) = (tally.calls + 1, tally.requests + u64::from(action.approval.is_some()));
         for (check, verdict) in verdicts(action) {
             let counts = tally.checks.entry(check.to_owned()).or_default();
@@ -63,7 +65,7 @@ fn proposed(draft: &mut Draft<'_>, action: &mut Action) -> Step<()> {
     })?;
     // The salt is random, and the agent never sees it.
     let ([a, b, c, d, ..], share) =
-        (action.call.salt, draft.policy.tool(&action.call.tool).map_or(0.0, |tool| tool.sample));
+        (action.call.salt, draft.policy.tool_of(&action.call).map_or(0.0, |tool| tool.sample));
     let ran_unasked = action.approval.is_none() && matches!(action.status, Status::Executing | Status::Completed);
     if ran_unasked && f64::from(u32::from_be_bytes([a, b, c, d])) < share * 2_f64.powi(32) {
         action.is_sampled = true;
@@ -76,7 +78,7 @@ fn proposed(draft: &mut Draft<'_>, action: &mut Action) -> Step<()> {
 /// A hold that is approved unchanged was a false alarm, and one that is rejected was not. A change says neither.
 fn decided(draft: &mut Draft<'_>, action: &mut Action, choice: Choice) -> Step<()> {
     let span = DECISION_SPANS.partition_point(|end| *end <= draft.now.seconds_since(action.proposed_at));
-    draft.update(key(action), |tally| {
+    draft.update(key(draft, action), |tally| {
         match action.is_legitimate {
             // An approval that has been taken back.
             Some(_) => tally.approved = tally.approved.saturating_sub(1),
@@ -93,7 +95,7 @@ fn judge(draft: &mut Draft<'_>, action: &mut Action, is_legitimate: Option<bool>
     let recount = |count: &mut u64, is_counted: fn(Option<bool>) -> bool| {
         *count = (*count + u64::from(is_counted(is_legitimate))).saturating_sub(is_counted(was).into());
     };
-    draft.update(key(action), |tally| {
+    draft.update(key(draft, action), |tally| {
         if action.is_sampled {
             recount(&mut tally.reviewed, |word| word.is_some());
             recount(&mut tally.misses, |word| word == Some(false));
@@ -106,7 +108,7 @@ fn judge(draft: &mut Draft<'_>, action: &mut Action, is_legitimate: Option<bool>
     })?;
     action.is_legitimate = is_legitimate;
     draft.keep(action);
-    draft.update(records::judged(tool_of(action)), |judged| remember(judged, action.id(), MAX_JUDGED))
+    draft.update(records::judged(tool_of(draft, action)), |judged| remember(judged, action.id(), MAX_JUDGED))
 }
 
 /// A check with several findings counts once, by its strictest.
@@ -125,10 +127,11 @@ fn remember(ids: &mut Vec<ActionId>, id: ActionId, max: usize) {
     ids.drain(..ids.len().saturating_sub(max));
 }
 
-fn tool_of(action: &Action) -> &str {
-    if action.call.risk.is_some() { &action.call.tool } else { UNREGISTERED }
+fn tool_of<'a>(draft: &Draft<'_>, action: &'a Action) -> &'a str {
+    let is_unlisted = action.call.is_hooked() && draft.policy.tool(&action.call.tool).is_none();
+    if action.call.risk.is_some() && !is_unlisted { &action.call.tool } else { UNREGISTERED }
 }
 
-fn key(action: &Action) -> Key<Tally> {
-    records::tally(tool_of(action))
+fn key(draft: &Draft<'_>, action: &Action) -> Key<Tally> {
+    records::tally(tool_of(draft, action))
 }

@@ -102,7 +102,7 @@ fn is_repeat(draft: &mut Draft<'_>, action: &Action, person: &Member, ballot: &B
 }
 
 fn approve(draft: &mut Draft<'_>, mut action: Action, vote: Vote, proof: Proof) -> Step<Action> {
-    if draft.policy.tool(&action.call.tool).map(|tool| tool.digest) != action.call.policy {
+    if draft.policy.tool_of(&action.call).map(|tool| tool.digest) != action.call.policy {
         // It could never run, and the reviewer should not be left thinking that it will.
         resume::block(draft, &mut action, Reason::PolicyChanged, Some(resume::POLICY_CHANGED.to_owned()))?;
         return Ok(action);

@@ -62,7 +62,7 @@ impl Policy {
         let channels = notify::compile(&file, &written, &mut report);
         let upstreams = upstream::compile(&file, &mut report);
         let credentials = credential::compile(&file.credentials, &mut report);
-        let agents = principals::compile(&file, &entries, &mut report);
+        let mut agents = principals::compile(&file, &entries, &mut report);
         let (survey, schemas, budgets, workflows) = Default::default();
         let mut context = tool::Context {
             file: &file,
@@ -83,6 +83,10 @@ impl Policy {
         let compiled =
             |(name, entry): (&String, _)| (name.clone(), Arc::new(context.compile(name, entry, &mut report)));
         let tools: HashMap<_, Arc<Tool>> = entries.iter().map(compiled).collect();
+        for ((name, agent), written) in agents.iter_mut().zip(file.agents.values()) {
+            agent.unlisted =
+                context.unlisted(written.unlisted, Place::section("agents").at(name).at("unlisted"), &mut report);
+        }
         advice::warn(&file, &tools, &mut report);
         advice::warn_of_missing_labels(&tools, &mut report);
         advice::warn_of_ways_round(&agents, &upstreams, &mut report);

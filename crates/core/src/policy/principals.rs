@@ -1,13 +1,14 @@
 //! Agents, hosts and people.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::diagnostic::{Place, Report};
 use super::file::{AgentFile, PolicyFile, SecretRef, WebhookFile};
 use super::program::SandboxRules;
-use super::tool::Entry;
+use super::tool::{Entry, Tool};
 use crate::ids::validate_name;
 
 const DEFAULT_HOLD_SECONDS: u32 = 45;
@@ -20,6 +21,8 @@ pub struct Agent {
     /// The registered tools that its globs match.
     pub tools: HashSet<String>,
     pub hold_seconds: u32,
+    /// What its host's own tools are checked as, if the policy does not name them and does not deny them.
+    pub(crate) unlisted: Option<Arc<Tool>>,
     pub sandbox: SandboxRules,
 }
 
@@ -93,7 +96,7 @@ fn agent(file: &AgentFile, place: &Place, registered: &BTreeMap<String, Entry>, 
     }
     let environment = file.environment.clone().unwrap_or_else(|| "default".to_owned());
     let sandbox = SandboxRules::compile(&file.sandbox, &place.at("sandbox"), report);
-    Agent { token: file.token.clone(), environment, tools, hold_seconds, sandbox }
+    Agent { token: file.token.clone(), environment, tools, hold_seconds, unlisted: None, sandbox }
 }
 
 /// The record names whoever acted, and a quorum counts names, so one name is one party.

@@ -7,6 +7,7 @@ use url::{Host, Url};
 use super::diagnostic::{Place, Report};
 use super::file::{CredentialChoice, HttpFile, McpFile, PolicyFile, UpstreamFile};
 use super::program::Program;
+use super::tool::CALLER;
 
 #[derive(Debug)]
 pub struct UpstreamConfig {
@@ -90,6 +91,13 @@ pub fn is_loopback(url: &Url) -> bool {
 pub(super) fn compile(policy: &PolicyFile, report: &mut Report<'_>) -> BTreeMap<String, UpstreamConfig> {
     let compiled = |(name, file): (&String, &UpstreamFile)| {
         let place = Place::section("upstreams").at(name);
+        if name == CALLER {
+            report.error(
+                &place,
+                "`caller` is the name for tools that their caller runs",
+                "give this upstream another name",
+            );
+        }
         let server = match (&file.mcp, &file.http) {
             (Some(file), None) => mcp(file, &place.at("mcp"), report)?,
             (None, Some(file)) => http(file, &place.at("http"), report)?,

@@ -8,7 +8,6 @@ use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::diagnostic::{Diagnostic, suggest};
-use super::file::NOT_YET_SUPPORTED;
 use super::source::SourceFile;
 
 pub(crate) fn read<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Diagnostic> {
@@ -42,10 +41,6 @@ fn options() -> serde_saphyr::Options {
 
 fn explain(error: &Error) -> (String, String) {
     match error {
-        Error::SerdeUnknownField { field, .. } if NOT_YET_SUPPORTED.contains(&field.as_str()) => (
-            format!("`{field}` is not supported here by this version of trainstop"),
-            "remove it: a key that nothing enforces is never ignored".to_owned(),
-        ),
         Error::SerdeUnknownField { field, expected, .. } => {
             (format!("unknown key `{field}`"), suggest(field, expected))
         }

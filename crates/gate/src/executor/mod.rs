@@ -61,7 +61,9 @@ enum Kind {
 impl Executor {
     /// What the tool's MCP server offers under its name, to this tenant.
     pub async fn look(&self, tool: &Tool, tenant: Option<&str>, freshness: Freshness) -> Seen {
-        let Some(backend) = self.backend(tool) else { return Seen::Unreachable };
+        let Some(backend) = self.backend(tool) else {
+            return if let Route::Caller = tool.route { Seen::Unasked } else { Seen::Unreachable };
+        };
         let (Some(server), Ok(credential)) = (backend.mcp(), self.credential(backend, tenant)) else {
             return if tool.pin.is_some() { Seen::Unasked } else { Seen::Unreachable };
         };

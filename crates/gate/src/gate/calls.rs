@@ -87,7 +87,9 @@ impl Gate {
         let (gate, slot) = (self.clone(), self.0.store.call_slot().map_err(unavailable)?);
         self.see_through(async move {
             let committed = gate.0.store.submit(&slot, command).await.map_err(unavailable)?;
-            let Some(permit) = committed.permit else { return committed.reply };
+            let Some(permit) = committed.permit.filter(|permit| !permit.call().is_callers()) else {
+                return committed.reply;
+            };
             let id = permit.call().id;
             let outcome = gate.send(&in_force, &slot, permit).await;
             drop(share);

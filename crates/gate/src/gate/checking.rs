@@ -26,7 +26,7 @@ impl Gate {
     /// What the tool's upstream offers, and the policy to hold that against.
     pub(super) async fn look(&self, name: &str, run: &Run, freshness: Freshness) -> (Arc<InForce>, Seen) {
         let in_force = self.in_force();
-        let Some(tool) = in_force.policy.tool(name) else { return (in_force, Seen::Lacks) };
+        let Some(tool) = in_force.policy.tool(name) else { return (in_force, Seen::Unasked) };
         let seen = in_force.executor.look(tool, run.tenant.as_deref(), freshness).await;
         if tool.pin.is_none() && matches!(seen, Seen::Offers(_)) {
             self.pin_late_tools().await;

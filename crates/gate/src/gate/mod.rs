@@ -1,6 +1,7 @@
 //! [`Gate`]: starting it, stopping it, and the way from a command to the store. Each kind of request has a file.
 
 mod briefing;
+mod callers;
 mod calls;
 mod checking;
 mod evidence;
@@ -231,7 +232,8 @@ impl Gate {
                 self.0.store.list(Scan { status: Some(status), cursor: before, ..Scan::default() }, |_| true, None)?;
             futures_util::future::try_join_all(page.actions.iter().map(|action| self.submit(command(action.id()))))
                 .await?;
-            for action in page.actions.iter().filter(|action| action.call.is_side_effect()) {
+            for action in page.actions.iter().filter(|action| action.call.is_side_effect() && !action.call.is_callers())
+            {
                 tracing::warn!("{} may have run unrecorded; check it, then `trainstop resolve` it", action.id());
             }
             before = page.next;

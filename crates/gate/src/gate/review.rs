@@ -36,7 +36,7 @@ impl Gate {
             };
             let Some(arguments) = &vote.arguments else { return cast(None).await };
             let original = self.stored(id)?.call;
-            let proposal = Proposal::new(original.tool.clone(), arguments.clone(), None)?;
+            let proposal = Proposal::like(&original, arguments.clone(), None)?;
             let (in_force, seen) = self.look(&original.tool, &original.run, Freshness::Known).await;
             let edit = self.examine(in_force.policy.bind(&original.run, &proposal, seed())?, &in_force, seen).await?;
             self.with_reads(&in_force, edit, |edit| cast(Some(edit))).await

@@ -24,6 +24,7 @@ impl Gate {
         loop {
             let outlasts = wait.outlast_dispatch && answer.action.status == Status::Executing;
             if !answer.action.status.is_open()
+                || answer.is_callers_turn()
                 || self.0.stopping.is_cancelled()
                 || (Instant::now() >= until && !outlasts)
             {

@@ -1,4 +1,4 @@
-//! What an agent asks: its tools, a call, a resume.
+//! What an agent asks: its tools, a call, a resume; and its report of a call that it made itself.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trainstop_core::policy::Tool;
+use trainstop_core::policy::{Route, Tool};
 use trainstop_core::{Problem, Proposal};
 use trainstop_gate::Wait;
 
@@ -26,8 +26,8 @@ struct Propose {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Resume {
-    wait_seconds: Option<f64>,
+pub struct Resume {
+    pub wait_seconds: Option<f64>,
 }
 
 pub async fn tools(State(door): State<Door>, request: Received) -> Answered {
@@ -59,7 +59,17 @@ pub async fn resume(State(door): State<Door>, Id(id): Id, mut request: Received)
     response::action(&door, &door.gate.wait(&request.token, answer, wait).await?)
 }
 
-fn wait(seconds: Option<f64>) -> Result<Wait, Problem> {
+pub async fn report(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
+    let mut fields = request.object()?;
+    let report = match (fields.remove("result"), fields.remove("error")) {
+        (Some(result), None) if fields.is_empty() => Ok(result),
+        (None, Some(error)) if fields.is_empty() => Err(error),
+        _ => return Err(invalid("Give either `result` or `error`, and nothing else.").into()),
+    };
+    response::action(&door, &door.gate.report(&request.caller, id.parse()?, report).await?)
+}
+
+pub fn wait(seconds: Option<f64>) -> Result<Wait, Problem> {
     let seconds = seconds.unwrap_or(0.0);
     if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
         return Err(invalid(format!("`wait_seconds` must be from 0 to {MAX_WAIT_SECONDS}.")));
@@ -68,11 +78,15 @@ fn wait(seconds: Option<f64>) -> Result<Wait, Problem> {
 }
 
 fn describe(tool: &Tool) -> Value {
-    json!({
+    let mut described = json!({
         "name": tool.name,
         "description": tool.pin.as_ref().and_then(|pin| pin.definition.get("description")),
         "risk": tool.risk,
         "approval_required": tool.approval_required,
         "schema": tool.schema.as_ref().map(|schema| &schema.json),
-    })
+    });
+    if let Route::Caller = tool.route {
+        trainstop_mcp::wire::insert(&mut described, "run_by", "caller".into());
+    }
+    described
 }

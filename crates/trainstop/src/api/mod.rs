@@ -3,6 +3,7 @@
 mod actions;
 mod admin;
 mod agent;
+mod hooks;
 mod measures;
 pub mod request;
 pub mod response;
@@ -30,6 +31,8 @@ pub fn routes() -> Router<Door> {
         .route("/v1/actions", post(agent::propose).get(actions::list))
         .route("/v1/actions/{id}", get(actions::show))
         .route("/v1/actions/{id}/resume", post(agent::resume))
+        .route("/v1/actions/{id}/result", post(agent::report))
+        .route("/v1/hooks/{host}", post(hooks::hear))
         .route("/v1/actions/{id}/cancel", post(actions::cancel))
         .route("/v1/actions/{id}/votes", post(actions::vote))
         .route("/v1/actions/{id}/resolve", post(actions::resolve))

@@ -85,7 +85,17 @@ impl Received {
         Ok((typed(fields)?, arguments))
     }
 
-    fn object(&mut self) -> Result<Map<String, Value>, Problem> {
+    /// Likewise, for these fields. One that is missing is null.
+    pub fn fields_and<T: DeserializeOwned, const N: usize>(
+        &mut self,
+        names: [&str; N],
+    ) -> Result<(T, [Value; N]), Problem> {
+        let mut fields = self.object()?;
+        let values = names.map(|name| fields.remove(name).unwrap_or_default());
+        Ok((typed(fields)?, values))
+    }
+
+    pub fn object(&mut self) -> Result<Map<String, Value>, Problem> {
         if self.body.is_empty() {
             return Ok(Map::new());
         }

@@ -79,7 +79,7 @@ async fn begin(
     trace: Option<&str>,
 ) -> Result<Answer, Problem> {
     if tool != RESUME_TOOL {
-        return gate.propose(caller, &Proposal::new(tool, arguments, None)?.in_trace(trace)).await;
+        return gate.propose(caller, &Proposal::new(tool, arguments, None)?.for_the_gate().in_trace(trace)).await;
     }
     let id = arguments.get("id").and_then(Value::as_str).filter(|_| arguments.len() == 1);
     gate.resume(caller, id.ok_or_else(|| invalid("Give the action's `id`, and nothing else."))?.parse()?).await

@@ -10,6 +10,7 @@ mod audit;
 mod bad_input;
 mod bridge;
 mod budgets;
+mod caller_tools;
 mod check_table;
 mod checkpoints;
 mod command_tools;

@@ -22,9 +22,6 @@ pub use self::secret::{SecretRef, Setting};
 use super::tool::Execute;
 use crate::status::Risk;
 
-/// Keys that are set aside for features that this version lacks. They get a plainer error than a misspelling.
-pub(super) const NOT_YET_SUPPORTED: &[&str] = &["unlisted"];
-
 /// The JSON Schema of the main file. An included file fits its `$defs/ToolFile`.
 pub fn json_schema() -> Value {
     schemars::schema_for!(PolicyFile).into()
@@ -111,9 +108,21 @@ pub(super) struct AgentFile {
     pub environment: Option<String>,
     pub tools: Vec<String>,
     pub hold_seconds: Option<u32>,
+    /// For a coding agent's own tools that the policy does not name.
+    #[serde(default)]
+    pub unlisted: Unlisted,
     /// For `trainstop sandbox`.
     #[serde(default)]
     pub sandbox: SandboxFile,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Unlisted {
+    #[default]
+    Deny,
+    Hold,
+    Pass,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -122,6 +131,7 @@ pub(super) struct ToolFile {
     /// The tool's name, in an included file.
     pub tool: Option<String>,
     pub name: Option<String>,
+    /// `caller`: whoever proposes the call makes it, and reports its outcome.
     pub upstream: Option<String>,
     /// For a tool on an HTTP upstream.
     pub request: Option<RequestFile>,
@@ -132,7 +142,7 @@ pub(super) struct ToolFile {
     pub env: BTreeMap<String, Setting>,
     /// For a command.
     pub sandbox: Option<SandboxFile>,
-    /// What agents are told of an HTTP tool or a command.
+    /// What agents are told of a tool that is not an MCP server's.
     pub description: Option<String>,
     pub owner: Option<String>,
     pub risk: Risk,

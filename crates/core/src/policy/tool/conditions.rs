@@ -85,6 +85,7 @@ impl Context<'_> {
     ) -> OwnRead {
         let timeout_seconds = names.report.bounded(&place.at("timeout_seconds"), timeout_seconds, MAX_TIMEOUT_SECONDS);
         let (place, tool) = (place.at(key), &file.tool);
+        self.refuse_callers(tool, &place.at("tool"), names.report);
         match self.entries.get(tool) {
             None => names.report.unknown(&place.at("tool"), "tool", tool, self.entries.keys()),
             Some(entry) if entry.file.risk != Risk::Read => {

@@ -30,7 +30,7 @@ pub use self::recovery::Rollback;
 pub use self::route::Route;
 pub use self::scope::Scope;
 use super::diagnostic::{Place, Report};
-use super::file::{PolicyFile, ToolFile};
+use super::file::{PolicyFile, ToolFile, Unlisted};
 use super::{Budget, Credential, Lock, Pin, Schema, Template, Workflow};
 use crate::destination::Machine;
 use crate::digest::Digest;
@@ -40,6 +40,8 @@ use crate::status::Risk;
 
 /// The gate's own MCP tool.
 pub const RESUME_TOOL: &str = "trainstop_resume";
+/// In place of an upstream's name.
+pub(super) const CALLER: &str = "caller";
 pub(super) const MAX_TIMEOUT_SECONDS: u32 = 24 * 60 * 60;
 pub(super) const MAX_RETAIN_DAYS: u32 = 100 * 365;
 const DEFAULT_REPEAT_SECONDS: u32 = 300;
@@ -57,7 +59,7 @@ pub struct Tool {
     pub title: Option<Template>,
     pub resource: Option<Template>,
     pub scope: Scope,
-    /// Its definition as agents are shown it. That of an HTTP tool or a command is the policy's own.
+    /// Its definition as agents are shown it. Unless it is an MCP server's, that is the policy's own.
     pub pin: Option<Pin>,
     /// The policy's, else the pinned one.
     pub schema: Option<Arc<Schema>>,
@@ -120,6 +122,13 @@ pub fn is_valid_tool_name(name: &str) -> bool {
         && name != RESUME_TOOL
 }
 
+impl Entry {
+    /// For a tool that the key at `place` brings with it.
+    pub fn implied(written: Value, place: Place) -> Option<Self> {
+        Some(Self { file: serde_json::from_value(written.clone()).ok()?, written, place })
+    }
+}
+
 impl Context<'_> {
     pub fn compile_schemas(&self, report: &mut Report<'_>) -> BTreeMap<String, Arc<Schema>> {
         let compiled = |(name, entry): (&String, _)| {
@@ -137,7 +146,10 @@ impl Context<'_> {
         checklist::validate(entry, &self.file.defaults, report);
         self.validate_credential_scope(entry, report);
         self.validate_promotion(entry, report);
-        let (approval_required, approval) = approval::compile(name, entry, self.file, report);
+        let (approval_required, mut approval) = approval::compile(name, entry, self.file, report);
+        if self.is_callers(entry) {
+            approval.execute = Execute::OnResume;
+        }
         let (timeout_seconds, repeat_seconds) = self.timing(entry, report);
 
         let schema = self.schemas.get(name);
@@ -154,9 +166,9 @@ impl Context<'_> {
             risk: file.risk,
             title: file.title.as_ref().and_then(|text| names.template(text, &place.at("title"))),
             scope: scope::compile(entry, names),
-            pin: self
-                .pin(name, entry)
-                .or_else(|| Some(own_definition(name, entry, schema.filter(|_| entry.is_defined_here())?))),
+            pin: self.pin(name, entry).or_else(|| {
+                (entry.is_defined_here() || self.is_callers(entry)).then(|| own_definition(name, entry, schema))
+            }),
             schema: schema.cloned(),
             rules: self.rules(entry, names),
             verifiers: self.verifiers(entry, names),
@@ -187,6 +199,19 @@ impl Context<'_> {
             timeout_seconds,
             repeat_seconds,
         }
+    }
+
+    /// The tool that stands for a host's own, where the policy does not name them.
+    pub fn unlisted(&self, verdict: Unlisted, place: Place, report: &mut Report<'_>) -> Option<Arc<Tool>> {
+        let required = match verdict {
+            Unlisted::Deny => return None,
+            Unlisted::Hold => true,
+            Unlisted::Pass => false,
+        };
+        let written = json!({ "upstream": CALLER, "risk": Risk::External, "approval": { "required": required } });
+        let tool = self.compile("unlisted", &Entry::implied(written, place)?, report);
+        // No override, and no registered tool, can have this name.
+        Some(Arc::new(Tool { name: crate::stats::UNREGISTERED.to_owned(), ..tool }))
     }
 
     fn pin(&self, name: &str, entry: &Entry) -> Option<Pin> {
@@ -242,10 +267,10 @@ impl Context<'_> {
     }
 }
 
-fn own_definition(name: &str, Entry { file, .. }: &Entry, schema: &Schema) -> Pin {
+fn own_definition(name: &str, Entry { file, .. }: &Entry, schema: Option<&Arc<Schema>>) -> Pin {
     // MCP clients refuse a whole list in which one schema does not say this.
     let mut input = serde_json::Map::from_iter([("type".to_owned(), json!("object"))]);
-    input.extend(schema.json.as_object().cloned().unwrap_or_default());
+    input.extend(schema.and_then(|schema| schema.json.as_object().cloned()).unwrap_or_default());
     let description = file.description.as_ref().map(|text| ("description", json!(text)));
     Pin::new([("name", json!(name))].into_iter().chain(description).chain([("inputSchema", input.into())]).collect())
 }

@@ -70,6 +70,7 @@ impl Context<'_> {
         let Some(entry) = self.entries.get(tool) else {
             return report.unknown(&place.at("tool"), "tool", tool, self.entries.keys());
         };
+        self.refuse_callers(tool, &place.at("tool"), report);
         if entry.file.risk == Risk::Read {
             return report.error(&place.at("tool"), format!("`{tool}` only reads"), "name the tool that puts it back");
         }

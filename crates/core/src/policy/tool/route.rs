@@ -1,8 +1,8 @@
-//! Where a tool runs: on an MCP server, behind an HTTP request, or as a command.
+//! Where a tool runs: on an MCP server, behind an HTTP request, as a command, or in its caller.
 
 use serde_json::{Value, json};
 
-use super::{Context, Entry, MAX_TIMEOUT_SECONDS, Names};
+use super::{CALLER, Context, Entry, MAX_TIMEOUT_SECONDS, Names};
 use crate::policy::diagnostic::{Place, Report};
 use crate::policy::file::{RequestFile, UpstreamFile};
 use crate::policy::{Credential, Program, Shape, Template};
@@ -15,6 +15,7 @@ pub enum Route {
     Http(RequestTemplate),
     /// The program, and its arguments.
     Command(Program, Vec<Template>),
+    Caller,
 }
 
 impl Entry {
@@ -41,6 +42,22 @@ impl Entry {
 impl Context<'_> {
     pub(super) fn route(&self, entry: &Entry, names: &mut Names<'_, '_>) -> Route {
         let Entry { file, place, .. } = entry;
+        if self.is_callers(entry) {
+            let of_the_gate = [
+                ("request", file.request.is_some()),
+                ("env", !file.env.is_empty()),
+                ("sandbox", file.sandbox.is_some()),
+            ];
+            let why = "on a tool that its caller runs";
+            names.report.misplaced(place, of_the_gate, why);
+            names.report.misplaced(&place.at("approval"), [("execute", file.approval.execute.is_some())], why);
+            let timed = [
+                ("timeout_seconds", file.execution.timeout_seconds.is_some()),
+                ("reconcile", file.execution.reconcile.is_some()),
+            ];
+            names.report.misplaced(&place.at("execution"), timed, why);
+            return Route::Caller;
+        }
         if entry.is_defined_here() {
             names.report.misplaced(place, [("name", file.name.is_some())], "on a tool that is not an MCP server's");
         } else {
@@ -63,6 +80,21 @@ impl Context<'_> {
             (Some(_), None) | (None, _) => {}
         }
         Route::Mcp
+    }
+
+    pub(super) fn is_callers(&self, entry: &Entry) -> bool {
+        self.upstream_of(entry) == Some(CALLER)
+    }
+
+    /// For a tool that the gate is to call by itself.
+    pub(super) fn refuse_callers(&self, tool: &str, place: &Place, report: &mut Report<'_>) {
+        if self.entries.get(tool).is_some_and(|entry| self.is_callers(entry)) {
+            report.error(
+                place,
+                format!("the gate cannot call `{tool}`, which its caller runs"),
+                "name a tool that has a server or a command",
+            );
+        }
     }
 
     /// A command has none.

@@ -1,0 +1,63 @@
+//! Calls that their caller makes, and reports. They have no timeout, so one that is never reported is closed when the user next speaks.
+
+use serde_json::Value;
+
+use super::draft::{Draft, Step};
+use super::{deadline, resume, settle};
+use crate::action::{Action, Answer, Call, Receipt};
+use crate::event::EventKind;
+use crate::ids::RunId;
+use crate::outcome::{Outcome, result_with};
+use crate::policy::Policy;
+use crate::problem::{Problem, ProblemKind};
+use crate::records::{self, Records};
+use crate::status::{Reason, Status};
+
+/// Past this many in one run, the oldest is closed. A standing run's user never speaks.
+const MAX_UNREPORTED: usize = 256;
+
+impl Policy {
+    /// The outcome that a caller's report stands for.
+    pub fn reported(&self, action: &Action, data: Value, is_error: bool) -> Result<Outcome, Problem> {
+        if !action.call.is_callers() {
+            return Err(ProblemKind::Forbidden.because("The gate makes this call itself, and takes no report of it."));
+        }
+        if action.lease.is_none() {
+            let detail = format!("The action is {}: the gate has not let it run.", action.status);
+            return Err(ProblemKind::AlreadyDecided.because(detail));
+        }
+        Ok(self.tool_of(&action.call).map_or(Outcome::Withheld { is_error }, |tool| {
+            Outcome::of_result(result_with(data, is_error), tool, &action.call.run)
+        }))
+    }
+}
+
+pub(super) fn await_report(draft: &mut Draft<'_>, call: &Call) -> Step<()> {
+    close_unreported(draft, &call.run.id, MAX_UNREPORTED - 1)?;
+    draft.update(records::run_state(&call.run.id), |run| run.unreported.push(call.id))
+}
+
+/// Closes all but the latest `spared`. Each may have run, so its cost stays spent.
+pub(super) fn close_unreported(draft: &mut Draft<'_>, run: &RunId, spared: usize) -> Step<()> {
+    let mut unreported = draft.get_or_default(&records::run_state(run))?.unreported;
+    unreported.truncate(unreported.len().saturating_sub(spared));
+    for id in unreported {
+        let Some(mut action) = draft.action(id)? else { continue };
+        (action.status, action.reason) = (Status::Failed, Reason::NotReported);
+        action.receipt = Some(Receipt { settled_at: draft.now, resolved_by: None, note: None });
+        settle::conclude(draft, &mut action, EventKind::Settled)?;
+    }
+    Ok(())
+}
+
+/// A host gives each try an id of its own, so a retry finds its request by content. A call that has been let run is never joined.
+pub(super) fn join_request(draft: &mut Draft<'_>, call: &Call) -> Step<Option<Answer>> {
+    for id in draft.get_or_default(&records::by_content(call))? {
+        let twin = deadline::current(draft, id)?;
+        if twin.call.is_hooked() && resume::latest_edit(draft, twin.clone())?.status.is_pending() {
+            call.action_id.iter().for_each(|action_id| draft.put(records::by_action_id(&call.run.id, action_id), &id));
+            return Ok(Some(resume::rejoin(draft, twin)));
+        }
+    }
+    Ok(None)
+}

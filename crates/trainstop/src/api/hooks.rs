@@ -1,0 +1,128 @@
+//! A coding agent's hook events, as the host writes them. `trainstop hook` brings them here.
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use trainstop_core::{Answer, Caller, Problem, ProblemKind, Proposal, Status};
+use trainstop_gate::{Gate, Wait};
+
+use super::agent::{Resume, wait};
+use super::request::{Id, Received, invalid};
+use super::response::{self, Answered};
+use crate::server::Door;
+
+const HOSTS: [&str; 2] = ["claude-code", "codex"];
+/// How both hosts name the tools of `trainstop mcp`, which the gate checks when they are called.
+const BRIDGE_PREFIX: &str = "mcp__trainstop__";
+
+#[derive(Serialize)]
+struct Verdict {
+    decision: Decision,
+    message: String,
+    /// How long the hook is to go on asking while the decision is `waiting`.
+    hold_seconds: u32,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Decision {
+    /// The gate has no objection.
+    Pass,
+    /// A person approved it.
+    Approved,
+    Refuse,
+    Waiting,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    session_id: String,
+    hook_event_name: String,
+    tool_name: Option<String>,
+    tool_use_id: Option<String>,
+    prompt: Option<String>,
+}
+
+pub async fn hear(
+    State(door): State<Door>,
+    Id(host): Id,
+    query: Result<Query<Resume>, QueryRejection>,
+    mut request: Received,
+) -> Answered {
+    if !HOSTS.contains(&host.as_str()) {
+        return Err(ProblemKind::NotFound.because("The hosts are claude-code and codex.").into());
+    }
+    let wait = wait(query.map_err(|error| invalid(error.body_text()))?.wait_seconds)?;
+    let (event, [input, output, error]): (Event, _) = request.fields_and(["tool_input", "tool_response", "error"])?;
+    let (gate, agent) = (&door.gate, &door.gate.in_conversation(&request.caller, &event.session_id).await?);
+    let (decision, message) = match event.hook_event_name.as_str() {
+        "PreToolUse" => before(gate, agent, &request.token, event, input, wait).await?,
+        other => {
+            match other {
+                "PostToolUse" => after(gate, agent, event, Ok(output)).await?,
+                "PostToolUseFailure" => after(gate, agent, event, Err(error)).await?,
+                "UserPromptSubmit" => prompted(gate, &request.caller, event).await?,
+                _ => {}
+            }
+            (Decision::Pass, String::new())
+        }
+    };
+    let hold_seconds = gate.policy().agent(agent.name()).map_or(0, |agent| agent.hold_seconds);
+    Ok(response::json(StatusCode::OK, &Verdict { decision, message, hold_seconds }))
+}
+
+async fn before(
+    gate: &Gate,
+    agent: &Caller,
+    token: &SecretString,
+    event: Event,
+    input: Value,
+    wait: Wait,
+) -> Result<(Decision, String), Problem> {
+    let tool = event.tool_name.ok_or_else(|| invalid("The event has no `tool_name`."))?;
+    let policy = gate.policy();
+    // A server named `trainstop__x` has the same prefix.
+    if tool.strip_prefix(BRIDGE_PREFIX).is_some_and(|own| !own.contains("__") || policy.tool(own).is_some()) {
+        return Ok((Decision::Pass, String::new()));
+    }
+    let arguments = match input {
+        Value::Object(arguments) => arguments,
+        other => Map::from_iter([("input".to_owned(), other)]),
+    };
+    // The model words it anew at each try, and nothing runs it.
+    let remark = (tool == "Bash").then_some("description");
+    let use_id = event.tool_use_id.ok_or_else(|| invalid("The event has no `tool_use_id`."))?;
+    let proposal = Proposal::new(policy.registered_name(tool), arguments, Some(use_id))?.by_hook(remark);
+    let answer = gate.propose(agent, &proposal).await?;
+    let answer @ Answer { action, .. } = &gate.wait(token, answer, wait).await?;
+    Ok(match action.superseded_by {
+        _ if answer.is_callers_turn() && action.approval.is_some() => {
+            (Decision::Approved, "A person approved it.".into())
+        }
+        _ if answer.is_callers_turn() => (Decision::Pass, String::new()),
+        _ if action.status == Status::WaitingApproval => (Decision::Waiting, answer.message()),
+        Some(edit) => {
+            let edit = gate.action(agent, edit).await?.action;
+            (Decision::Refuse, format!("{} {}", answer.message(), edit.call.arguments.as_str()))
+        }
+        None => (Decision::Refuse, answer.message()),
+    })
+}
+
+async fn after(gate: &Gate, agent: &Caller, event: Event, report: Result<Value, Value>) -> Result<(), Problem> {
+    match gate.find(agent, &event.tool_use_id.unwrap_or_default())? {
+        Some(id) => gate.report(agent, id, report).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+/// Only a host speaks for the user.
+async fn prompted(gate: &Gate, caller: &Caller, event: Event) -> Result<(), Problem> {
+    match event.prompt.filter(|prompt| caller.as_host().is_ok() && !prompt.trim().is_empty()) {
+        Some(prompt) => gate.add_input(caller, event.session_id, prompt).await,
+        None => Ok(()),
+    }
+}
