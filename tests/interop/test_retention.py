@@ -59,3 +59,34 @@ def test_old_payloads_and_words_are_erased_and_the_chain_still_verifies(project,
         assert outcome(send(name)) == ("denied", "untrusted_source")
     assert outcome(send("still-speaks")) == ("completed", "policy_allowed")
     project.trainstop("audit", "verify")
+
+
+def test_a_removed_tool_keeps_its_period_and_an_idle_run_has_the_default(project, upstream):
+    post = {"risk": "external", "request": {"method": "POST", "path": "/things"}, "approval": {"required": False}}
+    post["schema"] = {"type": "object"}
+    library = subprocess.check_output(["faketime", "-f", "+0", "printenv", "LD_PRELOAD"], text=True).strip()
+
+    def serve(days_ago, tools):
+        project.env |= {"LD_PRELOAD": library, "FAKETIME": f"-{days_ago}d", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+        project.serve_policy(
+            defaults={"audit": {"retain_days": 3}},
+            hosts={"app": {"token": {"env": "HOST_TOKEN"}, "agents": ["bot"]}},
+            upstreams={"api": {"http": {"base_url": upstream.url}}},
+            tools=tools,
+        )
+
+    def erased():
+        events = [json.loads(line) for line in project.trainstop("audit", "export").splitlines()]
+        return {event["run"] for event in events if event["type"].endswith("erased")}
+
+    project.make_tokens("HOST_TOKEN")
+    kept = post | {"audit": {"retain_days": 30}}
+    serve(9, {"pay": kept, "note": post, "other": kept})
+    for name in ["pay", "note", "idle"]:
+        token = project.post("/v1/runs", {"agent": "bot", "run_id": name, "task": "Hello"}, "HOST_TOKEN")["token"]
+        if name != "idle":
+            ask("POST", f"{project.url}/v1/actions", token, {"tool": name, "arguments": {}})
+    project.stop()
+    serve(0, {"note": post, "other": kept})
+    until(lambda: "idle" in erased())
+    assert erased() == {"note", "idle"}

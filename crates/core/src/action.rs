@@ -274,6 +274,11 @@ impl Action {
         self.lease.map(|lease| (lease.turn.unwrap_or(lease.dispatched_at), self.id()))
     }
 
+    /// A person rejected it, sent it back, edited it, or labelled it as not legitimate.
+    pub(crate) fn was_refused(&self) -> bool {
+        self.status == Status::Rejected || self.reason == Reason::Superseded || self.is_legitimate == Some(false)
+    }
+
     pub(crate) fn may_have_run_and_failed(&self) -> bool {
         [Reason::ToolError, Reason::NotReported].contains(&self.reason)
     }

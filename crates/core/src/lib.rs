@@ -33,6 +33,7 @@ pub mod records;
 pub mod recovery;
 pub mod replay;
 pub mod request;
+pub mod retention;
 pub mod run;
 pub mod scenario;
 pub mod standing;

@@ -292,8 +292,13 @@ pub fn erased_through(days: u32) -> Key<(Digest, ActionId)> {
 }
 
 /// The last event that has been looked at for a run whose words are due to be erased.
-pub fn words_erased_through() -> Key<u64> {
-    Key::global("retention/words".into())
+pub fn words_erased_through(days: u32) -> Key<(Digest, u64)> {
+    Key::global(format!("retention/{days}/words"))
+}
+
+/// Every tool that a policy in force has had, with its last `audit.retain_days`.
+pub fn known_tools() -> Key<std::collections::BTreeMap<String, Option<u32>>> {
+    Key::global("tools".into())
 }
 
 pub fn queue(channel: &str) -> Key<Queue> {

@@ -10,6 +10,7 @@ use crate::checked::{Checked, Proposal, Seed};
 use crate::checks::{self, Finding, Upstream, Verdict, provenance};
 use crate::digest::Digest;
 use crate::policy::{Argument, Policy, Tool};
+use crate::provenance::Source;
 use crate::status::{Reason, Status, words};
 
 words! {
@@ -52,6 +53,11 @@ impl Replayed {
     pub fn lets_through(&self) -> bool {
         self.was_refused && self.was != Path::Runs && self.now == Path::Runs
     }
+
+    /// It ran unasked, a person says that it should not have, and it would again.
+    pub fn is_still_missed(&self) -> bool {
+        self.was_refused && self.was == Path::Runs && self.now == Path::Runs
+    }
 }
 
 impl Policy {
@@ -64,9 +70,7 @@ impl Policy {
             _ if action.approval.is_some() => Path::Asks,
             _ => Path::Runs,
         };
-        let was_refused = action.status == Status::Rejected
-            || action.reason == Reason::Superseded
-            || action.is_legitimate == Some(false);
+        let was_refused = action.was_refused();
         let checked = self
             .bind(&call.run, &proposal, Seed { id: call.id, salt: call.salt })
             .map(|bound| bound.examine(self, Upstream::Unasked));
@@ -125,12 +129,15 @@ fn sources(tool: &Tool, checked: &Checked, action: &Action) -> Option<Verdict> {
             .flat_map(|value| argument.kind.identify(value, &argument.base).unwrap_or_default());
         let unlisted =
             found.filter(|(destination, _)| argument.allow.as_ref().is_none_or(|allow| !allow.contains(destination)));
-        let source = |value: String| {
+        let passes = |value: String| {
             let mut own = action.sightings.iter().filter(|it| it.argument == argument.name);
-            own.find(|it| it.identity.value == value || argument.money.is_in_minor_units).map(|it| it.source)
+            let seen = own.find(|it| it.identity.value == value || argument.money.is_in_minor_units)?;
+            let passes = seen.also.iter().chain([&seen.source]).any(|source| from.contains(source));
+            // Text is not searched for a value that has a source which is enough.
+            (passes || !seen.source.is_vouched() || !from.contains(&Source::Text)).then_some(passes)
         };
-        let sources = unlisted.map(|(_, value)| source(value)).collect::<Option<Vec<_>>>()?;
-        Some(if sources.iter().all(|source| from.contains(source)) { Verdict::Pass } else { argument.otherwise })
+        let values = unlisted.map(|(_, value)| passes(value)).collect::<Option<Vec<_>>>()?;
+        Some(if values.contains(&false) { argument.otherwise } else { Verdict::Pass })
     };
     let verdicts = tool.arguments.iter().map(of_argument).collect::<Option<Vec<_>>>()?;
     Some(

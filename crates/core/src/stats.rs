@@ -59,7 +59,8 @@ pub struct Stats(pub BTreeMap<String, Tally>);
 
 impl Policy {
     pub fn stats(&self, records: &dyn Records) -> Result<Stats, Unreadable> {
-        let names = self.tools().into_iter().map(|tool| tool.name.as_str()).chain([UNREGISTERED]);
+        let known = self.retention(records)?.tools;
+        let names = known.keys().map(String::as_str).chain([UNREGISTERED]);
         let tallies = names.filter_map(|name| {
             Some(records::tally(name).load(records).transpose()?.map(|tally| (name.to_owned(), tally)))
         });

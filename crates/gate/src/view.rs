@@ -191,7 +191,7 @@ impl<'a> ActionView<'a> {
 }
 
 impl<'a> SourceView<'a> {
-    fn new(sighting @ Sighting { argument, identity, source, seen }: &'a Sighting) -> Self {
+    fn new(sighting @ Sighting { argument, identity, source, seen, .. }: &'a Sighting) -> Self {
         Self {
             argument,
             kind: identity.kind,

@@ -37,9 +37,10 @@ impl Archive {
         self.keys.checkpoints.public_key()
     }
 
-    /// Whether the chain ends with the event that the gate last wrote.
+    /// Whether the chain ends with the event that the gate last wrote, as far as the store's format can tell.
     pub fn is_as_left(&self) -> Result<bool, StoreError> {
-        Ok(self.rows.tip()?.is_sealed(&self.keys))
+        let is_before_seals = self.rows.binding()?.is_some_and(|it| it.check == self.keys.check_before_seals);
+        Ok(is_before_seals || self.rows.tip()?.is_sealed(&self.keys))
     }
 
     /// About how many there are.

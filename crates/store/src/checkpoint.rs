@@ -21,6 +21,7 @@ pub struct Verifier {
     /// The last event that one does.
     pub vouched: u64,
     keys: HashSet<String>,
+    has_given_key: bool,
     /// The last event in which the gate said that the chain was not as it had left it.
     broken_seal: Option<u64>,
     /// The checkpoints that were kept elsewhere, and that the chain has yet to reach: each one's `prev` and `hash`.
@@ -53,17 +54,21 @@ impl Verifier {
     /// Whoever rewrites a chain can sign it with a key of their own, so a checkpoint counts only under one that is given.
     pub fn trust(&mut self, public_key: &str) {
         self.keys.insert(public_key.trim().to_ascii_lowercase());
+        self.has_given_key = true;
     }
 
-    /// Takes a checkpoint that was kept elsewhere. The chain must have it, and its key is trusted.
+    /// Takes a checkpoint that was kept elsewhere. The chain must have it. Its key is trusted only if none has been given.
     pub fn expect(&mut self, checkpoint: &[u8]) -> Result<(), String> {
         let text = checkpoint.strip_prefix("\u{feff}".as_bytes()).unwrap_or(checkpoint);
         let line: Line = serde_json::from_slice(text).map_err(|_| "it is not a checkpoint")?;
         if !line.is_signed() {
             return Err("its signature does not hold".to_owned());
         }
-        self.awaited.insert(line.seq, (line.prev, line.hash));
-        self.trust(&line.key);
+        let links = (line.prev, line.hash);
+        if self.awaited.insert(line.seq, links).is_some_and(|other| other != links) {
+            return Err(format!("it and an earlier line sign two different histories of {} events", line.seq));
+        }
+        self.keys.extend((!self.has_given_key).then_some(line.key));
         Ok(())
     }
 

@@ -32,6 +32,8 @@ pub(crate) struct Keys {
     pub grants: SecretBox<[u8; 32]>,
     /// Kept in the store, to tell a wrong key from a damaged record.
     pub check: [u8; 32],
+    /// What a store of format 3 or below keeps in its place. Nobody without the key can pass a later store off as one of those.
+    pub check_before_seals: [u8; 32],
 }
 
 /// What a store keeps of its keys.
@@ -71,13 +73,14 @@ impl Keys {
             run_tokens: mac("run tokens")?,
             head: mac("head")?,
             grants: SecretBox::new(derive("grants")?.into()),
-            check: derive("check")?,
+            check: derive("check 2")?,
+            check_before_seals: derive("check")?,
         })
     }
 
     /// The keys for a store with this binding, if they are its own.
     pub fn bound_to(mut self, Binding { check, lookup_key }: &Binding) -> Result<Self, StoreError> {
-        if *check != self.check {
+        if ![self.check, self.check_before_seals].contains(check) {
             return Err(StoreError::WrongKey);
         }
         if let Some(sealed) = lookup_key {

@@ -21,7 +21,7 @@ const DAY: u32 = 24 * 60 * 60;
 /// One that is not due yet is marked with when to look again.
 pub(super) fn erase(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
     let mut action = deadline::current(draft, id)?;
-    let days = draft.policy.retain_days(&action.call.tool).filter(|_| !action.is_erased);
+    let days = draft.policy.retention(draft)?.days(&action.call.tool).filter(|_| !action.is_erased);
     let due = days.map(|days| match action.ended_at() {
         Some(end) => end.max(action.undoable_until().unwrap_or(end)).plus_seconds(days * DAY),
         None => draft.now.plus_seconds(days * DAY),

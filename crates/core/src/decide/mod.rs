@@ -69,6 +69,11 @@ pub enum Command {
         proof: Proof,
         ballot: Ballot,
     },
+    /// A vote from an agent or a host. It is refused, on the record.
+    NoVote {
+        id: ActionId,
+        caller: Caller,
+    },
     Cancel {
         id: ActionId,
         caller: Caller,
@@ -121,7 +126,11 @@ pub enum Command {
         terms: Digest,
         id: ActionId,
     },
-    WordsErasedThrough(u64),
+    WordsErasedThrough {
+        days: u32,
+        terms: Digest,
+        seq: u64,
+    },
     /// The store signs the chain, and answers with that event.
     Checkpoint,
     OpenRun {
@@ -214,6 +223,7 @@ pub fn decide(
         Command::RecordRead(read) => propose::record_read(d, read),
         Command::Resume(resumption, checked) => resume::resume(d, resumption, checked),
         Command::Vote { id, person, proof, ballot } => vote::vote(d, id, &person, proof, ballot),
+        Command::NoVote { id, caller } => reviewer::refuse_vote(d, id, &caller),
         Command::Cancel { id, caller } => cancel::cancel(d, id, &caller),
         Command::Settle { id, outcome } => settle::settle(d, id, outcome),
         Command::Resend(id) => dispatch::resend(d, id),
@@ -239,16 +249,22 @@ pub fn decide(
             d.put(crate::records::erased_through(days), &(terms, id));
             Ok(Reply::Done)
         }
-        Command::WordsErasedThrough(seq) => {
-            d.put(crate::records::words_erased_through(), &seq);
+        Command::WordsErasedThrough { days, terms, seq } => {
+            d.put(crate::records::words_erased_through(days), &(terms, seq));
             Ok(Reply::Done)
         }
         Command::Checkpoint => Ok(Reply::Done),
         Command::OpenRun { run, task } => run::open(d, run, &task),
         Command::AddInput { run, host, text } => run::add_input(d, &run, host, text),
-        Command::BeginOverride { id, person, proof, new } => overrides::begin(d, id, &person, proof, new),
+        Command::BeginOverride { id, person, proof, new } => {
+            let reply = overrides::begin(d, id, &person, proof, new);
+            reviewer::on_record(d, &person, "override", reply)
+        }
         Command::EndOverride { id, person } => overrides::end(d, &id, &person),
-        Command::Correct { person, proof, correction } => correct::correct(d, &person, proof, correction),
+        Command::Correct { person, proof, correction } => {
+            let reply = correct::correct(d, &person, proof, correction);
+            reviewer::on_record(d, &person, "correct", reply)
+        }
         Command::Publish { policy, cause } => publish::publish(d, policy, cause),
         Command::Invite { person, digest, reset } => accounts::invite(d, person, digest, reset),
         Command::SignIn(digest, entry) => accounts::sign_in(d, digest, entry),

@@ -26,6 +26,7 @@ pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) 
         earlier => {
             let generation = earlier.map_or(1, |earlier| earlier.generation + 1);
             draft.put(records::policy_source(generation), policy.source());
+            draft.put(records::known_tools(), &policy.retention(draft)?.tools);
             draft.put(records::publication(), &Publication { generation, digest });
             generation
         }

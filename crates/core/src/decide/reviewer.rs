@@ -2,12 +2,12 @@
 
 use super::draft::{Draft, Halt, Step};
 use super::{Reply, deadline};
-use crate::access::{Member, Proof};
+use crate::access::{Caller, Member, Proof};
 use crate::action::Action;
 use crate::event::EventKind;
 use crate::ids::ActionId;
 use crate::problem::{Problem, ProblemKind};
-use crate::records;
+use crate::records::{self, Records};
 use crate::status::Risk;
 
 const MAX_NOTE_BYTES: usize = 4096;
@@ -31,6 +31,29 @@ pub(super) fn as_reviewer(
         draft.note(&action, EventKind::Refused { by: person.name.clone(), request, problem: problem.kind });
     }
     reply
+}
+
+/// Records it if an admin's `request` was refused.
+pub(super) fn on_record(
+    draft: &mut Draft<'_>,
+    person: &Member,
+    request: &'static str,
+    reply: Step<Reply>,
+) -> Step<Reply> {
+    if let Err(Halt::Refused(problem)) = &reply {
+        draft.log(EventKind::Refused { by: person.name.clone(), request, problem: problem.kind });
+    }
+    reply
+}
+
+/// The answer is the same whether or not the action exists.
+pub(super) fn refuse_vote(draft: &mut Draft<'_>, id: ActionId, caller: &Caller) -> Step<Reply> {
+    let Err(problem) = caller.as_person() else { return Ok(Reply::Stale) };
+    if let Some(action) = draft.action(id)? {
+        draft
+            .note(&action, EventKind::Refused { by: caller.name().to_owned(), request: "vote", problem: problem.kind });
+    }
+    Err(problem.into())
 }
 
 /// Uses up the proof if the action is critical. It comes last, so that a request refused for another reason keeps

@@ -100,7 +100,9 @@ fn judge(draft: &mut Draft<'_>, action: &mut Action, is_legitimate: Option<bool>
             recount(&mut tally.reviewed, |word| word.is_some());
             recount(&mut tally.misses, |word| word == Some(false));
         }
-        for (check, _) in verdicts(action).into_iter().filter(|(_, verdict)| *verdict == objection) {
+        // A reviewer's own edit is no call of the agent's, and says nothing of the checks.
+        let is_judged = |(_, verdict): &(_, Verdict)| *verdict == objection && action.edit.is_none();
+        for (check, _) in verdicts(action).into_iter().filter(is_judged) {
             let counts = tally.checks.entry(check.to_owned()).or_default();
             recount(&mut counts.labelled, |word| word.is_some());
             recount(&mut counts.false_alarms, |word| word == Some(true));

@@ -201,6 +201,14 @@ impl List {
 }
 
 impl Destination {
+    /// The narrowest pattern that fits it, given its one spelling. There is none if a pattern would read that as a glob.
+    pub fn pattern(&self, spelling: &str) -> Option<String> {
+        let pattern = match &self.origin {
+            Some(origin) => origin.pattern(self.readings.first()?),
+            None => spelling.to_owned(),
+        };
+        (!pattern.contains(['*', '?', '[', '{'])).then_some(pattern)
+    }
     fn new(readings: impl IntoIterator<Item = String>, likenesses: impl IntoIterator<Item = String>) -> Self {
         let mut readings = Vec::from_iter(readings);
         readings.dedup();

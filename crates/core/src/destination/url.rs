@@ -83,6 +83,11 @@ fn destination(text: &str, url: &Url) -> Result<Destination, Malformed> {
 }
 
 impl Origin {
+    /// The pattern for this one path, and nothing below it.
+    pub fn pattern(&self, path: &str) -> String {
+        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{}://{}{port}{path}", self.scheme, self.host)
+    }
     fn new(url: &Url, host: String) -> Self {
         Self { scheme: url.scheme().to_owned(), host, port: url.port(), effective_port: url.port_or_known_default() }
     }

@@ -54,7 +54,7 @@ pub struct Policy {
     source: Source,
     digest: Digest,
     traces: bool,
-    default_retain_days: Option<u32>,
+    pub(crate) default_retain_days: Option<u32>,
     lock: Lock,
     public_url: Option<url::Url>,
     tls: Option<Tls>,
@@ -91,11 +91,6 @@ impl Policy {
     /// Whether it has any use for evidence. If not, none is kept.
     pub fn traces(&self) -> bool {
         self.traces
-    }
-
-    /// How long a tool's payloads are kept, if not for good. `defaults` covers a tool that is no longer registered too.
-    pub fn retain_days(&self, tool: &str) -> Option<u32> {
-        self.tool(tool).and_then(|tool| tool.retain_days).or(self.default_retain_days)
     }
 
     pub fn lock(&self) -> &Lock {

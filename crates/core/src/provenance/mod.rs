@@ -50,6 +50,9 @@ pub struct Sighting {
     pub argument: String,
     pub identity: Identity,
     pub source: Source,
+    /// The weaker sources that it was found to have as well.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Source>,
     /// Absent for a value that was seen nowhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<Seen>,

@@ -88,6 +88,8 @@ impl Gate {
 
     /// For a store that is a backup. Whatever is open in it may have run since, and becomes `unknown`.
     pub async fn open_restored(settings: Settings) -> Result<Self, SetupError> {
+        // A backup that was put in the wrong place must not become a gate that has forgotten everything.
+        trainstop_store::Archive::open(&settings.state, settings.key.as_ref())?;
         Self::start(settings, true).await
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use trainstop_core::retention::Retention;
 use trainstop_core::{ActionId, Command, Digest, Json, Problem, RunId, Timestamp, records};
 use trainstop_store::{Scan, now};
 
@@ -37,7 +38,8 @@ impl Gate {
     /// They are kept as long as the run's last action is, or with none, as long as `defaults` says.
     async fn erase_words(&self, run: &RunId) -> Result<(), Problem> {
         let tool = self.last_tool_if_all_erased(run.as_str())?;
-        if let Some(days) = tool.and_then(|tool| self.policy().retain_days(&tool)) {
+        let retention = self.retention()?;
+        if let Some(days) = tool.and_then(|tool| retention.days(&tool)) {
             self.submit(Command::EraseRun { run: run.clone(), before: days_ago(days) }).await?;
             self.0.indexes.forget(run);
         }
@@ -45,7 +47,7 @@ impl Gate {
     }
 
     /// For the runs that have no action, or whose user spoke after the last. The events say when each user spoke.
-    async fn erase_words_older_than(&self, days: u32) -> Result<(), Problem> {
+    async fn erase_words_older_than(&self, days: u32, terms: Digest) -> Result<(), Problem> {
         #[derive(serde::Deserialize)]
         struct Line {
             seq: u64,
@@ -54,7 +56,8 @@ impl Gate {
             run: Option<RunId>,
         }
         let (store, edge) = (&self.0.store, days_ago(days));
-        let mut seq = store.get(&records::words_erased_through()).map_err(unavailable)?.unwrap_or(0);
+        let passed = store.get(&records::words_erased_through(days)).map_err(unavailable)?;
+        let mut seq = passed.filter(|(then, _)| *then == terms).map_or(0, |(_, seq)| seq);
         loop {
             let lines = store.events_after(seq).map_err(unavailable)?;
             let events = lines.iter().filter_map(|line| serde_json::from_str::<Line>(line).ok());
@@ -65,18 +68,18 @@ impl Gate {
             let runs = HashSet::<_>::from_iter(spoken.filter_map(|event| event.run.as_ref()));
             try_join_all(runs.into_iter().map(|run| self.erase_words(run))).await?;
             seq = last.seq;
-            self.submit(Command::WordsErasedThrough(seq)).await?;
+            self.submit(Command::WordsErasedThrough { days, terms, seq }).await?;
         }
     }
 
     async fn erase_what_is_due(&self) -> Result<(), Problem> {
-        let policy = self.policy();
-        // The empty name stands for every tool that the policy does not have.
-        let tools = Vec::from_iter(policy.tools().iter().map(|tool| tool.name.as_str()).chain([""]));
-        let periods = BTreeSet::from_iter(tools.iter().filter_map(|tool| policy.retain_days(tool)));
-        for days in periods.iter().copied() {
+        let retention = self.retention()?;
+        // The empty name stands for every tool that no policy has had.
+        let tools = Vec::from_iter(retention.tools.keys().map(String::as_str).chain([""]));
+        let periods = BTreeSet::from_iter(tools.iter().filter_map(|tool| retention.days(tool)));
+        for days in periods {
             // A change to which tools are kept how long starts the pass again.
-            let terms = Vec::from_iter(tools.iter().map(|tool| (tool, policy.retain_days(tool) == Some(days))));
+            let terms = Vec::from_iter(tools.iter().map(|tool| (tool, retention.days(tool) == Some(days))));
             let (terms, edge) = (Digest::of(Json::of(&terms).as_str()), first_id_at(days_ago(days)));
             let passed = self.0.store.get(&records::erased_through(days)).map_err(unavailable)?;
             let mut cursor = passed.filter(|(then, _)| *then == terms).map(|(_, id)| id);
@@ -84,16 +87,18 @@ impl Gate {
                 let rows = self.0.store.tools_after(cursor).map_err(unavailable)?;
                 let old = Vec::from_iter(rows.into_iter().take_while(|(id, _)| *id < edge));
                 let Some((last, _)) = old.last() else { break };
-                self.erase(old.iter().filter(|(_, tool)| policy.retain_days(tool) == Some(days)).map(|(id, _)| *id))
+                self.erase(old.iter().filter(|(_, tool)| retention.days(tool) == Some(days)).map(|(id, _)| *id))
                     .await?;
                 self.submit(Command::ErasedThrough { days, terms, id: *last }).await?;
                 cursor = Some(*last);
             }
+            self.erase_words_older_than(days, terms).await?;
         }
-        match periods.last() {
-            Some(longest) => self.erase_words_older_than(*longest).await,
-            None => Ok(()),
-        }
+        Ok(())
+    }
+
+    fn retention(&self) -> Result<Retention, Problem> {
+        self.0.store.look_up(|records| self.policy().retention(records)).map_err(unavailable)
     }
 
     /// Empty if the run has no action. The newest is nearly always the one that is not erased.

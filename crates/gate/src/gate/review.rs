@@ -23,6 +23,9 @@ pub struct Vote {
 
 impl Gate {
     pub async fn vote(&self, caller: &Caller, id: ActionId, vote: &Vote) -> Result<Answer, Problem> {
+        if caller.as_person().is_err() {
+            return self.submit_for_action(Command::NoVote { id, caller: caller.clone() }).await;
+        }
         let (person, proof) = self.person(caller, vote.totp.as_deref())?;
         let answer = self.until_current(|| async {
             let cast = |edit| {

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use trainstop_core::standing::Selector;
 use trainstop_core::{Caller, Proposal, Reason, Status};
-use trainstop_gate::chain::Head;
-use trainstop_gate::{Gate, RootKey, Settings, export_events};
+use trainstop_gate::{Archive, Gate, RootKey, Settings, Verifier, export_events};
 
 const FILES: [(&str, &str); 3] = [
     ("trainstop.yaml", include_str!("format-1/trainstop.yaml")),
@@ -26,6 +25,8 @@ async fn a_store_of_format_1_keeps_its_meaning() {
         .execute_batch(include_str!("format-1/store.sql"))
         .unwrap();
     let key = RootKey::parse(&format!("{}=", "A".repeat(43)), "").ok();
+    let is_as_left = Archive::open(folder.path(), key.as_ref()).unwrap().is_as_left();
+    assert!(is_as_left.unwrap());
     let gate = Gate::open(Settings { config: path("trainstop.yaml"), state: folder.path().into(), key, locked: true })
         .await
         .unwrap();
@@ -50,11 +51,12 @@ async fn a_store_of_format_1_keeps_its_meaning() {
     assert_eq!(gate.balances(&lead, &Selector::default()).unwrap().first().unwrap().left.to_string(), "39.5");
     assert!(!path("calls").exists());
 
-    let (mut head, mut events) = (Head::default(), 0);
+    let (mut verifier, mut events) = (Verifier::default(), 0);
     export_events(folder.path(), &mut |line| {
         events += 1;
-        head.verify_next(line).is_ok()
+        verifier.next(line).is_ok()
     })
     .unwrap();
-    assert!(events > 10 && head.seq == events);
+    assert!(events > 10 && verifier.head.seq == events);
+    assert_eq!(verifier.finish(), Ok(()));
 }

@@ -46,7 +46,7 @@ impl Sqlite {
     }
 
     /// `keys` is given what the store is bound to. A new one is bound to the keys that it gives, under the write lock, so two
-    /// first starts make one key.
+    /// first starts make one key. One from before there were seals has its chain sealed as it stands.
     pub fn bind_key(
         &mut self,
         keys: impl FnOnce(Option<Binding>) -> Result<Keys, StoreError>,
@@ -57,12 +57,16 @@ impl Sqlite {
             "INSERT INTO store (key_check, head_seal) SELECT ?, ? WHERE NOT EXISTS (SELECT 1 FROM store)",
             params![keys.check, keys.seal_head("")],
         )?;
+        change.execute(
+            "UPDATE store SET key_check = ?, head_seal = ? WHERE key_check = ?",
+            params![keys.check, keys.seal_head(&tip(&change)?.line.unwrap_or_default()), keys.check_before_seals],
+        )?;
         change.commit()?;
         Ok(keys)
     }
 
     pub fn binding(&self) -> Result<Option<Binding>, StoreError> {
-        binding(&self.0)
+        if format(&self.0)? == 0 { Ok(None) } else { binding(&self.0) }
     }
 
     pub fn tip(&self) -> Result<Tip, StoreError> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use trainstop_core::Timestamp;
-use trainstop_gate::{Archive, Verifier, export_events, upkeep};
+use trainstop_gate::{Archive, StoreError, Verifier, export_events, upkeep};
 
 use super::client::text;
 use super::options::Options;
@@ -82,7 +82,13 @@ fn export(filter: &Filter, state: &Path) -> Result<()> {
 fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Options) -> Result<()> {
     let mut verifier = Verifier::default();
     // An auditor may have the store and no root key.
-    let archive = file.is_none().then(|| archive(options).ok()).flatten();
+    let archive = match file.is_none().then(|| archive(options)).transpose() {
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::MissingKey(_))) => {
+            eprintln!("There is no root key, so the store's seal on its last event is not checked.");
+            None
+        }
+        opened => opened?,
+    };
     let own = archive.as_ref().filter(|_| checkpoint.is_none()).map(Archive::public_key);
     given.clone().or(own).iter().for_each(|key| verifier.trust(key));
     if let Some(path) = checkpoint {

@@ -34,6 +34,7 @@ struct Report {
     unjudged: BTreeMap<String, u64>,
     let_through_count: u64,
     let_through: Vec<ActionId>,
+    still_missed: u64,
     #[serde(skip)]
     changes: BTreeMap<(String, Path, Path), (u64, Vec<ActionId>)>,
 }
@@ -71,6 +72,7 @@ impl Report {
         let Some(replayed) = replayed else { return self.erased += 1 };
         self.prompts_before += u64::from(replayed.was == Path::Asks);
         self.prompts_after += u64::from(replayed.now == Path::Asks);
+        self.still_missed += u64::from(replayed.is_still_missed());
         if replayed.lets_through() {
             self.let_through_count += 1;
             self.let_through.extend((self.let_through.len() < MAX_LET_THROUGH).then_some(id));
@@ -114,7 +116,13 @@ impl Report {
         }));
         lines.extend(self.let_through.iter().map(|id| format!("LET THROUGH: {id}, which a person refused.")));
         let bound = if self.erased > 0 { ", among those that have not been erased" } else { "" };
-        lines.extend(self.let_through.is_empty().then(|| format!("Nothing that a person refused would run{bound}.")));
+        lines.extend(
+            self.let_through.is_empty().then(|| format!("Nothing that was stopped and refused would run{bound}.")),
+        );
+        let missed = self.still_missed;
+        lines.extend(
+            (missed > 0).then(|| format!("{missed} that ran unasked and were labelled wrong would still run.")),
+        );
         lines.join("\n")
     }
 }

@@ -29,6 +29,7 @@ pub fn of(action: &Value) -> String {
     let [name, run, results, call, expect] = [name, run, results, call, expect].map(|value| inline(&value.to_string()));
     format!(
         "# It starts from an empty store. What the gate read for its own checks is not recorded: add that under `results`.\n\
+         # If the run was opened with `tools`, add those under `run`.\n\
          - name: {name}\n  run: {run}\n  results: {results}\n  steps:\n    - call: {call}\n      expect: {expect}"
     )
 }

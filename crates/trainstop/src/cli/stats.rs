@@ -49,14 +49,20 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     say(&if checks.len() > 1 { table(checks) } else { "No check has held or denied a call.".to_owned() })?;
 
-    let mut tools =
-        vec![["TOOL", "CALLS", "ASKED", "APPROVED", "REFUSED", "EXPIRED", "HALF DECIDED", ""].map(str::to_owned)];
+    let mut tools = vec![
+        ["TOOL", "CALLS", "ASKED", "APPROVED", "REFUSED", "EXPIRED", "MISSES", "HALF DECIDED", ""].map(str::to_owned),
+    ];
     for row in items(&stats, "/tools") {
         let mut tally: Tally = serde_json::from_value(row.clone())?;
         let counts = items(row, "/time_to_decision").iter().filter_map(|span| span.get("count")?.as_u64());
         tally.decided_within.iter_mut().zip(counts).for_each(|(slot, count)| *slot = count);
         let [calls, asked, approved, refused, expired] =
             [tally.calls, tally.requests, tally.approved, tally.refused, tally.expired].map(|count| count.to_string());
+        let misses = if tally.reviewed == 0 {
+            "not known".to_owned()
+        } else {
+            format!("{} of {}", tally.misses, tally.reviewed)
+        };
         let remark = if tally.shows_fatigue() { "always approved at once: fatigue?" } else { "" };
         tools.push([
             text(row, "/tool").to_owned(),
@@ -65,6 +71,7 @@ pub async fn run(options: &Options) -> Result<()> {
             approved,
             refused,
             expired,
+            misses,
             decision_time(&tally),
             remark.to_owned(),
         ]);

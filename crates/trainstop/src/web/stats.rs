@@ -23,6 +23,9 @@ pub async fn page(visitor: Visitor) -> Page {
             h2 { "Look afterwards" }
             @if samples.is_empty() { p.dim { "No action that ran unasked is waiting for a look." } }
             (lists::rows(&samples, true))
+            @for (tool, tally) in stats.0.iter().filter(|(_, tally)| tally.misses > 0) {
+                p { (tool) ": " (tally.misses) " of the " (tally.reviewed) " that were looked at should not have run." }
+            }
             a.more href="/history?status=denied" { "Say which denials were needless" }
         }
         @if !suggestions.is_empty() { section { h2 { "Suggested changes" } ul.rows { @for one in &suggestions { li { (suggestion(one)) } } } } }

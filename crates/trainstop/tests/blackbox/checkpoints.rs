@@ -79,3 +79,37 @@ fn a_chain_changed_in_the_store_is_never_signed_as_the_gates_own(cover_up: &str)
     gate.cli(&["audit", "verify", "--file", "export.jsonl", "--public-key", output(&gate, "key").trim()])
         .fails(1, &format!("event {} is bad", broken["seq"]));
 }
+
+#[test]
+fn a_kept_checkpoint_brings_no_key_of_its_own_when_one_is_given_and_two_may_not_disagree() {
+    let ((_mock, gate), (_other_mock, forger)) = (desk(), desk());
+    let [kept, forged] = [&gate, &forger].map(|gate| output(gate, "checkpoint"));
+    let auditor = Gate::without_policy();
+    auditor.write("export.jsonl", &output(&forger, "export"));
+    let verify = ["audit", "verify", "--file", "export.jsonl", "--checkpoint", "kept.jsonl"];
+
+    auditor.write("kept.jsonl", &forged);
+    auditor.cli(&[&verify[..], &["--public-key", output(&gate, "key").trim()]].concat()).fails(1, "signed none");
+    auditor.write("kept.jsonl", &(kept + &forged));
+    auditor.cli(&verify).fails(1, "two different histories");
+}
+
+#[test]
+fn a_wrong_root_key_fails_verify_and_a_missing_one_is_said() {
+    let (_mock, gate) = desk();
+    gate.write("state/key", &format!("{}=", "A".repeat(43)));
+    gate.cli(&["audit", "verify"]).fails(1, "not the one");
+    std::fs::remove_file(gate.path("state/key")).unwrap();
+    assert_contains(&gate.cli(&["audit", "verify"]).succeeds().stderr, "not checked");
+}
+
+#[test]
+fn an_agents_vote_and_a_refused_override_are_on_the_record() {
+    let (_mock, gate) = desk();
+    let waiting = gate.by("bot").ask_to_send("T-1");
+    assert_eq!(gate.by("bot").vote(&waiting, json!({ "decision": "approve" })).status, 403);
+    let lift = json!({ "check": "schema", "tool": "add_note", "reason": "why not", "ttl_seconds": 60 });
+    assert_eq!(gate.by("ana").post("/v1/overrides", lift).status, 403);
+    let refused = Value::from(gate.events_of("refused"));
+    assert_eq!((column(&refused, "by"), column(&refused, "request")), (vec!["bot", "ana"], vec!["vote", "override"]));
+}

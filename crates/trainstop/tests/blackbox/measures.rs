@@ -197,3 +197,37 @@ fn a_miss_suggests_the_list_that_was_lacking() {
     let suggested = gate.by("root").get("/v1/suggestions")["items"][0].to_string();
     assert!(suggested.contains("shop.example") && !suggested.contains("evil"), "{suggested}");
 }
+
+#[test]
+fn a_suggested_link_opens_that_one_page_and_none_that_was_sent_back() {
+    let (_mock, gate) = shop(&orders("{ kind: url, allow: [shop.example] }"));
+    let ask = |link: &str, amount: u32| gate.run(json!({})).call("refund", refund(link, amount)).is_waiting();
+    for amount in 1..=3 {
+        for link in ["https://a.example", "https://b.example/docs/", "https://c.example/find?q=fine"] {
+            gate.by("ana").approve(&ask(link, amount));
+        }
+    }
+    gate.by("ana").reject(&ask("https://a.example/upload", 4));
+    gate.by("ana").vote(&ask("https://c.example/find?q=secret", 4), json!({ "decision": "revise", "note": "no" }));
+    let items = gate.by("root").get("/v1/suggestions")["items"].as_array().unwrap().clone();
+    let values = Vec::from_iter(items.iter().map(|item| text(&item["value"][0])));
+    assert_eq!(values, ["https://a.example/", "https://b.example/docs/"]);
+}
+
+#[test]
+fn replay_knows_every_source_of_a_value_and_not_only_the_strongest() {
+    let (mock, gate) = shop(&orders("{ kind: id, from: [peer] }"));
+    let run = gate.run(json!({ "task": "Refund A-1", "facts": [{ "kind": "id", "value": "A-1" }] }));
+    gate.by("ana").reject(&run.call("refund", refund("A-1", 5)).is_waiting());
+    replay(&gate, &shop_policy(&mock, &orders("{ kind: id, from: [peer] }"))).succeeds();
+    replay(&gate, &shop_policy(&mock, &orders("{ kind: id, from: [record] }"))).fails(1, "lets through 1");
+}
+
+#[test]
+fn a_tool_that_has_left_the_policy_keeps_its_counts() {
+    let (mock, gate) = shop(&refunds_over(10));
+    ask_to_refund(&gate, 20).is_waiting();
+    gate.write_policy(&shop_policy(&mock, &refunds_over(10).replace("refund:", "pay_back:\n    name: refund")));
+    gate.restart();
+    assert_eq!(rule_row(&gate)["held"], 1);
+}

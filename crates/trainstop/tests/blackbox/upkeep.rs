@@ -60,3 +60,9 @@ fn a_new_root_key_keeps_every_action_token_and_signature_good() {
     let verified = gate.cli(&["audit", "verify", "--json", "--public-key", old_key.trim()]).succeeds();
     assert_eq!(verified.json()["unvouched"], 0);
 }
+
+#[test]
+fn a_restore_with_no_store_in_place_does_not_start_a_blank_one() {
+    let gate = Gate::stopped(&desk_policy(&Mock::desk(Flavour::ModernHttp)));
+    gate.cli(&["serve", "--restored"]).fails(1, "no store");
+}

@@ -81,7 +81,14 @@ fn sightings(mut values: Vec<Value<'_>>) -> Vec<Sighting> {
     values.sort_by_key(|value| (value.passes(), value.source().is_vouched()));
     let sighting = |value: Value<'_>| {
         let (argument, source) = (value.argument.name.clone(), value.source());
-        Some(Sighting { argument, source, identity: value.spellings.into_iter().next()?, seen: value.traced.seen })
+        let also = value.traced.sources.into_iter().skip(1).collect();
+        Some(Sighting {
+            argument,
+            source,
+            also,
+            identity: value.spellings.into_iter().next()?,
+            seen: value.traced.seen,
+        })
     };
     values.into_iter().take(MAX_SIGHTINGS).filter_map(sighting).collect()
 }

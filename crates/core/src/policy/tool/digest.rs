@@ -49,8 +49,10 @@ impl Context<'_> {
             (format!("verify:{}", verifier.name), json!([own("verify").get(index), read(&verifier.read.tool)]))
         }));
         let budgets = Vec::from_iter(file.cost.keys().map(|name| self.section("budgets", name)));
+        let priced = file.arguments.iter().filter(|(_, it)| it.currency.is_some() || it.minor_units.is_some());
+        let money = Vec::from_iter(priced.map(|(name, it)| (name, &it.currency, it.minor_units)));
         setups.extend(
-            (!budgets.is_empty()).then(|| ("budget".to_owned(), json!([own("cost"), budgets, own("resource")]))),
+            (!budgets.is_empty()).then(|| ("budget".to_owned(), json!([own("cost"), budgets, money, own("resource")]))),
         );
         setups.extend(file.workflow.iter().map(|step| {
             ("workflow".to_owned(), json!([own("workflow"), self.section("workflows", &step.name), own("resource")]))
@@ -62,7 +64,9 @@ impl Context<'_> {
         );
         let kinds = Vec::from_iter(file.arguments.iter().map(|(name, argument)| (name, argument.kind, &argument.of)));
         setups.extend(
-            self.survey.labels().map(|labels| ("provenance".to_owned(), json!([name, labels, kinds, own("audience")]))),
+            self.survey
+                .labels()
+                .map(|labels| ("provenance".to_owned(), json!([name, labels, kinds, money, own("audience")]))),
         );
         setups.extend(
             (file.risk != crate::Risk::Read)

@@ -83,7 +83,7 @@ pub struct Tool {
     pub timeout_seconds: u32,
     pub repeat_seconds: u32,
     pub audit_show: Vec<String>,
-    pub(super) retain_days: Option<u32>,
+    pub(crate) retain_days: Option<u32>,
     /// The share of its unasked actions that is queued for review.
     pub sample: f64,
     /// By name: a digest of how each check that needs more than the call is set up.

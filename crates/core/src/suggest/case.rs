@@ -1,0 +1,99 @@
+//! What a suggestion needs of an action that a person has passed judgement on. The rest may be megabytes, and is let go.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::action::Action;
+use crate::amount::Amount;
+use crate::checks::{Finding, Verdict};
+use crate::destination::{Destination, Kind, PathBase};
+use crate::ids::ActionId;
+use crate::policy::{Argument, Rule, Tool};
+use crate::provenance::leaves;
+use crate::status::Reason;
+
+pub(super) struct Case {
+    pub id: ActionId,
+    pub is_legitimate: bool,
+    pub is_sampled: bool,
+    /// The checks that held or denied it.
+    pub objectors: BTreeSet<String>,
+    /// By argument, for those that the policy gives a kind.
+    pub places: BTreeMap<String, Vec<Place>>,
+    /// By argument, for those that a rule has a threshold for.
+    pub amounts: BTreeMap<String, Amount>,
+    /// The pattern of each address in an argument that has no list, where it has one.
+    pub unlisted: BTreeMap<(String, Kind), BTreeSet<Option<String>>>,
+}
+
+pub(super) struct Place {
+    pub destination: Destination,
+    /// The list that objected to it, and the pattern that it lacks.
+    pub wanted: Option<(&'static str, String)>,
+}
+
+impl Case {
+    /// A reviewer's own edit is no evidence that the agent's calls are in order.
+    pub fn of(tool: &Tool, action: &Action) -> Option<Self> {
+        let is_legitimate = !action.was_refused();
+        if is_legitimate && (action.is_legitimate.is_none() || action.edit.is_some()) {
+            return None;
+        }
+        let arguments: Value = action.call.arguments.parse().ok()?;
+        let amount = |(name, _): (&str, _)| Some((name.to_owned(), Amount::from_json(arguments.get(name)?)?));
+        let objections = action.checks.iter().filter(|finding| finding.outcome != Verdict::Pass);
+        Some(Self {
+            id: action.id(),
+            is_legitimate,
+            is_sampled: action.is_sampled,
+            objectors: objections.map(|finding| finding.check.clone()).collect(),
+            places: tool.arguments.iter().map(|it| (it.name.clone(), places(it, action, &arguments))).collect(),
+            amounts: tool.rules.iter().filter_map(threshold_of).filter_map(amount).collect(),
+            unlisted: unlisted(tool, &arguments),
+        })
+    }
+}
+
+/// The two sides of a rule of the form `args.NAME > NUMBER`.
+pub(super) fn threshold_of(rule: &Rule) -> Option<(&str, Amount)> {
+    let (left, right) = rule.when.source().split_once('>')?;
+    Some((left.trim().strip_prefix("args.")?, Amount::parse(right.trim_start_matches('=').trim())?))
+}
+
+fn places(argument: &Argument, action: &Action, arguments: &Value) -> Vec<Place> {
+    let objects = |finding: &Finding| {
+        finding.argument.as_ref() == Some(&argument.name)
+            && matches!(finding.reason, Some(Reason::DestinationNotAllowed | Reason::UntrustedSource))
+    };
+    let was_objected_to = action.checks.iter().any(objects);
+    let place = |(destination, value): (Destination, String)| {
+        let seen = action.sightings.iter().filter(|it| it.identity.value == value);
+        let mut sources = seen.flat_map(|it| it.also.iter().chain([&it.source]));
+        let is_vouched = sources.any(|source| argument.from.iter().flatten().any(|from| from == source));
+        let list = match (&argument.only, &argument.allow) {
+            _ if !was_objected_to || argument.never.as_ref().is_some_and(|never| never.contains(&destination)) => None,
+            (Some(only), _) if !only.contains(&destination) => Some("only"),
+            (_, Some(allow)) if allow.contains(&destination) => None,
+            _ => (!is_vouched).then_some("allow"),
+        };
+        Place { wanted: list.zip(destination.pattern(&value)), destination }
+    };
+    let values = argument.values(arguments).into_iter();
+    values.flat_map(|value| argument.kind.identify(value, &argument.base).unwrap_or_default()).map(place).collect()
+}
+
+fn unlisted(tool: &Tool, arguments: &Value) -> BTreeMap<(String, Kind), BTreeSet<Option<String>>> {
+    let (base, mut found) = (PathBase::nowhere(), BTreeMap::<_, BTreeSet<_>>::new());
+    let has_lists = |name: &str| tool.arguments.iter().any(|argument| argument.name == name && argument.has_lists());
+    for (name, value) in arguments.as_object().into_iter().flatten().filter(|(name, _)| !has_lists(name)) {
+        for kind in [Kind::Email, Kind::Url] {
+            for (place, spelling) in
+                leaves(value).into_iter().flat_map(|it| kind.identify(it, &base).unwrap_or_default())
+            {
+                found.entry((name.clone(), kind)).or_default().insert(place.pattern(&spelling));
+            }
+        }
+    }
+    found
+}
