@@ -1,0 +1,8 @@
+"""A client for the trainstop gate. The framework adapters are `trainstop.langchain` and `trainstop.openai_agents`."""
+
+from ._client import AsyncGate, AsyncHost, Gate, Host
+from ._decorator import gated
+from ._errors import GateError, NotCompleted
+from ._values import Action, Run, Tool
+
+__all__ = ["Action", "AsyncGate", "AsyncHost", "Gate", "GateError", "Host", "NotCompleted", "Run", "Tool", "gated"]
