@@ -31,11 +31,12 @@ def gated(
     waits = _calls.Waits(wait_seconds, join_seconds)
 
     def decorate(function: Callable[P, Any]) -> Callable[P, Any]:
+        by_keyword: Callable[..., Any] = function
         signature, tool = _signature(function), name or function.__name__
         is_async = inspect.iscoroutinefunction(function)
 
         async def invoke(arguments: dict[str, Any]) -> Any:
-            result = function(**arguments)
+            result = by_keyword(**arguments)
             if is_async:
                 return await result
             if inspect.isawaitable(result):

@@ -1,6 +1,7 @@
 """What a model is shown of the gate: its tools, and what became of a call."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,8 @@ from . import _calls, _json
 from ._client import AsyncGate, Gate
 from ._values import Action, Tool
 from ._wire import finish
+
+MAX_ACTION_ID_BYTES = 256
 
 
 def run_by_gate(gate: Gate | AsyncGate, listed: Iterable[Tool] | None) -> list[Tool]:
@@ -19,6 +22,20 @@ def run_by_gate(gate: Gate | AsyncGate, listed: Iterable[Tool] | None) -> list[T
 def parameters(tool: Tool) -> dict[str, Any]:
     """Model APIs want `properties`, and their clients cannot write a `Decimal`."""
     return {"type": "object", "properties": {}, **_json.with_floats(tool.schema or {})}
+
+
+def action_id(call_id: str | None) -> str | None:
+    """Some providers pack kilobytes of their own state into a call's id, which is more than the gate takes."""
+    if call_id and len(call_id.encode()) > MAX_ACTION_ID_BYTES:
+        return hashlib.sha256(call_id.encode()).hexdigest()
+    return call_id or None
+
+
+def text_of_blocks(blocks: Sequence[str | Mapping[str, Any]]) -> str:
+    """Reported as a list, the JSON inside a block would be out of a guard's sight."""
+    return "\n".join(
+        block if isinstance(block, str) else block.get("text", f"[{block.get('type')} left out]") for block in blocks
+    )
 
 
 def data(output: object) -> Any:
@@ -46,7 +63,7 @@ def text(action: Action) -> str:
 def _result(action: Action) -> str:
     # An MCP tool's `result` can be only the first of its blocks.
     if len(blocks := action.raw.get("content") or []) > 1:
-        return "\n".join(block.get("text", f"[{block.get('type')} left out]") for block in blocks)
+        return text_of_blocks(blocks)
     if action.result is None:
         return ""
     return action.result if isinstance(action.result, str) else _json.dumps(action.result)

@@ -55,7 +55,7 @@ class Wire:
 
     async def sleep(self, seconds: float) -> None:
         if self.blocking:
-            time.sleep(seconds)
+            time.sleep(seconds)  # noqa: ASYNC251 - a blocking wire has no event loop
         else:
             await asyncio.sleep(seconds)
 

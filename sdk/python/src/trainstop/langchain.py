@@ -4,11 +4,13 @@ A call that needs a person pauses the graph with `interrupt()`. Resuming, with a
 """
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
+from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
@@ -77,11 +79,13 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
             return ToolMessage(refusal, name=call["name"], tool_call_id=call["id"] or "", status="error")
 
         gate = _calls.reach(self._gate, blocking=blocking)
-        action = await _calls.ask(gate, call["name"], call["args"], call["id"], self._waits)
+        action = await _calls.ask(gate, call["name"], call["args"], _model.action_id(call["id"]), self._waits)
         _pause_if_waiting(action)
         if not action.may_run or isinstance(request.tool, _GateTool):
             return _message(await _calls.decline(gate, action), call["id"])
 
+        if action.raw["approval"]:
+            _use_up_resumes()
         permitted = request.override(tool_call={**call, "args": _json.with_floats(action.arguments)})
         output = await _calls.run(gate, action, lambda: handler(permitted))
         return await _settle(gate, action, output, call["id"])
@@ -107,7 +111,7 @@ class _GateTool(BaseTool):
 
     async def _call(self, arguments: dict[str, Any], call_id: str | None, *, blocking: bool) -> ToolMessage | str:
         gate = _calls.reach(self._gate, blocking=blocking)
-        action = await _calls.ask(gate, self.name, arguments, call_id, self._waits)
+        action = await _calls.ask(gate, self.name, arguments, _model.action_id(call_id), self._waits)
         # With no call id, the node's second pass could not find this action again.
         if call_id and _is_in_graph():
             _pause_if_waiting(action)
@@ -129,18 +133,31 @@ def _pause_if_waiting(action: Action) -> None:
         interrupt({"trainstop": {"id": action.id, "tool": action.tool, "approval_url": action.approval_url}})
 
 
+def _use_up_resumes() -> None:
+    """LangGraph hands out resume values by position, so an `interrupt` in the tool would take ours for its answer."""
+    with suppress(GraphInterrupt):
+        while True:
+            interrupt(None)
+
+
 async def _settle(gate: AsyncGate, permit: Action, output: _Output, call_id: str | None) -> _Output:
     """Reports a local tool's output, and leaves the model only what the gate gives back."""
     reply = next((message for message in _messages(output) if message.tool_call_id == call_id), None)
     if reply is not None and reply.status == "error":
         return _message(await _calls.report_error(gate, permit, reply.text), call_id)
-    data = None if reply is None else _model.data(reply.content)
+    data = None if reply is None else _data(reply)
     action = await _calls.report(gate, permit, data)
     if action.status != "completed":
         return _message(action, call_id)
     if reply is not None and not _model.is_untouched(action, data):
         reply.content = _model.text(action)
     return output
+
+
+def _data(reply: ToolMessage) -> Any:
+    # LangChain leaves a tool's list of strings as it is, and that is data.
+    has_blocks = any(isinstance(part, dict) for part in reply.content) if isinstance(reply.content, list) else False
+    return _model.data(_model.text_of_blocks(reply.content) if has_blocks else reply.content)
 
 
 def _messages(output: object) -> Iterator[ToolMessage]:

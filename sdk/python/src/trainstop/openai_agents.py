@@ -8,9 +8,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from agents import FunctionTool, RunContextWrapper, RunState, ToolApprovalItem
+from agents import FunctionTool, ItemHelpers, RunContextWrapper, RunState, ToolApprovalItem
 from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
+from openai.types.responses import ResponseFunctionToolCall
 
 from . import _calls, _json, _model
 from ._client import AsyncGate, Gate
@@ -33,7 +34,7 @@ def as_tools(
 
     def convert(tool: Tool) -> FunctionTool:
         door = _Door(gate, tool.name, _calls.Waits(wait_seconds, join_seconds), local=None)
-        return FunctionTool(
+        return _GateTool(
             name=tool.name,
             description=tool.description or "",
             params_json_schema=_model.parameters(tool),
@@ -70,12 +71,19 @@ async def wake(state: RunState[Any, Any]) -> list[Action]:
     """
     still_waiting = []
     for item in state.get_interruptions():
-        if door := _door_of(item):
-            if actions := [action for action in await door.gate.waiting() if action.action_id == item.call_id]:
-                still_waiting += actions
+        if (door := _door_of(item)) and item.call_id:
+            if action := await door.find_waiting(item.call_id):
+                still_waiting.append(action)
             else:
                 state.approve(item)
     return still_waiting
+
+
+class _GateTool(FunctionTool):
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "tool_input_guardrails" and value:
+            raise ValueError("The gate would run this tool before an input guardrail saw it. Put that in the policy.")
+        super().__setattr__(name, value)
 
 
 class _Door:
@@ -86,12 +94,12 @@ class _Door:
     """
 
     def __init__(self, gate: Gate | AsyncGate, name: str, waits: _calls.Waits, local: FunctionTool | None) -> None:
-        self.gate = _calls.reach(gate, blocking=False)
+        self._gate = _calls.reach(gate, blocking=False)
         self._name, self._waits, self._local = name, waits, local
         self._early: dict[tuple[str, str], Action] = {}
 
     async def needs_approval(self, _: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
-        action = await _calls.ask(self.gate, self._name, arguments, call_id, self._waits)
+        action = await self._ask(arguments, call_id)
         if action.status == "waiting_approval":
             return True
         key = (call_id, json.dumps(arguments))
@@ -106,22 +114,35 @@ class _Door:
             return "Not run: the arguments are not a JSON object."
         action = await self._answer(arguments, context.tool_call_id)
         if not action.may_run or self._local is None:
-            return _model.text(await _calls.decline(self.gate, action))
+            return _model.text(await _calls.decline(self._gate, action))
         return await self._run(self._local, context, action)
+
+    async def find_waiting(self, call_id: str) -> Action | None:
+        for action in await self._gate.waiting():
+            # A reviewer's edit is a new action, with no `action_id`.
+            original = action
+            while earlier := original.raw.get("supersedes"):
+                original = await self._gate.action(earlier)
+            if original.action_id == _model.action_id(call_id):
+                return action
+        return None
 
     async def _answer(self, arguments: dict[str, Any], call_id: str) -> Action:
         early = self._early.pop((call_id, json.dumps(arguments)), None)
         # A permit that was left behind may have been closed since.
-        if early and (not early.may_run or (await self.gate.action(early.id)).status == "executing"):
+        if early and (not early.may_run or (await self._gate.action(early.id)).status == "executing"):
             return early
-        return await _calls.ask(self.gate, self._name, arguments, call_id, self._waits)
+        return await self._ask(arguments, call_id)
+
+    async def _ask(self, arguments: dict[str, Any], call_id: str) -> Action:
+        return await _calls.ask(self._gate, self._name, arguments, _model.action_id(call_id), self._waits)
 
     async def _run(self, local: FunctionTool, context: ToolContext[Any], permit: Action) -> Any:
         # The SDK turns an exception into ordinary output, which would be reported as a success.
         raising = set_function_tool_failure_error_function(copy.copy(local), None)
         context.tool_arguments = permitted = _json.dumps(permit.arguments)
         try:
-            output = await _calls.run(self.gate, permit, lambda: raising.on_invoke_tool(context, permitted))
+            output = await _calls.run(self._gate, permit, lambda: raising.on_invoke_tool(context, permitted))
         except Exception as error:
             told = await maybe_invoke_function_tool_failure_error_function(
                 function_tool=local, context=context, error=error
@@ -129,9 +150,20 @@ class _Door:
             if told is None:
                 raise
             return told
-        data = _model.data(output)
-        action = await _calls.report(self.gate, permit, data)
-        return output if _model.is_untouched(action, data) else _model.text(action)
+        blocks = _blocks(output)
+        data = _model.data(_model.text_of_blocks(blocks) if blocks else output)
+        action = await _calls.report(self._gate, permit, data)
+        # Any other output reaches the model as its `str`, which can show more than the gate was told.
+        if (blocks or isinstance(output, str)) and _model.is_untouched(action, data):
+            return output
+        return _model.text(action)
+
+
+def _blocks(output: object) -> list[Any]:
+    """The text, image and file blocks that the SDK makes of an output, if it makes any."""
+    call = ResponseFunctionToolCall(type="function_call", call_id="", name="", arguments="")
+    shown = ItemHelpers.tool_call_output_item(call, output)["output"]
+    return [] if isinstance(shown, str) else list(shown)
 
 
 def _parse(written: str) -> dict[str, Any] | None:
