@@ -108,6 +108,21 @@ def test_a_duplicate_in_flight_does_not_run_and_gets_the_one_result(gate):
     assert log == [5]
 
 
+def test_callers_that_wait_for_one_approval_share_one_effect(server, gate, paying):
+    pay, log = paying(gate, wait_seconds=120)
+    held = gate.propose("pay", {"amount": 200, "note": "none"})
+    with ThreadPoolExecutor(8) as pool:
+        calls = [pool.submit(pay, 200) for _ in range(8)]
+        server.vote(held.id)
+        assert [call.result() for call in calls] == [{"paid": 200}] * 8
+    assert log == [200]
+
+
+def test_a_result_and_its_replay_are_ordinary_json(gate, paying):
+    pay, log = paying(gate)
+    assert (json.dumps([pay(5.5), pay(5.5)]), log) == ('[{"paid": 5.5}, {"paid": 5.5}]', [5.5])
+
+
 def test_arguments_keep_their_types(gate):
     seen = []
     given = {"price": Decimal("1.10"), "ratio": 0.1, "pair": (1, 2.5), "count": 2**70}
@@ -137,8 +152,12 @@ def test_a_result_that_a_guard_cannot_see_into_is_withheld(gate):
 
 @pytest.mark.parametrize("result", ["x" * 5_000_000, "\ud800"], ids=["too large", "not Unicode"])
 def test_a_result_that_the_gate_cannot_take_still_settles_the_action(gate, result):
-    settled = refusal(gated(gate, name="pay")(lambda amount: result), 5)
-    assert settled.status == "completed" or "The tool ran" in str(settled.result)
+    log = []
+    pay = gated(gate, name="pay")(lambda amount: log.append(amount) or result)
+    for _ in range(2):
+        with pytest.raises(GateError, match="not_reported"):
+            pay(5)
+    assert (log, recorded(gate)) == ([5], [("completed", "policy_allowed")])
 
 
 def test_an_exception_is_raised_and_only_its_type_is_reported(gate):

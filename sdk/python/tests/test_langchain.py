@@ -7,9 +7,12 @@ import pytest
 from graphs import START, THREAD, agent, call, paused_on, pay_tool, replies
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain.tools import ToolRuntime
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from rig import CUSTOMER, GUARDED_CUSTOMER, recorded
 
@@ -72,6 +75,17 @@ def test_each_vote_reaches_only_its_own_call(server, gate, payer, go, shop):
     assert "Not this one" in said["call-201"]
     assert 'changed the arguments to: {"amount": 150}' in said["call-202"]
     assert shop.amounts() == [203, 150]
+
+
+def test_a_hand_built_graph_runs_its_node_again_and_each_tool_once(server, gate, shop):
+    node = ToolNode([pay_tool(shop.url)], wrap_tool_call=GateMiddleware(gate).wrap_tool_call)
+    graph = StateGraph(MessagesState).add_node(node).set_entry_point("tools").compile(InMemorySaver())
+    calls = AIMessage("", tool_calls=[call("pay", "a", amount=5), call("pay", "b", amount=200)])
+    [held] = paused_on(graph.invoke({"messages": [calls]}, THREAD))
+    assert shop.amounts() == [5]
+    server.vote(held)
+    assert [json.loads(reply.content) for reply in replies(graph.invoke(None, THREAD))] == [{"paid": True}] * 2
+    assert shop.amounts() == [5, 200]
 
 
 def test_a_very_long_call_id_is_still_one_action(server, payer, shop):

@@ -155,6 +155,35 @@ def test_wake_leaves_another_tools_pause_alone(gate, pay, shop):
     assert shop.log == []
 
 
+@pytest.fixture(params=["agent", "sub-agent"])
+def boss(request, payer):
+    """An agent that pays 200, itself or through another."""
+    if request.param == "agent":
+        return payer(200)
+    return agent([call("payer", input="Go")], [payer(200).as_tool("payer", "Pays.")])
+
+
+def test_an_approval_wakes_the_call(server, boss, shop):
+    state = go(boss).to_state()
+    [held] = asyncio.run(wake(state))
+    server.vote(held.id)
+    assert asyncio.run(wake(state)) == []
+    assert go(boss, state).final_output == "Done"
+    assert shop.amounts() == [200]
+
+
+@pytest.mark.parametrize(("is_approved", "status"), [(True, "approved"), (False, "cancelled")])
+def test_wake_keeps_the_applications_rejection(server, gate, boss, shop, is_approved, status):
+    state = go(boss).to_state()
+    [held] = gate.waiting()
+    state.reject(*state.get_interruptions())
+    if is_approved:
+        server.vote(held.id)
+    assert asyncio.run(wake(state)) == []
+    assert go(boss, state).final_output == "Done"
+    assert (shop.log, gate.action(held.id).status) == ([], status)
+
+
 def test_nothing_runs_with_the_gate_down(dead_gate, pay, shop):
     with pytest.raises(AgentsException, match="unreachable"):
         go(agent([call("pay", amount=5)], [gate_tool(dead_gate, pay)]))

@@ -15,6 +15,8 @@ GateSource = Gate | AsyncGate | Callable[[], Gate | AsyncGate]
 
 JOIN_SECONDS = 60
 REPORT_PAUSES_SECONDS = (0.1, 0.5, 2)
+# Reported in place of a result. To report an error would let a repeat run the tool again.
+RESULT_LOST = "The tool ran, but what it gave is too large or too deep for the gate, or is not valid Unicode."
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,11 @@ async def _deliver(
         try:
             return await send(permit.id, outcome)
         except UnicodeEncodeError:
-            why = outcome = "The tool ran, but what it gave is not valid Unicode."
+            why = outcome = RESULT_LOST
         except GateError as error:
             why = error.detail
             if error.reason in ("too_large", "invalid_request"):
-                outcome = f"The tool ran, but the gate could not take what it gave. {why}"
+                outcome = RESULT_LOST
             elif error.reason not in ("unreachable", "unavailable", "too_many_requests", "invalid_answer"):
                 break
     raise GateError("not_reported", f"Action {permit.id} ran, but the gate did not take its outcome. {why}")

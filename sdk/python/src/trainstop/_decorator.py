@@ -7,7 +7,7 @@ from typing import Any, ParamSpec
 
 from . import _calls, _json
 from ._client import AsyncGate
-from ._errors import NotCompleted
+from ._errors import GateError, NotCompleted
 from ._wire import finish
 
 P = ParamSpec("P")
@@ -54,7 +54,9 @@ def gated(
                 action = await _calls.report(client, action, _json.as_data(result))
             if action.status != "completed":
                 raise NotCompleted(action)
-            return action.result
+            if action.result == _calls.RESULT_LOST:
+                raise GateError("not_reported", f"Action {action.id} has no result. {action.result}")
+            return _json.with_floats(action.result)
 
         def blocking(*args: P.args, **kwargs: P.kwargs) -> Any:
             return finish(call(_calls.reach(gate, blocking=True), signature.bind(*args, **kwargs)))
