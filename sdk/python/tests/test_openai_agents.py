@@ -173,10 +173,13 @@ def test_an_approval_wakes_the_call(server, boss, shop):
 
 
 @pytest.mark.parametrize(("is_approved", "status"), [(True, "approved"), (False, "cancelled")])
-def test_wake_keeps_the_applications_rejection(server, gate, boss, shop, is_approved, status):
+@pytest.mark.parametrize("is_stored", [False, True], ids=["live", "stored"])
+def test_wake_keeps_the_applications_rejection(server, gate, boss, shop, is_stored, is_approved, status):
     state = go(boss).to_state()
     [held] = gate.waiting()
     state.reject(*state.get_interruptions())
+    if is_stored:
+        state = asyncio.run(RunState.from_string(boss, state.to_string()))
     if is_approved:
         server.vote(held.id)
     assert asyncio.run(wake(state)) == []

@@ -15,6 +15,7 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from . import _calls, _json, _model
 from ._client import AsyncGate, Gate
+from ._errors import GateError
 from ._values import Action, Tool
 
 __all__ = ["as_tools", "gate_tool", "wake"]
@@ -67,12 +68,17 @@ def gate_tool(
 async def wake(state: RunState[Any, Any]) -> list[Action]:
     """Lets each paused call that the gate has decided go on, at the next `Runner.run`. Gives those that still wait.
 
-    It runs nothing, and leaves alone the interruptions of tools that are not gated.
+    It runs nothing, and leaves alone the interruptions of tools that are not gated. A call that `state.reject` has
+    refused stays refused, and its request is withdrawn.
     """
     still_waiting = []
     for item in state.get_interruptions():
         if (door := _door_of(item)) and item.call_id:
-            if action := await door.find_waiting(item.call_id):
+            action = await door.find_waiting(item.call_id)
+            if _is_rejected(state, item):
+                if action:
+                    await door.withdraw(action)
+            elif action:
                 still_waiting.append(action)
             else:
                 state.approve(item)
@@ -127,6 +133,13 @@ class _Door:
                 return action
         return None
 
+    async def withdraw(self, action: Action) -> None:
+        try:
+            await self._gate.cancel(action.id)
+        except GateError as error:
+            if error.reason != "already_decided":
+                raise
+
     async def _answer(self, arguments: dict[str, Any], call_id: str) -> Action:
         early = self._early.pop((call_id, json.dumps(arguments)), None)
         # A permit that was left behind may have been closed since.
@@ -174,6 +187,16 @@ def _parse(written: str) -> dict[str, Any] | None:
     except ValueError:
         return None
     return arguments if isinstance(arguments, dict) else None
+
+
+def _is_rejected(state: RunState[Any, Any], item: ToolApprovalItem) -> bool:
+    """`approve` would overwrite a rejection, and a `RunState` has no public way to read one."""
+    if nested := state._find_nested_approval_state(item):
+        return _is_rejected(*nested)
+    if state._context is None:
+        return False
+    name, call_id = item.name or "", item.call_id or ""
+    return state._context.get_approval_status(name, call_id, existing_pending=item, current_invocation=item) is False
 
 
 def _door_of(item: ToolApprovalItem) -> _Door | None:
