@@ -108,7 +108,7 @@ def test_a_report_answers_with_the_guarded_result(gate):
 
 
 def test_numbers_keep_every_digit(gate, shop):
-    exact = {"amount": Decimal("0.10000000000000000001"), "config": 2**70 + 1}
+    exact = {"amount": 5, "config": [Decimal("0.10000000000000000001"), 2**70 + 1]}
     assert gate.propose("refund", exact).arguments == exact
     assert "0.10000000000000000001" in shop.log[0] and str(2**70 + 1) in shop.log[0]
 
