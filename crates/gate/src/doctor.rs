@@ -36,8 +36,14 @@ pub async fn examine(policy: &Arc<Policy>, settings: &Settings, gate: &Url) -> V
         diagnosis(Level::Warning, "policy", format!("{}:{}: {}", warning.file, warning.line, warning.message))
     }));
     match Identities::load(&Secrets { policy }) {
-        Ok(_) => {
-            found.push(diagnosis(Level::Ok, "tokens", "every token and TOTP secret that the policy names is there"))
+        Ok(identities) => {
+            found.push(diagnosis(Level::Ok, "tokens", "every token and TOTP secret that the policy names is there"));
+            if let Some(keys) = identities.issuer_keys {
+                found.push(match keys.fetch().await {
+                    Ok(_) => diagnosis(Level::Ok, "agents' issuer", "it gives its keys"),
+                    Err(why) => diagnosis(Level::Error, "agents' issuer", why),
+                });
+            }
         }
         Err(Invalid(errors)) => {
             found.extend(errors.into_iter().map(|error| diagnosis(Level::Error, "tokens", error.message)))

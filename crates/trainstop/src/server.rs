@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::middleware::from_fn_with_state;
 use axum::routing::post;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
@@ -47,8 +48,9 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
     };
     gate.listens_at(format!("http://{}", listener.local_addr()?).parse()?);
     let door = Door { gate: gate.clone(), address: listener.local_addr()?, cancellations: Arc::default() };
-    let service =
-        TowerToHyperService::new(api::routes().merge(web::routes()).route("/mcp", post(mcp::handle)).with_state(door));
+    let challenges = from_fn_with_state(door.clone(), api::discovery::complete_challenge);
+    let routes = api::routes().route("/mcp", post(mcp::handle)).layer(challenges).merge(web::routes());
+    let service = TowerToHyperService::new(routes.with_state(door));
     let connections = GracefulShutdown::new();
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accepting = async {

@@ -9,7 +9,8 @@ use super::diagnostic::{Invalid, Place, Report};
 use super::file::{Limits, PolicyFile, ToolFile};
 use super::tool::{self, Entry};
 use super::{
-    Lock, Oidc, Policy, Source, Tool, advice, budget, credential, notify, principals, upstream, workflow, yaml,
+    AgentIssuer, Lock, Oidc, Policy, Source, Tool, advice, budget, credential, notify, principals, upstream, workflow,
+    yaml,
 };
 use crate::destination::Machine;
 
@@ -59,6 +60,7 @@ impl Policy {
             .oidc
             .as_ref()
             .and_then(|oidc| Oidc::compile(oidc, has_critical_tools, has_tenants, &mut report));
+        let agent_issuer = AgentIssuer::compile(&file, public_url.as_ref(), &mut report);
         let channels = notify::compile(&file, &written, &mut report);
         let upstreams = upstream::compile(&file, &mut report);
         let credentials = credential::compile(&file.credentials, &mut report);
@@ -109,6 +111,7 @@ impl Policy {
             public_url,
             tls,
             oidc,
+            agent_issuer,
             channels,
             limits,
             agents,

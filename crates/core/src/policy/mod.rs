@@ -1,6 +1,7 @@
 //! The policy: its text ([`Source`]), the file's types, and the compiled form that the rules consult.
 
 mod advice;
+mod agent_issuer;
 mod budget;
 mod compile;
 mod credential;
@@ -23,6 +24,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+pub use agent_issuer::AgentIssuer;
 pub use budget::{Budget, Per};
 pub use credential::{Credential, Issuer, OAuth2, Vault};
 pub use diagnostic::{Diagnostic, Invalid, Place};
@@ -59,6 +61,7 @@ pub struct Policy {
     public_url: Option<url::Url>,
     tls: Option<Tls>,
     oidc: Option<Oidc>,
+    agent_issuer: Option<AgentIssuer>,
     channels: Vec<Channel>,
     limits: Limits,
     agents: BTreeMap<String, Agent>,
@@ -112,6 +115,10 @@ impl Policy {
 
     pub fn oidc(&self) -> Option<&Oidc> {
         self.oidc.as_ref()
+    }
+
+    pub fn agent_issuer(&self) -> Option<&AgentIssuer> {
+        self.agent_issuer.as_ref()
     }
 
     pub fn channels(&self) -> &[Channel] {
@@ -196,6 +203,7 @@ impl Policy {
             .chain(self.credentials.values().filter_map(Credential::address))
             .chain(webhooks)
             .chain(self.oidc.iter().map(|oidc| &oidc.address))
+            .chain(self.agent_issuer.iter().map(|issuer| &issuer.address))
     }
 
     /// Every program that the gate starts.

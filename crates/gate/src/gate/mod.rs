@@ -1,5 +1,6 @@
 //! [`Gate`]: starting it, stopping it, and the way from a command to the store. Each kind of request has a file.
 
+mod bearers;
 mod briefing;
 mod callers;
 mod calls;
@@ -28,7 +29,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use trainstop_core::decide::Cause;
-use trainstop_core::{ActionId, Answer, Caller, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
+use trainstop_core::{ActionId, Answer, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
 use trainstop_store::{Access, RootKey, Scan, Store};
 use url::Url;
 
@@ -166,12 +167,6 @@ impl Gate {
     /// How many commits the gate has made since it started.
     pub fn commits(&self) -> u64 {
         self.0.store.commits()
-    }
-
-    pub fn authenticate(&self, token: &str) -> Result<Caller, Problem> {
-        let in_force = self.in_force();
-        let caller = in_force.identities.authenticate(token, &in_force.policy, &self.0.store).map_err(unavailable)?;
-        caller.ok_or_else(|| ProblemKind::Unauthenticated.because("The token is not one that this gate knows."))
     }
 
     fn in_force(&self) -> Arc<InForce> {

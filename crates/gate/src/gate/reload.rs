@@ -40,7 +40,10 @@ impl InForce {
             require_pins(&policy)?;
         }
 
-        let identities = Identities::load(&Secrets { policy: &policy })?.into();
+        let identities = Arc::new(Identities::load(&Secrets { policy: &policy })?);
+        if let Some(keys) = &identities.issuer_keys {
+            drop(tokio::time::timeout(UPSTREAM_PATIENCE, keys.refresh()).await);
+        }
         let senders = notify::senders(&Secrets { policy: &policy })?.into();
         let setup = Setup { policy: &policy, state: &settings.state, grants: Some(grants) };
         let executor = Arc::new(setup.executor(previous.map(|previous| &*previous.executor))?);

@@ -28,6 +28,7 @@ impl Gate {
             // A failure has been logged, and what was due stays due.
             drop(self.sweep_once(&mut following).await);
             drop(self.send_notices(&mut couriers));
+            self.in_force().identities.issuer_keys.iter().for_each(|keys| keys.keep_fresh());
             self.pin_late_tools().await;
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}

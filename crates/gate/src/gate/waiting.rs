@@ -32,7 +32,7 @@ impl Gate {
             }
             let (id, before) = (answer.action.id(), answer.action.status);
             let mut watch = self.0.store.watch(id);
-            self.authenticate(token.expose_secret())?;
+            self.identify(token.expose_secret()).await?;
             answer.action = self.stored(id)?;
             if answer.action.status == Status::Approved || answer.action.superseded_by.is_some() {
                 answer = self.resume_unchecked(id).await?;

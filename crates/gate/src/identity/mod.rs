@@ -1,5 +1,7 @@
 //! From a bearer token to a caller, and from a TOTP code to a proof.
 
+mod issuer_keys;
+mod jwt;
 mod oidc;
 
 use std::collections::HashMap;
@@ -10,9 +12,10 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use secrecy::{ExposeSecret, SecretString};
 use totp_rs::Totp;
 use trainstop_core::policy::{Diagnostic, Invalid, Place, SecretRef};
-use trainstop_core::{Caller, Digest, Policy, Principal, Proof, RunId, records};
+use trainstop_core::{Caller, Digest, Policy, Principal, Problem, ProblemKind, Proof, RunId, records};
 use trainstop_store::{Store, StoreError};
 
+use self::issuer_keys::IssuerKeys;
 pub(crate) use self::oidc::Trip;
 use crate::secrets::Secrets;
 
@@ -21,13 +24,14 @@ const RUN_PREFIX: &str = "tsr_";
 const MIN_TOKEN_CHARS: usize = 16;
 const MIN_TOTP_BYTES: usize = 10;
 
-/// The tokens, TOTP secrets and OpenID provider that the policy points to.
+/// The tokens, TOTP secrets and issuers that the policy points to.
 #[derive(Default)]
 pub(crate) struct Identities {
     /// Looked up by digest, so the time that a lookup takes says nothing of a token.
     tokens: HashMap<Digest, Principal>,
     totp: HashMap<String, Totp>,
     pub provider: Option<oidc::Provider>,
+    pub issuer_keys: Option<Arc<IssuerKeys>>,
 }
 
 impl Identities {
@@ -47,6 +51,10 @@ impl Identities {
             Ok(provider) => identities.provider = provider,
             Err(error) => errors.push(error),
         }
+        match secrets.policy.agent_issuer().map(|issuer| IssuerKeys::new(issuer, secrets.policy)).transpose() {
+            Ok(keys) => identities.issuer_keys = keys,
+            Err(error) => errors.push(error),
+        }
         if errors.is_empty() { Ok(identities) } else { Err(Invalid(errors)) }
     }
 
@@ -56,6 +64,33 @@ impl Identities {
         }
         let Some(id) = signed_run(token, store) else { return Ok(None) };
         Ok(store.get(&records::run(&id))?.filter(|run| policy.admits(run)).map(|run| Caller::Agent(Arc::new(run))))
+    }
+
+    /// `None` if the token is no JWT, or the policy takes none.
+    pub fn agent_by_jwt(&self, token: &str, policy: &Policy) -> Option<Result<Caller, Problem>> {
+        let (issuer, source) = policy.agent_issuer().zip(self.issuer_keys.as_ref())?;
+        let header = jsonwebtoken::decode_header(token).ok()?;
+        let can_judge = |keys: &Arc<_>| !source.is_failing() || jwt::key_for(&header, keys).is_some();
+        let Some(keys) = source.current().filter(can_judge) else {
+            let detail = "The gate cannot get its issuer's keys. Try again shortly; its log has the cause.";
+            return Some(Err(ProblemKind::Unavailable.because(detail)));
+        };
+        let mut terms = jwt::terms(&header, &issuer.issuer, &issuer.audiences);
+        // A token may begin a little early by this clock, but gets no time past its end.
+        terms.reject_tokens_expiring_in_less_than = terms.leeway;
+        let refused = |why| ProblemKind::Unauthenticated.because(format!("The JWT does not hold: {why}."));
+        let claims = jwt::claims(token, &header, &keys, &terms).map_err(refused);
+        Some(claims.and_then(|claims| policy.agent_with(header.typ.as_deref(), &claims)))
+    }
+
+    /// Says whether the token is a JWT whose key was not at hand.
+    pub async fn fetch_key_for(&self, token: &str) -> bool {
+        let (Some(source), Ok(header)) = (&self.issuer_keys, jsonwebtoken::decode_header(token)) else { return false };
+        let is_missing = source.current().is_none_or(|keys| jwt::key_for(&header, &keys).is_none());
+        if is_missing {
+            source.refresh().await;
+        }
+        is_missing
     }
 
     /// Whose the token with this digest is, whether the policy names it or the gate issued it.

@@ -1,30 +1,21 @@
 //! OpenID Connect's authorization code flow, with PKCE. It gives the checked claims, and decides nothing from them.
 
-use std::time::Duration;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jsonwebtoken::jwk::JwkSet;
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
-use reqwest::RequestBuilder;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::header::CONTENT_TYPE;
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 use trainstop_core::Digest;
 use trainstop_core::account::SESSION_SECONDS;
 use trainstop_core::policy::{Diagnostic, Oidc, Place};
-use trainstop_mcp::transfer;
 use url::Url;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
+use super::jwt::{self, ask};
 use crate::outbound;
 use crate::secrets::Secrets;
-
-const TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 pub(crate) struct Provider {
     client: reqwest::Client,
@@ -114,8 +105,10 @@ impl Provider {
         let tokens: Tokens = ask("its token endpoint", exchange.body(form)).await?;
 
         let keys = ask("its keys", self.client.get(endpoints.jwks_uri.clone())).await?;
-        let mut claims =
-            verified(&tokens.id_token, &keys, oidc).map_err(|why| format!("its ID token does not hold: {why}"))?;
+        let header = jsonwebtoken::decode_header(&tokens.id_token).map_err(|_| "its ID token is not a signed JWT")?;
+        let terms = jwt::terms(&header, &oidc.issuer, std::slice::from_ref(&oidc.client_id));
+        let mut claims = jwt::claims(&tokens.id_token, &header, &keys, &terms)
+            .map_err(|why| format!("its ID token does not hold: {why}"))?;
         if claims.get("nonce").is_none_or(|nonce| *nonce != trip.nonce)
             || claims.get("azp").is_some_and(|party| *party != oidc.client_id)
         {
@@ -143,36 +136,8 @@ impl Provider {
         let discover = async || {
             let url = format!("{}/.well-known/openid-configuration", oidc.issuer.trim_end_matches('/'));
             let found: Endpoints = ask("its configuration", self.client.get(url)).await?;
-            if found.issuer != oidc.issuer {
-                return Err(format!(
-                    "it calls itself {:.200?}, and the policy's `issuer` must be exactly that",
-                    found.issuer
-                ));
-            }
-            Ok(found)
+            jwt::require_issuer(&found.issuer, &oidc.issuer).map(|()| found)
         };
         self.endpoints.get_or_try_init(discover).await
     }
-}
-
-fn verified(token: &str, keys: &JwkSet, oidc: &Oidc) -> Result<Map<String, Value>, String> {
-    let header = jsonwebtoken::decode_header(token).map_err(|error| error.to_string())?;
-    let key = header.kid.as_ref().map_or(keys.keys.first().filter(|_| keys.keys.len() == 1), |id| keys.find(id));
-    let key = key.and_then(|key| DecodingKey::from_jwk(key).ok()).filter(|key| key.family() != AlgorithmFamily::Hmac);
-    let mut validation = Validation::new(header.alg);
-    validation.set_issuer(&[&oidc.issuer]);
-    validation.set_audience(&[&oidc.client_id]);
-    validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
-    let decoded = jsonwebtoken::decode(token, &key.ok_or("the provider publishes no key for it")?, &validation);
-    decoded.map(|token| token.claims).map_err(|error| error.to_string())
-}
-
-/// Nothing of an answer goes in an error, since it could hold a token.
-async fn ask<T: DeserializeOwned>(what: &str, request: RequestBuilder) -> Result<T, String> {
-    let response = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
-    let response = response.map_err(|error| format!("{what} cannot be reached: {}", transfer::cause(error)))?;
-    let status = response.status();
-    let body = transfer::body(response, MAX_ANSWER_BYTES).await.ok().filter(|_| status.is_success());
-    body.and_then(|body| serde_json::from_slice(&body).ok())
-        .ok_or_else(|| format!("{what} answered HTTP {}, and not as expected", status.as_u16()))
 }

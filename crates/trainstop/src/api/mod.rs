@@ -4,6 +4,7 @@ mod actions;
 mod admin;
 mod agent;
 mod hooks;
+pub mod discovery;
 mod measures;
 pub mod request;
 pub mod response;
@@ -22,6 +23,8 @@ pub fn routes() -> Router<Door> {
         .route("/healthz", get(admin::health))
         .route("/readyz", get(admin::readiness))
         .route("/.well-known/jwks.json", get(admin::grant_keys))
+        .route("/.well-known/oauth-protected-resource", get(discovery::of_gate))
+        .route("/.well-known/oauth-protected-resource/mcp", get(discovery::of_mcp))
         .route("/v1/policy/reload", post(admin::reload))
         .route("/v1/runs", post(runs::open))
         .route("/v1/runs/{id}/input", post(runs::add_input))

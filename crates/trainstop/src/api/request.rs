@@ -40,7 +40,7 @@ impl FromRequest<Door> for Received {
         let (limits, mut chunks) = (door.gate.policy().limits().clone(), body.into_data_stream());
         let received = async {
             let token = SecretString::from(bearer(&headers)?);
-            let caller = door.gate.authenticate(token.expose_secret())?;
+            let caller = door.gate.identify(token.expose_secret()).await?;
             door.gate.admit(&caller)?;
 
             Ok((caller, token, read_body(&mut chunks, limits.request_bytes).await?))

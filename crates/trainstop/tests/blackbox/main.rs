@@ -5,6 +5,7 @@
 #[macro_use]
 mod rig;
 
+mod agent_jwts;
 mod approvals;
 mod audit;
 mod bad_input;

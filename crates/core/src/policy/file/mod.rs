@@ -105,6 +105,8 @@ impl Default for Limits {
 #[serde(deny_unknown_fields)]
 pub(super) struct AgentFile {
     pub token: Option<SecretRef>,
+    /// The `sub` of its JWTs from `identity.agents`.
+    pub subject: Option<String>,
     pub environment: Option<String>,
     pub tools: Vec<String>,
     pub hold_seconds: Option<u32>,

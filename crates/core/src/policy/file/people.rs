@@ -1,4 +1,4 @@
-//! The parts of the file that say how people sign in, and how they and hosts are told of an action.
+//! The parts of the file that say how people and agents sign in, and how people and hosts are told of an action.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,6 +9,17 @@ use super::{SecretRef, Setting};
 #[serde(deny_unknown_fields)]
 pub struct IdentityFile {
     pub oidc: Option<OidcFile>,
+    pub agents: Option<AgentIssuerFile>,
+}
+
+/// An OAuth server whose JWT access tokens stand for the agents that have a `subject`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentIssuerFile {
+    pub issuer: String,
+    pub ca: Option<String>,
+    /// What a token's `aud` must hold. With none, `public_url`, or that with /mcp.
+    pub audience: Option<String>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -1,0 +1,103 @@
+//! The OAuth server whose access tokens agents may bear: which agent the claims of a checked token stand for.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::Policy;
+use super::diagnostic::{Place, Report};
+use super::file::PolicyFile;
+use super::upstream::{Address, is_loopback};
+use crate::access::{Caller, Principal};
+use crate::problem::{Problem, ProblemKind};
+
+/// Claims that tie a token to a sign-in, and so mark an ID token.
+const OF_A_SIGN_IN: [&str; 4] = ["nonce", "at_hash", "c_hash", "s_hash"];
+
+#[derive(Debug)]
+pub struct AgentIssuer {
+    /// Exactly as its tokens give it.
+    pub issuer: String,
+    pub address: Address,
+    /// A token must be for one of these.
+    pub audiences: Vec<String>,
+    /// Agents' names, by subject.
+    agents: BTreeMap<String, String>,
+}
+
+impl AgentIssuer {
+    pub(super) fn compile(policy: &PolicyFile, public_url: Option<&Url>, report: &mut Report<'_>) -> Option<Self> {
+        let (agents, place) = (subjects(policy, report), Place::section("identity").at("agents"));
+        let file = policy.identity.agents.as_ref()?;
+        if agents.is_empty() {
+            report.warn(&place, "no agent has a `subject`, so no token of this issuer is taken", "give an agent one");
+        }
+        let address = Address::compile(("issuer", &file.issuer), file.ca.as_ref(), &place, report)?;
+        if address.url.scheme() == "http" && !is_loopback(&address.url) {
+            report.error(&place.at("issuer"), "anyone on the network could replace its keys", "use an https URL");
+        }
+        let Some(base) = public_url.map(|url| url.as_str().trim_end_matches('/')) else {
+            report.error(&place, "a token names the gate by its `public_url`, and there is none", "add `public_url`");
+            return None;
+        };
+        let audiences = match &file.audience {
+            Some(audience) => vec![audience.clone()],
+            None => ["", "/", "/mcp"].map(|path| format!("{base}{path}")).into(),
+        };
+        if audiences.contains(&String::new()) {
+            report.error(&place.at("audience"), "`audience` is empty", "give it a value, or remove it");
+        }
+        if policy.identity.oidc.as_ref().is_some_and(|oidc| audiences.contains(&oidc.client_id)) {
+            let hint = "give agents an `audience` other than `identity.oidc.client_id`";
+            report.error(&place, "people's ID tokens have this audience too", hint);
+        }
+        Some(Self { issuer: file.issuer.clone(), address, audiences, agents })
+    }
+}
+
+impl Policy {
+    /// For a token whose signature, issuer, audience and times hold. `media_type` is its header's `typ`.
+    pub fn agent_with(&self, media_type: Option<&str>, claims: &Map<String, Value>) -> Result<Caller, Problem> {
+        let refused = |detail: &str| ProblemKind::Unauthenticated.because(detail);
+        let issuer = self.agent_issuer().ok_or_else(|| refused("This gate takes no JWTs."))?;
+        if !self.is_access_token(media_type, claims) {
+            return Err(refused("The JWT is an ID token, or of some other kind. Send an access token."));
+        }
+        if claims.contains_key("cnf") {
+            return Err(refused("The JWT is bound to a key, which this gate cannot check. Send a bearer token."));
+        }
+        let subject = claims.get("sub").and_then(Value::as_str).unwrap_or_default();
+        let unknown = || ProblemKind::Forbidden.because(format!("No agent has the subject {subject:.200?}."));
+        Ok(Principal::Agent(issuer.agents.get(subject).ok_or_else(unknown)?.clone()).into())
+    }
+
+    /// Many issuers leave out RFC 9068's `at+jwt`, so this goes by the marks of the other kinds.
+    fn is_access_token(&self, media_type: Option<&str>, claims: &Map<String, Value>) -> bool {
+        let media_type = media_type.unwrap_or("jwt").to_ascii_lowercase();
+        let says_id =
+            |name: &str| claims.get(name).and_then(Value::as_str).is_some_and(|it| it.eq_ignore_ascii_case("id"));
+        let audiences =
+            claims.get("aud").map_or(&[][..], |aud| aud.as_array().map_or(std::slice::from_ref(aud), Vec::as_slice));
+        ["jwt", "at+jwt"].contains(&media_type.trim_start_matches("application/"))
+            && !OF_A_SIGN_IN.iter().any(|name| claims.contains_key(*name))
+            && !["typ", "token_use"].into_iter().any(says_id)
+            && !self.oidc().is_some_and(|oidc| audiences.iter().any(|audience| *audience == oidc.client_id))
+    }
+}
+
+fn subjects(policy: &PolicyFile, report: &mut Report<'_>) -> BTreeMap<String, String> {
+    let mut agents = BTreeMap::new();
+    for (name, agent) in &policy.agents {
+        let Some(subject) = &agent.subject else { continue };
+        let place = Place::section("agents").at(name).at("subject");
+        if policy.identity.agents.is_none() {
+            report.error(&place, "`subject` has no effect without an issuer", "name one under `identity.agents`");
+        } else if subject.is_empty() {
+            report.error(&place, "`subject` is empty", "give the `sub` of the agent's tokens");
+        } else if let Some(other) = agents.insert(subject.clone(), name.clone()) {
+            report.error(&place, format!("{other} has the same subject"), "give each agent its own");
+        }
+    }
+    agents
+}

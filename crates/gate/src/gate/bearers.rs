@@ -1,0 +1,26 @@
+//! Who bears a token: one of the gate's own, or a JWT from the agents' issuer.
+
+use trainstop_core::{Caller, Problem, ProblemKind};
+
+use super::Gate;
+use crate::error::unavailable;
+
+impl Gate {
+    /// As [`Gate::authenticate`], but first fetches the issuer's keys if the token is a JWT that needs a new one.
+    pub async fn identify(&self, token: &str) -> Result<Caller, Problem> {
+        let known = self.authenticate(token);
+        if known.is_err() && self.in_force().identities.fetch_key_for(token).await {
+            return self.authenticate(token);
+        }
+        known
+    }
+
+    /// It asks nobody, so it judges a JWT by the keys at hand.
+    pub fn authenticate(&self, token: &str) -> Result<Caller, Problem> {
+        let in_force = self.in_force();
+        let (identities, policy) = (&in_force.identities, &in_force.policy);
+        let own = identities.authenticate(token, policy, &self.0.store).map_err(unavailable)?;
+        let unknown = || Err(ProblemKind::Unauthenticated.because("The token is not one that this gate knows."));
+        own.map(Ok).or_else(|| identities.agent_by_jwt(token, policy)).unwrap_or_else(unknown)
+    }
+}

@@ -1,0 +1,59 @@
+//! Tells a client where to get a token: RFC 9728's metadata, and the challenge that points to it.
+
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use serde::Serialize;
+use trainstop_core::ProblemKind;
+
+use super::response::{self, Answered};
+use crate::server::Door;
+
+const MCP: &str = "/mcp";
+
+/// RFC 9728's metadata.
+#[derive(Serialize)]
+pub struct ProtectedResource<'a> {
+    resource: String,
+    resource_name: &'a str,
+    authorization_servers: [&'a str; 1],
+    bearer_methods_supported: [&'a str; 1],
+}
+
+pub async fn of_gate(State(door): State<Door>) -> Answered {
+    metadata(&door, "")
+}
+
+pub async fn of_mcp(State(door): State<Door>) -> Answered {
+    metadata(&door, MCP)
+}
+
+/// Adds the metadata's address to a bearer challenge, if there is an issuer to be found there.
+pub async fn complete_challenge(State(door): State<Door>, request: Request, next: Next) -> Response {
+    let path = if request.uri().path() == MCP { MCP } else { "" };
+    let error = if request.headers().contains_key(AUTHORIZATION) { r#"error="invalid_token", "# } else { "" };
+    let mut response = next.run(request).await;
+    if let Some(challenge) = response.headers_mut().get_mut(WWW_AUTHENTICATE)
+        && door.gate.policy().agent_issuer().is_some()
+        && let url = format!("{}/.well-known/oauth-protected-resource{path}", door.gate.base_url())
+        && let Ok(complete) = HeaderValue::try_from(format!(r#"Bearer {error}resource_metadata="{url}""#))
+    {
+        *challenge = complete;
+    }
+    response
+}
+
+/// MCP's clients take metadata that names no authorization server for broken, so with no issuer there is none.
+fn metadata(door: &Door, path: &str) -> Answered {
+    let policy = door.gate.policy();
+    let none = || ProblemKind::NotFound.because("This gate takes only its own tokens: it has no `identity.agents`.");
+    let metadata = ProtectedResource {
+        resource: door.gate.base_url() + path,
+        resource_name: "trainstop",
+        authorization_servers: [&policy.agent_issuer().ok_or_else(none)?.issuer],
+        bearer_methods_supported: ["header"],
+    };
+    Ok(response::json(StatusCode::OK, &metadata))
+}
