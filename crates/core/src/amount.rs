@@ -4,14 +4,16 @@ use std::fmt;
 use std::ops::{Add, Sub};
 
 use bigdecimal::{BigDecimal, Signed};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::{MAX_DIGITS, is_within_bounds};
 
 /// Stored and shown as a plain decimal string. Sums are never rounded.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(with = "String", description = "An exact decimal, such as `12.5`.")]
 pub struct Amount(BigDecimal);
 
 /// An ISO 4217 currency.

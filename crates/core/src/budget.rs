@@ -3,6 +3,7 @@
 //! An account with a window keeps a numbered list of its running totals. What was spent inside the window is the
 //! difference of two of them, found by a search, so its history is never rescanned.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::amount::Amount;
@@ -15,7 +16,7 @@ use crate::time::Timestamp;
 const STANDING_WINDOW_SECONDS: u32 = 24 * 60 * 60;
 
 /// One budget, for one subject, and in one currency where the limit is by currency.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AccountId {
     pub budget: String,
     pub per: Per,
@@ -58,7 +59,7 @@ pub struct RunningTotal {
     pub total: Amount,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Balance {
     #[serde(flatten)]
     pub account: AccountId,

@@ -1,8 +1,10 @@
 //! The names of actions and runs.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::problem::{Problem, ProblemKind};
@@ -55,6 +57,16 @@ impl From<ActionId> for String {
     }
 }
 
+impl JsonSchema for ActionId {
+    fn schema_name() -> Cow<'static, str> {
+        "ActionId".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "pattern": "^act_[0-9a-fA-F]{32}$" })
+    }
+}
+
 impl fmt::Display for ActionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.with_prefix("act"))
@@ -67,7 +79,8 @@ impl fmt::Debug for ActionId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct RunId(String);
 
 impl RunId {
@@ -101,6 +114,13 @@ impl fmt::Display for RunId {
         f.write_str(&self.0)
     }
 }
+
+/// What [`validate_name`] takes, as nearly as a schema can say it: its limit is in bytes.
+#[derive(JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct NameSchema(
+    #[schemars(length(min = 1, max = MAX_NAME_BYTES), pattern(r"^[^\x00-\x1f\x7f-\x9f]*$"))] pub String,
+);
 
 pub(crate) fn validate_name(field: &str, name: &str) -> Result<(), Problem> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {

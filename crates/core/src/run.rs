@@ -1,5 +1,6 @@
 //! A run: one task or conversation of one agent.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,9 +36,10 @@ pub struct Input {
     pub facts: Vec<Fact>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Fact {
+    #[schemars(extend("enum" = ["email", "url", "path", "account", "id", "name", "amount"]))]
     pub kind: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub of: Option<String>,

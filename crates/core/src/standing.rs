@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::access::{ADMIN, Member};
@@ -14,7 +15,7 @@ use crate::run::Run;
 use crate::time::Timestamp;
 
 /// Names whose budget or workflow is meant. A run stands for its agent, user and tenant too.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Selector {
     pub run_id: Option<String>,
@@ -23,7 +24,7 @@ pub struct Selector {
     pub resource: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Position {
     pub workflow: String,
     /// The resource, or the run's id.

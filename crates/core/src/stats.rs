@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::Policy;
@@ -34,7 +35,7 @@ pub struct Tally {
     pub misses: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Counts {
     pub evaluated: u64,
@@ -45,7 +46,7 @@ pub struct Counts {
 }
 
 /// The share of a check's objections that were needless.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Rate {
     pub estimate: f64,
     /// The Wilson interval, at 95%.

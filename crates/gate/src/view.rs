@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use trainstop_core::action::{Action, Approval, Choice, Receipt, Reservation, Transition};
@@ -11,7 +12,8 @@ use trainstop_core::provenance::{Seen, Sighting, Source};
 use trainstop_core::{ActionId, Answer, Digest, Json, Policy, Reason, Risk, RunId, Status, outcome};
 use url::Url;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Action")]
 pub struct ActionView<'a> {
     id: ActionId,
     action_id: Option<&'a str>,
@@ -24,11 +26,13 @@ pub struct ActionView<'a> {
     requester: &'a str,
     user: Option<&'a str>,
     tenant: Option<&'a str>,
+    #[schemars(with = "serde_json::Map<String, Value>")]
     arguments: &'a Json,
     status: Status,
     reason: Reason,
     message: String,
     fingerprint: Digest,
+    #[schemars(extend("format" = "date-time"))]
     proposed_at: String,
     checks: &'a [Finding],
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -62,13 +66,16 @@ pub struct ActionView<'a> {
 }
 
 /// It leaves out the before-value, which no result guard has cut.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Rollback", description = "")]
 struct RollbackView {
+    #[schemars(extend("format" = "date-time"))]
     until: String,
     action: Option<ActionId>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ValueSource")]
 struct SourceView<'a> {
     argument: &'a str,
     kind: trainstop_core::destination::Kind,
@@ -78,7 +85,8 @@ struct SourceView<'a> {
     summary: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Cost")]
 struct CostView<'a> {
     budget: &'a str,
     amount: &'a Amount,
@@ -87,36 +95,44 @@ struct CostView<'a> {
     left: &'a Amount,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Move")]
 struct MoveView<'a> {
     name: &'a str,
     from: Option<&'a str>,
     to: &'a str,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Approval")]
 struct ApprovalView<'a> {
     approval_id: String,
     arguments_hash: Digest,
     required_role: &'a str,
     quorum: usize,
     votes: Vec<VoteView<'a>>,
+    #[schemars(extend("format" = "date-time"))]
     requested_at: String,
+    #[schemars(extend("format" = "date-time"))]
     expires_at: String,
     url: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Vote")]
 struct VoteView<'a> {
     by: &'a str,
     decision: Choice,
     note: Option<&'a str>,
+    #[schemars(extend("format" = "date-time"))]
     at: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Receipt")]
 struct ReceiptView<'a> {
     receipt_id: String,
+    #[schemars(extend("format" = "date-time"))]
     settled_at: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     resolved_by: Option<&'a str>,

@@ -14,6 +14,7 @@ pub(crate) mod workflow;
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use registry::Upstream;
@@ -49,7 +50,7 @@ words! {
 }
 
 /// What one check made of a call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[must_use]
 pub struct Finding {
     pub check: String,

@@ -11,6 +11,7 @@ mod numbers;
 mod restrictions;
 mod tokens;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::evidence::{Evidence, Field, Found, Harvest, Private, Restriction, Shelf, Taint};
@@ -55,7 +56,7 @@ pub struct Sighting {
     pub seen: Option<Seen>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Seen {
     pub place: Place,
     /// The action whose result it was in, that a reviewer approved, or that wrote it.

@@ -8,8 +8,12 @@ use trainstop_core::{ActionId, Answer, Caller, Command, Member, Problem, Proof, 
 use super::{Gate, seed};
 use crate::executor::Freshness;
 
-#[derive(Debug, serde::Deserialize)]
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend(
+    "if" = { "properties": { "decision": { "const": "revise" } } },
+    "else" = { "properties": { "arguments": { "type": "null" } } },
+))]
 pub struct Vote {
     pub decision: Choice,
     /// The fingerprint of what the reviewer saw.
@@ -18,6 +22,7 @@ pub struct Vote {
     pub totp: Option<String>,
     /// With `revise`: the reviewer's own arguments, which make a new action.
     #[serde(skip)]
+    #[schemars(!skip)]
     pub arguments: Option<Map<String, Value>>,
 }
 

@@ -1,22 +1,28 @@
 //! What a host does: it opens runs, and relays the user's words.
 
 use secrecy::SecretString;
+use trainstop_core::ids::NameSchema;
 use trainstop_core::run::{Fact, Input};
 use trainstop_core::{Caller, Command, Problem, Run, RunId};
 
 use super::Gate;
 use crate::identity;
 
-#[derive(Debug, Default, serde::Deserialize)]
+#[derive(Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRun {
     pub agent: String,
+    #[schemars(with = "Option<NameSchema>")]
     pub run_id: Option<String>,
+    #[schemars(with = "Option<NameSchema>")]
     pub user: Option<String>,
+    #[schemars(with = "Option<NameSchema>")]
     pub tenant: Option<String>,
     pub task: Option<String>,
     /// Globs that narrow the agent's tools.
+    #[schemars(with = "Option<Vec<NameSchema>>")]
     pub tools: Option<Vec<String>>,
+    /// Values that the host vouches for. Each `value` must be exactly one of its `kind`.
     pub facts: Option<Vec<Fact>>,
 }
 

@@ -3,6 +3,7 @@
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trainstop_core::decide::Resolution;
 use trainstop_core::{ActionId, Answer, Status};
@@ -13,35 +14,40 @@ use super::request::{Id, Received, invalid};
 use super::response::{self, Answered};
 use crate::server::Door;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     #[serde(default)]
+    #[schemars(extend("enum" = Vec::from_iter(Status::ALL.iter().map(|one| one.as_str()).chain([""]))))]
     status: String,
+    /// A page's `next_cursor`.
     #[serde(default)]
+    #[schemars(pattern("^(act_[0-9a-fA-F]{32})?$"))]
     cursor: String,
     run_id: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Page<'a> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ActionPage")]
+pub struct Page<'a> {
     items: Vec<ActionView<'a>>,
+    /// A page can be short or empty, and still have a next.
     next_cursor: Option<ActionId>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NoFields {}
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Resolve {
+pub struct Resolve {
     outcome: Resolution,
     note: Option<String>,
     totp: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Confirmation {
     pub totp: Option<String>,

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::Deserialize;
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use trainstop_core::ids::NameSchema;
 use trainstop_core::policy::{Route, Tool};
-use trainstop_core::{Problem, Proposal};
+use trainstop_core::{Problem, Proposal, Risk};
 use trainstop_gate::Wait;
 
 use super::request::{Id, Received, invalid, traceparent};
@@ -16,23 +18,60 @@ use crate::server::Door;
 
 const MAX_WAIT_SECONDS: f64 = 3600.0;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Propose {
+#[schemars(transform = with_arguments)]
+pub struct Propose {
+    #[schemars(with = "NameSchema")]
     tool: String,
+    /// The caller's idempotency key within the run.
+    #[schemars(with = "Option<NameSchema>")]
     action_id: Option<String>,
+    /// How long to wait for a person, or for a duplicate in flight.
+    #[schemars(range(min = 0, max = MAX_WAIT_SECONDS))]
     wait_seconds: Option<f64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resume {
+    /// How long to wait for a person, or for a duplicate in flight.
+    #[schemars(range(min = 0, max = MAX_WAIT_SECONDS))]
     pub wait_seconds: Option<f64>,
 }
 
+/// The tool's data, or its error.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "snake_case")]
+#[expect(dead_code, reason = "only its schema is used: the values are moved out as they were parsed")]
+pub enum Report {
+    Result(Value),
+    Error(Value),
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Tool")]
+pub struct ToolView<'a> {
+    name: &'a str,
+    description: Option<&'a str>,
+    risk: Risk,
+    approval_required: bool,
+    /// The JSON Schema of its arguments.
+    schema: Option<&'a Value>,
+    /// `caller`, for a tool that the gate only decides on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run_by: Option<&'a str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Places<'a> {
+    agent: &'a str,
+    config: String,
+    state: String,
+}
+
 pub async fn tools(State(door): State<Door>, request: Received) -> Answered {
-    let items: Vec<_> = door.gate.tools(&request.caller).await?.iter().map(|tool| describe(tool)).collect();
-    Ok(response::json(StatusCode::OK, &json!({ "items": items })))
+    response::items(door.gate.tools(&request.caller).await?.iter().map(|tool| describe(tool)))
 }
 
 /// For `trainstop sandbox`, which must guard what this gate really uses, whatever its own flags say.
@@ -40,7 +79,7 @@ pub async fn places(State(door): State<Door>, request: Received) -> Answered {
     let (agent, settings) = (&request.caller.as_agent()?.agent, door.gate.settings());
     let [config, state] = [&settings.config, &settings.state]
         .map(|path| std::path::absolute(path).unwrap_or_default().display().to_string());
-    Ok(response::json(StatusCode::OK, &json!({ "agent": agent, "config": config, "state": state })))
+    Ok(response::json(StatusCode::OK, &Places { agent, config, state }))
 }
 
 pub async fn propose(State(door): State<Door>, mut request: Received) -> Answered {
@@ -77,16 +116,20 @@ pub fn wait(seconds: Option<f64>) -> Result<Wait, Problem> {
     Ok(Wait { duration: Duration::from_secs_f64(seconds), outlast_dispatch: false })
 }
 
-fn describe(tool: &Tool) -> Value {
-    let mut described = json!({
-        "name": tool.name,
-        "description": tool.pin.as_ref().and_then(|pin| pin.definition.get("description")),
-        "risk": tool.risk,
-        "approval_required": tool.approval_required,
-        "schema": tool.schema.as_ref().map(|schema| &schema.json),
-    });
-    if let Route::Caller = tool.route {
-        trainstop_mcp::wire::insert(&mut described, "run_by", "caller".into());
+fn describe(tool: &Tool) -> ToolView<'_> {
+    ToolView {
+        name: &tool.name,
+        description: tool.pin.as_ref().and_then(|pin| pin.definition.get("description")?.as_str()),
+        risk: tool.risk,
+        approval_required: tool.approval_required,
+        schema: tool.schema.as_ref().map(|schema| &schema.json),
+        run_by: matches!(tool.route, Route::Caller).then_some("caller"),
     }
-    described
+}
+
+/// They are taken out of the body before the rest is read: see [`Received::fields_and_arguments`].
+fn with_arguments(schema: &mut Schema) {
+    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        fields.insert("arguments".into(), json!({ "type": ["object", "null"] }));
+    }
 }

@@ -5,6 +5,7 @@ use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
+use schemars::JsonSchema;
 use serde::Serialize;
 use trainstop_core::ProblemKind;
 
@@ -14,7 +15,7 @@ use crate::server::Door;
 const MCP: &str = "/mcp";
 
 /// RFC 9728's metadata.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ProtectedResource<'a> {
     resource: String,
     resource_name: &'a str,

@@ -3,9 +3,11 @@
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use schemars::{JsonSchema, Schema, json_schema};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use trainstop_core::ids::NameSchema;
 use trainstop_core::{Answer, Caller, Problem, ProblemKind, Proposal, Status};
 use trainstop_gate::{Gate, Wait};
 
@@ -18,16 +20,22 @@ const HOSTS: [&str; 2] = ["claude-code", "codex"];
 /// How both hosts name the tools of `trainstop mcp`, which the gate checks when they are called.
 const BRIDGE_PREFIX: &str = "mcp__trainstop__";
 
-#[derive(Serialize)]
-struct Verdict {
+#[derive(JsonSchema)]
+#[schemars(extend("type" = "string", "enum" = HOSTS))]
+pub struct Host;
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "HookVerdict")]
+pub struct Verdict {
     decision: Decision,
     message: String,
     /// How long the hook is to go on asking while the decision is `waiting`.
     hold_seconds: u32,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "HookDecision")]
 enum Decision {
     /// The gate has no objection.
     Pass,
@@ -37,8 +45,14 @@ enum Decision {
     Waiting,
 }
 
-#[derive(Deserialize)]
-struct Event {
+/// The host's own event. The gate also reads `tool_input`, `tool_response` and `error`, and ignores the rest.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend(
+    "if" = { "properties": { "hook_event_name": { "const": "PreToolUse" } } },
+    "then" = tool_use_schema(),
+))]
+pub struct Event {
+    #[schemars(with = "NameSchema")]
     session_id: String,
     hook_event_name: String,
     tool_name: Option<String>,
@@ -117,6 +131,14 @@ async fn after(gate: &Gate, agent: &Caller, event: Event, report: Result<Value, 
         Some(id) => gate.report(agent, id, report).await.map(drop),
         None => Ok(()),
     }
+}
+
+fn tool_use_schema() -> Schema {
+    let name = NameSchema::json_schema(&mut Default::default());
+    json_schema!({
+        "required": ["tool_name", "tool_use_id"],
+        "properties": { "tool_name": name, "tool_use_id": name },
+    })
 }
 
 /// Only a host speaks for the user.

@@ -6,9 +6,9 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use serde::Deserialize;
-use serde_json::{Value, json};
-use trainstop_core::stats::{Breakdown, Counts, DECISION_SPANS, Tally};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use trainstop_core::stats::{Breakdown, Counts, DECISION_SPANS, Rate, Tally};
 use trainstop_core::{Answer, Status};
 use trainstop_gate::view::ActionView;
 
@@ -16,41 +16,75 @@ use super::request::{Id, Received};
 use super::response::{self, Answered};
 use crate::server::Door;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Label {
+pub struct Label {
     legitimate: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Statistics<'a> {
+    checks: Vec<CheckStatistics<'a>>,
+    tools: Vec<ToolStatistics<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct CheckStatistics<'a> {
+    check: &'a str,
+    tools: Vec<CheckOnTool<'a>>,
+    #[serde(flatten)]
+    alarms: Alarms,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct CheckOnTool<'a> {
+    tool: &'a str,
+    #[serde(flatten)]
+    alarms: Alarms,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Alarms {
+    #[serde(flatten)]
+    counts: Counts,
+    false_alarm_rate: Option<Rate>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ToolStatistics<'a> {
+    tool: &'a str,
+    calls: u64,
+    requests: u64,
+    approved: u64,
+    refused: u64,
+    expired: u64,
+    reviewed: u64,
+    misses: u64,
+    fatigue: bool,
+    time_to_decision: Vec<Span>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Span {
+    within_seconds: Option<u32>,
+    count: u64,
 }
 
 pub async fn stats(State(door): State<Door>, request: Received) -> Answered {
     request.caller.as_person()?;
     let stats = door.gate.stats().await?;
-    let check = |(check, (sum, tools)): (&str, Breakdown<'_>)| {
-        let tools = Vec::from_iter(tools.into_iter().map(|(tool, counts)| row(counts, [("tool", tool.into())])));
-        row(sum, [("check", check.into()), ("tools", tools.into())])
-    };
-    let tool = |(name, tally): (&String, &Tally)| {
-        let spans = DECISION_SPANS.map(Some).into_iter().chain([None]).zip(tally.decided_within);
-        json!({
-            "tool": name, "calls": tally.calls, "requests": tally.requests, "approved": tally.approved, "refused": tally.refused,
-            "expired": tally.expired, "reviewed": tally.reviewed, "misses": tally.misses, "fatigue": tally.shows_fatigue(),
-            "time_to_decision": Vec::from_iter(spans.map(|(end, count)| json!({ "within_seconds": end, "count": count }))),
-        })
-    };
-    let (checks, tools) =
-        (Vec::from_iter(stats.by_check().into_iter().map(check)), Vec::from_iter(stats.0.iter().map(tool)));
-    Ok(response::json(StatusCode::OK, &json!({ "checks": checks, "tools": tools })))
+    let checks = stats.by_check().into_iter().map(of_check).collect();
+    Ok(response::json(StatusCode::OK, &Statistics { checks, tools: stats.0.iter().map(of_tool).collect() }))
 }
 
 pub async fn suggestions(State(door): State<Door>, request: Received) -> Answered {
-    Ok(response::json(StatusCode::OK, &json!({ "items": door.gate.suggestions(&request.caller).await? })))
+    response::items(door.gate.suggestions(&request.caller).await?)
 }
 
 pub async fn samples(State(door): State<Door>, request: Received) -> Answered {
     let (answers, base_url) =
         (Vec::from_iter(door.gate.samples(&request.caller)?.into_iter().map(Answer::from)), door.gate.base_url());
-    let items = Vec::from_iter(answers.iter().map(|answer| ActionView::new(answer, &base_url)));
-    Ok(response::json(StatusCode::OK, &json!({ "items": items })))
+    response::items(answers.iter().map(|answer| ActionView::new(answer, &base_url)))
 }
 
 pub async fn label(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
@@ -111,9 +145,16 @@ pub async fn metrics(State(door): State<Door>) -> Answered {
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }
 
-fn row<const N: usize>(counts: Counts, names: [(&str, Value); N]) -> Value {
-    let mut row = serde_json::Map::from_iter(names.map(|(name, value)| (name.to_owned(), value)));
-    row.extend(json!(counts).as_object().cloned().unwrap_or_default());
-    row.insert("false_alarm_rate".to_owned(), json!(counts.rate()));
-    row.into()
+fn of_check<'a>((check, (sum, tools)): (&'a str, Breakdown<'a>)) -> CheckStatistics<'a> {
+    let alarms = |counts: Counts| Alarms { counts, false_alarm_rate: counts.rate() };
+    let tools = tools.into_iter().map(|(tool, counts)| CheckOnTool { tool, alarms: alarms(counts) }).collect();
+    CheckStatistics { check, tools, alarms: alarms(sum) }
+}
+
+fn of_tool<'a>((tool, tally): (&'a String, &Tally)) -> ToolStatistics<'a> {
+    let Tally { calls, requests, approved, refused, expired, reviewed, misses, decided_within, .. } = *tally;
+    let spans = DECISION_SPANS.map(Some).into_iter().chain([None]).zip(decided_within);
+    let time_to_decision = spans.map(|(within_seconds, count)| Span { within_seconds, count }).collect();
+    let fatigue = tally.shows_fatigue();
+    ToolStatistics { tool, calls, requests, approved, refused, expired, reviewed, misses, fatigue, time_to_decision }
 }

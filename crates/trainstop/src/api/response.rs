@@ -3,19 +3,44 @@
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
 use trainstop_core::{Answer, Problem, ProblemKind};
 use trainstop_gate::view::ActionView;
 
 use crate::server::Door;
 
+pub const JSON: &str = "application/json";
+pub const PROBLEM: &str = "application/problem+json";
+
 pub struct Refusal(pub Problem);
 
 pub type Answered = Result<Response, Refusal>;
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "{T}List")]
+pub struct Items<T> {
+    items: Vec<T>,
+}
+
+/// An RFC 9457 problem.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub struct ProblemView<'a> {
+    r#type: &'a str,
+    title: &'a str,
+    status: u16,
+    reason: ProblemKind,
+    /// For people. Its words may change.
+    detail: &'a str,
+}
+
 pub fn json(status: StatusCode, body: &impl Serialize) -> Response {
-    typed(status, "application/json", body)
+    typed(status, JSON, body)
+}
+
+pub fn items<T: Serialize>(items: impl IntoIterator<Item = T>) -> Answered {
+    Ok(json(StatusCode::OK, &Items { items: items.into_iter().collect() }))
 }
 
 pub fn action(door: &Door, answer: &Answer) -> Answered {
@@ -72,10 +97,10 @@ pub fn status_of(kind: ProblemKind) -> StatusCode {
     }
 }
 
-fn problem(status: StatusCode, problem: &Problem) -> Response {
-    let title = status.canonical_reason();
-    let body = json!({ "type": "about:blank", "title": title, "status": status.as_u16(), "reason": problem.kind, "detail": problem.detail });
-    typed(status, "application/problem+json", &body)
+fn problem(status: StatusCode, Problem { kind, detail }: &Problem) -> Response {
+    let title = status.canonical_reason().unwrap_or_default();
+    let body = ProblemView { r#type: "about:blank", title, status: status.as_u16(), reason: *kind, detail };
+    typed(status, PROBLEM, &body)
 }
 
 fn typed(status: StatusCode, content_type: &'static str, body: &impl Serialize) -> Response {

@@ -2,9 +2,10 @@
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use schemars::JsonSchema;
 use secrecy::ExposeSecret;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use trainstop_core::{ActionId, RunId};
 use trainstop_gate::{RunRollback, Undone};
 
 use super::actions::Confirmation;
@@ -12,38 +13,67 @@ use super::request::{Id, Received};
 use super::response::{self, Answered};
 use crate::server::Door;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Input {
+pub struct Input {
+    #[schemars(pattern(r"\S"))]
     text: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct OpenedRun<'a> {
+    run_id: RunId,
+    /// What the agent calls with, in this run.
+    token: &'a str,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct InputAdded {
+    run_id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RunUndone<'a> {
+    items: Vec<UndoStep<'a>>,
+    /// How many of the run's side effects the caller may not see.
+    unseen: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct UndoStep<'a> {
+    id: ActionId,
+    tool: &'a str,
+    resource: Option<&'a str>,
+    undone: bool,
+    rollback: Option<ActionId>,
+    /// The rollback's, or that of the problem that kept it from being made.
+    reason: &'a str,
+    message: String,
 }
 
 pub async fn open(State(door): State<Door>, mut request: Received) -> Answered {
     let run = request.fields()?;
     let (run_id, token) = door.gate.open_run(&request.caller, run).await?;
-    Ok(response::json(StatusCode::CREATED, &json!({ "run_id": run_id, "token": token.expose_secret() })))
+    Ok(response::json(StatusCode::CREATED, &OpenedRun { run_id, token: token.expose_secret() }))
 }
 
 pub async fn add_input(State(door): State<Door>, Id(run_id): Id, mut request: Received) -> Answered {
     let Input { text } = request.fields()?;
     door.gate.add_input(&request.caller, run_id.clone(), text).await?;
-    Ok(response::json(StatusCode::OK, &json!({ "run_id": run_id })))
+    Ok(response::json(StatusCode::OK, &InputAdded { run_id }))
 }
 
 pub async fn roll_back(State(door): State<Door>, Id(run_id): Id, mut request: Received) -> Answered {
     let Confirmation { totp } = request.fields()?;
     let RunRollback { steps, unseen } = door.gate.roll_back_run(&request.caller, &run_id, totp.as_deref()).await?;
-    Ok(response::json(StatusCode::OK, &json!({ "items": Vec::from_iter(steps.iter().map(step)), "unseen": unseen })))
+    Ok(response::json(StatusCode::OK, &RunUndone { items: steps.iter().map(step).collect(), unseen }))
 }
 
-fn step(step @ Undone { original, rollback }: &Undone) -> Value {
-    let (id, reason, message) = match rollback {
+fn step(step @ Undone { original, rollback }: &Undone) -> UndoStep<'_> {
+    let (rollback, reason, message) = match rollback {
         Ok(answer) => (Some(answer.action.id()), answer.action.reason.as_str(), answer.message()),
         Err(problem) => (None, problem.kind.as_str(), problem.detail.clone()),
     };
-    let call = &original.call;
-    json!({
-        "id": call.id, "tool": call.tool, "resource": call.resource, "undone": step.is_undone(),
-        "rollback": id, "reason": reason, "message": message,
-    })
+    let (id, tool, resource) = (original.id(), &original.call.tool, original.call.resource.as_deref());
+    UndoStep { id, tool, resource, undone: step.is_undone(), rollback, reason, message }
 }

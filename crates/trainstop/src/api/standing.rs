@@ -3,39 +3,59 @@
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use trainstop_core::Problem;
 use trainstop_core::decide::{Correction, NewOverride};
 use trainstop_core::records::Override;
 use trainstop_core::standing::Selector;
 
+use super::actions::NoFields;
 use super::request::{Id, Received, invalid};
 use super::response::{self, Answered};
 use crate::server::Door;
 
 type Selection = Result<Query<Selector>, QueryRejection>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Correct {
+pub struct Correct {
     state: String,
     reason: String,
     totp: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Begin {
+pub struct Begin {
     check: String,
     tool: String,
     reason: String,
+    /// At most 4 hours.
+    #[schemars(range(min = 1))]
     ttl_seconds: u32,
     totp: Option<String>,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Override")]
+pub struct OverrideView<'a> {
+    id: &'a str,
+    check: &'a str,
+    tool: &'a str,
+    by: &'a str,
+    reason: &'a str,
+    #[schemars(extend("format" = "date-time"))]
+    expires_at: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct OverrideEnded {
+    id: String,
+}
+
 pub async fn budgets(State(door): State<Door>, of: Selection, request: Received) -> Answered {
-    Ok(response::json(StatusCode::OK, &json!({ "items": door.gate.balances(&request.caller, &selector(of)?)? })))
+    response::items(door.gate.balances(&request.caller, &selector(of)?)?)
 }
 
 pub async fn workflow(State(door): State<Door>, Id(name): Id, of: Selection, request: Received) -> Answered {
@@ -49,10 +69,7 @@ pub async fn correct(State(door): State<Door>, Id(workflow): Id, of: Selection, 
 }
 
 pub async fn overrides(State(door): State<Door>, request: Received) -> Answered {
-    Ok(response::json(
-        StatusCode::OK,
-        &json!({ "items": Vec::from_iter(door.gate.overrides(&request.caller)?.iter().map(view)) }),
-    ))
+    response::items(door.gate.overrides(&request.caller)?.iter().map(view))
 }
 
 pub async fn begin_override(State(door): State<Door>, mut request: Received) -> Answered {
@@ -64,15 +81,16 @@ pub async fn begin_override(State(door): State<Door>, mut request: Received) -> 
     Ok(response::json(StatusCode::CREATED, &view(&lifted)))
 }
 
-pub async fn end_override(State(door): State<Door>, Id(id): Id, request: Received) -> Answered {
+pub async fn end_override(State(door): State<Door>, Id(id): Id, mut request: Received) -> Answered {
+    let NoFields {} = request.fields()?;
     door.gate.end_override(&request.caller, id.clone()).await?;
-    Ok(response::json(StatusCode::OK, &json!({ "id": id })))
+    Ok(response::json(StatusCode::OK, &OverrideEnded { id }))
 }
 
 fn selector(selection: Selection) -> Result<Selector, Problem> {
     selection.map(|Query(selector)| selector).map_err(|error| invalid(error.body_text()))
 }
 
-fn view(Override { id, check, tool, by, reason, expires_at, .. }: &Override) -> Value {
-    json!({ "id": id, "check": check, "tool": tool, "by": by, "reason": reason, "expires_at": expires_at.to_string() })
+fn view(Override { id, check, tool, by, reason, expires_at, .. }: &Override) -> OverrideView<'_> {
+    OverrideView { id, check, tool, by, reason, expires_at: expires_at.to_string() }
 }

@@ -6,6 +6,7 @@
 mod rig;
 
 mod agent_jwts;
+mod api_page;
 mod approvals;
 mod audit;
 mod bad_input;
@@ -27,6 +28,7 @@ mod init;
 mod leaks;
 mod mcp_door;
 mod measures;
+mod openapi;
 mod outcomes;
 mod overrides;
 mod pins;

@@ -77,7 +77,7 @@ impl Caller<'_> {
         self.get(&format!("/v1/actions/{}", id.unwrap()))
     }
 
-    pub(super) fn send(&self, method: &str, path: &str, mut headers: Headers, body: &[u8]) -> Pending {
+    pub fn send(&self, method: &str, path: &str, mut headers: Headers, body: &[u8]) -> Pending {
         headers.insert("content-type".into(), "application/json".into());
         if !self.token.is_empty() {
             headers.insert("authorization".into(), format!("Bearer {}", self.token));

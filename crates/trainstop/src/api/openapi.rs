@@ -1,0 +1,116 @@
+//! The OpenAPI document, made from the table of routes and the types that their handlers read and write.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use axum::http::{Method, StatusCode};
+use axum::response::Response;
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
+use trainstop_core::ProblemKind;
+
+use super::response::{self, JSON, PROBLEM, ProblemView, status_of};
+use super::route::{Describe, Group, Route};
+use super::table::routes_of;
+
+const DESCRIPTION: &str = "A gate between an AI agent and its tools. A verdict, a denial too, is 200 with the action. \
+                           Anything else is an RFC 9457 problem with a stable `reason`.";
+
+pub async fn serve() -> Response {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
+    response::json(StatusCode::OK, &*DOCUMENT)
+}
+
+fn document() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let mut answers = settings.for_serialize().into_generator();
+    let mut paths = BTreeMap::<_, Map<_, _>>::new();
+    for group in Group::ALL {
+        for route in routes_of(group) {
+            let method = route.method.as_str().to_lowercase();
+            paths.entry(route.path).or_default().insert(method, operation(&route, group, &mut answers));
+        }
+    }
+    let problems = problems(&mut answers);
+    let tags = Group::ALL.map(Group::name_and_description).map(|(name, it)| json!({ "name": name, "description": it }));
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "trainstop", "version": env!("CARGO_PKG_VERSION"), "description": DESCRIPTION },
+        "tags": tags,
+        "paths": paths,
+        "components": {
+            "schemas": answers.take_definitions(true),
+            "responses": problems,
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+        },
+    })
+}
+
+fn operation(route: &Route, group: Group, answers: &mut SchemaGenerator) -> Value {
+    let content = match route.answer {
+        Some(describe) => json!({ JSON: { "schema": describe(answers) } }),
+        None => json!({ "text/plain": { "schema": { "type": "string" } } }),
+    };
+    let success = (route.status, json!({ "description": route.status.canonical_reason(), "content": content }));
+    let failures = failures(route, group)
+        .map(|status| (status, json!({ "$ref": format!("#/components/responses/{}", status.as_u16()) })));
+    let responses = BTreeMap::from_iter(failures.chain([success]).map(|(status, it)| (status.as_u16(), it)));
+    let mut operation = json!({
+        "operationId": route.name,
+        "summary": route.summary,
+        "tags": [group.name_and_description().0],
+        "security": Vec::from_iter((group != Group::Anyone).then(|| json!({ "token": [] }))),
+        "parameters": parameters(route),
+        "responses": responses,
+    });
+    if let Some((fields, schema)) = operation.as_object_mut().zip(route.body.map(whole)) {
+        // No body is the same as an empty object.
+        let is_required = ["required", "oneOf"].iter().any(|key| schema.get(key).is_some());
+        let body = json!({ "required": is_required, "content": { JSON: { "schema": schema } } });
+        fields.insert("requestBody".into(), body);
+    }
+    operation
+}
+
+fn failures(route: &Route, group: Group) -> impl Iterator<Item = StatusCode> {
+    let can_be = move |kind: &ProblemKind| match group {
+        Group::Anyone => route.failure == Some(*kind),
+        _ => route.method == Method::POST || status_of(*kind) != StatusCode::CONFLICT,
+    };
+    ProblemKind::ALL.iter().copied().filter(can_be).map(status_of)
+}
+
+fn parameters(route: &Route) -> Vec<Value> {
+    let names = route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let in_path =
+        names.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": whole(route.parameter) }));
+    let query = route.query.map(whole).unwrap_or_default();
+    let fields = query.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    let in_query = fields.into_iter().map(|(name, mut schema)| {
+        // A query has no null: a field is left out instead.
+        if let Some(types) = schema.get_mut("type")
+            && let Some(only) = types.get(0)
+        {
+            *types = only.clone();
+        }
+        json!({ "name": name, "in": "query", "schema": schema })
+    });
+    in_path.chain(in_query).collect()
+}
+
+/// One response for each status, which lists its reasons.
+fn problems(answers: &mut SchemaGenerator) -> Value {
+    let mut reasons = BTreeMap::<_, Vec<_>>::new();
+    for kind in ProblemKind::ALL {
+        reasons.entry(status_of(*kind).as_u16()).or_default().push(format!("`{kind}`"));
+    }
+    let content = json!({ PROBLEM: { "schema": answers.subschema_for::<ProblemView>() } });
+    let described = |reasons: Vec<String>| json!({ "description": reasons.join(", "), "content": content });
+    reasons.into_iter().map(|(status, reasons)| (status.to_string(), described(reasons))).collect()
+}
+
+/// A part of a request, with no references.
+fn whole(describe: Describe) -> Value {
+    describe(&mut SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true).into_generator()).into()
+}
