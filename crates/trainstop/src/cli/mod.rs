@@ -4,6 +4,7 @@ mod audit;
 mod card;
 pub mod check;
 pub mod client;
+mod completions;
 mod demo;
 mod doctor;
 mod init;
@@ -94,6 +95,8 @@ enum Command {
     /// Export or verify the audit record
     #[command(subcommand)]
     Audit(audit::Command),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -142,6 +145,7 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Label(args) => stats::label(&args, options).await,
         Command::Replay(args) => replay::run(&args, options),
         Command::Backup { file } => upkeep::back_up(&file, options),
+        Command::Completions { shell } => completions::run(shell),
         Command::RotateKey => upkeep::rotate_key(options),
     }
 }

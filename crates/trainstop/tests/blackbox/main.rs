@@ -17,6 +17,7 @@ mod check_table;
 mod checkpoints;
 mod command_tools;
 mod commands;
+mod completions;
 mod credentials;
 mod demo;
 mod destinations;
