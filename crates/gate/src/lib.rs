@@ -1,8 +1,11 @@
 //! The gate: it checks an agent's call, waits for a person where the policy says so, and only then acts, once.
 //!
-//! [`Gate`] is the one type that a door needs. This crate is a part of the `trainstop` program. Its Rust interface
-//! is internal and may change.
+//! [`Gate::open`] it on a policy file and a state folder, [`Gate::propose`] a [`Proposal`] as a [`Caller`], and read
+//! the [`Answer`]. `examples/refund.rs` is a whole program.
+//!
+//! What these docs leave out is there for the `trainstop` program alone, and may change in any release.
 
+#[doc(hidden)]
 pub mod doctor;
 mod error;
 mod executor;
@@ -12,17 +15,30 @@ mod identity;
 mod machine;
 mod notify;
 mod outbound;
+#[doc(hidden)]
 pub mod pins;
+#[doc(hidden)]
 pub mod sandbox;
 mod secrets;
 pub mod tokens;
+#[doc(hidden)]
 pub mod upkeep;
 pub mod view;
 
 pub use error::SetupError;
+#[doc(hidden)]
 pub use files::{compile_policy, load_policy, read_file};
-pub use gate::{Ceremony, Filter, Gate, NewRun, Power, Powers, RunRollback, Settings, Undone, Vote, Wait};
+#[doc(hidden)]
+pub use gate::{Ceremony, Power, Powers};
+pub use gate::{Filter, Gate, NewRun, RunRollback, Settings, Undone, Vote, Wait};
+pub use secrecy::{ExposeSecret, SecretString};
+pub use trainstop_core::action::Choice;
+pub use trainstop_core::decide::Resolution;
+pub use trainstop_core::run::Fact;
+pub use trainstop_core::{Action, ActionId, Answer, Caller, Principal, Problem, ProblemKind, Proposal, Reason, Status};
+#[doc(hidden)]
 pub use trainstop_store::{
-    Archive, Page, RootKey, Scan, StoreError, Verifier, back_up, chain, create_private_folder, event_count,
-    export_events, now, rotate_key, write_private,
+    Archive, Verifier, back_up, chain, create_private_folder, event_count, export_events, now, rotate_key,
+    write_private,
 };
+pub use trainstop_store::{Page, RootKey, Scan, StoreError};

@@ -15,5 +15,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    trainstop_gate::sandbox::declare_inside_command();
     cli::main()
 }

@@ -6,7 +6,7 @@ use super::Gate;
 use crate::error::unavailable;
 
 impl Gate {
-    /// As [`Gate::authenticate`], but first fetches the issuer's keys if the token is a JWT that needs a new one.
+    /// Who bears this token. For a JWT that needs a new key, it first fetches the issuer's keys.
     pub async fn identify(&self, token: &str) -> Result<Caller, Problem> {
         let known = self.authenticate(token);
         if known.is_err() && self.in_force().identities.fetch_key_for(token).await {
@@ -16,6 +16,7 @@ impl Gate {
     }
 
     /// It asks nobody, so it judges a JWT by the keys at hand.
+    #[doc(hidden)]
     pub fn authenticate(&self, token: &str) -> Result<Caller, Problem> {
         let in_force = self.in_force();
         let (identities, policy) = (&in_force.identities, &in_force.policy);

@@ -35,6 +35,7 @@ pub struct Powers {
     pub label: Option<Power>,
 }
 
+#[doc(hidden)]
 impl Gate {
     /// Each is found by putting the request to the real rules and keeping nothing of their decision. So a page can offer only
     /// what would be accepted, and holds no rule of its own.

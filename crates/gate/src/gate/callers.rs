@@ -25,6 +25,7 @@ impl Gate {
     }
 
     /// For a host with one agent: that agent, in the conversation's run, which is opened if need be. An agent stays in its own run.
+    #[doc(hidden)]
     pub async fn in_conversation(&self, caller: &Caller, conversation: &str) -> Result<Caller, Problem> {
         if caller.as_agent().is_ok() {
             return Ok(caller.clone());

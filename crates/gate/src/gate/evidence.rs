@@ -34,6 +34,7 @@ struct Slot {
     bytes: usize,
 }
 
+#[doc(hidden)]
 impl Gate {
     pub(super) async fn trace(&self, checked: Checked) -> Result<Checked, Problem> {
         if !checked.awaits_evidence() {

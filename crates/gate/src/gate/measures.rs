@@ -10,6 +10,7 @@ use crate::error::unavailable;
 
 const MAX_SAMPLES_SHOWN: usize = 50;
 
+#[doc(hidden)]
 impl Gate {
     /// Counts and the policy's own names, and nothing of any call.
     pub async fn stats(&self) -> Result<Stats, Problem> {

@@ -142,11 +142,13 @@ impl Gate {
     }
 
     /// Says where the gate is served. No notice is sent until then.
+    #[doc(hidden)]
     pub fn listens_at(&self, url: Url) {
         self.0.address.get_or_init(|| url);
     }
 
     /// The base of links, with no slash at its end.
+    #[doc(hidden)]
     pub fn base_url(&self) -> String {
         self.0.address.get().map(|address| crate::view::base_url(&self.policy(), address)).unwrap_or_default()
     }
@@ -160,11 +162,13 @@ impl Gate {
     }
 
     /// The public keys that grants are signed with, as a JWK set.
+    #[doc(hidden)]
     pub fn grant_keys(&self) -> serde_json::Value {
         self.0.grants.jwks()
     }
 
     /// How many commits the gate has made since it started.
+    #[doc(hidden)]
     pub fn commits(&self) -> u64 {
         self.0.store.commits()
     }

@@ -15,6 +15,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct Paces(Mutex<HashMap<String, Instant>>);
 
+#[doc(hidden)]
 impl Gate {
     /// Counts one request. A whole minute's may come at once.
     pub fn admit(&self, caller: &Caller) -> Result<(), Problem> {

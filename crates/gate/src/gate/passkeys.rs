@@ -22,6 +22,7 @@ pub struct Ceremony {
     state: String,
 }
 
+#[doc(hidden)]
 impl Gate {
     pub fn begin_enrolment(&self, invitation: &str) -> Result<Ceremony, Problem> {
         let spent =

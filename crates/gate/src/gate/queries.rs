@@ -43,6 +43,7 @@ impl Gate {
     }
 
     /// How many of the actions that wait for a person, or are in doubt, the caller may see.
+    #[doc(hidden)]
     pub fn count(&self, caller: &Caller, status: Status) -> Result<usize, Problem> {
         let policy = self.policy();
         self.0.store.count(status, |action| policy.may_see(caller, action)).map_err(unavailable)

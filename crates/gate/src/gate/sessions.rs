@@ -16,6 +16,7 @@ use crate::identity::{self, Trip};
 
 const TRIP: &str = "OpenID trip";
 
+#[doc(hidden)]
 impl Gate {
     /// The session that a browser's secret stands for, under the policy in force at this moment.
     pub fn session(&self, secret: &str) -> Result<Option<Session>, Problem> {

@@ -10,6 +10,7 @@ use trainstop_store::now;
 use super::{Gate, seed, unsettled};
 use crate::error::unavailable;
 
+#[doc(hidden)]
 impl Gate {
     pub fn balances(&self, caller: &Caller, of: &Selector) -> Result<Vec<Balance>, Problem> {
         let person = caller.as_person()?;

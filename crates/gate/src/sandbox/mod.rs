@@ -13,6 +13,7 @@ mod proxy;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -41,6 +42,9 @@ const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// All that an agent gets of the caller's own environment.
 const AGENT_INHERITS: [&str; 7] = ["PATH", "HOME", "TERM", "COLORTERM", "LANG", "LC_ALL", "TZ"];
 
+/// A sandbox starts this same program again. One that only links the library would run its own `main` there.
+static HAS_INSIDE_COMMAND: AtomicBool = AtomicBool::new(false);
+
 /// One program's. Dropping it closes its way out.
 pub struct Sandbox {
     control: Control,
@@ -58,6 +62,9 @@ pub struct Unconfinable(pub String);
 impl Sandbox {
     /// Gives what to start in place of `launch`.
     pub fn prepare(plan: &Plan, Launch { program, args, mut env, .. }: Launch) -> Result<(Launch, Self), Unconfinable> {
+        if !HAS_INSIDE_COMMAND.load(Ordering::Relaxed) {
+            return Err("only the `trainstop` program can make one, and the gate is a library in another".into());
+        }
         let bubblewrap = find_bubblewrap()?;
         let sockets =
             tempfile::Builder::new().prefix("trainstop-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
@@ -94,6 +101,11 @@ impl Sandbox {
         let hint = "It needs unprivileged user namespaces, which containers and some distributions turn off";
         Err(Unconfinable(format!("bubblewrap cannot work here ({}). {hint}", String::from_utf8_lossy(&said).trim())))
     }
+}
+
+/// Says that this program answers to [`INSIDE_COMMAND`]. Until then there is no sandbox.
+pub fn declare_inside_command() {
+    HAS_INSIDE_COMMAND.store(true, Ordering::Relaxed);
 }
 
 /// An agent's command, with its token, the way to the gate, and the variables that the policy adds.

@@ -5,3 +5,4 @@
 mod commits;
 mod evidence;
 mod formats;
+mod library;

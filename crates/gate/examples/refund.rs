@@ -1,0 +1,79 @@
+//! The gate inside a program, in front of one of that program's own functions.
+//!
+//!     cargo run -p trainstop-gate --example refund
+
+use std::error::Error;
+
+use serde_json::{Value, json};
+use trainstop_gate::{Answer, Caller, Choice, Gate, Principal, Problem, Proposal, Settings, Status, Vote};
+
+const POLICY: &str = r#"
+version: 1
+agents:
+  shop-bot: { tools: [refund] }
+people:
+  ana: { roles: [reviewer] }
+budgets:
+  refunds: { limit: 500, per: agent }
+tools:
+  refund:
+    upstream: caller
+    risk: external
+    cost: { refunds: "{args.amount}" }
+    rules: [{ name: large, when: "args.amount > 100", then: hold }]
+    approval: { required: false }
+"#;
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn Error>> {
+    // A real program keeps this folder: it is what makes "once" hold across restarts.
+    let folder = tempfile::tempdir()?;
+    let (config, state) = (folder.path().join("trainstop.yaml"), folder.path().join("state"));
+    std::fs::write(&config, POLICY)?;
+    let gate = Gate::open(Settings { config, state, key: None, locked: false }).await?;
+
+    // The program vouches for who is calling. `Gate::identify` would take a token instead.
+    let (bot, ana) = (Principal::Agent("shop-bot".into()).into(), Principal::Person("ana".into()).into());
+    let mut paid = Vec::new();
+
+    let small = refund(&gate, &bot, "call-1", 20, &mut paid).await?;
+    assert_eq!(small.action.status, Status::Completed);
+
+    let large = refund(&gate, &bot, "call-2", 250, &mut paid).await?;
+    assert_eq!(large.action.status, Status::WaitingApproval);
+
+    // Ana is shown `call.arguments`, and her vote names the fingerprint of what she saw.
+    let call = &large.action.call;
+    let fingerprint = call.fingerprint.to_string();
+    let vote = Vote { decision: Choice::Approve, fingerprint, note: None, totp: None, arguments: None };
+    gate.vote(&ana, call.id, &vote).await?;
+
+    // Repeating a proposal resumes it. Repeating it again only replays the outcome.
+    assert!(!refund(&gate, &bot, "call-2", 250, &mut paid).await?.replayed);
+    assert!(refund(&gate, &bot, "call-2", 250, &mut paid).await?.replayed);
+
+    let over_budget = refund(&gate, &bot, "call-3", 300, &mut paid).await?;
+    assert_eq!(over_budget.action.status, Status::Denied);
+
+    assert_eq!(paid, [json!({ "amount": 20 }), json!({ "amount": 250 })]);
+    gate.stop().await;
+    Ok(())
+}
+
+/// Asks the gate, pays only if it says so, and reports back.
+async fn refund(gate: &Gate, bot: &Caller, key: &str, amount: u32, paid: &mut Vec<Value>) -> Result<Answer, Problem> {
+    let arguments = [("amount".to_owned(), json!(amount))].into_iter().collect();
+    let mut answer = gate.propose(bot, &Proposal::new("refund".into(), arguments, Some(key.into()))?).await?;
+    if answer.is_callers_turn() {
+        // The gate's arguments and not ours, since a reviewer may have edited them.
+        paid.push(json!(answer.action.call.arguments));
+        answer = gate.report(bot, answer.action.id(), Ok(json!({ "paid": true }))).await?;
+    }
+    println!("refund {amount}: {}. {}", answer.action.status, answer.message());
+    Ok(answer)
+}
+
+#[test]
+fn the_example_pays_each_allowed_refund_once() -> Result<(), Box<dyn Error>> {
+    main()
+}
