@@ -4,6 +4,7 @@ mod case;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ use crate::records::{self, Records, Unreadable};
 /// Fewer are chance.
 const MIN_AGREEING: usize = 3;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Suggestion {
     pub tool: String,
     /// Where in the tool's entry it goes, as a dotted path.

@@ -1,5 +1,6 @@
 //! [`Gate`]: starting it, stopping it, and the way from a command to the store. Each kind of request has a file.
 
+mod bearers;
 mod briefing;
 mod callers;
 mod calls;
@@ -28,7 +29,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use trainstop_core::decide::Cause;
-use trainstop_core::{ActionId, Answer, Caller, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
+use trainstop_core::{ActionId, Answer, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
 use trainstop_store::{Access, RootKey, Scan, Store};
 use url::Url;
 
@@ -143,11 +144,13 @@ impl Gate {
     }
 
     /// Says where the gate is served. No notice is sent until then.
+    #[doc(hidden)]
     pub fn listens_at(&self, url: Url) {
         self.0.address.get_or_init(|| url);
     }
 
     /// The base of links, with no slash at its end.
+    #[doc(hidden)]
     pub fn base_url(&self) -> String {
         self.0.address.get().map(|address| crate::view::base_url(&self.policy(), address)).unwrap_or_default()
     }
@@ -161,19 +164,15 @@ impl Gate {
     }
 
     /// The public keys that grants are signed with, as a JWK set.
+    #[doc(hidden)]
     pub fn grant_keys(&self) -> serde_json::Value {
         self.0.grants.jwks()
     }
 
     /// How many commits the gate has made since it started.
+    #[doc(hidden)]
     pub fn commits(&self) -> u64 {
         self.0.store.commits()
-    }
-
-    pub fn authenticate(&self, token: &str) -> Result<Caller, Problem> {
-        let in_force = self.in_force();
-        let caller = in_force.identities.authenticate(token, &in_force.policy, &self.0.store).map_err(unavailable)?;
-        caller.ok_or_else(|| ProblemKind::Unauthenticated.because("The token is not one that this gate knows."))
     }
 
     fn in_force(&self) -> Arc<InForce> {

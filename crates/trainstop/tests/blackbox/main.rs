@@ -5,6 +5,8 @@
 #[macro_use]
 mod rig;
 
+mod agent_jwts;
+mod api_page;
 mod approvals;
 mod audit;
 mod bad_input;
@@ -15,6 +17,7 @@ mod check_table;
 mod checkpoints;
 mod command_tools;
 mod commands;
+mod completions;
 mod credentials;
 mod demo;
 mod destinations;
@@ -26,6 +29,7 @@ mod init;
 mod leaks;
 mod mcp_door;
 mod measures;
+mod openapi;
 mod outcomes;
 mod overrides;
 mod pins;
