@@ -253,6 +253,17 @@ impl Policy {
         Err(ProblemKind::ReviewerNotAuthorized.because(detail))
     }
 
+    /// Whether it is of use to send the run's user to the inbox. With no user named, whoever is at the client may be a reviewer.
+    pub fn user_may_approve(&self, action: &crate::Action) -> bool {
+        let is_separated = action.approval.as_ref().is_none_or(|approval| approval.terms.separation_of_duties);
+        let is_reviewing_user = |person: Member| {
+            self.require_other_than_user(&person, &action.call).is_err()
+                && self.is_reviewer(&person, action.call.audience())
+        };
+        action.call.run.user.is_none()
+            || !is_separated && self.people().keys().map(|name| name.as_str().into()).any(is_reviewing_user)
+    }
+
     /// Separation of duties: the person for whom the agent acts does not judge its actions.
     pub(crate) fn require_other_than_user(&self, person: &Member, call: &Call) -> Result<(), Problem> {
         let Some(user) = call.run.user.as_ref().map(|user| user.trim().to_lowercase()) else { return Ok(()) };

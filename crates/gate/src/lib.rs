@@ -12,6 +12,8 @@ mod executor;
 mod files;
 mod gate;
 mod identity;
+#[doc(hidden)]
+pub mod line;
 mod machine;
 mod notify;
 mod outbound;

@@ -46,7 +46,7 @@ pub(crate) fn executor(policy: &Arc<Policy>, Settings { state, key, .. }: &Setti
 }
 
 pub fn changes(policy: &Policy, offers: &Offers) -> Vec<Change> {
-    let changed = policy.tools().into_iter().filter_map(|tool| {
+    let changed = policy.tools().into_iter().filter(|tool| tool.offer().is_none()).filter_map(|tool| {
         let offered = offers.get(&tool.upstream)?.as_ref().ok()?.get(&tool.upstream_name);
         offered.zip(tool.pin.as_ref()).is_none_or(|(offered, pinned)| offered.digest != pinned.digest).then(|| Change {
             tool: tool.name.clone(),

@@ -28,11 +28,7 @@ impl Mirror {
     pub fn of(message: &Value, tool: Option<&Value>) -> Option<Self> {
         let method = wire::method(message)?;
         let mirror = Self::new(wire::declared_version(message)?.as_str()?, method);
-        let name = match method {
-            "tools/call" | "prompts/get" => message.pointer("/params/name"),
-            "resources/read" => message.pointer("/params/uri"),
-            _ => None,
-        };
+        let name = naming_key(method).and_then(|key| message.get("params")?.get(key));
         Some(mirror.with_name(name).with_arguments(tool, message.pointer("/params/arguments")))
     }
 
@@ -72,6 +68,16 @@ impl Mirror {
             _ => false,
         };
         self.0.iter().find(|(name, value)| !matches(name, value)).map(|(name, _)| name)
+    }
+}
+
+/// The parameter that `Mcp-Name` mirrors.
+pub fn naming_key(method: &str) -> Option<&'static str> {
+    match method {
+        "tools/call" | "prompts/get" => Some("name"),
+        "resources/read" => Some("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+        _ => None,
     }
 }
 

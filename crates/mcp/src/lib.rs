@@ -4,6 +4,7 @@
 //!
 //! This crate is a part of the `trainstop` program. Its Rust interface is internal and may change.
 
+pub mod abilities;
 pub mod client;
 pub mod headers;
 pub mod lines;

@@ -11,7 +11,12 @@ pub enum Incoming {
     Request(Request),
     /// The client no longer wants the answer to the request with this id.
     Cancelled(Value),
-    /// Any other notification, or a response.
+    /// To a request of the server's. An error has no result.
+    Response {
+        id: Value,
+        result: Option<Value>,
+    },
+    /// Any other notification.
     Other,
 }
 
@@ -56,7 +61,9 @@ impl Incoming {
                 Ok(params.remove("requestId").map_or(Self::Other, Self::Cancelled))
             }
             (Some(Value::String(_)), None) => Ok(Self::Other),
-            (None, _) if fields.contains_key("result") || fields.contains_key("error") => Ok(Self::Other),
+            (None, _) if fields.contains_key("result") || fields.contains_key("error") => {
+                Ok(Self::Response { id: id.unwrap_or_default(), result: fields.remove("result") })
+            }
             _ => Err(invalid("`method` must be a string.")),
         }
     }
@@ -76,7 +83,7 @@ impl Request {
             };
         };
         let version = declared.as_str().unwrap_or_default();
-        let name = self.params.get("name").filter(|_| self.method == "tools/call");
+        let name = headers::naming_key(&self.method).and_then(|key| self.params.get(key));
         let mirror =
             Mirror::new(version, &self.method).with_name(name).with_arguments(tool, self.params.get("arguments"));
         if let Some(header) = mirror.mismatch(headers) {
@@ -96,43 +103,58 @@ impl Request {
         self.params.get("_meta")?.get(key)
     }
 
-    /// Answers the requests that any server of tools answers alike, and refuses the rest as unknown.
-    pub fn answer_basic(&self, instructions: &str) -> Result<Value, Rejection> {
-        let capabilities = json!({ "tools": {} });
+    /// The revision that an `initialize` settles on.
+    pub fn negotiated(&self) -> &'static str {
+        let asked = self.params.get("protocolVersion").and_then(Value::as_str);
+        wire::LEGACY.into_iter().find(|version| Some(*version) == asked).unwrap_or(wire::LEGACY[0])
+    }
+
+    /// Answers the requests that any server answers alike, and refuses the rest as unknown.
+    pub fn answer_basic(&self, capabilities: impl FnOnce() -> Value, instructions: &str) -> Result<Value, Value> {
         match (self.method.as_str(), self.generation) {
             ("initialize", Generation::Legacy) => {
-                let asked = self.params.get("protocolVersion").and_then(Value::as_str);
-                let version = asked.filter(|asked| wire::LEGACY.contains(asked)).unwrap_or(wire::LEGACY[0]);
-                let info = wire::implementation();
-                Ok(self.answer(json!({ "protocolVersion": version, "capabilities": capabilities, "serverInfo": info, "instructions": instructions })))
+                let (version, info) = (self.negotiated(), wire::implementation());
+                Ok(
+                    json!({ "protocolVersion": version, "capabilities": capabilities(), "serverInfo": info, "instructions": instructions }),
+                )
             }
-            ("ping", Generation::Legacy) => Ok(self.answer(json!({}))),
-            ("server/discover", Generation::Modern) => Ok(self.answer_list(
-                json!({ "supportedVersions": supported(), "capabilities": capabilities, "instructions": instructions }),
-            )),
-            (_, Generation::Legacy) => Ok(wire::error(&self.id, wire::METHOD_NOT_FOUND, "Method not found")),
-            (_, Generation::Modern) => Err(Rejection {
-                status: StatusCode::NOT_FOUND,
-                ..Rejection::new(&self.id, wire::METHOD_NOT_FOUND, "Method not found")
-            }),
+            ("ping", Generation::Legacy) => Ok(json!({})),
+            ("server/discover", Generation::Modern) => Ok(
+                json!({ "supportedVersions": supported(), "capabilities": capabilities(), "instructions": instructions }),
+            ),
+            _ => Err(wire::fault(wire::METHOD_NOT_FOUND, "Method not found")),
         }
     }
 
-    pub fn answer(&self, mut result: Value) -> Value {
-        if self.generation == Generation::Modern {
+    /// The response with this result or this error, and the HTTP status that it goes out under.
+    pub fn respond(&self, outcome: Result<Value, Value>) -> (StatusCode, Value) {
+        let is_modern = self.generation == Generation::Modern;
+        match outcome {
+            Ok(result) => {
+                (StatusCode::OK, wire::result(&self.id, if is_modern { self.modernised(result) } else { result }))
+            }
+            Err(error) => {
+                let status = match error.get("code").and_then(Value::as_i64).filter(|_| is_modern) {
+                    Some(wire::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+                    Some(wire::MISSING_CAPABILITY) => StatusCode::BAD_REQUEST,
+                    _ => StatusCode::OK,
+                };
+                (status, json!({ "jsonrpc": "2.0", "id": self.id, "error": error }))
+            }
+        }
+    }
+
+    fn modernised(&self, mut result: Value) -> Value {
+        if result.get("resultType").is_none_or(|kind| kind == "complete") {
             wire::insert(&mut result, "resultType", "complete".into());
-            wire::insert_meta(&mut result, wire::META_SERVER_INFO, wire::implementation());
+            // A client could cache these. They vary by token and by reload, so none should.
+            if ["/list", "/read", "/discover"].iter().any(|end| self.method.ends_with(end)) {
+                wire::insert(&mut result, "ttlMs", 0.into());
+                wire::insert(&mut result, "cacheScope", "private".into());
+            }
         }
-        wire::result(&self.id, result)
-    }
-
-    /// For a result that a modern client could cache. It varies by token and by reload, so none should.
-    pub fn answer_list(&self, mut result: Value) -> Value {
-        if self.generation == Generation::Modern {
-            wire::insert(&mut result, "ttlMs", 0.into());
-            wire::insert(&mut result, "cacheScope", "private".into());
-        }
-        self.answer(result)
+        wire::insert_meta(&mut result, wire::META_SERVER_INFO, wire::implementation());
+        result
     }
 
     fn missing(&self, key: &str) -> Rejection {

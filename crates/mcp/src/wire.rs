@@ -12,12 +12,22 @@ pub const META_CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 pub const META_CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 pub const META_SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 
+pub const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+pub const META_RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+
+/// From the least severe.
+pub const LOG_LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+
 pub const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
 pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
 pub const HEADER_MISMATCH: i64 = -32020;
+pub const MISSING_CAPABILITY: i64 = -32021;
+/// The modern revision has `INVALID_PARAMS` for it.
+pub const RESOURCE_NOT_FOUND: i64 = -32002;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +47,17 @@ pub fn result(id: &Value, result: Value) -> Value {
 }
 
 pub fn error(id: &Value, code: i64, message: &str) -> Value {
-    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
+    json!({ "jsonrpc": "2.0", "id": id, "error": fault(code, message) })
+}
+
+/// The `error` of a response.
+pub fn fault(code: i64, message: &str) -> Value {
+    json!({ "code": code, "message": message })
+}
+
+pub fn missing_capability(required: Value) -> Value {
+    let message = "The client has not declared a capability that this needs.";
+    json!({ "code": MISSING_CAPABILITY, "message": message, "data": { "requiredCapabilities": required } })
 }
 
 pub fn notification(method: &str, params: Value) -> Value {

@@ -34,7 +34,7 @@ const MAX_CONNECTIONS: usize = 16_384;
 pub struct Door {
     pub gate: Gate,
     pub address: SocketAddr,
-    pub cancellations: Arc<mcp::Cancellations>,
+    pub mcp: Arc<mcp::InProgress>,
 }
 
 /// Serves until `stop` ends, then lets the calls in flight finish.
@@ -47,9 +47,9 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
         }
     };
     gate.listens_at(format!("http://{}", listener.local_addr()?).parse()?);
-    let door = Door { gate: gate.clone(), address: listener.local_addr()?, cancellations: Arc::default() };
+    let door = Door { gate: gate.clone(), address: listener.local_addr()?, mcp: Arc::default() };
     let challenges = from_fn_with_state(door.clone(), api::discovery::complete_challenge);
-    let routes = api::routes().route("/mcp", post(mcp::handle)).layer(challenges).merge(web::routes());
+    let routes = api::routes().route("/mcp", post(mcp::post).get(mcp::get)).layer(challenges).merge(web::routes());
     let service = TowerToHyperService::new(routes.with_state(door));
     let connections = GracefulShutdown::new();
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));

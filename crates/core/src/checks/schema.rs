@@ -43,7 +43,7 @@ pub(super) fn check(schema: &Schema, tool: &Tool, bindings: Bindings<'_>) -> Res
         return Err(Objection::deny(Reason::SchemaViolation, message).about(&name));
     }
     let sendable = match &tool.route {
-        Route::Mcp | Route::Caller => Ok(()),
+        Route::Mcp | Route::Offer(_) | Route::Caller => Ok(()),
         Route::Http(request) => request.render(bindings).map(drop),
         Route::Command(_, words) => command_line(words, bindings).map(drop),
     };

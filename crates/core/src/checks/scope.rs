@@ -21,6 +21,11 @@ pub(super) fn check(agent: Option<&Agent>, tool: &Tool, call: &Call, bindings: B
         }
         _ => {}
     }
+    if let Some(offer) = tool.offer()
+        && !bindings.args.get(offer.kind.key()).and_then(|name| name.as_str()).is_some_and(|name| offer.exposes(name))
+    {
+        return Err(outside("That is not available in this run. Use one from the list."));
+    }
     let mut fields = bindings.args.as_object().into_iter().flat_map(|fields| fields.keys());
     if let Some(field) = fields.find(|field| !fits(&scope.allowed_fields, field)) {
         return Err(outside(format!("The argument `{}` may not be set. Leave it out.", abridged(field))).about(field));

@@ -69,6 +69,8 @@ pub enum Command {
         proof: Proof,
         ballot: Ballot,
     },
+    /// Its caller will not stay, and wants it to run once it is approved.
+    Detach(ActionId),
     /// A vote from an agent or a host. It is refused, on the record.
     NoVote {
         id: ActionId,
@@ -223,6 +225,7 @@ pub fn decide(
         Command::RecordRead(read) => propose::record_read(d, read),
         Command::Resume(resumption, checked) => resume::resume(d, resumption, checked),
         Command::Vote { id, person, proof, ballot } => vote::vote(d, id, &person, proof, ballot),
+        Command::Detach(id) => resume::detach(d, id),
         Command::NoVote { id, caller } => reviewer::refuse_vote(d, id, &caller),
         Command::Cancel { id, caller } => cancel::cancel(d, id, &caller),
         Command::Settle { id, outcome } => settle::settle(d, id, outcome),

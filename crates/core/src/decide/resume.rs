@@ -7,7 +7,9 @@ use crate::action::{Action, Answer, Choice};
 use crate::checked::{Checked, Resumption};
 use crate::checks;
 use crate::event::{CheckStamp, EventKind};
+use crate::ids::ActionId;
 use crate::outcome::Outcome;
+use crate::policy::Execute;
 use crate::status::{Reason, Status};
 
 pub(super) const POLICY_CHANGED: &str = "The policy for it changed while it waited. Propose it again, as a new action.";
@@ -62,6 +64,15 @@ pub(super) fn resume(
         } else {
             dispatch::dispatch(draft, &mut action, tool.clone())?;
         }
+    }
+    Ok(action.into())
+}
+
+pub(super) fn detach(draft: &mut Draft<'_>, id: ActionId) -> Step<Reply> {
+    let mut action = deadline::current(draft, id)?;
+    if action.status.is_pending() && !action.call.is_callers() && !action.runs_by_itself() {
+        action.approval.iter_mut().for_each(|approval| approval.terms.execute = Execute::OnApproval);
+        draft.keep(&action);
     }
     Ok(action.into())
 }

@@ -127,7 +127,7 @@ fn approve(draft: &mut Draft<'_>, mut action: Action, vote: Vote, proof: Proof) 
 /// Puts the edit in the action's place, where it waits for its own approval. An edit that a check denies leaves the
 /// action as it was.
 fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: &Checked) -> Step<Reply> {
-    let mut edited = edit.to_action(draft.now);
+    let (mut edited, is_detached) = (edit.to_action(draft.now), action.runs_by_itself());
     let mut editors = action.edit.as_ref().map(|edit| edit.editors.clone()).unwrap_or_default();
     editors.push(vote.by.clone());
     edited.edit = Some(Edit { of: action.id(), editors });
@@ -147,6 +147,9 @@ fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: &Check
             stops::after_revision(draft, &original)?;
             propose::hold(draft, &mut edited, tool)?;
             propose::index(draft, &edited)?;
+            if is_detached {
+                return resume::detach(draft, edited.id());
+            }
         }
     }
     Ok(edited.into())

@@ -41,7 +41,8 @@ impl Policy {
             tool::MAX_RETAIN_DAYS,
         );
 
-        let entries = gather_tools(std::mem::take(&mut file.tools), &written, &source, &mut report)?;
+        let mut entries = gather_tools(std::mem::take(&mut file.tools), &written, &source, &mut report)?;
+        tool::offer::add_entries(&file, &mut entries, &mut report);
         let public_url = file
             .public_url
             .as_ref()
@@ -150,7 +151,7 @@ fn gather_tools(
             );
         }
         let written = written.get("tools").and_then(|tools| tools.get(&name)).cloned().unwrap_or_default();
-        entries.insert(name, Entry { file, written, place });
+        entries.insert(name, Entry { file, written, place, offer: None });
     }
     for (index, included) in source.included.iter().enumerate() {
         let (file, written): (ToolFile, Value) = (yaml::read(included)?, yaml::read(included)?);
@@ -163,7 +164,7 @@ fn gather_tools(
             Some(name) if entries.contains_key(&name) => {
                 report.error(&place.at("tool"), format!("the tool `{name}` is defined twice"), "keep one of the two");
             }
-            Some(name) => drop(entries.insert(name, Entry { file, written, place })),
+            Some(name) => drop(entries.insert(name, Entry { file, written, place, offer: None })),
         }
     }
     Ok(entries)

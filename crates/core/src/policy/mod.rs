@@ -29,7 +29,7 @@ pub use budget::{Budget, Per};
 pub use credential::{Credential, Issuer, OAuth2, Vault};
 pub use diagnostic::{Diagnostic, Invalid, Place};
 pub(crate) use diagnostic::{Report, suggest};
-pub use file::{ClientAuth, CredentialChoice, EmailFile, Limits, SecretRef, Setting, Tls, json_schema};
+pub use file::{ClientAuth, CredentialChoice, EmailFile, Limits, Relay, SecretRef, Setting, Tls, json_schema};
 pub use lock::{Lock, Pin};
 pub use notify::{Channel, Medium};
 pub use oidc::Oidc;
@@ -40,8 +40,8 @@ pub use source::{Source, SourceFile};
 pub(crate) use template::follow;
 pub use template::{Bindings, RunField, Shape, Template, Unbound};
 pub use tool::{
-    ApprovalTerms, Argument, Cost, Execute, OwnRead, RESUME_TOOL, Rollback, Route, Rule, Scope, Tool, Verifier,
-    WorkflowStep, is_valid_tool_name,
+    ApprovalTerms, Argument, Cost, Execute, Offer, Offering, OwnRead, RESUME_TOOL, Rollback, Route, Rule, Scope, Tool,
+    Verifier, WorkflowStep, is_valid_tool_name,
 };
 pub use upstream::{Address, Server, UpstreamConfig, is_loopback};
 pub use workflow::{StateFrom, Workflow, WorkflowPer};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use url::{Host, Url};
 
 use super::diagnostic::{Place, Report};
-use super::file::{CredentialChoice, HttpFile, McpFile, PolicyFile, UpstreamFile};
+use super::file::{CredentialChoice, HttpFile, McpFile, PolicyFile, Relay, UpstreamFile};
 use super::program::Program;
 use super::tool::CALLER;
 
@@ -13,6 +13,7 @@ use super::tool::CALLER;
 pub struct UpstreamConfig {
     pub server: Server,
     pub credential: Option<CredentialChoice>,
+    pub relay: Vec<Relay>,
 }
 
 #[derive(Debug)]
@@ -109,7 +110,8 @@ pub(super) fn compile(policy: &PolicyFile, report: &mut Report<'_>) -> BTreeMap<
         if let Some(choice) = &file.credential {
             validate_credential(choice, &server, policy, &place.at("credential"), report);
         }
-        Some((name.clone(), UpstreamConfig { server, credential: file.credential.clone() }))
+        let relay = file.mcp.as_ref().and_then(|mcp| mcp.relay.clone()).unwrap_or(vec![Relay::Elicitation]);
+        Some((name.clone(), UpstreamConfig { server, credential: file.credential.clone(), relay }))
     };
     policy.upstreams.iter().filter_map(compiled).collect()
 }

@@ -10,6 +10,7 @@ use trainstop_store::Permit;
 use super::after_seconds;
 use super::credentials::{Credential, Purpose};
 use super::scrub::Scrubber;
+use crate::line::Line;
 
 /// How much of an upstream's error reaches the agent.
 const MAX_QUOTED_CHARS: usize = 1000;
@@ -24,6 +25,7 @@ pub(super) struct Errand<'a> {
     /// False for the gate's own reads, which borrow the id of the action that they are for.
     pub is_an_action: bool,
     pub max_bytes: usize,
+    pub line: Option<&'a Line>,
 }
 
 /// What lets it go, and so how long it has.

@@ -31,6 +31,7 @@ pub(crate) use self::credentials::GrantKey;
 use self::errand::{Errand, Leave, Sent, timed_out};
 pub(crate) use self::mcp::Freshness;
 pub(crate) use self::setup::Setup;
+use crate::line::Line;
 
 /// The longest that a call waits for its upstream to start, or to list its tools.
 const MAX_LOOK_SECONDS: u32 = 30;
@@ -64,7 +65,8 @@ impl Executor {
         let Some(backend) = self.backend(tool) else {
             return if let Route::Caller = tool.route { Seen::Unasked } else { Seen::Unreachable };
         };
-        let (Some(server), Ok(credential)) = (backend.mcp(), self.credential(backend, tenant)) else {
+        let server = backend.mcp().filter(|_| tool.offer().is_none());
+        let (Some(server), Ok(credential)) = (server, self.credential(backend, tenant)) else {
             return if tool.pin.is_some() { Seen::Unasked } else { Seen::Unreachable };
         };
         match server.tools(credential, freshness, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS))).await {
@@ -75,6 +77,23 @@ impl Executor {
         }
     }
 
+    /// One of the lists of the tool's MCP server, as this tenant is shown it.
+    pub async fn list(
+        &self,
+        tool: &Tool,
+        tenant: Option<&str>,
+        method: &str,
+        field: &str,
+    ) -> Option<Vec<serde_json::Value>> {
+        let (backend, deadline) = (self.backend(tool)?, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS)));
+        backend.mcp()?.list(self.credential(backend, tenant).ok()?, method, field, deadline).await
+    }
+
+    /// Differs once the tool's MCP server has said that its prompts or its resources have changed.
+    pub fn offer_changes(&self, tool: &Tool) -> u64 {
+        self.backend(tool).and_then(Backend::mcp).map_or(0, mcp::Server::offer_changes)
+    }
+
     /// A share of the tool's calls in flight, so that one that hangs cannot use up the whole gate's.
     pub fn reserve(&self, tool: &Tool) -> Result<Option<OwnedSemaphorePermit>, Problem> {
         let busy =
@@ -83,18 +102,18 @@ impl Executor {
     }
 
     /// Uses up the permit. Gives also how long to wait before asking to send it again, if that could help.
-    pub async fn dispatch(&self, permit: Permit) -> (Outcome, Option<Duration>) {
+    pub async fn dispatch(&self, permit: Permit, line: Option<&Line>) -> (Outcome, Option<Duration>) {
         let (call, tool) = (permit.call(), permit.tool());
         let errand =
-            Errand { call, tool, leave: Leave::Permit(&permit), is_an_action: true, max_bytes: self.max_bytes };
+            Errand { call, tool, leave: Leave::Permit(&permit), is_an_action: true, max_bytes: self.max_bytes, line };
         let outcome =
             self.send(&errand).await.map_or_else(identity, |result| Outcome::of_result(result, tool, &call.run));
         let pause = permit.pause_before_resend(&outcome);
         (outcome, pause)
     }
 
-    pub async fn read(&self, pass: &ReadPass) -> Outcome {
-        let read = self.send(&self.errand_for(pass, after_seconds(pass.timeout_seconds()))).await;
+    pub async fn read(&self, pass: &ReadPass, line: Option<&Line>) -> Outcome {
+        let read = self.send(&Errand { line, ..self.errand_for(pass, after_seconds(pass.timeout_seconds())) }).await;
         read.map_or_else(identity, |result| Outcome::of_result(result, pass.tool(), &pass.call().run))
     }
 
@@ -120,6 +139,7 @@ impl Executor {
             leave: Leave::ReadBy(deadline),
             is_an_action: true,
             max_bytes: self.max_bytes,
+            line: None,
         }
     }
 
@@ -129,7 +149,7 @@ impl Executor {
             tracing::warn!("upstream {} has no credential for the tenant of {}", errand.tool.upstream, errand.call.id);
         })?;
         match (&backend.kind, &errand.tool.route) {
-            (Kind::Mcp(server), Route::Mcp) => server.send(errand, credential).await,
+            (Kind::Mcp(server), Route::Mcp | Route::Offer(_)) => server.send(errand, credential).await,
             (Kind::Http(api), Route::Http(request)) => api.send(errand, request, credential.map(Arc::as_ref)).await,
             (Kind::Command(launcher), Route::Command(_, words)) => command::run(errand, launcher, words).await,
             _ => Err(Outcome::unreachable()),

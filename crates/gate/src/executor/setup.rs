@@ -53,7 +53,7 @@ impl Setup<'_> {
     fn upstream(&self, name: &str, config: &UpstreamConfig, previous: Option<&Backend>) -> Result<Backend, Diagnostic> {
         let mcp = |way| {
             let previous = previous.filter(|_| config.credential.is_none()).and_then(Backend::mcp);
-            Kind::Mcp(mcp::Server::new(name, way, self.policy.limits().result_bytes, previous))
+            Kind::Mcp(mcp::Server::new(name, way, &config.relay, self.policy.limits().result_bytes, previous))
         };
         let kind = match &config.server {
             Server::Http(address) => {

@@ -44,6 +44,14 @@ impl Gate {
         self.resume_unchecked(id).await
     }
 
+    /// Has a waiting action run once it is approved, whether or not anyone resumes it.
+    #[doc(hidden)]
+    pub async fn detach(&self, caller: &Caller, id: ActionId) -> Result<Answer, Problem> {
+        caller.as_agent()?;
+        self.visible(caller, id).await?;
+        self.submit_for_action(Command::Detach(id)).await
+    }
+
     /// Resumes without asking who wants it.
     pub(super) async fn resume_unchecked(&self, mut id: ActionId) -> Result<Answer, Problem> {
         loop {
@@ -106,7 +114,7 @@ impl Gate {
     async fn send(&self, in_force: &InForce, slot: &Slot, mut permit: Permit) -> Outcome {
         loop {
             let id = permit.call().id;
-            let (outcome, pause) = in_force.executor.dispatch(permit).await;
+            let (outcome, pause) = in_force.executor.dispatch(permit, self.line_for(id).as_deref()).await;
             let Some(pause) = pause else { return outcome };
             tokio::time::sleep(pause).await;
             let resend = self.0.store.submit(slot, Command::Resend(id)).await;

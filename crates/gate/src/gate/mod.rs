@@ -6,7 +6,9 @@ mod callers;
 mod calls;
 mod checking;
 mod evidence;
+mod lines;
 mod measures;
+mod offers;
 mod outbox;
 mod pace;
 mod passkeys;
@@ -43,6 +45,7 @@ pub use self::undoing::{RunRollback, Undone};
 pub use self::waiting::Wait;
 use crate::error::unavailable;
 use crate::executor::GrantKey;
+use crate::line::Line;
 use crate::{SetupError, load_policy};
 
 /// How often a request is checked again because the policy, or its action, moved in the meantime.
@@ -62,7 +65,7 @@ pub struct Settings {
 
 /// Clones share one gate.
 #[derive(Clone)]
-pub struct Gate(Arc<Inner>);
+pub struct Gate(Arc<Inner>, Option<Arc<Line>>);
 
 struct Inner {
     settings: Settings,
@@ -80,6 +83,8 @@ struct Inner {
     tasks: TaskTracker,
     stopping: CancellationToken,
     wake_sweeper: Notify,
+    reloaded: Notify,
+    lines: lines::Lines,
 }
 
 impl Gate {
@@ -103,20 +108,25 @@ impl Gate {
         let in_force = InForce::prepare(policy, &settings, &grants, None).await?;
         let publish = Command::Publish { policy: in_force.policy.clone(), cause: Cause::Start };
         store.submit(&store.slot()?, publish).await?.reply?;
-        let gate = Self(Arc::new(Inner {
-            settings,
-            store,
-            address: OnceLock::new(),
-            grants,
-            in_force: Arc::new(in_force).into(),
-            reloading: Mutex::default(),
-            unrecorded_reads: reads::Unrecorded::default(),
-            indexes: evidence::Indexes::default(),
-            paces: pace::Paces::default(),
-            tasks: TaskTracker::new(),
-            stopping: CancellationToken::new(),
-            wake_sweeper: Notify::new(),
-        }));
+        let gate = Self(
+            Arc::new(Inner {
+                settings,
+                store,
+                address: OnceLock::new(),
+                grants,
+                in_force: Arc::new(in_force).into(),
+                reloading: Mutex::default(),
+                unrecorded_reads: reads::Unrecorded::default(),
+                indexes: evidence::Indexes::default(),
+                paces: pace::Paces::default(),
+                tasks: TaskTracker::new(),
+                stopping: CancellationToken::new(),
+                wake_sweeper: Notify::new(),
+                reloaded: Notify::new(),
+                lines: lines::Lines::default(),
+            }),
+            None,
+        );
         if is_restored {
             gate.put_in_doubt(Status::WaitingApproval, Command::Doubt).await?;
             gate.put_in_doubt(Status::Approved, Command::Doubt).await?;

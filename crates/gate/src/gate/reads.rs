@@ -47,7 +47,7 @@ impl Gate {
         let (gate, slot) = (self.clone(), self.0.store.call_slot().map_err(unavailable)?);
         self.see_through(async move {
             let started_at = now();
-            let outcome = in_force.executor.read(&pass).await;
+            let outcome = in_force.executor.read(&pass, gate.1.as_deref()).await;
             let read = pass.finish(outcome, started_at, now());
             let (answer, restricts) = (Answer::from(read.action().clone()), read.restricts());
             let recorded = gate.record(&slot, Command::RecordRead(read));

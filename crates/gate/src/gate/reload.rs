@@ -132,6 +132,7 @@ impl Gate {
     async fn publish(&self, next: InForce, cause: Cause) -> Result<(), Problem> {
         self.submit(Command::Publish { policy: next.policy.clone(), cause }).await?;
         *self.0.in_force.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(next);
+        self.0.reloaded.notify_waiters();
         Ok(())
     }
 }

@@ -85,13 +85,15 @@ impl Gate {
         Ok(secret)
     }
 
-    /// Seals a half-done sign-in for the browser to carry. So a stranger makes the gate store nothing.
-    pub(super) fn entrust(&self, purpose: &str, state: &impl Serialize) -> Result<String, Problem> {
+    /// Seals something half done, such as a sign-in, for a client to carry for a while. So a stranger makes the gate store nothing.
+    #[doc(hidden)]
+    pub fn entrust(&self, purpose: &str, state: &impl Serialize) -> Result<String, Problem> {
         let plain = Json::of(&(now().plus_seconds(CEREMONY_SECONDS), state));
         Ok(URL_SAFE_NO_PAD.encode(self.0.store.seal(purpose, plain.as_str().as_bytes()).map_err(unavailable)?))
     }
 
-    pub(super) fn take_back<T: DeserializeOwned>(&self, purpose: &str, carried: &str) -> Result<T, Problem> {
+    #[doc(hidden)]
+    pub fn take_back<T: DeserializeOwned>(&self, purpose: &str, carried: &str) -> Result<T, Problem> {
         let plain = URL_SAFE_NO_PAD.decode(carried).ok().and_then(|sealed| self.0.store.unseal(purpose, &sealed));
         let state = plain.and_then(|plain| serde_json::from_slice::<(Timestamp, T)>(&plain).ok());
         state.filter(|(until, _)| now() < *until).map(|(_, state)| state).ok_or_else(too_late)

@@ -7,6 +7,8 @@ use tokio::time::{Instant, sleep_until};
 use trainstop_core::{Answer, Problem, Status};
 
 use super::Gate;
+use super::lines::Attending;
+use crate::line::Said;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wait {
@@ -20,7 +22,7 @@ impl Gate {
     /// if it is approved meanwhile. Dropping the future ends the wait, and an approval is then kept for a retry.
     /// So it is if the caller's `token` stops working.
     pub async fn wait(&self, token: &SecretString, mut answer: Answer, wait: Wait) -> Result<Answer, Problem> {
-        let until = Instant::now() + wait.duration;
+        let (until, mut attending) = (Instant::now() + wait.duration, None::<Attending<'_>>);
         loop {
             let outlasts = wait.outlast_dispatch && answer.action.status == Status::Executing;
             if !answer.action.status.is_open()
@@ -31,6 +33,10 @@ impl Gate {
                 return Ok(answer);
             }
             let (id, before) = (answer.action.id(), answer.action.status);
+            if attending.as_ref().is_none_or(|attending| attending.id != id) {
+                attending = self.attend(id);
+                self.1.iter().for_each(|line| line.say(Said::Waiting));
+            }
             let mut watch = self.0.store.watch(id);
             self.identify(token.expose_secret()).await?;
             answer.action = self.stored(id)?;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-use super::{Failure, Outgoing, Signals, quote_error, timed_out};
+use super::{Ear, Failure, Outgoing, Signals, quote_error, timed_out};
 use crate::transfer::{self, TransferError};
 use crate::{headers, wire};
 
@@ -54,7 +54,7 @@ impl Http {
     /// Sends a request once, and gives the JSON-RPC response to it.
     pub async fn exchange(
         &self,
-        Outgoing { id, body, mirror, authorization, traceparent, deadline }: Outgoing,
+        Outgoing { id, body, mirror, authorization, traceparent, deadline, ear }: Outgoing,
     ) -> Result<Value, Failure> {
         let mut headers = self.session_headers();
         headers.extend(traceparent.map(|trace| (HeaderName::from_static("traceparent"), trace)));
@@ -65,11 +65,11 @@ impl Http {
                 Some((name, value)) => post.header(name, value),
                 None => self.remote.authorized(post).await?,
             };
-            let response = self.send(post).await?;
+            let response = self.send(post, ear.as_ref()).await?;
             if let Some(session) = response.headers().get(headers::SESSION).filter(|_| mirror.is_none()) {
                 self.session.get_or_init(|| session.clone());
             }
-            self.read(response, Some(&id)).await
+            self.read(response, Some(&id), ear.as_ref()).await
         };
         timeout_at(deadline, exchange).await.unwrap_or_else(|_| Err(timed_out()))
     }
@@ -81,7 +81,7 @@ impl Http {
         deadline: Instant,
     ) -> Result<(), Failure> {
         self.version.get_or_init(|| version);
-        let sending = async { self.send(self.remote.authorized(self.post(initialized)).await?).await };
+        let sending = async { self.send(self.remote.authorized(self.post(initialized)).await?, None).await };
         timeout_at(deadline, sending).await.map_err(|_| timed_out())?.map(drop)
     }
 
@@ -106,7 +106,7 @@ impl Http {
         match request.send().await {
             Ok(response) if response.status().is_success() && transfer::is_event_stream(&response) => {
                 self.signals.doubt_tools();
-                drop(self.read(response, None).await);
+                drop(self.read(response, None, None).await);
             }
             Ok(_) => return false,
             Err(_) => {}
@@ -131,7 +131,7 @@ impl Http {
             .collect()
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+    async fn send(&self, request: RequestBuilder, ear: Option<&Ear>) -> Result<Response, Failure> {
         let response = request.send().await.map_err(|error| {
             self.signals.close();
             if error.is_connect() || error.is_builder() {
@@ -152,11 +152,12 @@ impl Http {
         let said =
             format!("the server answered HTTP {}{}", status.as_u16(), body.as_ref().map_or(String::new(), quote_error));
 
+        drop(ear.zip(body.filter(|body| wire::error_code(body).is_some())).map(|(ear, body)| ear.try_send(body)));
         Err(if transfer::is_refusal(status) { Failure::Refused(said) } else { Failure::Doubtful(said) })
     }
 
     /// Reads until the response to `id`, and deals with whatever else the server says on the way.
-    async fn read(&self, response: Response, id: Option<&str>) -> Result<Value, Failure> {
+    async fn read(&self, response: Response, id: Option<&str>, ear: Option<&Ear>) -> Result<Value, Failure> {
         let is_stream = transfer::is_event_stream(&response);
         let mut messages = transfer::messages(response, self.max_bytes);
         while let Some(message) = messages.next().await {
@@ -178,7 +179,7 @@ impl Http {
                 }
                 return Ok(message);
             }
-            if let Some(answer) = self.signals.hear(&message) {
+            if let Some(answer) = self.signals.hear(&message, ear) {
                 self.remote.clone().send_as_courtesy(self.post(&answer)).await;
             }
         }

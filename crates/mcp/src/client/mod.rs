@@ -1,5 +1,6 @@
 //! A connection to one MCP server, of either generation, over either transport. Calls on it run concurrently.
 
+mod call;
 mod child;
 mod http;
 mod signals;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub use self::http::{Authorize, Header, Remote};
+pub use call::Call;
 pub use child::{Exit, Group, Launch};
 pub use signals::Signals;
 
@@ -24,8 +26,14 @@ use crate::wire::{self, Generation};
 /// A legacy server may never answer a method that it does not know.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(1);
-const MAX_TOOL_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
+/// The errors that are about the request itself, and so come before a server acts.
+const REFUSALS: [std::ops::RangeInclusive<i64>; 2] =
+    [wire::INVALID_PARAMS..=wire::INVALID_REQUEST, wire::UNSUPPORTED_VERSION..=wire::HEADER_MISMATCH];
 const ID_PREFIX: &str = "trainstop-";
+
+/// Is given what a server says about a call: its notifications, its requests, and an error if the call ends in one.
+pub type Ear = tokio::sync::mpsc::Sender<Value>;
 
 pub enum Endpoint {
     Url(Remote),
@@ -50,8 +58,8 @@ pub enum Failure {
 pub struct Client {
     transport: Transport,
     generation: Generation,
-    /// Whether the server says when its tools change.
-    announces_changes: bool,
+    /// Which of its lists the server announces changes to, as `subscriptions/listen` names them.
+    announced: serde_json::Map<String, Value>,
     signals: Arc<Signals>,
     next_id: AtomicU64,
 }
@@ -68,14 +76,13 @@ pub struct Outgoing {
     mirror: Option<Mirror>,
     authorization: Option<Header>,
     traceparent: Option<::http::HeaderValue>,
+    ear: Option<Ear>,
     deadline: Instant,
 }
 
 /// A request's own parameters.
 #[derive(Default, Serialize)]
 struct Params<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<&'a Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     arguments: Option<&'a RawValue>,
     #[serde(flatten)]
@@ -84,7 +91,13 @@ struct Params<'a> {
 
 impl Client {
     /// Connects, and finds out which generation the server speaks. `max_bytes` bounds each message from it.
-    pub async fn connect(endpoint: &Endpoint, max_bytes: usize, deadline: Instant) -> Result<Self, Failure> {
+    /// A legacy one is told `capabilities` now, for every call.
+    pub async fn connect(
+        endpoint: &Endpoint,
+        capabilities: &Value,
+        max_bytes: usize,
+        deadline: Instant,
+    ) -> Result<Self, Failure> {
         let mut client = Self::open(endpoint, max_bytes)?;
         let probe_deadline = deadline.min(Instant::now() + PROBE_TIMEOUT);
         match client.discover(probe_deadline).await {
@@ -95,7 +108,7 @@ impl Client {
             Err(_) => {}
         }
         let was_slow = Instant::now() >= probe_deadline;
-        match client.initialize(deadline).await {
+        match client.initialize(capabilities, deadline).await {
             Ok(()) => Ok(client),
             // A modern server that was only slow to start.
             Err(_) if was_slow && !client.signals.is_closed() && client.discover(deadline).await.is_ok() => Ok(client),
@@ -115,66 +128,28 @@ impl Client {
         &self.signals
     }
 
-    /// Every page of `tools/list`.
-    pub async fn list_tools(&self, deadline: Instant) -> Result<Vec<Value>, Failure> {
-        let (mut tools, mut cursor) = (Vec::new(), None);
-        for _ in 0..MAX_TOOL_PAGES {
+    /// What is under `field` in every page of a list.
+    pub async fn list(&self, method: &str, field: &str, deadline: Instant) -> Result<Vec<Value>, Failure> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        for _ in 0..MAX_PAGES {
             let others = cursor.take().map(|cursor| ("cursor".to_owned(), cursor)).into_iter().collect();
-            let mut page =
-                self.request(self.prepare("tools/list", Params { others, ..Params::default() }, deadline)).await?;
-            let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
-                return Err(Failure::Doubtful("the server's answer holds no list of tools".to_owned()));
+            let mut page = self.request(self.prepare(method, Params { others, ..Params::default() }, deadline)).await?;
+            let Some(Value::Array(listed)) = page.get_mut(field).map(Value::take) else {
+                return Err(Failure::Doubtful(format!("the server's answer holds no list of {field}")));
             };
-            tools.extend(listed);
+            items.extend(listed);
             cursor = page.get_mut("nextCursor").map(Value::take).filter(|cursor| !cursor.is_null());
             if cursor.is_none() {
-                return Ok(tools);
+                return Ok(items);
             }
         }
-        Err(Failure::Doubtful(format!("the server's list of tools has more than {MAX_TOOL_PAGES} pages")))
+        Err(Failure::Doubtful(format!("the server's list of {field} has more than {MAX_PAGES} pages")))
     }
 
-    /// A call of the tool that has this definition. `arguments` go out byte for byte.
-    pub fn prepare_call(&self, tool: &Value, arguments: &RawValue, traceparent: Option<&str>) -> Outgoing {
-        let others =
-            traceparent.map(|trace| ("_meta".to_owned(), json!({ "traceparent": trace }))).into_iter().collect();
-        let params = Params { name: tool.get("name"), arguments: Some(arguments), others };
-        let mut request = self.prepare("tools/call", params, Instant::now());
-        request.mirror = request.mirror.map(|mirror| {
-            mirror
-                .with_name(tool.get("name"))
-                .with_arguments(Some(tool), serde_json::from_str(arguments.get()).ok().as_ref())
-        });
-        Outgoing { traceparent: traceparent.and_then(|trace| trace.parse().ok()), ..request }
-    }
-
-    /// Sends it once, with its own credential in place of the connection's.
-    pub async fn call_tool(
-        &self,
-        call: Outgoing,
-        authorization: Option<Header>,
-        deadline: Instant,
-    ) -> Result<Value, Failure> {
-        let request = Outgoing { authorization, deadline, ..call };
-        let id = request.id.clone();
-        match self.request(request).await {
-            Ok(result) if result.get("resultType").is_none_or(|kind| kind == "complete") => Ok(result),
-            Ok(_) => Err(Failure::Doubtful(
-                "the server asked for more input, or for more time, which is not supported".to_owned(),
-            )),
-            Err(failure) => {
-                if matches!(failure, Failure::Doubtful(_)) && Instant::now() >= deadline {
-                    self.transport.cancel(&id, self.generation);
-                }
-                Err(failure)
-            }
-        }
-    }
-
-    /// Keeps open whatever the server needs in order to announce changes to its tools, until the connection closes.
+    /// Keeps open whatever the server needs in order to announce changes to its lists, until the connection closes.
     pub async fn listen(&self) {
         let listening = async {
-            while self.announces_changes && self.listen_once().await {
+            while !self.announced.is_empty() && self.listen_once().await {
                 self.signals.doubt_tools();
                 tokio::time::sleep(RELISTEN_PAUSE).await;
             }
@@ -212,7 +187,7 @@ impl Client {
         Ok(Self {
             transport,
             generation: Generation::Modern,
-            announces_changes: false,
+            announced: serde_json::Map::new(),
             signals,
             next_id: AtomicU64::new(1),
         })
@@ -232,10 +207,9 @@ impl Client {
         Ok(())
     }
 
-    async fn initialize(&mut self, deadline: Instant) -> Result<(), Failure> {
+    async fn initialize(&mut self, capabilities: &Value, deadline: Instant) -> Result<(), Failure> {
         self.generation = Generation::Legacy;
-        let hello =
-            json!({ "protocolVersion": wire::LEGACY[0], "capabilities": {}, "clientInfo": wire::implementation() });
+        let hello = json!({ "protocolVersion": wire::LEGACY[0], "capabilities": capabilities, "clientInfo": wire::implementation() });
         let answer = self.request(self.prepare("initialize", Params::of(hello), deadline)).await?;
         let spoken = answer.get("protocolVersion").and_then(Value::as_str).unwrap_or_default();
         let Some(version) = wire::LEGACY.into_iter().find(|version| *version == spoken) else {
@@ -255,7 +229,7 @@ impl Client {
             (Transport::Stdio(_), Generation::Legacy) => false,
             (Transport::Http(http), Generation::Legacy) => http.listen().await,
             (_, Generation::Modern) => {
-                let params = Params::of(json!({ "notifications": { "toolsListChanged": true } }));
+                let params = Params::of(json!({ "notifications": self.announced }));
                 let far_off = Instant::now() + Duration::from_secs(365 * 24 * 60 * 60);
                 !matches!(
                     self.request(self.prepare("subscriptions/listen", params, far_off)).await,
@@ -266,10 +240,21 @@ impl Client {
     }
 
     fn note_capabilities(&mut self, greeting: &Value) {
-        self.announces_changes = greeting.pointer("/capabilities/tools/listChanged").is_some_and(|flag| *flag == true);
+        let announces =
+            |list: &&str| greeting.pointer(&format!("/capabilities/{list}/listChanged")) == Some(&true.into());
+        let lists = ["tools", "prompts", "resources"].into_iter().filter(announces);
+        self.announced = lists.map(|list| (format!("{list}ListChanged"), true.into())).collect();
     }
 
-    fn prepare(&self, method: &str, mut params: Params<'_>, deadline: Instant) -> Outgoing {
+    fn prepare(&self, method: &str, params: Params<'_>, deadline: Instant) -> Outgoing {
+        self.prepare_as(self.new_id(), method, params, deadline)
+    }
+
+    fn new_id(&self) -> String {
+        format!("{ID_PREFIX}{}", self.next_id.fetch_add(1, Ordering::Relaxed))
+    }
+
+    fn prepare_as(&self, id: String, method: &str, mut params: Params<'_>, deadline: Instant) -> Outgoing {
         #[derive(Serialize)]
         struct Envelope<'a> {
             jsonrpc: &'a str,
@@ -284,14 +269,15 @@ impl Client {
             own.into_iter().for_each(|(key, value)| wire::insert(&mut meta, &key, value));
             params.others.insert("_meta".to_owned(), meta);
         }
-        let id = format!("{ID_PREFIX}{}", self.next_id.fetch_add(1, Ordering::Relaxed));
+
         let body = serde_json::to_vec(&Envelope { jsonrpc: "2.0", id: &id, method, params }).unwrap_or_default();
         let mirror =
             (is_modern && matches!(self.transport, Transport::Http(_))).then(|| Mirror::new(wire::MODERN, method));
-        Outgoing { id, body, mirror, authorization: None, traceparent: None, deadline }
+        Outgoing { id, body, mirror, authorization: None, traceparent: None, ear: None, deadline }
     }
 
     async fn request(&self, request: Outgoing) -> Result<Value, Failure> {
+        let ear = request.ear.clone();
         let mut response = match &self.transport {
             Transport::Http(http) => http.exchange(request).await?,
             Transport::Stdio(stdio) => stdio.exchange(request).await?,
@@ -301,8 +287,9 @@ impl Client {
             (Some(result @ Value::Object(_)), None) => Ok(result),
             (None | Some(Value::Null), Some(_)) => {
                 let said = format!("the server answered with an error{}", quote_error(&response));
-                let is_refusal = wire::error_code(&response)
-                    .is_some_and(|code| (wire::INVALID_PARAMS..=wire::INVALID_REQUEST).contains(&code));
+                let is_refusal =
+                    wire::error_code(&response).is_some_and(|code| REFUSALS.iter().any(|codes| codes.contains(&code)));
+                drop(ear.map(|ear| ear.try_send(response)));
                 Err(if is_refusal { Failure::Refused(said) } else { Failure::Doubtful(said) })
             }
             _ => Err(Failure::Doubtful("the server's answer is neither a result nor an error".to_owned())),
@@ -319,19 +306,6 @@ impl Outgoing {
 impl Drop for Client {
     fn drop(&mut self) {
         self.signals.close();
-    }
-}
-
-impl Transport {
-    /// Tells the server that nobody waits for the answer any more. Nothing depends on its hearing.
-    fn cancel(&self, id: &str, generation: Generation) {
-        let cancelled = wire::notification("notifications/cancelled", json!({ "requestId": id, "reason": "timeout" }));
-        match (self, generation) {
-            (Self::Stdio(stdio), _) => stdio.send_in_background(&cancelled),
-            (Self::Http(http), Generation::Legacy) => http.send_in_background(&cancelled),
-            // Closing the response stream was the cancellation.
-            (Self::Http(_), Generation::Modern) => {}
-        }
     }
 }
 

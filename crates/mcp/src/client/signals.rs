@@ -1,15 +1,17 @@
-//! What a server tells its client unasked: that its tools have changed, or that it has gone.
+//! What a server tells its client unasked: that its lists have changed, or that it has gone.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::Ear;
 use crate::wire;
 
 #[derive(Debug, Default)]
 pub struct Signals {
     tool_changes: AtomicU64,
+    offer_changes: AtomicU64,
     closed: CancellationToken,
 }
 
@@ -17,6 +19,11 @@ impl Signals {
     /// Rises whenever the server's tools may have changed.
     pub fn tool_changes(&self) -> u64 {
         self.tool_changes.load(Ordering::SeqCst)
+    }
+
+    /// Rises whenever it says that its prompts or its resources have changed.
+    pub fn offer_changes(&self) -> u64 {
+        self.offer_changes.load(Ordering::SeqCst)
     }
 
     pub fn doubt_tools(&self) {
@@ -36,17 +43,27 @@ impl Signals {
         self.closed.cancel();
     }
 
-    /// Takes a request or a notification from the server, and gives the answer if one is due.
-    pub(super) fn hear(&self, message: &Value) -> Option<Value> {
+    /// Takes a request or a notification from the server, and gives the answer if one is due. `ear` is that of the call that it is about.
+    pub(super) fn hear(&self, message: &Value, ear: Option<&Ear>) -> Option<Value> {
+        let is_passed_on = || ear.is_some_and(|ear| ear.try_send(message.clone()).is_ok());
         match (wire::method(message)?, message.get("id")) {
             ("ping", Some(id)) => Some(wire::result(id, json!({}))),
-            (_, Some(id)) => Some(wire::error(id, wire::METHOD_NOT_FOUND, "Method not found")),
+            (_, Some(id)) => {
+                (!is_passed_on()).then(|| wire::error(id, wire::METHOD_NOT_FOUND, "No client can be asked."))
+            }
+            ("notifications/prompts/list_changed" | "notifications/resources/list_changed", None) => {
+                self.offer_changes.fetch_add(1, Ordering::SeqCst);
+                None
+            }
             // A change may have gone unheard before the subscription began.
             ("notifications/tools/list_changed" | "notifications/subscriptions/acknowledged", None) => {
                 self.doubt_tools();
                 None
             }
-            (_, None) => None,
+            (_, None) => {
+                is_passed_on();
+                None
+            }
         }
     }
 }

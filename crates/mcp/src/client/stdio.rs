@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::child::{Child, Launch};
-use super::{Failure, Outgoing, Signals, timed_out};
+use super::{Ear, Failure, Outgoing, Signals, timed_out};
 use crate::lines::{self, Line};
 use crate::transfer::TransferError;
 use crate::wire;
@@ -19,7 +19,7 @@ use crate::wire;
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BACKGROUND_SENDS: usize = 64;
 
-type Waiting = HashMap<String, oneshot::Sender<Result<Value, TransferError>>>;
+type Waiting = HashMap<String, (oneshot::Sender<Result<Value, TransferError>>, Option<Ear>)>;
 
 #[derive(Clone)]
 pub(super) struct Stdio(Arc<Pipes>);
@@ -63,9 +63,9 @@ impl Stdio {
     }
 
     /// Sends a request once, and gives the JSON-RPC response to it.
-    pub async fn exchange(&self, Outgoing { id, body, deadline, .. }: Outgoing) -> Result<Value, Failure> {
+    pub async fn exchange(&self, Outgoing { id, body, deadline, ear, .. }: Outgoing) -> Result<Value, Failure> {
         let (answer, answered) = oneshot::channel();
-        self.waiting().as_mut().ok_or_else(not_running)?.insert(id.clone(), answer);
+        self.waiting().as_mut().ok_or_else(not_running)?.insert(id.clone(), (answer, ear));
         let _registration = Registration(self, &id);
         self.send(body, deadline).await?;
         match timeout_at(deadline, answered).await.map_err(|_| timed_out())? {
@@ -123,19 +123,32 @@ impl Stdio {
 
     fn deliver(&self, message: Value) {
         if wire::method(&message).is_some() {
-            return self.0.signals.hear(&message).iter().for_each(|answer| self.send_in_background(answer));
+            let answer = self.0.signals.hear(&message, self.ear_for(&message).as_ref());
+            return answer.iter().for_each(|answer| self.send_in_background(answer));
         }
         let waiter = message.get("id").and_then(Value::as_str).and_then(|id| self.waiting().as_mut()?.remove(id));
-        if let Some(waiter) = waiter {
+        if let Some((waiter, _)) = waiter {
             drop(waiter.send(Ok(message)));
         }
+    }
+
+    /// Progress names its call. A question does not, so it goes to a caller only while there is just one. A log line could be
+    /// about anything.
+    fn ear_for(&self, message: &Value) -> Option<Ear> {
+        let waiting = self.waiting();
+        let waiting = waiting.as_ref()?;
+        if message.get("id").is_none() {
+            return waiting.get(message.pointer("/params/progressToken")?.as_str()?)?.1.clone();
+        }
+        let mut ears = waiting.values().filter_map(|(_, ear)| ear.as_ref());
+        ears.next().filter(|_| ears.next().is_none()).cloned()
     }
 
     /// An answer that cannot be parsed usually still shows its id, and so costs one call at once.
     fn fail_its_request(&self, unreadable: &[u8], error: TransferError) {
         let text = String::from_utf8_lossy(unreadable);
         let mut ids = text.split('"').filter(|word| word.starts_with(super::ID_PREFIX));
-        if let Some(waiter) = ids.find_map(|id| self.waiting().as_mut()?.remove(id)) {
+        if let Some((waiter, _)) = ids.find_map(|id| self.waiting().as_mut()?.remove(id)) {
             drop(waiter.send(Err(error)));
         }
     }

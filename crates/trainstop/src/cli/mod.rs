@@ -58,7 +58,11 @@ enum Command {
     /// Run the gate
     Serve(serve::Args),
     /// Connect an MCP client's standard input and output to a running gate
-    Mcp,
+    Mcp {
+        /// With a host's token: the conversation whose run the calls are in
+        #[arg(long, env = "TRAINSTOP_CONVERSATION", value_name = "ID")]
+        conversation: Option<String>,
+    },
     /// Run an agent whose only way out is the gate
     Sandbox(sandbox::Args),
     /// The first process of a sandbox
@@ -129,7 +133,7 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Test(args) => test::run(&args, options),
         Command::Standing(command) => standing::run(command, options).await,
         Command::Serve(args) => serve::run(&args, options).await,
-        Command::Mcp => crate::mcp::bridge::run(options.client()?).await,
+        Command::Mcp { conversation } => crate::mcp::bridge::run(options.client()?, conversation).await,
         Command::Review(command) => review::run(command, options).await,
         Command::Rollback(args) => rollback::run(args, options).await,
         Command::Sandbox(args) => sandbox::run(&args, options).await,

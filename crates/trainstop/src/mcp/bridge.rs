@@ -1,9 +1,11 @@
 //! `trainstop mcp`: carries a stdio client's messages to a running gate's `/mcp`, and the answers back.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
-use axum::http::HeaderMap;
+use axum::http::header::ACCEPT;
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use futures_util::StreamExt;
 use reqwest::{Method, Response};
 use serde_json::{Value, json};
@@ -11,7 +13,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
-use trainstop_mcp::headers::Mirror;
+use trainstop_mcp::headers::{Mirror, SESSION};
 use trainstop_mcp::lines::{self, Line};
 use trainstop_mcp::{transfer, wire};
 
@@ -20,6 +22,7 @@ use crate::cli::client::Client;
 /// The most that a policy can allow. The gate enforces its own limits, and names them.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 const MAX_IN_FLIGHT: usize = 1024;
+const RELISTEN_PAUSE: Duration = Duration::from_secs(2);
 
 struct Bridge {
     gate: Client,
@@ -27,15 +30,29 @@ struct Bridge {
     stdout: mpsc::Sender<Value>,
     /// A modern call mirrors some arguments in headers, and the tool's definition says which.
     tools: Mutex<HashMap<String, Value>>,
+    /// A legacy client's. The gate keeps no sessions, so it outlasts a restart.
+    session: OnceLock<HeaderValue>,
+    /// With a host's token, the calls are in this conversation's run.
+    conversation: String,
     client_has_gone: CancellationToken,
 }
 
-pub async fn run(gate: Client) -> anyhow::Result<()> {
+pub async fn run(gate: Client, conversation: Option<String>) -> anyhow::Result<()> {
+    let conversation =
+        conversation.or(std::env::var("CLAUDE_CODE_SESSION_ID").ok()).unwrap_or_else(super::shelf::new_key);
     let (stdout, lines_out) = mpsc::channel(1);
     let writer = tokio::spawn(write_lines(lines_out));
-    let bridge = Arc::new(Bridge { gate, stdout, tools: Mutex::default(), client_has_gone: CancellationToken::new() });
+    let bridge = Arc::new(Bridge {
+        gate,
+        stdout,
+        tools: Mutex::default(),
+        session: OnceLock::new(),
+        conversation,
+        client_has_gone: CancellationToken::new(),
+    });
     let mut stdin = BufReader::new(tokio::io::stdin());
     let (mut tasks, mut requests) = (JoinSet::new(), HashMap::<String, AbortHandle>::new());
+    let mut listening = None;
     while let Some(line) = lines::read(&mut stdin, MAX_MESSAGE_BYTES).await? {
         while tasks.try_join_next().is_some() {}
         requests.retain(|_, task| !task.is_finished());
@@ -55,7 +72,10 @@ pub async fn run(gate: Client) -> anyhow::Result<()> {
                     .iter()
                     .for_each(AbortHandle::abort);
             }
-            // The gate keeps no session, so it has no use for other notifications.
+            (Some("notifications/initialized"), None) => {
+                listening.get_or_insert_with(|| tasks.spawn(bridge.clone().listen()));
+            }
+            // The gate has no use for other notifications.
             (Some(_), None) => {}
             (_, id) if tasks.len() >= MAX_IN_FLIGHT => {
                 bridge
@@ -65,6 +85,11 @@ pub async fn run(gate: Client) -> anyhow::Result<()> {
                         "Too many requests are in flight.",
                     ))
                     .await;
+            }
+            // The answer to a question of the gate's.
+            (None, Some(_)) if message.get("result").or(message.get("error")).is_some() => {
+                let bridge = bridge.clone();
+                tasks.spawn(async move { drop(bridge.post(&message, line).await) });
             }
             (_, id) => {
                 let id = id.unwrap_or_default();
@@ -102,7 +127,7 @@ impl Bridge {
         }
     }
 
-    /// Posts a message, passes on the notifications that come back, and gives the answer.
+    /// Posts a message, passes on the notifications and questions that come back, and gives the answer.
     async fn exchange(&self, message: &Value, body: Vec<u8>) -> Option<Value> {
         let failure = |why: String| Some(wire::error(&Value::Null, wire::INTERNAL_ERROR, &format!("trainstop: {why}")));
         let response = match self.post(message, body).await {
@@ -110,6 +135,7 @@ impl Bridge {
             Ok(response) => response,
             Err(error) => return failure(error.to_string()),
         };
+        drop(response.headers().get(SESSION).map(|session| self.session.set(session.clone())));
         let (status, is_held) = (response.status(), transfer::is_event_stream(&response));
         let mut answers = transfer::messages(response, 2 * MAX_MESSAGE_BYTES);
         loop {
@@ -137,10 +163,39 @@ impl Bridge {
     }
 
     async fn post(&self, message: &Value, body: Vec<u8>) -> anyhow::Result<Response> {
-        let mut headers = HeaderMap::new();
+        let mut headers = self.headers(message);
         let name = message.pointer("/params/name").and_then(Value::as_str).unwrap_or_default();
         Mirror::of(message, self.tools().get(name)).iter().for_each(|mirror| mirror.write(&mut headers));
         self.gate.send(transfer::with_message(self.gate.request(Method::POST, "/mcp"), body).headers(headers)).await
+    }
+
+    /// Passes on what the gate announces to a legacy client, across its restarts.
+    async fn listen(self: Arc<Self>) {
+        let listening = async {
+            loop {
+                let request = self
+                    .gate
+                    .request(Method::GET, "/mcp")
+                    .headers(self.headers(&Value::Null))
+                    .header(ACCEPT, "text/event-stream");
+                if let Some(stream) = self.gate.send(request).await.ok().filter(transfer::is_event_stream) {
+                    let mut notices = transfer::messages(stream, MAX_MESSAGE_BYTES);
+                    while let Some(Ok(notice)) = notices.next().await {
+                        self.write(notice).await;
+                    }
+                }
+                tokio::time::sleep(RELISTEN_PAUSE).await;
+            }
+        };
+        self.client_has_gone.run_until_cancelled(listening).await;
+    }
+
+    /// Codex names its conversation in each call.
+    fn headers(&self, message: &Value) -> HeaderMap {
+        let conversation =
+            message.pointer("/params/_meta/sessionId").and_then(Value::as_str).unwrap_or(&self.conversation);
+        let conversation = conversation.parse().ok().map(|name| (HeaderName::from_static(super::CONVERSATION), name));
+        self.session.get().map(|session| (SESSION, session.clone())).into_iter().chain(conversation).collect()
     }
 
     async fn learn_tools(&self, call: &Value) {

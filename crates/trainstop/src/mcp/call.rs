@@ -1,106 +1,117 @@
-//! `tools/call`: answered at once where it can be, and otherwise held on an open stream.
+//! `tools/call`. A call that needs a person waits in the best way that its client has: as a task, with a link, or held.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use axum::http::header::ACCEPT;
-use axum::response::sse::{Event, Sse};
-use axum::response::{IntoResponse, Response};
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use serde_json::{Map, Value, json};
-use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
 use trainstop_core::policy::RESUME_TOOL;
-use trainstop_core::{Answer, Caller, Problem, Proposal};
-use trainstop_gate::{Gate, Wait};
-use trainstop_mcp::server::Request;
-use trainstop_mcp::wire;
+use trainstop_core::{Answer, Problem, Proposal, Status};
+use trainstop_gate::Wait;
+use trainstop_gate::line::Said;
+use trainstop_gate::view::page_of;
+use trainstop_mcp::{abilities, wire};
 
-use super::results;
-use crate::api::request::{Received, invalid, take_arguments, traceparent};
-use crate::api::response::{self, Answered};
-use crate::server::Door;
+use super::exchange::{Job, Resumption, input_required, purpose};
+use super::{Ending, fault_of, invalid_params, results, tasks};
+use crate::api::request::{invalid, take_arguments, traceparent};
 
-/// Clients give up on a connection that says nothing, so a slow tool's answer goes on a stream too.
-const QUIET_TIME: Duration = Duration::from_secs(5);
+const LINK: &str = "trainstop_approval";
 
-pub(super) async fn call(door: Door, received: Received, mut request: Request) -> Answered {
-    let Received { caller, token, headers, .. } = received;
-    let run = caller.as_agent()?;
-    let (Some(Value::String(tool)), Ok(arguments)) =
-        (request.params.remove("name"), take_arguments(&mut request.params))
+pub(super) async fn work(mut job: Job) -> Ending {
+    let purpose = purpose(&job.peer, &job.method, &job.params);
+    let (Some(Value::String(tool)), Ok(arguments)) = (job.params.remove("name"), take_arguments(&mut job.params))
     else {
-        let error =
-            wire::error(&request.id, wire::INVALID_PARAMS, "`name` must be a string, and `arguments` an object.");
-        return Ok(response::json(StatusCode::OK, &error));
+        return Err(invalid_params("`name` must be a string, and `arguments` an object."));
     };
-    let hold_seconds = door.gate.policy().agent(&run.agent).map_or(0, |agent| agent.hold_seconds);
-    let cancellation = door.cancellations.register(&run.id, &headers, &request.id);
-    let progress_token = request.meta("progressToken").cloned();
-    let trace = request.meta("traceparent").and_then(Value::as_str).or(traceparent(&headers)).map(str::to_owned);
-    let (held, is_held) = oneshot::channel();
-
-    // This future belongs to the connection. When the caller goes it is dropped, and nothing is dispatched for it.
-    let mut answer = async move {
-        let outcome = async {
-            let answer = begin(&door.gate, &caller, tool, arguments.unwrap_or_default(), trace.as_deref()).await?;
-            if answer.action.status.is_open() {
-                let _ = held.send(());
-            }
-            door.gate.wait(&token, answer, Wait { duration: Duration::from_secs(hold_seconds.into()), outlast_dispatch: true }).await
-        };
-        tokio::select! {
-            biased;
-            () = cancellation.cancelled() => wire::error(&request.id, wire::INTERNAL_ERROR, "The client cancelled the request."),
-            outcome = outcome => request.answer(outcome.map_or_else(|problem| results::of_problem(&problem), |answer| results::of_answer(&answer, &door.gate.policy()))),
-        }
+    let begun = begin(&job, tool, arguments.unwrap_or_default()).await;
+    let peer = &job.peer;
+    // A legacy client that asks for a task must get one. A modern one gets one where that helps.
+    let wants_task = if peer.is_modern {
+        begun.as_ref().is_ok_and(|answer| answer.action.status.is_pending())
+    } else {
+        job.params.get("task").is_some_and(Value::is_object)
+    };
+    if peer.has_tasks && wants_task {
+        return tasks::create(peer, begun.map_err(fault_of)?).await;
     }
-    .boxed();
+    let waited = match begun.map(|answer| (link(&job, &answer), answer)) {
+        Ok((Some(link), answer)) if peer.is_modern => {
+            let then = Resumption::Linked(answer.action.id());
+            return input_required(&job.gate, &purpose, json!({ LINK: link }), &then).map_err(fault_of);
+        }
+        Ok((Some(link), answer)) => hold_with_link(&job, answer, link).await,
+        Ok((None, answer)) => hold(&job, answer).await,
+        Err(problem) => Err(problem),
+    };
+    let answer = &match waited {
+        Ok(answer) => answer,
+        Err(problem) => return Ok(results::of_problem(&problem)),
+    };
+    // The client can mend this one, by declaring what the server asked for.
+    let has_not_run = answer.action.status == Status::Failed && answer.action.output.is_none();
+    match job.line.fault.get().filter(|fault| fault.get("code").is_some_and(|code| code == wire::MISSING_CAPABILITY)) {
+        Some(fault) if peer.is_modern && has_not_run => Err(fault.clone()),
+        _ => Ok(results::of_answer(answer, &job.gate.policy())),
+    }
+}
 
-    let takes_stream = headers
-        .get_all(ACCEPT)
-        .iter()
-        .any(|accept| accept.to_str().is_ok_and(|accept| accept.contains("text/event-stream")));
-    tokio::select! {
+pub(super) async fn propose(job: &Job, tool: String, arguments: Map<String, Value>) -> Result<Answer, Problem> {
+    let trace = job.params.get("_meta").and_then(|meta| meta.get("traceparent")?.as_str());
+    let proposal =
+        Proposal::new(tool, arguments, None)?.for_the_gate().in_trace(trace.or(traceparent(&job.peer.headers)));
+    job.gate.propose(&job.peer.caller, &proposal).await
+}
+
+/// If the client goes meanwhile, nothing is dispatched for it.
+pub(super) async fn hold(Job { gate, peer, .. }: &Job, answer: Answer) -> Result<Answer, Problem> {
+    let seconds = gate.policy().agent(&peer.run.agent).map_or(0, |agent| agent.hold_seconds);
+    gate.wait(&peer.token, answer, Wait { duration: Duration::from_secs(seconds.into()), outlast_dispatch: true }).await
+}
+
+async fn begin(job: &Job, tool: String, arguments: Map<String, Value>) -> Result<Answer, Problem> {
+    let id = match job.linked {
+        Some(id) => id,
+        None if tool != RESUME_TOOL => return propose(job, tool, arguments).await,
+        None => {
+            let id = arguments.get("id").and_then(Value::as_str).filter(|_| arguments.len() == 1);
+            id.ok_or_else(|| invalid("Give the action's `id`, and nothing else."))?.parse()?
+        }
+    };
+    let (gate, caller) = (&job.gate, &job.peer.caller);
+    // Resuming would use up its one turn, and an MCP client makes no calls itself.
+    if gate.action(caller, id).await?.action.call.is_callers() {
+        return Err(invalid("That action is not one of these tools'. Repeat the call that made it."));
+    }
+    let mut answer = gate.resume(caller, id).await?;
+    answer.replayed &= job.linked.is_none() || !answer.action.runs_by_itself();
+    Ok(answer)
+}
+
+/// A URL elicitation for the action's page, where that is of use. The link holds no secret, and accepting it approves nothing.
+fn link(Job { gate, peer, linked, .. }: &Job, Answer { action, .. }: &Answer) -> Option<Value> {
+    if action.status != Status::WaitingApproval || linked.is_some() {
+        return None;
+    }
+    let message = format!("{} needs a person's approval. Open the request to decide.", action.call.public_tool());
+    let params = json!({ "mode": "url", "url": page_of(&gate.base_url(), action.id()), "message": message });
+    let link = json!({ "method": "elicitation/create", "params": params });
+    (abilities::can_answer(&peer.capabilities, &link) && gate.policy().user_may_approve(action)).then_some(link)
+}
+
+/// Whatever a legacy client says to the link, and whether or not it does, the call is held.
+async fn hold_with_link(job: &Job, answer: Answer, mut link: Value) -> Result<Answer, Problem> {
+    let id = json!(answer.action.id());
+    link.get_mut("params").into_iter().for_each(|params| wire::insert(params, "elicitationId", id.clone()));
+    let asking = async {
+        job.line.ask(Map::from_iter([(LINK.to_owned(), link)])).await;
+        std::future::pending().await
+    };
+    let answer = tokio::select! {
         biased;
-        answer = &mut answer => return Ok(response::json(StatusCode::OK, &answer)),
-        Ok(()) = is_held, if takes_stream => {}
-        () = sleep(QUIET_TIME), if takes_stream => {}
-    }
-    Ok(stream_until(answer, progress_token))
-}
-
-async fn begin(
-    gate: &Gate,
-    caller: &Caller,
-    tool: String,
-    arguments: Map<String, Value>,
-    trace: Option<&str>,
-) -> Result<Answer, Problem> {
-    if tool != RESUME_TOOL {
-        return gate.propose(caller, &Proposal::new(tool, arguments, None)?.for_the_gate().in_trace(trace)).await;
-    }
-    let id = arguments.get("id").and_then(Value::as_str).filter(|_| arguments.len() == 1);
-    gate.resume(caller, id.ok_or_else(|| invalid("Give the action's `id`, and nothing else."))?.parse()?).await
-}
-
-/// Sends a sign of life at once and after every quiet spell, then the answer.
-fn stream_until(answer: BoxFuture<'static, Value>, progress_token: Option<Value>) -> Response {
-    let sign_of_life = move |count: u64| match &progress_token {
-        Some(token) => {
-            let progress = json!({ "progressToken": token, "progress": count, "message": "Waiting for approval, or for the tool." });
-            Event::default().data(wire::notification("notifications/progress", progress).to_string())
-        }
-        None => Event::default().comment("waiting"),
+        never = asking => never,
+        answer = hold(job, answer) => answer?,
     };
-    let first = stream::iter([sign_of_life(0)]);
-    let rest = stream::unfold((Some(answer), 1, sign_of_life), async |(answer, count, sign_of_life)| {
-        let mut answer = answer?;
-        Some(match timeout(QUIET_TIME, &mut answer).await {
-            Ok(answer) => (Event::default().data(answer.to_string()), (None, count, sign_of_life)),
-            Err(_) => (sign_of_life(count), (Some(answer), count + 1, sign_of_life)),
-        })
-    });
-    ([("x-accel-buffering", "no")], Sse::new(first.chain(rest).map(Ok::<_, Infallible>))).into_response()
+    if answer.action.status != Status::WaitingApproval {
+        job.line.say(Said::Notice("notifications/elicitation/complete", json!({ "elicitationId": id })));
+    }
+    Ok(answer)
 }

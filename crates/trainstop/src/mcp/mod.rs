@@ -1,69 +1,158 @@
-//! `/mcp`: the gate as an MCP server over Streamable HTTP, for both generations. It keeps no sessions.
+//! `/mcp`: the gate as an MCP server over Streamable HTTP, for both generations.
 
 pub mod bridge;
 mod call;
 mod cancellations;
+mod changes;
+mod exchange;
+mod offers;
+mod peer;
+mod progress;
 mod results;
+mod shelf;
+mod stream;
+mod tasks;
+
+use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request as HttpRequest, State};
 use axum::http::header::ORIGIN;
 use axum::http::{HeaderValue, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
-use trainstop_core::ProblemKind;
+use tokio::sync::oneshot;
+use trainstop_core::policy::Offering;
+use trainstop_core::{Problem, ProblemKind};
 use trainstop_mcp::server::{Incoming, Rejection, Request};
-use trainstop_mcp::{headers, wire};
+use trainstop_mcp::wire::{self, Generation};
+use trainstop_mcp::{abilities, headers};
 
-pub use self::cancellations::Cancellations;
+use self::cancellations::Cancellations;
+use self::peer::Peer;
+use self::shelf::Shelf;
 use crate::api::request::Received;
 use crate::api::response::{self, Answered};
 use crate::server::Door;
 
+/// With a host's token, it names the conversation whose run the calls are in.
+const CONVERSATION: &str = "trainstop-conversation";
 const INSTRUCTIONS: &str = "These tools are behind trainstop, a gate that checks each call. Some calls wait for a person's \
     approval. A result that says a call is waiting is not a refusal: tell the user, then call trainstop_resume with the \
     action's id. Never try to get round a call that was denied or rejected.";
 
-pub async fn handle(State(door): State<Door>, request: HttpRequest) -> Answered {
-    if request.headers().get_all(ORIGIN).iter().any(|origin| !is_own_origin(&door, origin)) {
-        return Err(ProblemKind::Forbidden.because("Pages of that origin may not call the gate.").into());
-    }
-    let mut received = Received::from_request(request, &door).await?;
+/// What one request leaves for a later one. It is in this process alone, and no approval or outcome depends on it.
+#[derive(Default)]
+pub struct InProgress {
+    cancellations: Arc<Cancellations>,
+    /// By the id of the request that put it to a legacy client.
+    questions: Shelf<oneshot::Sender<Value>>,
+    /// The calls that wait for a modern client to come back with its answers.
+    parked: Shelf<exchange::Parked>,
+    tasks: Shelf<tasks::Attended>,
+    log_levels: peer::LogLevels,
+}
+
+/// A request's result, or its JSON-RPC error.
+type Ending = Result<Value, Value>;
+
+pub async fn post(State(door): State<Door>, request: HttpRequest) -> Answered {
+    let mut received = receive(&door, request).await?;
     let run = received.caller.as_agent()?.clone();
     let message = received.json().map_err(|problem| Rejection::new(&Value::Null, wire::PARSE_ERROR, &problem.detail));
     match message.and_then(Incoming::parse) {
         Ok(Incoming::Request(request)) => return answer(door, received, request).await,
-        Ok(Incoming::Cancelled(id)) => door.cancellations.cancel(&run.id, &received.headers, &id),
+        Ok(Incoming::Cancelled(id)) => door.mcp.cancellations.cancel(&run.id, &received.headers, &id),
+        Ok(Incoming::Response { id, result }) => {
+            let asker = door.mcp.questions.take(&run.id, id.as_str().unwrap_or_default());
+            drop(asker.zip(result).map(|(asker, result)| asker.send(result)));
+        }
         Ok(Incoming::Other) => {}
-        Err(rejection) => return Ok(rejected(&rejection)),
+        Err(Rejection { status, message }) => return Ok(response::json(status, &message)),
     }
     Ok(StatusCode::ACCEPTED.into_response())
 }
 
+/// A legacy client's stream for what the gate says unasked.
+pub async fn get(State(door): State<Door>, request: HttpRequest) -> Answered {
+    let received = receive(&door, request).await?;
+    if !received.headers.contains_key(headers::SESSION) {
+        return Ok((StatusCode::METHOD_NOT_ALLOWED, [("allow", "POST")]).into_response());
+    }
+    Ok(changes::announce(Peer::of(door, received, None)?, None).await)
+}
+
+async fn receive(door: &Door, request: HttpRequest) -> Result<Received, response::Refusal> {
+    if request.headers().get_all(ORIGIN).iter().any(|origin| !is_own_origin(door, origin)) {
+        return Err(ProblemKind::Forbidden.because("Pages of that origin may not call the gate.").into());
+    }
+    let mut received = Received::from_request(request, door).await?;
+    if let Some(conversation) = received.headers.get(CONVERSATION).and_then(|name| name.to_str().ok()) {
+        received.caller = door.gate.in_conversation(&received.caller, conversation).await?;
+    }
+    Ok(received)
+}
+
 async fn answer(door: Door, received: Received, request: Request) -> Answered {
     let policy = door.gate.policy();
-    let called = request.params.get("name").and_then(Value::as_str).and_then(|name| policy.tool(name)?.pin.as_ref());
-    if let Err(rejection) = request.validate(&received.headers, called.map(|pin| &pin.definition)) {
-        return Ok(rejected(&rejection));
+    let called = request.params.get("name").filter(|_| request.method == "tools/call");
+    let called = called.and_then(|name| policy.tool(name.as_str()?)?.pin.as_ref());
+    if let Err(Rejection { status, message }) = request.validate(&received.headers, called.map(|pin| &pin.definition)) {
+        return Ok(response::json(status, &message));
     }
-    let answer = match request.method.as_str() {
-        "tools/call" => return call::call(door, received, request).await,
-        "tools/list" => {
-            Ok(request.answer_list(json!({ "tools": results::definitions(&door.gate.tools(&received.caller).await?) })))
+    let peer = Peer::of(door, received, Some(&request))?;
+    let ending = match (request.method.as_str(), request.generation) {
+        ("tools/call", _) => return Ok(exchange::begin(peer, request, call::work).await),
+        ("resources/read" | "prompts/get" | "completion/complete", _) => {
+            return Ok(exchange::begin(peer, request, offers::work).await);
         }
-        _ => request.answer_basic(INSTRUCTIONS),
+        ("tasks/result", Generation::Legacy) => return Ok(exchange::begin(peer, request, tasks::result).await),
+        ("subscriptions/listen", Generation::Modern) => return Ok(changes::announce(peer, Some(request)).await),
+        ("tasks/get" | "tasks/cancel", _) | ("tasks/update", Generation::Modern) => {
+            tasks::answer(&peer, &request).await
+        }
+        // Every list is one page.
+        (method, _) if method.ends_with("/list") && request.params.get("cursor").is_some_and(|it| !it.is_null()) => {
+            Err(invalid_params("That cursor is not one of the gate's."))
+        }
+        ("tools/list", _) => {
+            let tools = peer.door.gate.tools(&peer.caller).await?;
+            Ok(json!({ "tools": results::definitions(&tools, peer.has_tasks && !peer.is_modern) }))
+        }
+        ("resources/list" | "resources/templates/list" | "prompts/list", _) => {
+            offers::list(&peer, &request.method).await
+        }
+        ("logging/setLevel", Generation::Legacy) => peer.set_log_level(request.params.get("level")),
+        _ => request.answer_basic(|| capabilities(&peer, &request), INSTRUCTIONS),
     };
-    let mut response =
-        answer.map_or_else(|rejection| rejected(&rejection), |answer| response::json(StatusCode::OK, &answer));
+    let mut response = stream::at_once(request.respond(ending));
     if request.method == "initialize" {
-        // Never looked up. It only keeps two clients' request ids apart, for cancellation.
-        let session = HeaderValue::from_str(&uuid::Uuid::new_v4().simple().to_string());
-        response.headers_mut().extend(session.map(|session| (headers::SESSION, session)));
+        response.headers_mut().extend(peer::new_session(&request).map(|session| (headers::SESSION, session)));
     }
     Ok(response)
 }
 
-fn rejected(rejection: &Rejection) -> Response {
-    response::json(rejection.status, &rejection.message)
+fn capabilities(peer: &Peer, request: &Request) -> Value {
+    let changing = || json!({ "listChanged": true });
+    let offered = Offering::ALL.iter().filter(|kind| !peer.door.gate.offers(&peer.run, **kind).is_empty());
+    let offered = offered.flat_map(|kind| [(kind.as_str(), changing()), ("completions", json!({}))]);
+    let tasks = if peer.is_modern {
+        Some(("extensions", json!({ abilities::TASKS: {} })))
+    } else {
+        let tasks = json!({ "cancel": {}, "requests": { "tools": { "call": {} } } });
+        (request.negotiated() == wire::LEGACY[0]).then_some(("tasks", tasks))
+    };
+    [("tools", changing()), ("logging", json!({}))].into_iter().chain(offered).chain(tasks).collect()
+}
+
+fn invalid_params(why: &str) -> Value {
+    wire::fault(wire::INVALID_PARAMS, why)
+}
+
+/// For a request whose result has no place for a refusal.
+fn fault_of(problem: Problem) -> Value {
+    let is_the_clients =
+        [ProblemKind::InvalidRequest, ProblemKind::NotFound, ProblemKind::AlreadyDecided].contains(&problem.kind);
+    wire::fault(if is_the_clients { wire::INVALID_PARAMS } else { wire::INTERNAL_ERROR }, &problem.detail)
 }
 
 /// The `Host` header is no guide: a page that has rebound its own name to this address sends a matching one.

@@ -4,19 +4,23 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use trainstop_core::policy::{RESUME_TOOL, Route, Tool};
-use trainstop_core::{Answer, Policy, Problem, Status};
+use trainstop_core::{Action, Answer, Policy, Problem, Status};
 use trainstop_mcp::wire;
 
 const META_ACTION: &str = "trainstop/action";
 
-/// Each tool as it was pinned, under its registered name, and then the gate's own.
-pub(super) fn definitions(tools: &[Arc<Tool>]) -> Vec<Value> {
+/// Each tool as it was pinned, under its registered name, and then the gate's own. A client with `legacy_tasks` asks for a task
+/// only where a definition says that it may.
+pub(super) fn definitions(tools: &[Arc<Tool>], legacy_tasks: bool) -> Vec<Value> {
     let registered = tools
         .iter()
         .filter(|tool| matches!(tool.route, Route::Mcp | Route::Http(_) | Route::Command(..)))
         .filter_map(|tool| {
             let mut definition = tool.pin.as_ref()?.definition.clone();
             wire::insert(&mut definition, "name", tool.name.as_str().into());
+            if legacy_tasks && (tool.approval_required || tool.can_be_held()) {
+                wire::insert(&mut definition, "execution", json!({ "taskSupport": "optional" }));
+            }
             // Clients hold a result against this, and throw if the guard has cut a field that it requires.
             definition.as_object_mut()?.retain(|key, _| key != "outputSchema" || !tool.guard.reshapes());
             Some(definition)
@@ -53,12 +57,16 @@ pub(super) fn of_answer(answer: &Answer, policy: &Policy) -> Value {
             json!({ "content": [wire::text_block(&answer.message())], "isError": action.status != Status::Completed || promises_structure })
         }
     };
+    stamp(&mut result, action);
+    result
+}
+
+pub(super) fn stamp(result: &mut Value, action: &Action) {
     wire::insert_meta(
-        &mut result,
+        result,
         META_ACTION,
         json!({ "id": action.id(), "status": action.status, "reason": action.reason }),
     );
-    result
 }
 
 /// A result and not a protocol error, since a model is shown only the first.

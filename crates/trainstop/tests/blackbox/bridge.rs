@@ -77,3 +77,13 @@ fn bad_lines_and_bad_tokens_get_errors_and_reach_no_tool() {
     assert_eq!(mock.count(), 0);
     assert_eq!(verdict(&bridge.ask(&call)).0, "completed");
 }
+
+#[test]
+fn with_a_hosts_token_the_calls_are_in_the_run_of_the_hosts_conversation() {
+    let (_mock, gate) = desk();
+    let (mut bridge, mut call) = (gate.bridge(&token("app")), Generation::Legacy.call(1, "add_note", ticket("T-1")));
+    bridge.ask(Generation::Legacy.greeting());
+    call["params"]["_meta"]["sessionId"] = "talk-1".into();
+    assert_eq!(verdict(&bridge.ask(call)), ("completed", "policy_allowed"));
+    assert_eq!(gate.events_of("dispatched")[0]["run"], "talk-1");
+}

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{ReadFile, SecretRef, Setting};
 use crate::request::{Encoding, Method};
+use crate::status::words;
 
 /// One of `mcp` and `http`.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -28,6 +29,23 @@ pub struct McpFile {
     #[serde(default)]
     pub env: BTreeMap<String, Setting>,
     pub sandbox: Option<SandboxFile>,
+    /// Globs for the URIs of the resources that agents may read. They become the tool `UPSTREAM_resources`.
+    #[serde(default)]
+    pub resources: Vec<String>,
+    /// Globs for the names of the prompts that agents may get. They become the tool `UPSTREAM_prompts`.
+    #[serde(default)]
+    pub prompts: Vec<String>,
+    /// What the server may ask of the agent's client during a call. `[elicitation]` if not given.
+    pub relay: Option<Vec<Relay>>,
+}
+
+words! {
+    /// A kind of question that an MCP server puts to a client, by the name of its capability.
+    pub enum Relay {
+        Elicitation = "elicitation",
+        Sampling = "sampling",
+        Roots = "roots",
+    }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

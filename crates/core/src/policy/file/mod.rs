@@ -14,7 +14,7 @@ use serde::{Deserialize, de};
 use serde_json::Value;
 
 pub(super) use self::backends::*;
-pub use self::backends::{ClientAuth, CredentialChoice};
+pub use self::backends::{ClientAuth, CredentialChoice, Relay};
 pub(super) use self::checks::*;
 pub(super) use self::people::*;
 pub use self::people::{EmailFile, Tls};

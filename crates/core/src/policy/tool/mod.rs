@@ -8,6 +8,7 @@ mod conditions;
 mod digest;
 mod labels;
 mod names;
+pub(super) mod offer;
 mod recovery;
 mod result;
 mod route;
@@ -26,6 +27,7 @@ pub use self::conditions::{OwnRead, Rule, Verifier};
 use self::labels::Survey;
 pub use self::labels::Tracing;
 pub(super) use self::names::Names;
+pub use self::offer::{Offer, Offering};
 pub use self::recovery::Rollback;
 pub use self::route::Route;
 pub use self::scope::Scope;
@@ -98,6 +100,7 @@ pub(super) struct Entry {
     pub file: ToolFile,
     pub written: Value,
     pub place: Place,
+    pub offer: Option<Offer>,
 }
 
 /// The rest of the policy, as far as a tool refers to it.
@@ -125,7 +128,7 @@ pub fn is_valid_tool_name(name: &str) -> bool {
 impl Entry {
     /// For a tool that the key at `place` brings with it.
     pub fn implied(written: Value, place: Place) -> Option<Self> {
-        Some(Self { file: serde_json::from_value(written.clone()).ok()?, written, place })
+        Some(Self { file: serde_json::from_value(written.clone()).ok()?, written, place, offer: None })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CALLER, Context, Entry, MAX_TIMEOUT_SECONDS, Names};
+use super::{CALLER, Context, Entry, MAX_TIMEOUT_SECONDS, Names, Offer};
 use crate::policy::diagnostic::{Place, Report};
 use crate::policy::file::{RequestFile, UpstreamFile};
 use crate::policy::{Credential, Program, Shape, Template};
@@ -12,6 +12,8 @@ use crate::status::Risk;
 #[derive(Debug)]
 pub enum Route {
     Mcp,
+    /// An MCP server's resources, or its prompts.
+    Offer(Offer),
     Http(RequestTemplate),
     /// The program, and its arguments.
     Command(Program, Vec<Template>),
@@ -21,7 +23,7 @@ pub enum Route {
 impl Entry {
     /// Whether the policy defines it, and no MCP server does.
     pub(super) fn is_defined_here(&self) -> bool {
-        self.file.request.is_some() || self.file.command.is_some()
+        self.file.request.is_some() || self.file.command.is_some() || self.offer.is_some()
     }
 
     /// For such a tool with no `schema`: it takes the arguments that its templates use, and no others.
@@ -42,6 +44,9 @@ impl Entry {
 impl Context<'_> {
     pub(super) fn route(&self, entry: &Entry, names: &mut Names<'_, '_>) -> Route {
         let Entry { file, place, .. } = entry;
+        if let Some(offer) = &entry.offer {
+            return Route::Offer(offer.clone());
+        }
         if self.is_callers(entry) {
             let of_the_gate = [
                 ("request", file.request.is_some()),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::time::Instant;
-use trainstop_core::policy::Pin;
+use trainstop_core::policy::{Pin, Relay};
+use trainstop_mcp::abilities;
 use trainstop_mcp::client::{Client, Endpoint, Failure, Remote};
 use url::Url;
 
@@ -37,6 +38,7 @@ pub(in crate::executor) enum Way {
 
 pub(super) struct Target {
     pub way: Way,
+    pub relay: Vec<Relay>,
     pub max_bytes: usize,
     pub credential: Option<Arc<Credential>>,
 }
@@ -67,7 +69,8 @@ impl Link {
                 (Endpoint::Command(launch), sandbox)
             }
         };
-        let client = Client::connect(&endpoint, target.max_bytes, deadline).await?;
+        let capabilities = abilities::widest(target.relay.iter().map(|kind| kind.as_str()));
+        let client = Client::connect(&endpoint, &capabilities, target.max_bytes, deadline).await?;
         let listing = Listing::ask(&client, target, deadline).await?.into();
         Ok(Self { client, listing, target: target.clone(), _sandbox: sandbox })
     }
@@ -97,7 +100,8 @@ impl Listing {
     async fn ask(client: &Client, target: &Target, deadline: Instant) -> Result<Self, Failure> {
         let (asked_at, changes) = (Instant::now(), client.signals().tool_changes());
         // If this fails, the list that is known can no longer be vouched for either.
-        let listed = client.list_tools(deadline).await.inspect_err(|_| client.signals().doubt_tools())?;
+        let listed =
+            client.list("tools/list", "tools", deadline).await.inspect_err(|_| client.signals().doubt_tools())?;
         // A definition is shown to agents and written to the lock.
         let scrubber = target.scrubber();
         let named = listed

@@ -16,8 +16,8 @@ pub const SENT_LOG: &str = "sent.jsonl";
 pub fn serve() -> Result<()> {
     for line in io::stdin().lines() {
         let answer = match Incoming::parse(serde_json::from_str(&line?).unwrap_or_default()) {
-            Ok(Incoming::Request(request)) => answer(&request)?,
-            Ok(Incoming::Cancelled(_) | Incoming::Other) => continue,
+            Ok(Incoming::Request(request)) => request.respond(answer(&request)?).1,
+            Ok(Incoming::Cancelled(_) | Incoming::Response { .. } | Incoming::Other) => continue,
             Err(rejection) => rejection.message,
         };
         writeln!(io::stdout(), "{answer}")?;
@@ -25,10 +25,10 @@ pub fn serve() -> Result<()> {
     Ok(())
 }
 
-fn answer(request: &Request) -> Result<Value> {
+fn answer(request: &Request) -> Result<Result<Value, Value>> {
     let params = Value::Object(request.params.clone());
     let data = match (request.method.as_str(), text(&params, "/name")) {
-        ("tools/list", _) => return Ok(request.answer_list(json!({ "tools": tools() }))),
+        ("tools/list", _) => return Ok(Ok(json!({ "tools": tools() }))),
         ("tools/call", "get_ticket") => json!({
             "ticket_id": text(&params, "/arguments/ticket_id"),
             "subject": "Where is my parcel?",
@@ -41,9 +41,9 @@ fn answer(request: &Request) -> Result<Value> {
             writeln!(OpenOptions::new().create(true).append(true).open(SENT_LOG)?, "{arguments}")?;
             json!({ "sent": true })
         }
-        _ => return Ok(request.answer_basic("A help desk.").unwrap_or_else(|rejection| rejection.message)),
+        _ => return Ok(request.answer_basic(|| json!({ "tools": {} }), "A help desk.")),
     };
-    Ok(request.answer(json!({ "content": [wire::text_block(&data.to_string())], "structuredContent": data })))
+    Ok(Ok(json!({ "content": [wire::text_block(&data.to_string())], "structuredContent": data })))
 }
 
 fn tools() -> Value {

@@ -32,6 +32,11 @@ impl Bridge {
         self.lines.recv_timeout(PATIENCE).unwrap().parse().unwrap()
     }
 
+    /// The next message, if one has come.
+    pub fn heard(&self) -> Option<Value> {
+        self.lines.try_recv().ok().map(|line| line.parse().unwrap())
+    }
+
     /// The next message that is not a notification.
     pub fn response(&self) -> Value {
         std::iter::repeat_with(|| self.receive()).find(|message| message["method"].is_null()).unwrap()

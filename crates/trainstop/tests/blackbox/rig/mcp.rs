@@ -60,6 +60,15 @@ impl<'a> McpClient<'a> {
         self.send(&self.generation.request(1, "tools/list", json!({})), &[]).response()["result"]["tools"].clone()
     }
 
+    /// Gives the JSON-RPC response. A modern client declares `capabilities`.
+    pub fn ask(&self, method: &str, params: Value, capabilities: &Value) -> Value {
+        let mut request = self.generation.request(1, method, params);
+        if self.generation == Generation::Modern {
+            request["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = capabilities.clone();
+        }
+        self.send(&request, &[]).response().body
+    }
+
     /// Gives the JSON-RPC response.
     pub fn call(&self, tool: &str, arguments: Value) -> Value {
         self.send(&self.generation.call(1, tool, arguments), &[]).response().body
@@ -71,7 +80,8 @@ impl<'a> McpClient<'a> {
         headers.extend(self.session.as_deref().map(|session| ("mcp-session-id", session)));
         if self.generation == Generation::Modern {
             headers.extend([("mcp-protocol-version", MODERN), ("mcp-method", text(&message["method"]))]);
-            headers.extend(message["params"]["name"].as_str().map(|name| ("mcp-name", name)));
+            let name = ["name", "uri", "taskId"].iter().find_map(|key| message["params"][key].as_str());
+            headers.extend(name.map(|name| ("mcp-name", name)));
         }
         let mut headers: Headers =
             headers.iter().chain(changes).map(|&(name, value)| (name.into(), value.into())).collect();

@@ -39,6 +39,7 @@ pub enum Answer {
 pub struct Call {
     pub tool: String,
     pub arguments: Value,
+    pub params: Value,
     pub headers: Headers,
 }
 
@@ -55,6 +56,8 @@ struct State {
     definitions: BTreeMap<String, Value>,
     handlers: BTreeMap<String, Handler>,
     calls: Vec<Call>,
+    /// How many a child has been told of.
+    cancellations: usize,
     /// The environment of each child that has started.
     children: Vec<Value>,
     /// Those who have asked to hear of changes.
@@ -86,7 +89,7 @@ impl Mock {
         self.state().definitions.insert(text(&definition["name"]).to_owned(), definition);
     }
 
-    /// A call is logged before its handler runs.
+    /// A call is logged before its handler runs. A method of resources or prompts counts as a tool, with its parameters.
     pub fn on(&self, tool: &str, handler: impl Fn(&Value) -> Answer + Send + Sync + 'static) {
         self.state().handlers.insert(tool.to_owned(), Arc::new(handler));
     }
@@ -145,6 +148,10 @@ impl Mock {
     #[track_caller]
     pub fn await_count(&self, count: usize) {
         eventually(&format!("the server has had {count} calls"), || self.count() >= count);
+    }
+
+    pub fn cancellations(&self) -> usize {
+        self.state().cancellations
     }
 
     pub fn child_environments(&self) -> Vec<Value> {

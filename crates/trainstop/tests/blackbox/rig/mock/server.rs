@@ -59,7 +59,10 @@ impl Connection {
         let mut messages = reader.lines().map_while(|line| line.ok()?.parse::<Value>().ok());
         let environment = messages.next();
         self.state.lock().unwrap().children.extend(environment);
-        for request in messages.filter(|message| !message["id"].is_null()) {
+        let count = |message: &Value| {
+            self.state.lock().unwrap().cancellations += usize::from(message["method"] == "notifications/cancelled")
+        };
+        for request in messages.inspect(count).filter(|message| !message["id"].is_null()) {
             if request["method"] == if self.flavour.is_modern() { "subscriptions/listen" } else { "initialize" } {
                 self.subscribe();
             }
@@ -94,7 +97,7 @@ impl Connection {
         if self.flavour.is_modern() {
             let is_mirrored = header("mcp-protocol-version") == Some(MODERN)
                 && header("mcp-method") == request["method"].as_str()
-                && header("mcp-name") == request["params"]["name"].as_str();
+                && header("mcp-name") == request["params"]["name"].as_str().or(request["params"]["uri"].as_str());
             return (!is_mirrored).then_some(400);
         }
         if request["method"] == "initialize" {
@@ -120,10 +123,19 @@ impl Connection {
                 json!({ "protocolVersion": LEGACY, "capabilities": capabilities, "serverInfo": { "name": "mock", "version": "1" } }),
             ),
             "tools/list" => self.list(params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap())),
-            "tools/call" => {
-                let (tool, arguments) = (text(&params["name"]), &params["arguments"]);
+            method if ["tools/call", "resources/", "prompts/"].iter().any(|start| method.starts_with(start)) => {
+                let (tool, arguments) = if method == "tools/call" {
+                    (text(&params["name"]), &params["arguments"])
+                } else {
+                    (method, params)
+                };
                 let mut state = self.state.lock().unwrap();
-                state.calls.push(Call { tool: tool.to_owned(), arguments: arguments.clone(), headers });
+                state.calls.push(Call {
+                    tool: tool.to_owned(),
+                    arguments: arguments.clone(),
+                    params: params.clone(),
+                    headers,
+                });
                 let handler = state.handlers.get(tool).cloned();
                 drop(state);
                 handler.map_or_else(|| Answer::echo(arguments), |handler| handler(arguments))

@@ -1,0 +1,117 @@
+//! One call to an MCP server, through as many rounds of questions as it takes. All of them are the one action.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+use tokio::time::timeout_at;
+use trainstop_core::Outcome;
+use trainstop_core::decide::PERMIT_SECONDS;
+use trainstop_core::policy::{Offering, Pin, Relay};
+use trainstop_mcp::client::{Call, Failure};
+
+use super::Freshness;
+use super::relay::GoBetween;
+use super::upstream::Upstream;
+use crate::executor::credentials::{Credential, Purpose};
+use crate::executor::{Errand, Sent, after_seconds, timed_out};
+
+/// As many as the official clients go through.
+const MAX_ROUNDS: usize = 10;
+
+pub(super) async fn call(
+    upstream: &Upstream,
+    relay: &[Relay],
+    errand: &Errand<'_>,
+    credential: Option<&Arc<Credential>>,
+) -> Sent {
+    let (tool, credential) = (errand.tool, credential.map(Arc::as_ref));
+    let (pin, mut scrubber) = (tool.pin.as_ref().ok_or_else(Outcome::unreachable)?, upstream.scrubber());
+    // The connection may have been made anew since the checks saw it.
+    let patience = after_seconds(tool.timeout_seconds.min(PERMIT_SECONDS));
+    let Ok((link, tools)) = upstream.tools(Freshness::Known, patience).await else {
+        // If it could not connect for want of a credential, that is the better reason.
+        errand.authorize(credential, &errand.purpose(), &mut scrubber).await?;
+        return Err(Outcome::unreachable());
+    };
+    if tool.offer().is_none() && tools.get(&tool.upstream_name).is_none_or(|offered| offered.digest != pin.digest) {
+        return Err(Outcome::NotSent("The tool's definition changed just before the call.".to_owned()));
+    }
+    let between = GoBetween::new(errand, relay);
+    let (mut call, mut first_deadline) = (request(errand, pin, &between)?, None);
+    for round in 0..MAX_ROUNDS {
+        // The server may have acted before it asked, so from then on no failure shows that nothing happened.
+        let failed = |outcome| {
+            if round == 0 { outcome } else { unfinished("The server asked a question, and did not take the answer.") }
+        };
+        let request = link.client.prepare_call(&call);
+        let purpose = Purpose { body: Some(request.body()), ..errand.purpose() };
+        let authorization = errand.authorize(credential, &purpose, &mut scrubber).await.map_err(failed)?;
+        let deadline = first_deadline.map_or_else(|| errand.deadline(), Ok)?;
+        if first_deadline.replace(deadline).is_some() && deadline <= tokio::time::Instant::now() {
+            return Err(timed_out());
+        }
+        let answer = between
+            .attend(&link.client, &scrubber, |ear| link.client.call(request, authorization, ear, deadline))
+            .await;
+        let mut result = answer.map_err(|failure| match failure {
+            Failure::NotSent(_) => failed(Outcome::unreachable()),
+            Failure::Refused(why) => failed(Outcome::Refused(errand.quote(&scrubber.text(why)))),
+            Failure::Doubtful(why) => Outcome::Doubtful(errand.quote(&scrubber.text(why))),
+        })?;
+        match result.get("resultType").map_or(Some("complete"), Value::as_str) {
+            Some("complete") if tool.offer().is_some() => {
+                return Ok(json!({ "content": [], "structuredContent": scrubber.value(result) }));
+            }
+            Some("complete") => return Ok(scrubber.value(result)),
+            Some("input_required") => {}
+            _ => return Err(unfinished("The server answered with a kind of result that the gate did not ask for.")),
+        }
+        let questions =
+            result.get_mut("inputRequests").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
+        let answers = timeout_at(deadline, between.ask(questions, &scrubber)).await.ok().flatten();
+        let answers = answers.ok_or_else(|| unfinished("The server asked a question, and got no answer."))?;
+        call.params.retain(|key, _| key != "requestState");
+        call.params.extend(result.get_mut("requestState").map(|state| ("requestState".to_owned(), state.take())));
+        call.params.insert("inputResponses".to_owned(), answers.into());
+    }
+    Err(unfinished("The server kept asking questions."))
+}
+
+fn request<'a>(errand: &Errand<'a>, pin: &'a Pin, between: &GoBetween<'a>) -> Result<Call<'a>, Outcome> {
+    let (method, params, tool) = match errand.tool.offer() {
+        None => {
+            let name = Map::from_iter([("name".to_owned(), errand.tool.upstream_name.as_str().into())]);
+            ("tools/call", name, Some((&pin.definition, errand.call.arguments.as_raw())))
+        }
+        Some(offer) => {
+            let (method, params) = of_offer(offer.kind, &errand.arguments()?);
+            (method, params, None)
+        }
+    };
+    Ok(Call {
+        method,
+        params,
+        tool,
+        traceparent: errand.call.traceparent.as_deref(),
+        wants_progress: errand.line.is_some_and(|line| line.wants_progress),
+        capabilities: between.capabilities.clone(),
+        log_level: between.log_level,
+    })
+}
+
+fn of_offer(kind: Offering, arguments: &Value) -> (&'static str, Map<String, Value>) {
+    let (method, reference) = match kind {
+        Offering::Resources => ("resources/read", "ref/resource"),
+        Offering::Prompts => ("prompts/get", "ref/prompt"),
+    };
+    let Some(wanted) = arguments.get("complete") else {
+        return (method, arguments.as_object().cloned().unwrap_or_default());
+    };
+    let given = ["argument", "context"].into_iter().filter_map(|key| Some((key.to_owned(), wanted.get(key)?.clone())));
+    let reference = ("ref".to_owned(), json!({ "type": reference, kind.key(): arguments.get(kind.key()) }));
+    ("completion/complete", given.chain([reference]).collect())
+}
+
+fn unfinished(why: &str) -> Outcome {
+    Outcome::Doubtful(why.to_owned())
+}

@@ -1,0 +1,142 @@
+//! Passes on to a call's client what the server says and asks meanwhile, as far as the policy lets it.
+
+use std::pin::pin;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde_json::{Map, Value, json};
+use tokio::sync::mpsc;
+use trainstop_core::policy::Relay;
+use trainstop_mcp::client::{Client, Ear, Failure};
+use trainstop_mcp::{abilities, wire};
+
+use crate::executor::scrub::Scrubber;
+use crate::executor::{Errand, Leave};
+use crate::line::{Line, Said};
+
+const MAX_UNHEARD: usize = 64;
+const MAX_OPEN_QUESTIONS: usize = 16;
+
+pub(super) struct GoBetween<'a> {
+    line: Option<&'a Line>,
+    /// A result guard cannot check what is said outside a result, so none of the server's words are passed on.
+    is_guarded: bool,
+    /// Only a read stops when its caller goes.
+    can_be_cancelled: bool,
+    /// The client's, less what the policy does not relay.
+    pub capabilities: Value,
+    pub log_level: Option<&'static str>,
+}
+
+impl<'a> GoBetween<'a> {
+    pub fn new(errand: &Errand<'a>, relay: &[Relay]) -> Self {
+        let is_guarded = errand.tool.guard.distrusts_errors();
+        let open = errand.line.filter(|_| !is_guarded);
+        let relayed = |line: &Line| abilities::narrowed(&line.capabilities, relay.iter().map(|kind| kind.as_str()));
+        Self {
+            line: errand.line,
+            is_guarded,
+            can_be_cancelled: matches!(errand.leave, Leave::ReadBy(_)),
+            capabilities: open.map_or_else(|| json!({}), relayed),
+            log_level: open.and_then(|line| line.log_level),
+        }
+    }
+
+    /// Makes a request, and deals with what the server says until it answers.
+    pub async fn attend<F>(
+        &self,
+        client: &Client,
+        scrubber: &Scrubber,
+        request: impl FnOnce(Ear) -> F,
+    ) -> Result<Value, Failure>
+    where
+        F: Future<Output = Result<Value, Failure>>,
+    {
+        let (ear, mut heard) = mpsc::channel(MAX_UNHEARD);
+        let (mut request, mut asking) = (pin!(request(ear)), FuturesUnordered::new());
+        let answer = loop {
+            tokio::select! {
+                answer = &mut request => break answer,
+                Some(message) = heard.recv(), if asking.len() < MAX_OPEN_QUESTIONS => {
+                    if is_question(&message) { asking.push(self.respond(message, scrubber)) } else { self.pass_on(message, scrubber) }
+                }
+                Some(response) = asking.next() => client.tell(&response),
+                () = self.caller_has_gone() => return Err(Failure::Doubtful("its caller cancelled it".to_owned())),
+            }
+        };
+        while let Ok(message) = heard.try_recv() {
+            self.pass_on(message, scrubber);
+        }
+        answer
+    }
+
+    pub async fn ask(&self, questions: Map<String, Value>, scrubber: &Scrubber) -> Option<Map<String, Value>> {
+        if questions.is_empty() {
+            return Some(questions);
+        }
+        let line = self.line?;
+        if let Some(beyond) = questions.values().find(|question| !abilities::can_answer(&self.capabilities, question)) {
+            let is_the_clients_lack = !self.is_guarded && !abilities::can_answer(&line.capabilities, beyond);
+            let (name, feature) = abilities::needed(beyond).filter(|_| is_the_clients_lack)?;
+            drop(
+                line.fault.set(wire::missing_capability(
+                    json!({ name: Value::from_iter(feature.map(|it| (it, json!({})))) }),
+                )),
+            );
+            return None;
+        }
+        let bare = |(key, question): (String, Value)| {
+            // Those two would be about the server's own connection.
+            let params = question.get("params").and_then(Value::as_object).into_iter().flatten();
+            let params =
+                params.filter(|(key, _)| *key != "_meta" && *key != "task").map(|(key, value)| (key, value.clone()));
+            (key, json!({ "method": question.get("method"), "params": scrubber.value(params.collect()) }))
+        };
+        line.ask(questions.into_iter().map(bare).collect()).await
+    }
+
+    /// The response to a legacy server's request.
+    async fn respond(&self, question: Value, scrubber: &Scrubber) -> Value {
+        let (id, key) = (question.get("id").cloned().unwrap_or_default(), uuid::Uuid::new_v4().simple().to_string());
+        let answers = self.ask(Map::from_iter([(key.clone(), question)]), scrubber).await;
+        match answers.and_then(|mut answers| answers.remove(&key)) {
+            Some(answer) => wire::result(&id, answer),
+            None => wire::error(&id, wire::METHOD_NOT_FOUND, "The client gave no answer."),
+        }
+    }
+
+    fn pass_on(&self, message: Value, scrubber: &Scrubber) {
+        let (Some(line), mut message) = (self.line, scrubber.value(message)) else { return };
+        let mut take = |key| message.get_mut(key).map(Value::take).unwrap_or_default();
+        let (method, mut params, error) = (take("method"), take("params"), take("error"));
+        let severity = |level: Option<&str>| wire::LOG_LEVELS.iter().position(|known| Some(*known) == level);
+        match method.as_str() {
+            Some("notifications/progress") => {
+                let is_kept = |key: &str, value: &Value| match key {
+                    "progress" | "total" => value.is_number(),
+                    _ => key == "message" && !self.is_guarded,
+                };
+                params.as_object_mut().into_iter().for_each(|params| params.retain(|key, value| is_kept(key, value)));
+                line.say(Said::Notice("notifications/progress", params));
+            }
+            Some("notifications/message") if self.log_level.is_some() => {
+                if severity(params.get("level").and_then(Value::as_str)) >= severity(self.log_level) {
+                    line.say(Said::Notice("notifications/message", params));
+                }
+            }
+            None if error.is_object() && !self.is_guarded => drop(line.fault.set(error)),
+            _ => {}
+        }
+    }
+
+    async fn caller_has_gone(&self) {
+        match self.line.filter(|_| self.can_be_cancelled) {
+            Some(line) => line.said.closed().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+fn is_question(message: &Value) -> bool {
+    wire::method(message).is_some() && message.get("id").is_some()
+}

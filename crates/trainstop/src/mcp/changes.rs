@@ -1,0 +1,54 @@
+//! Tells a client when one of its lists has changed: on a legacy client's GET stream, or on a modern one's subscription.
+
+use axum::response::Response;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use trainstop_core::policy::Offering;
+use trainstop_mcp::server::Request;
+use trainstop_mcp::wire;
+
+use super::peer::Peer;
+use super::stream;
+
+const LISTS: [(&str, Option<Offering>); 3] =
+    [("tools", None), ("prompts", Some(Offering::Prompts)), ("resources", Some(Offering::Resources))];
+
+/// It goes on until the client goes, its token stops working, or the gate stops.
+pub(super) async fn announce(Peer { door, run, token, .. }: Peer, listen: Option<Request>) -> Response {
+    stream::respond(async move |out| {
+        let (gate, filter) = (door.gate, |name: &str| format!("{name}ListChanged"));
+        let is_wanted = |(name, kind): &(&str, Option<Offering>)| {
+            let is_asked_for = |listen: &Request| {
+                listen.params.get("notifications").and_then(|it| it.get(filter(name))) == Some(&true.into())
+            };
+            listen.as_ref().is_none_or(is_asked_for) && kind.is_none_or(|kind| !gate.offers(&run, kind).is_empty())
+        };
+        let mut lists = Vec::from_iter(
+            LISTS.into_iter().filter(is_wanted).map(|(name, kind)| (name, kind, gate.list_version(&run, kind))),
+        );
+        let tagged = |mut params: Value| {
+            listen.iter().for_each(|listen| wire::insert_meta(&mut params, wire::META_SUBSCRIPTION, listen.id.clone()));
+            params
+        };
+        if listen.is_some() {
+            let agreed = Value::from_iter(lists.iter().map(|(name, ..)| (filter(name), true)));
+            out.send(wire::notification(
+                "notifications/subscriptions/acknowledged",
+                tagged(json!({ "notifications": agreed })),
+            ))
+            .await;
+        } else {
+            out.open().await;
+        }
+        while gate.lists_may_have_changed().await && gate.identify(token.expose_secret()).await.is_ok() {
+            for (name, kind, version) in &mut lists {
+                if std::mem::replace(version, gate.list_version(&run, *kind)) != *version {
+                    out.send(wire::notification(&format!("notifications/{name}/list_changed"), tagged(json!({}))))
+                        .await;
+                }
+            }
+        }
+        listen.as_ref().map(|listen| listen.respond(Ok(tagged(json!({})))))
+    })
+    .await
+}

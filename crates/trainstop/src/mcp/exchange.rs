@@ -1,0 +1,195 @@
+//! A request that takes time: its work runs while progress and questions go to the client.
+//!
+//! A legacy client is asked on the request's stream. A modern one is answered `input_required`, and the work is parked until it
+//! comes back. Work that is parked is not polled, so it dispatches nothing.
+
+use axum::response::Response;
+use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
+use trainstop_core::json::by_value;
+use trainstop_core::{ActionId, Digest, Problem};
+use trainstop_gate::Gate;
+use trainstop_gate::line::{Line, Questions, Said};
+use trainstop_mcp::server::Request;
+use trainstop_mcp::wire;
+
+use super::peer::Peer;
+use super::progress::Progress;
+use super::shelf::{Lapses, new_key};
+use super::stream::{self, Out, QUIET_TIME};
+use super::{Ending, fault_of, invalid_params};
+
+/// What the work of a request is given.
+pub(super) struct Job {
+    pub peer: Peer,
+    /// On `line`.
+    pub gate: Gate,
+    pub line: Line,
+    pub method: String,
+    pub params: Map<String, Value>,
+    /// The client has been sent this action's link, and has come back.
+    pub linked: Option<ActionId>,
+}
+
+pub(super) struct Parked(Exchange, Questions);
+
+struct Exchange {
+    work: BoxFuture<'static, Ending>,
+    heard: mpsc::Receiver<Said>,
+}
+
+/// A `requestState`. It is sealed, runs out, and opens only for the same run and the same request.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Resumption {
+    /// Taking it off the shelf uses it up.
+    Parked(String),
+    Linked(ActionId),
+}
+
+pub(super) async fn begin<F>(peer: Peer, mut request: Request, work: fn(Job) -> F) -> Response
+where
+    F: Future<Output = Ending> + Send + 'static,
+{
+    stream::respond(async move |out| {
+        let cancellation = peer.door.mcp.cancellations.register(&peer.run.id, &peer.headers, &request.id);
+        let ending = tokio::select! {
+            biased;
+            () = cancellation.cancelled() => Err(wire::fault(wire::INTERNAL_ERROR, "The client cancelled the request.")),
+            ending = run(&peer, &mut request, work, &out) => ending,
+        };
+        Some(request.respond(ending))
+    })
+    .await
+}
+
+/// What a `requestState` is bound to. It is worked out only for a client that can be asked something.
+pub(super) fn purpose(peer: &Peer, method: &str, params: &Map<String, Value>) -> String {
+    if !peer.is_modern || peer.capabilities.as_object().is_none_or(Map::is_empty) {
+        return String::new();
+    }
+    let asked = ["name", "uri", "arguments"].map(|key| params.get(key).map_or(Digest::default(), by_value));
+    format!("mcp {}", json!([peer.run.id, method, asked]))
+}
+
+pub(super) fn input_required(
+    gate: &Gate,
+    purpose: &str,
+    questions: Value,
+    then: &Resumption,
+) -> Result<Value, Problem> {
+    Ok(
+        json!({ "resultType": "input_required", "inputRequests": questions, "requestState": gate.entrust(purpose, then)? }),
+    )
+}
+
+async fn run<F>(peer: &Peer, request: &mut Request, work: fn(Job) -> F, out: &Out) -> Ending
+where
+    F: Future<Output = Ending> + Send + 'static,
+{
+    let (door, purpose) = (&peer.door, purpose(peer, &request.method, &request.params));
+    let lapsed =
+        || invalid_params("That `requestState` is not for this request, or has run out. Repeat the call without it.");
+    let mut given = match request.params.remove("inputResponses") {
+        Some(Value::Object(given)) if given.values().all(Value::is_object) => given,
+        Some(_) => return Err(invalid_params("`inputResponses` must be an object of results.")),
+        None => Map::new(),
+    };
+    let state = request.params.remove("requestState");
+    let state =
+        state.map(|state| door.gate.take_back(&purpose, state.as_str().unwrap_or_default()).map_err(|_| lapsed()));
+    let mut progress = Progress::new(request.meta("progressToken").filter(|_| peer.takes_streams).cloned());
+    let mut start = |linked| {
+        let (line, heard) = Line::new(peer.capabilities.clone());
+        let line = Line { wants_progress: request.meta("progressToken").is_some(), log_level: peer.log_level, ..line };
+        let (gate, method, params) =
+            (door.gate.on_line(line.clone()), request.method.clone(), std::mem::take(&mut request.params));
+        Exchange { work: work(Job { peer: peer.clone(), gate, line, method, params, linked }).boxed(), heard }
+    };
+    let (mut exchange, mut next) = match state.transpose()? {
+        None => (start(None), None),
+        Some(Resumption::Linked(id)) => (start(Some(id)), None),
+        Some(Resumption::Parked(key)) => {
+            let Parked(exchange, questions) = door.mcp.parked.take(&peer.run.id, &key).ok_or_else(lapsed)?;
+            (exchange, (!questions.has_lapsed()).then_some(Said::Questions(questions)))
+        }
+    };
+    let mut asking = FuturesUnordered::new();
+    loop {
+        match next.take() {
+            Some(Said::Questions(questions)) if peer.is_modern => {
+                if let Some(questions) = questions.answer(&mut given) {
+                    let (key, open) = (new_key(), questions.open.clone().into());
+                    door.mcp.parked.put(&peer.run.id, key.clone(), Parked(exchange, questions));
+                    return input_required(&door.gate, &purpose, open, &Resumption::Parked(key)).map_err(fault_of);
+                }
+            }
+            Some(Said::Questions(questions)) => asking.push(ask(peer, questions, out).await),
+            Some(said) => tell(peer, said, &mut progress, out).await,
+            None => {}
+        }
+        tokio::select! {
+            biased;
+            Some(said) = exchange.heard.recv() => next = Some(said),
+            Some(()) = asking.next() => {}
+            ending = &mut exchange.work => {
+                while let Ok(said) = exchange.heard.try_recv() {
+                    if matches!(said, Said::Notice(..)) {
+                        tell(peer, said, &mut progress, out).await;
+                    }
+                }
+                return ending;
+            }
+            () = sleep(QUIET_TIME) => next = Some(Said::Waiting),
+        }
+    }
+}
+
+async fn tell(peer: &Peer, said: Said, progress: &mut Progress, out: &Out) {
+    let message = match said {
+        Said::Waiting if peer.takes_streams => match progress.sign_of_life() {
+            None => return out.open().await,
+            sign => sign,
+        },
+        Said::Notice("notifications/progress", params) => progress.of_upstream(params),
+        Said::Notice(method, params) if peer.takes_streams => Some(wire::notification(method, params)),
+        Said::Waiting | Said::Notice(..) | Said::Questions(_) => None,
+    };
+    if let Some(message) = message {
+        out.send(message).await;
+    }
+}
+
+/// Puts each question to a legacy client as a request, whose response comes in a POST of its own. Gives the wait for those.
+async fn ask(peer: &Peer, questions: Questions, out: &Out) -> impl Future<Output = ()> + use<> {
+    let mut answers = Vec::new();
+    for (key, mut question) in questions.open.clone() {
+        let (id, (asker, answer)) = (new_key(), oneshot::channel());
+        peer.door.mcp.questions.put(&peer.run.id, id.clone(), asker);
+        let needs_id = |params: &&mut Value| params.get("url").is_some() && params.get("elicitationId").is_none();
+        question
+            .get_mut("params")
+            .filter(needs_id)
+            .into_iter()
+            .for_each(|it| wire::insert(it, "elicitationId", id.as_str().into()));
+        wire::insert(&mut question, "jsonrpc", "2.0".into());
+        wire::insert(&mut question, "id", id.into());
+        out.send(question).await;
+        answers.push(answer.map(|answer| answer.map(|answer| (key, answer))));
+    }
+    async {
+        if let Ok(answers) = try_join_all(answers).await {
+            questions.answer(&mut Map::from_iter(answers));
+        }
+    }
+}
+
+impl Lapses for Parked {
+    fn has_lapsed(&self) -> bool {
+        self.1.has_lapsed()
+    }
+}

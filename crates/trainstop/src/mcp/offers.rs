@@ -1,0 +1,78 @@
+//! Resources and prompts. Getting one, or completing its argument, is a call of the read tool that exposes it.
+
+use serde_json::{Map, Value, json};
+use trainstop_core::Status;
+use trainstop_core::outcome::data_of;
+use trainstop_core::policy::Offering;
+use trainstop_mcp::wire;
+
+use super::exchange::Job;
+use super::peer::Peer;
+use super::{Ending, call, fault_of, invalid_params, results};
+
+pub(super) async fn list(peer: &Peer, method: &str) -> Ending {
+    let (kind, field, key) = match method {
+        "prompts/list" => (Offering::Prompts, "prompts", "name"),
+        "resources/list" => (Offering::Resources, "resources", "uri"),
+        _ => (Offering::Resources, "resourceTemplates", "uriTemplate"),
+    };
+    if peer.door.gate.offers(&peer.run, kind).is_empty() {
+        return Err(none_exposed());
+    }
+    Ok(json!({ field: peer.door.gate.offered(&peer.run, kind, method, field, key).await }))
+}
+
+pub(super) async fn work(job: Job) -> Ending {
+    let (kind, arguments) = arguments(&job);
+    let tools = job.gate.offers(&job.peer.run, kind);
+    let first = tools.first().ok_or_else(none_exposed)?;
+    let name = arguments.get(kind.key()).and_then(Value::as_str).map(str::to_owned);
+    let name = name.ok_or_else(|| invalid_params(&format!("`{}` must be a string.", kind.key())))?;
+    // One that none exposes is proposed all the same, so that its denial is on the record.
+    let exposing = tools.iter().find(|tool| tool.offer().is_some_and(|offer| offer.exposes(&name)));
+    let answer = call::propose(&job, exposing.unwrap_or(first).name.clone(), arguments).await.map_err(fault_of)?;
+    let answer = call::hold(&job, answer).await.map_err(fault_of)?;
+    let output = answer.action.output.as_ref().filter(|_| answer.action.status == Status::Completed);
+    if let Some(mut result) = output.and_then(|output| output.parse().ok()).as_ref().map(data_of) {
+        results::stamp(&mut result, &answer.action);
+        return Ok(result);
+    }
+    let fault = job.line.fault.get();
+    let code = fault.and_then(|fault| fault.get("code")?.as_i64());
+    let is_missing = exposing.is_none() || code == Some(wire::RESOURCE_NOT_FOUND) || code == Some(wire::INVALID_PARAMS);
+    Err(match fault {
+        _ if is_missing && job.method == "resources/read" => {
+            let code = if job.peer.is_modern { wire::INVALID_PARAMS } else { wire::RESOURCE_NOT_FOUND };
+            json!({ "code": code, "message": answer.message(), "data": { "uri": name } })
+        }
+        Some(fault) => fault.clone(),
+        None => wire::fault(
+            if answer.action.status == Status::Denied { wire::INVALID_PARAMS } else { wire::INTERNAL_ERROR },
+            &answer.message(),
+        ),
+    })
+}
+
+/// The request, as that tool's arguments.
+fn arguments(Job { method, params, .. }: &Job) -> (Offering, Map<String, Value>) {
+    let pick = |from: &Map<String, Value>, keys: &[&str]| {
+        let given = from.iter().filter(|(key, value)| keys.contains(&key.as_str()) && !value.is_null());
+        Map::from_iter(given.map(|(key, value)| (key.clone(), value.clone())))
+    };
+    match method.as_str() {
+        "resources/read" => (Offering::Resources, pick(params, &["uri"])),
+        "prompts/get" => (Offering::Prompts, pick(params, &["name", "arguments"])),
+        _ => {
+            let reference = params.get("ref").and_then(Value::as_object).cloned().unwrap_or_default();
+            let is_resource = reference.get("type").is_some_and(|kind| kind == "ref/resource");
+            let kind = if is_resource { Offering::Resources } else { Offering::Prompts };
+            let mut arguments = pick(&reference, &[kind.key()]);
+            arguments.insert("complete".to_owned(), pick(params, &["argument", "context"]).into());
+            (kind, arguments)
+        }
+    }
+}
+
+fn none_exposed() -> Value {
+    wire::fault(wire::METHOD_NOT_FOUND, "Method not found")
+}

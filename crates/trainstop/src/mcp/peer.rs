@@ -1,0 +1,108 @@
+//! The client of one request: who it is, and what it has declared.
+//!
+//! A legacy client declares things once, so its session's id carries them, and the gate keeps no session.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::http::header::ACCEPT;
+use axum::http::{HeaderMap, HeaderValue};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+use trainstop_core::policy::Relay;
+use trainstop_core::{Caller, Problem, Run};
+use trainstop_mcp::server::Request;
+use trainstop_mcp::wire::{self, Generation};
+use trainstop_mcp::{abilities, headers};
+
+use super::{Ending, invalid_params, shelf};
+use crate::api::request::Received;
+use crate::server::Door;
+
+/// Past this many sessions that want logs, all must ask again.
+const MAX_LOG_LEVELS: usize = 10_000;
+
+#[derive(Clone)]
+pub(super) struct Peer {
+    pub door: Door,
+    pub caller: Caller,
+    pub run: Arc<Run>,
+    pub token: SecretString,
+    pub headers: Arc<HeaderMap>,
+    pub is_modern: bool,
+    pub takes_streams: bool,
+    pub has_tasks: bool,
+    /// Those by which it can be asked something.
+    pub capabilities: Value,
+    pub log_level: Option<&'static str>,
+}
+
+/// By the random part of a legacy session's id.
+#[derive(Default)]
+pub(super) struct LogLevels(Mutex<HashMap<uuid::Uuid, &'static str>>);
+
+impl Peer {
+    pub fn of(
+        door: Door,
+        Received { caller, token, headers, .. }: Received,
+        request: Option<&Request>,
+    ) -> Result<Self, Problem> {
+        let accepts = |accept: &HeaderValue| accept.to_str().is_ok_and(|accept| accept.contains("text/event-stream"));
+        let takes_streams = headers.get_all(ACCEPT).iter().any(accepts);
+        let modern = request.filter(|request| request.generation == Generation::Modern);
+        let (capabilities, has_tasks, log_level) = match (modern, session(&headers)) {
+            (Some(request), _) => {
+                let declared = request.meta(wire::META_CLIENT_CAPABILITIES).unwrap_or(&Value::Null);
+                let has_tasks = declared.get("extensions").is_some_and(|all| all.get(abilities::TASKS).is_some());
+                (askable(declared), has_tasks, log_level(request.meta(wire::META_LOG_LEVEL)))
+            }
+            (None, Some((id, version, declared))) => {
+                // Its questions go on a stream.
+                let capabilities = if takes_streams { declared } else { json!({}) };
+                (capabilities, version == wire::LEGACY[0], door.mcp.log_levels.lock().get(&id).copied())
+            }
+            (None, None) => (json!({}), headers.get(headers::VERSION).is_some_and(|it| it == wire::LEGACY[0]), None),
+        };
+        let (run, is_modern, headers) = (caller.as_agent()?.clone(), modern.is_some(), headers.into());
+        Ok(Self { door, caller, run, token, headers, is_modern, takes_streams, has_tasks, capabilities, log_level })
+    }
+
+    pub fn set_log_level(&self, level: Option<&Value>) -> Ending {
+        let level = log_level(level).ok_or_else(|| invalid_params("`level` is not a level of logging."))?;
+        let mut levels = self.door.mcp.log_levels.lock();
+        if levels.len() >= MAX_LOG_LEVELS {
+            levels.clear();
+        }
+        levels.extend(session(&self.headers).map(|(id, ..)| (id, level)));
+        Ok(json!({}))
+    }
+}
+
+impl LogLevels {
+    fn lock(&self) -> MutexGuard<'_, HashMap<uuid::Uuid, &'static str>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// It needs no signature: a client that changes it only declares something else of itself.
+pub(super) fn new_session(initialize: &Request) -> Option<HeaderValue> {
+    let declared = askable(initialize.params.get("capabilities").unwrap_or(&Value::Null));
+    let carried = json!([shelf::new_key(), initialize.negotiated(), declared]);
+    URL_SAFE_NO_PAD.encode(carried.to_string()).parse().ok()
+}
+
+fn session(headers: &HeaderMap) -> Option<(uuid::Uuid, String, Value)> {
+    let carried = URL_SAFE_NO_PAD.decode(headers.get(headers::SESSION)?).ok()?;
+    let (id, version, declared): (String, String, Value) = serde_json::from_slice(&carried).ok()?;
+    Some((id.parse().ok()?, version, askable(&declared)))
+}
+
+fn askable(declared: &Value) -> Value {
+    abilities::narrowed(declared, Relay::ALL.iter().map(|kind| kind.as_str()))
+}
+
+fn log_level(level: Option<&Value>) -> Option<&'static str> {
+    wire::LOG_LEVELS.into_iter().find(|known| level.is_some_and(|level| level == known))
+}

@@ -1,0 +1,64 @@
+//! Answers a request with plain JSON if its response comes first, and otherwise with a stream of events.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::{FutureExt, StreamExt, stream};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::api::response;
+
+/// Clients give up on a connection that says nothing.
+pub(super) const QUIET_TIME: Duration = Duration::from_secs(5);
+
+pub(super) struct Out(mpsc::Sender<Part>);
+
+enum Part {
+    Opening,
+    Message(Value),
+    Response((StatusCode, Value)),
+}
+
+impl Out {
+    /// Begins the stream with nothing to say yet.
+    pub async fn open(&self) {
+        drop(self.0.send(Part::Opening).await);
+    }
+
+    pub async fn send(&self, message: Value) {
+        drop(self.0.send(Part::Message(message)).await);
+    }
+}
+
+pub(super) fn at_once((status, message): (StatusCode, Value)) -> Response {
+    response::json(status, &message)
+}
+
+/// `work` belongs to the connection, and is dropped when the client goes. If it gives no response, the stream just ends.
+pub(super) async fn respond<F>(work: impl FnOnce(Out) -> F) -> Response
+where
+    F: Future<Output = Option<(StatusCode, Value)>> + Send + 'static,
+{
+    let (sender, mut receiver) = mpsc::channel(1);
+    let work = work(Out(sender.clone()));
+    let working = async move {
+        if let Some(response) = work.await {
+            drop(sender.send(Part::Response(response)).await);
+        }
+    };
+    let silent = working.boxed().into_stream().filter_map(async |()| None);
+    let mut parts = stream::select(stream::poll_fn(move |context| receiver.poll_recv(context)), silent).boxed();
+    let first = match parts.next().await {
+        Some(Part::Response(response)) => return at_once(response),
+        first => first,
+    };
+    let events = stream::iter(first).chain(parts).map(|part| match part {
+        Part::Opening => Ok::<_, Infallible>(Event::default().comment("waiting")),
+        Part::Message(message) | Part::Response((_, message)) => Ok(Event::default().data(message.to_string())),
+    });
+    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new().interval(QUIET_TIME))).into_response()
+}

@@ -1,0 +1,207 @@
+//! Tasks, in the modern extension's form and in that of 2025-11-25. A task is an action under its own id, so it outlives a
+//! restart. Only an upstream's open questions are kept here.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+use tokio::sync::mpsc;
+use trainstop_core::{Action, Answer, Problem, ProblemKind, Status};
+use trainstop_gate::Wait;
+use trainstop_gate::line::{Line, Questions, Said};
+use trainstop_gate::view::page_of;
+use trainstop_mcp::server::Request;
+use trainstop_mcp::{abilities, wire};
+
+use super::exchange::Job;
+use super::peer::Peer;
+use super::shelf::Lapses;
+use super::{Ending, fault_of, invalid_params, results};
+
+const POLL_INTERVAL_MS: u64 = 1000;
+/// The longest that an approval can stay open.
+const MAX_WAIT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// A task whose client can be asked things.
+pub(super) struct Attended {
+    heard: mpsc::Receiver<Said>,
+    /// Each with its number, which goes before its keys, since no key may come twice in a task.
+    rounds: Vec<(u32, Questions)>,
+    count: u32,
+}
+
+pub(super) async fn create(peer: &Peer, mut answer: Answer) -> Ending {
+    let id = answer.action.id();
+    if answer.action.status.is_pending() {
+        attend(peer, answer.clone());
+        answer = peer.door.gate.detach(&peer.caller, id).await.map_err(fault_of)?;
+    }
+    let mut task = described(peer, &id.to_string(), &answer, "working");
+    if peer.is_modern {
+        wire::insert(&mut task, "resultType", "task".into());
+    }
+    Ok(if peer.is_modern { task } else { json!({ "task": task }) })
+}
+
+/// For `tasks/get`, `tasks/update` and `tasks/cancel`.
+pub(super) async fn answer(peer: &Peer, request: &Request) -> Ending {
+    let (id, mut answer) = find(peer, &request.params).await?;
+    let (tasks, run) = (&peer.door.mcp.tasks, &peer.run.id);
+    if request.method == "tasks/update" {
+        let given = request.params.get("inputResponses").and_then(Value::as_object);
+        let given = given.ok_or_else(|| invalid_params("`inputResponses` must be an object of results."))?;
+        tasks.with(run, id, |task| task.answer(given));
+        return Ok(json!({}));
+    }
+    if request.method == "tasks/cancel" {
+        let was_pending = answer.action.status.is_pending();
+        match peer.door.gate.cancel(&peer.caller, answer.action.id()).await {
+            Ok(cancelled) if was_pending && !peer.is_modern => answer = cancelled,
+            Err(problem) if problem.kind != ProblemKind::AlreadyDecided => return Err(fault_of(problem)),
+            _ if peer.is_modern => return Ok(json!({})),
+            _ => {
+                return Err(invalid_params(
+                    "The task has ended, or its call has been sent, so it cannot be cancelled.",
+                ));
+            }
+        }
+    }
+    let open = tasks.with(run, id, Attended::open).filter(|open| !open.is_empty());
+    let (status, more) = match answer.action.status {
+        status if status.is_open() => {
+            open.map_or(("working", None), |open| ("input_required", Some(("inputRequests", open.into()))))
+        }
+        Status::Cancelled => ("cancelled", None),
+        status => {
+            // The modern form keeps `failed` for protocol errors.
+            let word = if peer.is_modern || status == Status::Completed { "completed" } else { "failed" };
+            let mut result = results::of_answer(&answer, &peer.door.gate.policy());
+            wire::insert(&mut result, "resultType", "complete".into());
+            (word, Some(("result", result)))
+        }
+    };
+    let mut task = described(peer, id, &answer, status);
+    more.filter(|_| peer.is_modern).into_iter().for_each(|(key, value)| wire::insert(&mut task, key, value));
+    Ok(task)
+}
+
+/// The legacy `tasks/result`. It waits for the end, and carries the upstream's questions meanwhile.
+pub(super) async fn result(Job { peer, line, params, .. }: Job) -> Ending {
+    let (id, mut answer) = find(&peer, &params).await?;
+    let (gate, related) = (&peer.door.gate, json!({ "taskId": id }));
+    let wait = Wait { duration: Duration::from_millis(POLL_INTERVAL_MS / 2), outlast_dispatch: false };
+    while answer.action.status.is_open() {
+        if !gate.is_ready() {
+            return Err(wire::fault(
+                wire::INTERNAL_ERROR,
+                "The gate is not available. The task goes on; ask again shortly.",
+            ));
+        }
+        let rounds = peer.door.mcp.tasks.with(&peer.run.id, id, |task| std::mem::take(task.rounds()));
+        for (_, mut questions) in rounds.into_iter().flatten() {
+            let params = questions.open.values_mut().filter_map(|question| question.get_mut("params"));
+            params.for_each(|params| wire::insert_meta(params, wire::META_RELATED_TASK, related.clone()));
+            line.say(Said::Questions(questions));
+        }
+        answer = gate.wait(&peer.token, answer, wait).await.map_err(fault_of)?;
+    }
+    let mut result = results::of_answer(&answer.action.into(), &gate.policy());
+    wire::insert_meta(&mut result, wire::META_RELATED_TASK, related);
+    Ok(result)
+}
+
+/// The task's id, and its action, or the reviewer's edit that stands in that one's place.
+async fn find<'a>(peer: &Peer, params: &'a Map<String, Value>) -> Result<(&'a str, Answer), Value> {
+    if !peer.has_tasks && peer.is_modern {
+        return Err(wire::missing_capability(json!({ "extensions": { abilities::TASKS: {} } })));
+    }
+    let id = params.get("taskId").and_then(Value::as_str).unwrap_or_default();
+    let mut next = id.parse().map_err(fault_of)?;
+    loop {
+        let answer = peer.door.gate.action(&peer.caller, next).await.map_err(fault_of)?;
+        match answer.action.superseded_by {
+            _ if answer.action.call.is_callers() => return Err(fault_of(Problem::no_such_action())),
+            Some(edit) => next = edit,
+            None => return Ok((id, answer)),
+        }
+    }
+}
+
+/// Keeps a line open for the call's questions, until it has ended.
+fn attend(peer: &Peer, answer: Answer) {
+    if peer.capabilities.as_object().is_none_or(Map::is_empty) {
+        return;
+    }
+    let ((line, heard), token) = (Line::new(peer.capabilities.clone()), peer.token.clone());
+    let gate = peer.door.gate.on_line(line.clone());
+    peer.door.mcp.tasks.put(
+        &peer.run.id,
+        answer.action.id().to_string(),
+        Attended { heard, rounds: Vec::new(), count: 0 },
+    );
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = gate.wait(&token, answer, Wait { duration: MAX_WAIT, outlast_dispatch: true }) => {}
+            // The same call has been made again, and has a line of its own.
+            () = line.said.closed() => {}
+        }
+    });
+}
+
+fn described(peer: &Peer, id: &str, answer: &Answer, status: &str) -> Value {
+    let Action { proposed_at, approval, lease, receipt, .. } = &answer.action;
+    let times = approval.iter().flat_map(|approval| &approval.votes).map(|vote| vote.at);
+    let updated = times.chain(lease.map(|it| it.dispatched_at)).chain(receipt.as_ref().map(|it| it.settled_at)).max();
+    let message = match answer.action.status {
+        Status::WaitingApproval => {
+            format!("It runs once a person approves it, at {}", page_of(&peer.door.gate.base_url(), answer.action.id()))
+        }
+        status if status.is_open() => "It is running.".to_owned(),
+        _ => answer.message(),
+    };
+    let (ttl, interval) = if peer.is_modern { ("ttlMs", "pollIntervalMs") } else { ("ttl", "pollInterval") };
+    json!({
+        "taskId": id,
+        "status": status,
+        "statusMessage": message,
+        "createdAt": proposed_at.to_string(),
+        "lastUpdatedAt": updated.unwrap_or(*proposed_at).to_string(),
+        ttl: null,
+        interval: POLL_INTERVAL_MS,
+    })
+}
+
+impl Attended {
+    fn rounds(&mut self) -> &mut Vec<(u32, Questions)> {
+        while let Ok(said) = self.heard.try_recv() {
+            if let Said::Questions(questions) = said {
+                self.count += 1;
+                self.rounds.push((self.count, questions));
+            }
+        }
+        self.rounds.retain(|(_, questions)| !questions.has_lapsed());
+        &mut self.rounds
+    }
+
+    fn open(&mut self) -> Map<String, Value> {
+        let numbered = self.rounds().iter().flat_map(|(number, questions)| {
+            questions.open.iter().map(move |(key, question)| (format!("{number}-{key}"), question.clone()))
+        });
+        numbered.collect()
+    }
+
+    fn answer(&mut self, given: &Map<String, Value>) {
+        let rest = std::mem::take(self.rounds()).into_iter().filter_map(|(number, questions)| {
+            let own = given
+                .iter()
+                .filter_map(|(key, it)| Some((key.strip_prefix(&format!("{number}-"))?.to_owned(), it.clone())));
+            Some((number, questions.answer(&mut own.collect())?))
+        });
+        self.rounds = rest.collect();
+    }
+}
+
+impl Lapses for Attended {
+    fn has_lapsed(&self) -> bool {
+        self.heard.is_closed()
+    }
+}

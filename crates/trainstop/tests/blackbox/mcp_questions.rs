@@ -1,0 +1,110 @@
+//! What an upstream asks in the middle of a call, and what a caller's going does to it.
+
+use crate::rig::Generation::{Legacy, Modern};
+use crate::rig::*;
+
+fn forms() -> Value {
+    json!({ "elicitation": {}, "sampling": {} })
+}
+
+/// Every other call of the tool asks a question with this method.
+fn ask_first(mock: &Mock, tool: &str, method: &'static str) {
+    let has_asked = std::sync::atomic::AtomicBool::new(false);
+    mock.on(tool, move |_| {
+        if has_asked.fetch_not(std::sync::atomic::Ordering::SeqCst) {
+            return Answer::text("done");
+        }
+        let questions = json!({ "who": { "method": method, "params": { "message": "Who?" } } });
+        Answer::Result(json!({ "resultType": "input_required", "inputRequests": questions, "requestState": "its own" }))
+    });
+}
+
+fn note(id: &str) -> Value {
+    json!({ "name": "add_note", "arguments": ticket(id) })
+}
+
+fn retry(mut call: Value, asked: &Value) -> Value {
+    call["requestState"] = asked["result"]["requestState"].clone();
+    call["inputResponses"] = json!({ "who": { "action": "accept" } });
+    call
+}
+
+#[test]
+fn a_continuation_is_the_same_action_and_its_state_works_once_for_that_run_and_request() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    ask_first(&mock, "add_note", "elicitation/create");
+    let gate = Gate::start(&desk_policy(&mock));
+    let [own, other] = ["bot", "hasty"].map(|agent| McpClient::connect(gate.by(agent), Modern));
+    let asked = own.ask("tools/call", note("T-1"), &forms());
+    assert_eq!(asked["result"]["inputRequests"]["who"]["params"]["message"], "Who?");
+
+    let is_refused =
+        |client: &McpClient, call| client.ask("tools/call", retry(call, &asked), &forms())["error"]["code"] == -32602;
+    assert!(is_refused(&other, note("T-1")) && is_refused(&own, note("T-2")));
+    assert_eq!(verdict(&own.ask("tools/call", retry(note("T-1"), &asked), &forms())), ("completed", "policy_allowed"));
+    assert!(is_refused(&own, note("T-1")));
+
+    let [_, second] = mock.calls().try_into().ok().unwrap();
+    assert_eq!((&second.params["requestState"], &second.arguments), (&json!("its own"), &ticket("T-1")));
+    assert_eq!(second.params["inputResponses"]["who"]["action"], "accept");
+    assert_eq!(gate.events_of("dispatched").len(), 1);
+}
+
+#[test]
+fn a_question_that_the_policy_does_not_relay_reaches_nobody_and_leaves_the_effect_in_doubt() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    ask_first(&mock, "add_note", "sampling/createMessage");
+    let gate = Gate::start(&desk_policy(&mock));
+    let answer = McpClient::connect(gate.by("bot"), Modern).ask("tools/call", note("T-1"), &forms());
+    assert_eq!((verdict(&answer), mock.count()), (("unknown", "outcome_unknown"), 1));
+    assert_eq!(
+        mock.calls()[0].params["_meta"]["io.modelcontextprotocol/clientCapabilities"],
+        json!({ "elicitation": {} })
+    );
+}
+
+#[test]
+fn a_guarded_tools_question_is_not_passed_on() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    ask_first(&mock, "get_ticket", "elicitation/create");
+    let guarded = "\ntools:\n  look: { name: get_ticket, risk: read, result: { drop: [\"$.notes\"] } }\n";
+    let gate = Gate::start(&desk_policy(&mock).replace("\ntools:\n", guarded));
+    let call = json!({ "name": "look", "arguments": ticket("T-1") });
+    let answer = McpClient::connect(gate.by("bot"), Modern).ask("tools/call", call, &forms());
+    assert_eq!(verdict(&answer), ("failed", "upstream_error"));
+    assert!(!answer.to_string().contains("Who?"));
+}
+
+#[test]
+fn a_cancelled_read_is_cancelled_upstream_and_a_side_effect_is_seen_through() {
+    let mock = Mock::desk(Flavour::LegacyStdio);
+    let latches = ["add_note", "get_ticket"].map(|tool| mock.block(tool));
+    let gate = Gate::start(&desk_policy(&mock));
+    let mut bridge = gate.bridge(&token("bot"));
+    bridge.ask(Legacy.greeting());
+    for (id, tool) in [(1, "add_note"), (2, "get_ticket")] {
+        bridge.send(Legacy.call(id, tool, ticket("T-1")));
+        mock.await_count(id as usize);
+        bridge.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } }));
+    }
+    eventually("the server is told", || mock.cancellations() > 0);
+    drop(latches);
+    eventually("the note is settled", || gate.events_of("settled").iter().any(|event| event["status"] == "completed"));
+    assert_eq!(mock.cancellations(), 1);
+}
+
+#[test]
+fn a_link_goes_only_to_a_user_who_may_approve() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    let gate = Gate::start(&desk_policy(&mock).replace("hold_seconds: 120", "hold_seconds: 0"));
+    let send = |run: Value| {
+        let call = json!({ "name": "send_message", "arguments": ticket("T-1") });
+        McpClient::connect(gate.run(run), Modern).ask("tools/call", call, &json!({ "elicitation": { "url": {} } }))
+    };
+    let link = &send(json!({}))["result"]["inputRequests"]["trainstop_approval"]["params"];
+    assert_contains(text(&link["url"]), "/actions/act_");
+    for user in ["a-customer", "ana"] {
+        assert_eq!(verdict(&send(json!({ "user": user }))), ("waiting_approval", "approval_required"));
+    }
+    assert_eq!(mock.count(), 0);
+}

@@ -1,0 +1,1 @@
+"""The official Python and TypeScript clients, through the gate, to servers on the official SDKs."""
