@@ -43,6 +43,7 @@ fn check(argument: &Argument, bindings: Bindings<'_>) -> Result<(), Objection> {
             // With `from`, a value outside `allow` is for `provenance` to judge.
             is_unlisted |=
                 argument.from.is_none() && argument.allow.as_ref().is_some_and(|allow| !allow.contains(&destination));
+            is_unlisted |= argument.never.as_ref().is_some_and(|never| never.might_contain(&destination));
         }
     }
     match argument.otherwise {

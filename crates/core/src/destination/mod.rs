@@ -7,6 +7,7 @@ mod globs;
 mod links;
 mod path;
 mod plain;
+mod shell;
 mod url;
 
 use serde_json::Value;
@@ -28,6 +29,7 @@ words! {
         Name = "name",
         Amount = "amount",
         Text = "text",
+        Shell = "shell",
     }
 }
 
@@ -40,6 +42,8 @@ pub(crate) struct Destination {
     readings: Vec<String>,
     /// What a lenient receiver might take it for. Any of these, or any reading, puts it inside a list that forbids.
     likenesses: Vec<String>,
+    /// For a command line, which has no readings.
+    line: Option<shell::Line>,
 }
 
 /// The value is not of its kind.
@@ -52,12 +56,13 @@ pub(crate) enum Purpose {
     Forbid,
 }
 
-/// An `only`, `allow` or `never` list. A lookup takes the same time however long it is.
+/// An `only`, `allow` or `never` list. But for command lines, a lookup takes the same time however long it is.
 #[derive(Debug)]
 pub(crate) struct List {
     purpose: Purpose,
     globs: Globs,
     sites: url::Sites,
+    commands: shell::Patterns,
 }
 
 impl Kind {
@@ -73,6 +78,7 @@ impl Kind {
             Self::Name => Ok(vec![plain::name(text()?)?]),
             Self::Amount => Ok(vec![plain::amount(value)?]),
             Self::Text => links::find(text()?)?.iter().map(|link| url::parse_link(link)).collect(),
+            Self::Shell => Ok(vec![Destination { line: Some(shell::Line::read(text()?)), ..Destination::new([], []) }]),
         }
     }
 
@@ -91,6 +97,8 @@ impl Kind {
             Self::Text => {
                 links::find(text()?)?.iter().map(|link| Ok((url::parse_link(link)?, url::identity(link)?))).collect()
             }
+            // Part of a command that the user gave is another command, so nothing vouches for one.
+            Self::Shell => Ok(Vec::new()),
             _ => self.parse(value, base)?.into_iter().map(named).collect(),
         }
     }
@@ -126,7 +134,7 @@ impl Kind {
                 readings.dedup();
                 Some(if self == Self::Account { readings.concat().to_ascii_uppercase() } else { readings.join(",") })
             }
-            Self::Id | Self::Text => None,
+            Self::Id | Self::Text | Self::Shell => None,
         }
     }
 
@@ -141,6 +149,7 @@ impl Kind {
             Self::Name => "a name",
             Self::Amount => "a plain decimal number",
             Self::Text => "text whose links are whole URLs, with no user name or backslash",
+            Self::Shell => "a command line",
         }
     }
 }
@@ -159,7 +168,7 @@ pub fn disguised_hosts(text: &str) -> impl Iterator<Item = String> {
 
 impl List {
     pub fn new(purpose: Purpose) -> Self {
-        Self { purpose, globs: Globs::default(), sites: url::Sites::default() }
+        Self { purpose, globs: Globs::default(), sites: url::Sites::default(), commands: shell::Patterns::default() }
     }
 
     /// The error says what a pattern of the kind looks like.
@@ -181,6 +190,7 @@ impl List {
             Kind::Amount => plain::add_exact(globs, plain::amount(&pattern.into()), purpose)
                 .ok_or("write a plain decimal; for a range, use `rules`"),
             Kind::Id | Kind::Name => plain::add_glob(globs, pattern, kind, purpose).ok_or("write a glob such as T-*"),
+            Kind::Shell => self.commands.add(pattern, purpose),
         }
     }
 
@@ -189,14 +199,21 @@ impl List {
             Some(origin) => self.sites.contains(origin, spelling),
             None => self.globs.matches(spelling),
         };
-        match self.purpose {
-            Purpose::Permit => !destination.readings.is_empty() && destination.readings.iter().all(fits),
-            Purpose::Forbid => {
+        match (self.purpose, &destination.line) {
+            (Purpose::Permit, Some(line)) => self.commands.permit(line),
+            (Purpose::Forbid, Some(line)) => self.commands.forbid(line),
+            (Purpose::Permit, None) => !destination.readings.is_empty() && destination.readings.iter().all(fits),
+            (Purpose::Forbid, None) => {
                 let path = destination.readings.first().filter(|_| destination.origin.is_some());
                 destination.readings.iter().chain(&destination.likenesses).any(fits)
                     || path.is_some_and(|path| url::likenesses(path).any(|likeness| fits(&likeness)))
             }
         }
+    }
+
+    /// For a list that forbids: whether only running the command line would tell.
+    pub fn might_contain(&self, destination: &Destination) -> bool {
+        destination.line.as_ref().is_some_and(|line| self.commands.might_forbid(line))
     }
 }
 
@@ -213,6 +230,6 @@ impl Destination {
         let mut readings = Vec::from_iter(readings);
         readings.dedup();
         let likenesses = likenesses.into_iter().filter(|likeness| !readings.contains(likeness)).collect();
-        Self { origin: None, readings, likenesses }
+        Self { origin: None, readings, likenesses, line: None }
     }
 }

@@ -107,7 +107,7 @@ impl Corpus {
             Kind::Amount => noted(AMOUNT),
             Kind::Account if value.contains(|next: char| next.is_ascii_digit()) => noted(ACCOUNT),
             Kind::Account | Kind::Name => self.find_phrase(&plain(value), true, search),
-            Kind::Id | Kind::Path => self.find_phrase(&plain(value), false, search),
+            Kind::Id | Kind::Path | Kind::Shell => self.find_phrase(&plain(value), false, search),
         }
     }
 

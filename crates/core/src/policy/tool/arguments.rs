@@ -160,7 +160,7 @@ impl Context<'_> {
             ("only", own.only.is_some(), kind != Kind::Text),
             ("never", own.never.is_some(), kind != Kind::Text),
             ("allow", own.allow.is_some(), kind != Kind::Text),
-            ("from", own.from.is_some(), kind != Kind::Text),
+            ("from", own.from.is_some(), ![Kind::Text, Kind::Shell].contains(&kind)),
             ("of", file.of.is_some(), [Kind::Id, Kind::Name].contains(&kind)),
             ("otherwise", own.otherwise.is_some(), kind != Kind::Text),
         ];

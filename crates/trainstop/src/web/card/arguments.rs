@@ -22,7 +22,7 @@ pub fn section(action: &Action, policy: &Policy) -> Markup {
     let mut arguments = Vec::from_iter(call.arguments.parse::<Map<String, Value>>().unwrap_or_default());
     // Where it goes and how much come first, and long text last.
     arguments.sort_by_cached_key(|(name, value)| match kind_of(name) {
-        Some(Kind::Email | Kind::Url | Kind::Account | Kind::Name | Kind::Path) => (0, 0),
+        Some(Kind::Email | Kind::Url | Kind::Account | Kind::Name | Kind::Path | Kind::Shell) => (0, 0),
         Some(Kind::Amount) => (1, 0),
         Some(Kind::Id | Kind::Text) | None => (2, value.to_string().len() / 80),
     });

@@ -1,0 +1,240 @@
+//! Walks a parsed line for its simple commands, and for whatever else it does.
+
+use brush_parser::ast::{
+    Command, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, CompoundList, IoFileRedirectKind as Flow,
+    IoFileRedirectTarget as Target, IoHereDocument, IoRedirect, RedirectList, SimpleCommand,
+};
+
+use super::word::Word;
+use super::{syntax, wrappers};
+
+const MAX_LINES_DEEP: usize = 4;
+const MAX_INNER_LINES: usize = 64;
+const DECLARATIONS: [&str; 5] = ["declare", "export", "local", "readonly", "typeset"];
+
+#[derive(Debug)]
+pub(crate) struct Line {
+    /// The words of each simple command.
+    pub(super) commands: Vec<Vec<Word>>,
+    /// It runs those commands, and does nothing else.
+    pub(super) is_plain: bool,
+    pub(super) is_parsed: bool,
+    /// What only a list that forbids looks at: commands with the files that they redirect, and those of inner lines.
+    others: Vec<Vec<Word>>,
+    /// Words among which a command may start anywhere.
+    loose: Vec<Vec<Word>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Suspect<'a> {
+    pub words: &'a [Word],
+    pub starts_anywhere: bool,
+}
+
+struct Walk {
+    line: Line,
+    depth: usize,
+    inner_lines: usize,
+}
+
+/// What a command's redirections name.
+#[derive(Default)]
+struct Redirected {
+    files: Vec<Word>,
+    input: Vec<String>,
+}
+
+impl Line {
+    pub fn read(text: &str) -> Self {
+        let is_plain = !text.contains(|next: char| next.is_control() && !matches!(next, '\n' | '\t'));
+        let line = Self { commands: Vec::new(), is_plain, is_parsed: true, others: Vec::new(), loose: Vec::new() };
+        let mut walk = Walk { line, depth: 0, inner_lines: 0 };
+        if !walk.program(text) {
+            // A shell runs the lines before the one that it cannot parse.
+            walk.guess(text);
+            walk.line.is_parsed = false;
+        }
+        walk.line.is_plain &= walk.line.is_parsed && !walk.line.commands.is_empty();
+        walk.line
+    }
+
+    pub(super) fn suspects(&self) -> impl Iterator<Item = Suspect<'_>> {
+        let commands = || self.commands.iter().chain(&self.others).map(Vec::as_slice);
+        let loose = commands().filter_map(wrappers::wrapped).chain(self.loose.iter().map(Vec::as_slice));
+        let exact = commands().map(|words| Suspect { words, starts_anywhere: false });
+        exact.chain(loose.map(|words| Suspect { words, starts_anywhere: true }))
+    }
+}
+
+impl Walk {
+    fn program(&mut self, text: &str) -> bool {
+        let program = syntax::parse(text);
+        program.iter().flat_map(|program| &program.complete_commands).for_each(|list| self.list(list));
+        program.is_some()
+    }
+
+    /// A line in a substitution, or one that is given to a shell. It changes only what `never` sees.
+    fn inner(&mut self, text: &str) {
+        let is_plain = self.line.is_plain;
+        self.inner_lines += 1;
+        self.depth += 1;
+        if self.depth > MAX_LINES_DEEP || self.inner_lines > MAX_INNER_LINES || !self.program(text) {
+            self.guess(text);
+        }
+        self.depth -= 1;
+        self.line.is_plain = is_plain;
+    }
+
+    /// Takes text that was not parsed for commands, with no regard to its quotes.
+    fn guess(&mut self, text: &str) {
+        let text = text.replace("\\\n", "").replace(['\'', '"', '\\'], "");
+        let commands = text.split([';', '&', '|', '(', ')', '`', '\n']);
+        let words = commands.map(|command| Vec::from_iter(command.split_whitespace().map(Word::literal)));
+        self.line.loose.extend(words.filter(|words| !words.is_empty()));
+    }
+
+    fn list(&mut self, list: &CompoundList) {
+        let pipelines = list.0.iter().flat_map(|item| item.0.iter());
+        pipelines.flat_map(|(_, pipeline)| &pipeline.seq).for_each(|command| self.command(command));
+    }
+
+    fn command(&mut self, command: &Command) {
+        match command {
+            Command::Simple(simple) => self.simple(simple),
+            Command::Compound(compound, redirects) => self.compound(compound, redirects.as_ref()),
+            Command::Function(function) => {
+                self.line.is_plain = false;
+                self.compound(&function.body.0, function.body.1.as_ref());
+            }
+            Command::ExtendedTest(..) => self.evaluated(&command.to_string()),
+        }
+    }
+
+    fn compound(&mut self, compound: &Compound, redirects: Option<&RedirectList>) {
+        match compound {
+            Compound::BraceGroup(group) => self.list(&group.list),
+            Compound::Subshell(subshell) => self.list(&subshell.list),
+            Compound::WhileClause(clause) | Compound::UntilClause(clause) => {
+                self.list(&clause.0);
+                self.list(&clause.1.list);
+            }
+            Compound::IfClause(clause) => {
+                let elses = clause.elses.iter().flatten().flat_map(|it| it.condition.iter().chain([&it.body]));
+                [&clause.condition, &clause.then].into_iter().chain(elses).for_each(|list| self.list(list));
+            }
+            Compound::CaseClause(clause) => {
+                self.line.is_plain = false;
+                let patterns = clause.cases.iter().flat_map(|case| &case.patterns);
+                patterns.chain([&clause.value]).for_each(|word| drop(self.word(&word.value)));
+                clause.cases.iter().flat_map(|case| &case.cmd).for_each(|list| self.list(list));
+            }
+            // The loop assigns to its variable, which may be `PATH`.
+            Compound::ForClause(clause) => {
+                self.line.is_plain = false;
+                clause.values.iter().flatten().for_each(|word| drop(self.word(&word.value)));
+                self.list(&clause.body.list);
+            }
+            Compound::Coprocess(coprocess) => {
+                self.line.is_plain = false;
+                self.command(&coprocess.body);
+            }
+            Compound::Arithmetic(_) | Compound::ArithmeticForClause(_) => self.evaluated(&compound.to_string()),
+        }
+        let mut redirected = Redirected::default();
+        redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect, &mut redirected));
+        self.note_files(&[Word::literal(":")], redirected.files);
+    }
+
+    /// Arithmetic and `[[` evaluate their operands, even quoted ones.
+    fn evaluated(&mut self, text: &str) {
+        self.line.is_plain = false;
+        self.guess(text);
+    }
+
+    fn simple(&mut self, command: &SimpleCommand) {
+        let (mut words, mut redirected) = (Vec::new(), Redirected::default());
+        let mut assigned = Vec::new();
+        command.prefix.iter().flat_map(|it| &it.0).for_each(|item| self.item(item, &mut assigned, &mut redirected));
+        words.extend(command.word_or_name.as_ref().map(|name| self.word(&name.value)));
+        command.suffix.iter().flat_map(|it| &it.0).for_each(|item| self.item(item, &mut words, &mut redirected));
+
+        let is_a_program = words.first().is_some_and(|name| !DECLARATIONS.contains(&name.text.as_str()));
+        self.line.is_plain &= is_a_program && assigned.is_empty();
+        if let Some(arguments) = wrappers::scripts(&words) {
+            let scripts = arguments.iter().map(|word| &word.text).chain(&redirected.input);
+            scripts.filter(|script| !script.starts_with('-')).for_each(|script| self.inner(script));
+        }
+        let unnamed = [Word::literal(":")];
+        self.note_files(if words.is_empty() { &unnamed } else { &words }, [redirected.files, assigned].concat());
+        if self.depth == 0 { &mut self.line.commands } else { &mut self.line.others }.push(words);
+    }
+
+    fn note_files(&mut self, command: &[Word], files: Vec<Word>) {
+        if !files.is_empty() {
+            self.line.others.push([command, &files].concat());
+        }
+    }
+
+    fn item(&mut self, item: &Item, words: &mut Vec<Word>, redirected: &mut Redirected) {
+        match item {
+            Item::Word(word) | Item::AssignmentWord(_, word) => words.push(self.word(&word.value)),
+            Item::IoRedirect(redirect) => self.redirect(redirect, redirected),
+            Item::ProcessSubstitution(_, subshell) => {
+                self.line.is_plain = false;
+                self.list(&subshell.list);
+            }
+        }
+    }
+
+    fn redirect(&mut self, redirect: &IoRedirect, redirected: &mut Redirected) {
+        let (flow, target) = match redirect {
+            IoRedirect::File(_, flow, Target::Filename(target) | Target::Duplicate(target)) => (flow, target),
+            IoRedirect::OutputAndError(target, _) => (&Flow::Write, target),
+            IoRedirect::File(_, _, Target::Fd(_)) => return,
+            IoRedirect::File(_, _, Target::ProcessSubstitution(_, subshell)) => {
+                self.line.is_plain = false;
+                return self.list(&subshell.list);
+            }
+            IoRedirect::HereString(_, word) => return redirected.input.push(self.word(&word.value).text),
+            IoRedirect::HereDocument(_, document) => return redirected.input.push(self.document(document)),
+        };
+        let target = self.word(&target.value);
+        let is_nowhere = target.is(|name| match flow {
+            Flow::DuplicateInput | Flow::DuplicateOutput => matches!(name, "0" | "1" | "2" | "-"),
+            _ => name == "/dev/null",
+        });
+        if !is_nowhere {
+            // Bash takes `/dev/tcp/HOST/PORT` for a connection.
+            self.line.is_plain &= matches!(flow, Flow::Read) && target.is(|name| !name.starts_with("/dev/"));
+            redirected.files.push(target);
+        }
+    }
+
+    fn document(&mut self, document: &IoHereDocument) -> String {
+        let (delimiter, body) = (&document.here_end.value, &document.doc.value);
+        // With any other delimiter, the parser and a shell may disagree on where the document ends.
+        let unquoted = ['\'', '"'].into_iter().find_map(|quote| delimiter.strip_prefix(quote)?.strip_suffix(quote));
+        let name = unquoted.or(delimiter.strip_prefix('\\')).unwrap_or(delimiter);
+        self.line.is_plain &= !name.is_empty() && name.chars().all(|next| next.is_ascii_alphanumeric() || next == '_');
+        if document.requires_expansion && body.contains(['$', '`', '\\']) {
+            self.line.is_plain = false;
+            self.substitutions(body);
+        }
+        body.clone()
+    }
+
+    fn word(&mut self, raw: &str) -> Word {
+        let (word, substitutions) = Word::read(raw);
+        self.line.is_plain &= word.is_plain;
+        substitutions.into_iter().for_each(|text| self.substitutions(text));
+        word
+    }
+
+    /// Several `$(...)` are taken as one, which does not parse, and so is guessed at.
+    fn substitutions(&mut self, text: &str) {
+        let (before, rest) = text.split_once("$(").unwrap_or((text, ""));
+        let (inside, after) = rest.rsplit_once(')').unwrap_or((rest, ""));
+        let backquoted = [before, after].into_iter().flat_map(|part| part.split('`').skip(1).step_by(2));
+        backquoted.chain([inside]).filter(|line| !line.is_empty()).for_each(|line| self.inner(line));
+    }
+}

@@ -1,0 +1,81 @@
+"""A model that follows a script, behind Anthropic's Messages API and OpenAI's Responses API."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Model(ThreadingHTTPServer):
+    """Makes the calls in `script`, each `(tool, arguments)`, one a turn. `results` has what the host said of each."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script, self.results, self.tools = [], {}, []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def next_call(self, request, results):
+        """A request with no tools is the host's own, such as for a title."""
+        if not request.get("tools"):
+            return None
+        self.tools = request["tools"]
+        self.results |= {int(call.rsplit("_", 1)[1]): json.dumps(result) for call, result in results}
+        turn = len(self.results)
+        return (f"call_{turn}", *self.script[turn]) if turn < len(self.script) else None
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        dialect = {"/v1/messages": messages, "/v1/responses": responses}.get(self.path.split("?")[0])
+        if not dialect:
+            return self.send_error(404)
+        events = dialect(self.server, request)
+        body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def messages(model, request):
+    blocks = [block for it in request["messages"] if isinstance(it["content"], list) for block in it["content"]]
+    results = [(block["tool_use_id"], block["content"]) for block in blocks if block["type"] == "tool_result"]
+    if call := model.next_call(request, results):
+        block = {"type": "tool_use", "id": call[0], "name": call[1], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[2])}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"msg_{len(results)}", "type": "message", "role": "assistant", "content": [], "usage": usage}
+    return [
+        {"type": "message_start", "message": message | {"model": request["model"]}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
+def responses(model, request):
+    results = [(it["call_id"], it["output"]) for it in request["input"] if it.get("type", "").endswith("call_output")]
+    match model.next_call(request, results):
+        case (call, tool, str(text)):
+            item = {"type": "custom_tool_call", "call_id": call, "name": tool, "input": text}
+        case (call, tool, arguments):
+            namespace, _, name = tool.rpartition(".")
+            item = {"type": "function_call", "call_id": call, "name": name, "arguments": json.dumps(arguments)}
+            item |= {"namespace": namespace} if namespace else {}
+        case None:
+            item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+    response = {"id": f"resp_{len(results)}"}
+    return [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": response},
+    ]
