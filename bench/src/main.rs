@@ -1,6 +1,7 @@
 //! trainstop's benchmarks. `bench/run` builds and starts this.
 
 mod checks;
+mod hook;
 mod latency;
 mod pages;
 mod peers;
@@ -24,14 +25,17 @@ async fn main() -> Result<()> {
             println!();
             pages::run().await?;
             println!();
+            hook::run()?;
+            println!();
             latency::run().await
         }
         ["checks"] => checks::run(),
         ["provenance"] => provenance::run(),
         ["pages"] => pages::run().await,
+        ["hook"] => hook::run(),
         ["record"] => record::run().await,
         ["latency"] => latency::run().await,
         ["peer", role, rest @ ..] => peers::serve(role, rest).await,
-        _ => bail!("usage: bench/run [checks | provenance | pages | latency | record]"),
+        _ => bail!("usage: bench/run [checks | provenance | pages | hook | latency | record]"),
     }
 }

@@ -192,7 +192,7 @@ impl Policy {
     }
 
     /// For the name that a host has for one of its own tools.
-    pub fn registered_name(&self, hosts_name: String) -> String {
+    pub(crate) fn registered_name(&self, hosts_name: String) -> String {
         let mut tools = self.tools().into_iter().filter(|tool| matches!(tool.route, Route::Caller));
         tools.find(|tool| tool.upstream_name == hosts_name).map_or(hosts_name, |tool| tool.name.clone())
     }

@@ -19,6 +19,7 @@ pub mod digest;
 pub mod event;
 mod expression;
 pub mod guard;
+pub mod hook;
 pub mod ids;
 pub mod json;
 mod message;

@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod hook;
 mod mcp;
 mod server;
 mod text;

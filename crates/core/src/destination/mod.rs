@@ -13,6 +13,7 @@ mod url;
 use serde_json::Value;
 
 use self::globs::Globs;
+pub(crate) use self::path::path_from;
 pub use self::path::{Machine, Nowhere, Place as PathBase};
 pub use self::plain::is_invisible;
 pub(crate) use self::plain::{is_mark, likeness};
@@ -63,6 +64,8 @@ pub(crate) struct List {
     globs: Globs,
     sites: url::Sites,
     commands: shell::Patterns,
+    /// The paths after `!`, which are taken out of a list that permits.
+    exceptions: Option<Box<List>>,
 }
 
 impl Kind {
@@ -168,13 +171,27 @@ pub fn disguised_hosts(text: &str) -> impl Iterator<Item = String> {
 
 impl List {
     pub fn new(purpose: Purpose) -> Self {
-        Self { purpose, globs: Globs::default(), sites: url::Sites::default(), commands: shell::Patterns::default() }
+        Self {
+            purpose,
+            globs: Globs::default(),
+            sites: url::Sites::default(),
+            commands: shell::Patterns::default(),
+            exceptions: None,
+        }
     }
 
     /// The error says what a pattern of the kind looks like.
     pub fn add(&mut self, kind: Kind, pattern: &str, base: &PathBase) -> Result<(), &'static str> {
         if pattern.contains(['{', '}']) {
             return Err("a pattern has no placeholders and no {a,b}: list each entry by itself");
+        }
+        if let Some(exception) = pattern.strip_prefix('!').filter(|_| kind == Kind::Path) {
+            if self.purpose == Purpose::Forbid {
+                return Err(
+                    "one `!` takes a path out of `only` or `allow`; for a name that starts with it, write ./!name",
+                );
+            }
+            return self.exceptions.get_or_insert_with(|| Self::new(Purpose::Forbid).into()).add(kind, exception, base);
         }
         let (globs, purpose) = (&mut self.globs, self.purpose);
         match kind {
@@ -195,6 +212,9 @@ impl List {
     }
 
     pub fn contains(&self, destination: &Destination) -> bool {
+        if self.exceptions.as_ref().is_some_and(|exceptions| exceptions.contains(destination)) {
+            return false;
+        }
         let fits = |spelling: &String| match &destination.origin {
             Some(origin) => self.sites.contains(origin, spelling),
             None => self.globs.matches(spelling),

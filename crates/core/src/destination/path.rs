@@ -64,6 +64,12 @@ pub(super) fn parse(text: &str, place: &Place) -> Result<Destination, Malformed>
     Ok(Destination::new(readings, likenesses))
 }
 
+/// The path that a name stands for in a folder, unless the name is ambiguous.
+pub(crate) fn path_from(folder: &Path, name: &str) -> Option<String> {
+    let place = Place { base: Some(folder.to_owned()), ..Place::nowhere() };
+    absolute(name, &place).ok()?.into_os_string().into_string().ok()
+}
+
 pub(super) fn absolute(text: &str, place: &Place) -> Result<PathBuf, Malformed> {
     // A tool may expand, trim or unquote each of these into another path.
     let is_ambiguous = text.starts_with(['~', '"', '\''])

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-const OUTSIDE: &str = "denied/destination_not_allowed";
+pub const OUTSIDE: &str = "denied/destination_not_allowed";
 
 #[track_caller]
-fn assert_verdicts<V: Into<Value> + Clone>(argument: &str, groups: &[(&str, &[V])]) {
+pub fn assert_verdicts<V: Into<Value> + Clone>(argument: &str, groups: &[(&str, &[V])]) {
     let mut rig = unasked(&format!("arguments: {{ to: {argument} }}"), "");
     let mut wrong = Vec::new();
     for (expected, value) in
@@ -437,4 +437,14 @@ fn a_list_that_could_never_work_is_an_error_at_load() {
     for (argument, expected) in cases {
         assert_tool_error(&format!("arguments: {{ {argument} }}"), "", expected);
     }
+}
+
+#[test]
+fn a_path_after_an_exclamation_mark_is_taken_out_of_the_list() {
+    let lists = r#"{ kind: path, base: /work, allow: ["!./.git", "./**", "!*.pem"] }"#;
+    let inside = ["a.rs", ".gitignore", "src/.git", "/work/pem"];
+    let excepted = [".git", ".git/config", ".GIT/config", "src/../.git/config", "a/b.pem", "/etc/hosts"];
+    assert_verdicts(lists, &[(RAN, &inside), (HELD, &excepted)]);
+    assert_verdicts(&lists.replace("allow", "only"), &[(RAN, &inside), (OUTSIDE, &excepted)]);
+    assert_tool_error(r#"arguments: { to: { kind: path, never: ["!/a"] } }"#, "", "is not a pattern");
 }

@@ -23,5 +23,6 @@ mod retention;
 mod retry;
 mod rig;
 mod rollbacks;
+mod shell;
 mod votes;
 mod workflows;

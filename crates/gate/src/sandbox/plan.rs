@@ -36,6 +36,8 @@ impl Plan {
     pub fn for_agent(policy: &Policy, hidden: Vec<PathBuf>, rules: &SandboxRules, folder: PathBuf, gate: Url) -> Self {
         let mut plan = Self { gate: Some(gate), ..Self::new(policy, hidden, rules, folder.clone()) };
         plan.write.push(folder);
+        // A coding agent's settings name the hook by this path.
+        plan.read.extend(std::env::current_exe());
         plan
     }
 

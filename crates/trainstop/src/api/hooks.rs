@@ -6,9 +6,11 @@ use axum::http::StatusCode;
 use schemars::{JsonSchema, Schema, json_schema};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
+use trainstop_core::hook::{Prompt, ToolUse};
 use trainstop_core::ids::NameSchema;
-use trainstop_core::{Answer, Caller, Problem, ProblemKind, Proposal, Status};
+use trainstop_core::{Answer, Caller, Problem, ProblemKind, Status};
+use trainstop_gate::view::page_of;
 use trainstop_gate::{Gate, Wait};
 
 use super::agent::{Resume, wait};
@@ -17,8 +19,6 @@ use super::response::{self, Answered};
 use crate::server::Door;
 
 const HOSTS: [&str; 2] = ["claude-code", "codex"];
-/// How both hosts name the tools of `trainstop mcp`, which the gate checks when they are called.
-const BRIDGE_PREFIX: &str = "mcp__trainstop__";
 
 #[derive(JsonSchema)]
 #[schemars(extend("type" = "string", "enum" = HOSTS))]
@@ -57,7 +57,10 @@ pub struct Event {
     hook_event_name: String,
     tool_name: Option<String>,
     tool_use_id: Option<String>,
+    cwd: Option<String>,
     prompt: Option<String>,
+    source: Option<String>,
+    agent_id: Option<String>,
 }
 
 pub async fn hear(
@@ -97,19 +100,10 @@ async fn before(
     wait: Wait,
 ) -> Result<(Decision, String), Problem> {
     let tool = event.tool_name.ok_or_else(|| invalid("The event has no `tool_name`."))?;
-    let policy = gate.policy();
-    // A server named `trainstop__x` has the same prefix.
-    if tool.strip_prefix(BRIDGE_PREFIX).is_some_and(|own| !own.contains("__") || policy.tool(own).is_some()) {
+    let id = event.tool_use_id.ok_or_else(|| invalid("The event has no `tool_use_id`."))?;
+    let Some(proposal) = gate.policy().proposal_of(ToolUse { id, tool, input, cwd: event.cwd })? else {
         return Ok((Decision::Pass, String::new()));
-    }
-    let arguments = match input {
-        Value::Object(arguments) => arguments,
-        other => Map::from_iter([("input".to_owned(), other)]),
     };
-    // The model words it anew at each try, and nothing runs it.
-    let remark = (tool == "Bash").then_some("description");
-    let use_id = event.tool_use_id.ok_or_else(|| invalid("The event has no `tool_use_id`."))?;
-    let proposal = Proposal::new(policy.registered_name(tool), arguments, Some(use_id))?.by_hook(remark);
     let answer = gate.propose(agent, &proposal).await?;
     let answer @ Answer { action, .. } = &gate.wait(token, answer, wait).await?;
     Ok(match action.superseded_by {
@@ -117,7 +111,10 @@ async fn before(
             (Decision::Approved, "A person approved it.".into())
         }
         _ if answer.is_callers_turn() => (Decision::Pass, String::new()),
-        _ if action.status == Status::WaitingApproval => (Decision::Waiting, answer.message()),
+        _ if action.status == Status::WaitingApproval => {
+            let page = page_of(&gate.base_url(), action.id());
+            (Decision::Waiting, format!("{} They can decide at {page}", answer.message()))
+        }
         Some(edit) => {
             let edit = gate.action(agent, edit).await?.action;
             (Decision::Refuse, format!("{} {}", answer.message(), edit.call.arguments.as_str()))
@@ -143,7 +140,8 @@ fn tool_use_schema() -> Schema {
 
 /// Only a host speaks for the user.
 async fn prompted(gate: &Gate, caller: &Caller, event: Event) -> Result<(), Problem> {
-    match event.prompt.filter(|prompt| caller.as_host().is_ok() && !prompt.trim().is_empty()) {
+    let prompt = Prompt { text: event.prompt.unwrap_or_default(), source: event.source, subagent: event.agent_id };
+    match prompt.users_words().filter(|_| caller.as_host().is_ok()) {
         Some(prompt) => gate.add_input(caller, event.session_id, prompt).await,
         None => Ok(()),
     }

@@ -69,7 +69,7 @@ impl Client {
         self.request(Method::POST, path).header(CONTENT_TYPE, "application/json").body(body.to_string())
     }
 
-    async fn json(&self, request: RequestBuilder) -> Result<Value> {
+    pub async fn json(&self, request: RequestBuilder) -> Result<Value> {
         let response = self.send(request).await?;
         let status = response.status();
         let not_a_gate = || format!("{} answered HTTP {status}, and not as a gate would", self.url);

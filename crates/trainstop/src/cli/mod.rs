@@ -8,7 +8,7 @@ mod completions;
 mod demo;
 mod doctor;
 mod init;
-mod options;
+pub mod options;
 mod pin;
 mod replay;
 mod review;
@@ -18,7 +18,7 @@ mod scenario;
 mod serve;
 mod standing;
 mod stats;
-mod terminal;
+pub mod terminal;
 mod test;
 mod token;
 mod upkeep;
@@ -49,7 +49,7 @@ enum Command {
     /// The demo's help desk, as an MCP server on standard input and output
     #[command(hide = true)]
     DemoDesk,
-    /// Write a first policy for your MCP servers, and say what to do next
+    /// Write a first policy for your MCP servers or your coding agent, and say what to do next
     Init(init::Args),
     /// Validate the policy, and show what it allows
     Check(check::Args),
@@ -59,6 +59,8 @@ enum Command {
     Serve(serve::Args),
     /// Connect an MCP client's standard input and output to a running gate
     Mcp,
+    /// A coding agent's hook: ask the gate about the event on standard input
+    Hook(crate::hook::Args),
     /// Run an agent whose only way out is the gate
     Sandbox(sandbox::Args),
     /// The first process of a sandbox
@@ -102,6 +104,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     let runtime = match command {
+        Command::Hook(args) => return crate::hook::main(args, options),
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread().enable_all().build(),
         _ => tokio::runtime::Builder::new_current_thread().enable_all().build(),
     };
@@ -130,6 +133,7 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Standing(command) => standing::run(command, options).await,
         Command::Serve(args) => serve::run(&args, options).await,
         Command::Mcp => crate::mcp::bridge::run(options.client()?).await,
+        Command::Hook(_) => anyhow::bail!("a hook has its own runtime and exit codes, and is started by `main`"),
         Command::Review(command) => review::run(command, options).await,
         Command::Rollback(args) => rollback::run(args, options).await,
         Command::Sandbox(args) => sandbox::run(&args, options).await,

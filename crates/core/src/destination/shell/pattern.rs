@@ -42,7 +42,9 @@ impl Pattern {
         });
         let words = match purpose {
             Purpose::Permit => words.to_vec(),
-            Purpose::Forbid => [program(first)].into_iter().chain(rest.iter().flat_map(|word| unclustered(word))).collect(),
+            Purpose::Forbid => {
+                [program(first)].into_iter().chain(rest.iter().flat_map(|word| unclustered(word))).collect()
+            }
         };
         Ok(Self {
             words: words.iter().map(|word| Shape::new(word)).collect::<Result<_, _>>()?,

@@ -4,14 +4,39 @@ use super::word::Word;
 
 /// The command is among their arguments, after options that differ for each.
 const RUNNERS: [&str; 29] = [
-    "builtin", "bunx", "busybox", "caffeinate", "chroot", "chrt", "command", "doas", "env", "eval", "exec", "flock",
-    "ionice", "nice", "noglob", "nohup", "npx", "parallel", "pkexec", "setsid", "stdbuf", "strace", "sudo", "taskset",
-    "time", "timeout", "unshare", "watch", "xargs",
+    "builtin",
+    "bunx",
+    "busybox",
+    "caffeinate",
+    "chroot",
+    "chrt",
+    "command",
+    "doas",
+    "env",
+    "eval",
+    "exec",
+    "flock",
+    "ionice",
+    "nice",
+    "noglob",
+    "nohup",
+    "npx",
+    "parallel",
+    "pkexec",
+    "setsid",
+    "stdbuf",
+    "strace",
+    "sudo",
+    "taskset",
+    "time",
+    "timeout",
+    "unshare",
+    "watch",
+    "xargs",
 ];
 /// They take a command line as one argument, or on their input.
-const SHELLS: [&str; 15] = [
-    "ash", "bash", "dash", "env", "eval", "fish", "flock", "ksh", "script", "sh", "ssh", "su", "trap", "watch", "zsh",
-];
+const SHELLS: [&str; 15] =
+    ["ash", "bash", "dash", "env", "eval", "fish", "flock", "ksh", "script", "sh", "ssh", "su", "trap", "watch", "zsh"];
 const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 
 /// The words among which another command may start.

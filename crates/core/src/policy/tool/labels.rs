@@ -114,7 +114,11 @@ fn vouching(file: &LabelFile) -> Option<(Source, Namespace)> {
 fn validate(file: &LabelFile, place: &Place, names: &mut Names<'_, '_>) {
     if file.label != LabelName::Secret && file.kind.is_none_or(|kind| [Kind::Text, Kind::Shell].contains(&kind)) {
         let hint = "say what the whole field holds: email, url, path, account, id, name or amount";
-        names.report.error(&place.at("kind"), "a `record` or `peer` label needs a `kind` other than text or shell", hint);
+        names.report.error(
+            &place.at("kind"),
+            "a `record` or `peer` label needs a `kind` other than text or shell",
+            hint,
+        );
     }
     let is = |kinds: &[Kind]| file.label != LabelName::Secret && file.kind.is_some_and(|kind| kinds.contains(&kind));
     let keys = [

@@ -1,5 +1,6 @@
 //! `trainstop init`: asks MCP servers for their tools, and writes a first policy, its lock and two tokens.
 
+mod coding;
 mod import;
 mod kinds;
 mod policy_text;
@@ -21,10 +22,17 @@ use self::policy_text::{AGENT, PERSON};
 use super::check::tool_table;
 use super::options::{DEFAULT_URL, Options};
 use super::terminal::{complain, inline, say};
+use crate::hook::Host;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub struct Args {
+    /// A coding agent, whose hooks in this project are to ask the gate
+    #[arg(conflicts_with_all = ["from", "command"])]
+    host: Option<Host>,
+    /// For a coding agent: keep the gate running, as a systemd user service
+    #[arg(long, requires = "host", conflicts_with_all = ["from", "command"])]
+    service: bool,
     /// An MCP client's JSON config, whose servers are to go behind the gate
     #[arg(long, env = "TRAINSTOP_FROM", value_name = "CLIENT.json")]
     from: Option<PathBuf>,
@@ -34,6 +42,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
+    if let Some(host) = args.host {
+        return coding::run(host, args.service, options).await;
+    }
     let (settings, config) = (options.settings()?, &options.config);
     ensure!(!config.exists(), "{} is there already; edit it, or name a new file with --config", config.display());
     let mut servers =
@@ -56,8 +67,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
 
     let text = policy_text::write(&servers, &tiers::propose(&offers));
     let policy = compile(config, &text)?;
-    let create = || OpenOptions::new().write(true).create_new(true).open(config)?.write_all(text.as_bytes());
-    create().with_context(|| format!("cannot write {}", config.display()))?;
+    create(config, &text)?;
     let finished = async {
         // Another policy in this folder may have pins in the same lock, and those stay.
         pins::add_missing(&policy, config, &offers)?;
@@ -79,6 +89,12 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
 
 fn compile(config: &Path, text: &str) -> Result<Policy, SetupError> {
     trainstop_gate::compile_policy(Source::new(config.display().to_string(), text), config)
+}
+
+fn create(config: &Path, text: &str) -> Result<()> {
+    let file = OpenOptions::new().write(true).create_new(true).open(config);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", config.display()))
 }
 
 /// Gives the file that the new token is in.

@@ -86,7 +86,7 @@ fn entry(tool: &Proposed, names_upstream: bool) -> String {
 }
 
 /// JSON is YAML, so this is safe whatever the text holds.
-fn flow(value: &Value) -> String {
+pub fn flow(value: &Value) -> String {
     match value {
         Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
         Value::Object(fields) => {

@@ -1,0 +1,142 @@
+//! `trainstop init claude-code|codex`: a policy for the project in this folder, and the hooks that ask it.
+
+mod service;
+mod settings;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use secrecy::ExposeSecret;
+use serde_json::json;
+use trainstop_core::policy::Lock;
+use trainstop_gate::{Settings, load_policy, tokens};
+use url::Url;
+
+use self::settings::HostSettings;
+use super::policy_text::{PERSON, flow};
+use super::{compile, create, issue};
+use crate::cli::options::{DEFAULT_URL, Options};
+use crate::cli::terminal::{complain, confirm, inline, say};
+use crate::hook::Host;
+
+/// It serves both hosts, so the second `init` in a project only adds hooks.
+const POLICY: &str = include_str!("policy.yaml");
+const HOOK: &str = "hook";
+
+pub async fn run(host: Host, wants_service: bool, options: &Options) -> Result<()> {
+    let (gate, project) = (options.settings()?, std::env::current_dir()?);
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    ensure!(
+        !home.is_some_and(|home| home.starts_with(&project)),
+        "run this in a project's folder: the agent may edit all that is in it, and this one holds your home folder"
+    );
+    let command = hook_command(host, &tokens::file_of(&gate.state, HOOK), &options.url)?;
+    // Settings that cannot be read stop this before anything is written.
+    let settings = HostSettings::read(host, &project)?.with_hooks(&command)?;
+
+    let is_new = !gate.config.exists();
+    if is_new {
+        write_policy(&gate, &project)?;
+    }
+    let config = gate.config.display();
+    ensure!(
+        load_policy(&gate.config)?.sole_agent_of(HOOK).is_ok(),
+        "{config} has no host `{HOOK}` with one agent. Add `hosts: {{ {HOOK}: {{ agents: [NAME] }} }}` and the coding \
+         agent's tools, or name a new file with --config"
+    );
+    issue(&gate, HOOK).await?;
+    let link = if is_new { Some(tokens::invite(&gate, PERSON, false, &options.url).await?) } else { None };
+    settings.write()?;
+    say(&format!(
+        "{} {}, and put the hooks in {}. That file names paths of this machine, so do not commit it.\n",
+        if is_new { "Wrote" } else { "Kept" },
+        inline(&config.to_string()),
+        settings::file_of(host),
+    ))?;
+
+    let listen = listen_address(&options.url)?;
+    if is_new && std::net::TcpListener::bind(&listen).is_err_and(|it| it.kind() == std::io::ErrorKind::AddrInUse) {
+        complain(&format!(
+            "warning: {listen} is in use. Each project has its own gate; run this again with another --url."
+        ));
+        return next_steps(host, &by_hand(options, &listen)?, link.as_ref().map(ExposeSecret::expose_secret));
+    }
+    let is_offered = is_new && service::is_possible() && std::io::stdin().is_terminal();
+    let start = if wants_service || is_offered && confirm("Keep the gate running, as a systemd user service?")? {
+        service::install(&gate, &listen).map(|unit| format!("The gate is running, as the user service {unit}."))
+    } else {
+        by_hand(options, &listen)
+    };
+    // The link is shown only this once, so it is shown even if the service failed.
+    let shown = start.as_ref().map_or_else(|_| by_hand(options, &listen), |start| Ok(start.clone()))?;
+    next_steps(host, &shown, link.as_ref().map(ExposeSecret::expose_secret))?;
+    start.map(drop)
+}
+
+/// `|| exit 2` refuses even if the program is gone, or is killed.
+fn hook_command(host: Host, token_file: &Path, url: &Url) -> Result<String> {
+    let program = std::env::current_exe()?;
+    let words = [utf8(&program)?, "hook", host.name(), "--token-file", utf8(token_file)?, "--url", url.as_str()];
+    Ok(format!("{} || exit 2", shlex::try_join(words)?))
+}
+
+fn write_policy(gate: &Settings, project: &Path) -> Result<()> {
+    let config = resolved(&gate.config)?;
+    let base = if config.parent() == Some(project) { "." } else { utf8(project)? };
+    let mut guarded = Vec::new();
+    for path in [config.clone(), config.with_file_name(Lock::FILE_NAME), resolved(&gate.state)?] {
+        if let Ok(inside) = path.strip_prefix(project) {
+            guarded.push(format!("          - {}", flow(&json!(format!("!./{}", utf8(inside)?)))));
+        }
+    }
+    let text = POLICY.replace("@PROJECT@", &flow(&json!(base))).replace("@GUARDED@", &guarded.join("\n"));
+    compile(&gate.config, &text)?;
+    create(&gate.config, &text)
+}
+
+/// With the links in its folder followed, if that is there.
+fn resolved(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let real = path.parent().and_then(|folder| Some(folder.canonicalize().ok()?.join(path.file_name()?)));
+    Ok(real.unwrap_or(path))
+}
+
+fn listen_address(url: &Url) -> Result<String> {
+    let (host, port) = url.host_str().zip(url.port_or_known_default()).context("--url names no host and port")?;
+    Ok(format!("{host}:{port}"))
+}
+
+fn by_hand(options: &Options, listen: &str) -> Result<String> {
+    let mut words = [vec!["trainstop".to_owned(), "serve".to_owned()], options.place_flags()].concat();
+    if options.url.as_str() != DEFAULT_URL {
+        words.extend(["--listen".to_owned(), listen.to_owned()]);
+    }
+    let serve = inline(&shlex::try_join(words.iter().map(String::as_str))?);
+    let offer =
+        if service::is_possible() { " To have systemd keep it running, run this again with --service." } else { "" };
+    Ok(format!("Start the gate. While it is down, every call is refused.{offer}\n\n     {serve}"))
+}
+
+fn next_steps(host: Host, start: &str, link: Option<&str>) -> Result<()> {
+    let inbox = match link {
+        Some(link) => {
+            format!("Open your inbox, and make a passkey. The link works once, within 24 hours.\n\n     {link}")
+        }
+        None => format!(
+            "If you have no passkey for the inbox yet, `trainstop invite {PERSON}` prints a link that makes one."
+        ),
+    };
+    let agent = match host {
+        Host::ClaudeCode => "Start `claude` in this folder.",
+        Host::Codex => {
+            "Start `codex` in this folder, and trust the folder and the hooks when it asks, or under /hooks.\n   \
+             Until you have, Codex skips the hooks and NOTHING IS GATED, in `codex exec` too."
+        }
+    };
+    Ok(say(&format!("1. {start}\n\n2. {inbox}\n\n3. {agent}"))?)
+}
+
+fn utf8(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))
+}

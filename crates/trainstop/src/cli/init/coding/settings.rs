@@ -1,0 +1,119 @@
+//! Puts the hooks in a host's settings, and keeps all else that is there.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::ser::{PrettyFormatter, Serializer};
+use serde_json::{Value, json};
+
+use crate::cli::client::text;
+use crate::cli::terminal::complain;
+use crate::hook::{HOSTS_TIMEOUT_SECONDS, Host};
+
+const MAX_DEPTH: usize = 100;
+const BOM: char = '\u{feff}';
+
+pub struct HostSettings {
+    host: Host,
+    path: PathBuf,
+    /// Empty if there is no file.
+    written: String,
+    before: Value,
+    after: Value,
+}
+
+pub fn file_of(host: Host) -> &'static str {
+    match host {
+        Host::ClaudeCode => ".claude/settings.local.json",
+        Host::Codex => ".codex/hooks.json",
+    }
+}
+
+impl HostSettings {
+    pub fn read(host: Host, project: &Path) -> Result<Self> {
+        let path = project.join(file_of(host));
+        let written = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+            read => read.with_context(|| format!("cannot read {}", file_of(host)))?,
+        };
+        let before = match written.trim_start_matches(BOM).trim_end() {
+            "" => json!({}),
+            text => trainstop_core::json::parse(text.as_bytes(), MAX_DEPTH)
+                .with_context(|| format!("{} is not plain JSON, so nothing was changed", file_of(host)))?,
+        };
+        if before.get("disableAllHooks") == Some(&Value::Bool(true)) {
+            complain(&format!(
+                "warning: {} has `disableAllHooks`. Nothing is gated until that is gone.",
+                file_of(host)
+            ));
+        }
+        // The file that a link leads to is changed, and the link stays.
+        Ok(Self { host, path: path.canonicalize().unwrap_or(path), written, after: before.clone(), before })
+    }
+
+    pub fn with_hooks(mut self, command: &str) -> Result<Self> {
+        let mut hook = json!({ "type": "command", "command": command, "timeout": HOSTS_TIMEOUT_SECONDS });
+        let mut events = vec!["UserPromptSubmit", "PreToolUse", "PostToolUse"];
+        if self.host == Host::ClaudeCode {
+            trainstop_mcp::wire::insert(&mut hook, "onFailure", "block".into());
+            events.push("PostToolUseFailure");
+        }
+        let file = file_of(self.host);
+        for event in events {
+            self.put(event, &hook)
+                .with_context(|| format!("{file} has no list at `hooks.{event}`, so nothing was changed"))?;
+        }
+        Ok(self)
+    }
+
+    /// The indentation and line ends stay. A byte order mark goes, since a host may skip a file that has one.
+    pub fn write(&self) -> Result<()> {
+        if self.after == self.before && !self.written.starts_with(BOM) {
+            return Ok(());
+        }
+        let indented = self.written.lines().find_map(|line| line.split_once('"').map(|(start, _)| start));
+        let indent = indented.filter(|start| !start.is_empty() && start.trim_ascii().is_empty()).unwrap_or("  ");
+        let mut bytes = Vec::new();
+        self.after
+            .serialize(&mut Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(indent.as_bytes())))?;
+        let line_end = if self.written.contains("\r\n") { "\r\n" } else { "\n" };
+        let text = (String::from_utf8(bytes)? + "\n").replace('\n', line_end);
+        replace(&self.path, &text).with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// An earlier hook of ours is replaced where it stands, since Codex remembers by position which hooks are trusted.
+    fn put(&mut self, event: &str, hook: &Value) -> Option<()> {
+        let hooks = self.after.as_object_mut()?.entry("hooks").or_insert(json!({}));
+        let groups = hooks.as_object_mut()?.entry(event).or_insert(json!([])).as_array_mut()?;
+        let mut earlier = groups.iter_mut().filter_map(|group| group.get_mut("hooks")?.as_array_mut()).flatten();
+        match earlier.find(|earlier| is_ours(text(earlier, "/command"), self.host)) {
+            Some(earlier) => earlier.clone_from(hook),
+            None => groups.push(json!({ "hooks": [hook] })),
+        }
+        Some(())
+    }
+}
+
+fn is_ours(command: &str, host: Host) -> bool {
+    let is_this_program = |program: &str| {
+        Path::new(program).ends_with("trainstop") || std::env::current_exe().is_ok_and(|own| own == Path::new(program))
+    };
+    let words = shlex::split(command).unwrap_or_default();
+    matches!(words.as_slice(), [program, verb, name, ..] if is_this_program(program) && verb == "hook" && name == host.name())
+}
+
+/// A running host reads the file again when it changes, and must never find half of it.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    if let Ok(earlier) = path.metadata() {
+        file.as_file().set_permissions(earlier.permissions())?;
+    }
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
+}
