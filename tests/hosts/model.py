@@ -11,17 +11,19 @@ class Model(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.script, self.results, self.tools = [], {}, []
+        self.script, self.calls, self.results, self.last_request = [], [], {}, ""
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def next_call(self, request, results):
         """A request with no tools is the host's own, such as for a title."""
-        if not request.get("tools"):
+        if not any(part.get("tools") for part in [request, *request.get("input", [])]):
             return None
-        self.tools = request["tools"]
+        self.last_request, self.script = json.dumps(request), iter(self.script)
         self.results |= {int(call.rsplit("_", 1)[1]): json.dumps(result) for call, result in results}
         turn = len(self.results)
-        return (f"call_{turn}", *self.script[turn]) if turn < len(self.script) else None
+        if turn == len(self.calls):
+            self.calls.append(next(self.script, None))
+        return self.calls[turn] and (f"call_{turn}", *self.calls[turn])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -68,9 +70,7 @@ def responses(model, request):
         case (call, tool, str(text)):
             item = {"type": "custom_tool_call", "call_id": call, "name": tool, "input": text}
         case (call, tool, arguments):
-            namespace, _, name = tool.rpartition(".")
-            item = {"type": "function_call", "call_id": call, "name": name, "arguments": json.dumps(arguments)}
-            item |= {"namespace": namespace} if namespace else {}
+            item = {"type": "function_call", "call_id": call, "name": tool, "arguments": json.dumps(arguments)}
         case None:
             item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
     response = {"id": f"resp_{len(results)}"}
