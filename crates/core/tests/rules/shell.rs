@@ -116,7 +116,8 @@ fn a_line_that_could_do_anything_else_is_held() {
         "[[ 1 -eq PATH=1 ]]; ls",
         "coproc PATH { ls; }",
     ];
-    let unreadable = ["", " ", "# ls", "ls '", "ls &&", "ls )", "ls\rtouch x", "ls\0", "cat <<''", "ls 99999999999>&1"];
+    let unreadable =
+        ["", " ", "# ls", "ls;\\", "ls '", "ls &&", "ls )", "ls\rtouch x", "ls\0", "cat <<''", "ls 99999999999>&1"];
     let groups = [&others[..], &substitutions, &redirections, &assignments, &unreadable];
     assert_verdicts(ALLOWED, &groups.map(|lines| (HELD, lines)));
     assert_verdicts(&ALLOWED.replace("allow", "only"), &groups.map(|lines| (OUTSIDE, lines)));

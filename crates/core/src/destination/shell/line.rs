@@ -46,7 +46,9 @@ struct Redirected {
 
 impl Line {
     pub fn read(text: &str) -> Self {
-        let is_plain = !text.contains(|next: char| next.is_control() && !matches!(next, '\n' | '\t'));
+        // Shells differ on a backslash that ends the text: to Bash it is a word, or a command.
+        let is_plain =
+            !text.ends_with('\\') && !text.contains(|next: char| next.is_control() && !matches!(next, '\n' | '\t'));
         let line = Self { commands: Vec::new(), is_plain, is_parsed: true, others: Vec::new(), loose: Vec::new() };
         let mut walk = Walk { line, depth: 0, inner_lines: 0 };
         if !walk.program(text) {
