@@ -88,9 +88,7 @@ fn a_reviewers_edit_lets_only_the_edited_call_run() {
     assert_eq!(decision, "deny");
     assert_contains(&reason, &edited.to_string());
     let edit = gate.by("ana").get(&format!("/v1/actions/{}", text(&gate.by("ana").show(&waiting)["superseded_by"])));
-    if edit["status"] == "waiting_approval" {
-        gate.by("ana").approve(&edit);
-    }
+    gate.by("ana").approve(&edit);
     assert_eq!(ask(&gate, "Bash", edited), "allow");
 }
 

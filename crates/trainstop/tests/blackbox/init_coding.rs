@@ -192,6 +192,8 @@ fn the_users_settings_are_kept_and_a_second_init_changes_neither_file() {
 fn init_writes_nothing_where_it_would_lose_or_expose_something() {
     let gate = Gate::without_policy();
     gate.cli(&["init", "codex"]).fails(1, "holds your home folder");
+    let other = project();
+    init(&gate, &["codex", "--url", &other.url()]).fails(1, "is in use");
     for (text, cause) in
         [("{ // mine\n}", "not plain JSON"), (r#"{"a":1,"a":2}"#, "duplicate"), (r#"{"hooks":[]}"#, "no list")]
     {

@@ -4,12 +4,13 @@ mod service;
 mod settings;
 
 use std::io::IsTerminal;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use secrecy::ExposeSecret;
 use serde_json::json;
-use trainstop_core::policy::Lock;
+use trainstop_core::policy::{Lock, is_loopback};
 use trainstop_gate::{Settings, load_policy, tokens};
 use url::Url;
 
@@ -17,7 +18,7 @@ use self::settings::HostSettings;
 use super::policy_text::{PERSON, flow};
 use super::{compile, create, issue};
 use crate::cli::options::{DEFAULT_URL, Options};
-use crate::cli::terminal::{complain, confirm, inline, say};
+use crate::cli::terminal::{confirm, inline, say};
 use crate::hook::Host;
 
 /// It serves both hosts, so the second `init` in a project only adds hooks.
@@ -35,8 +36,12 @@ pub async fn run(host: Host, wants_service: bool, options: &Options) -> Result<(
     // Settings that cannot be read stop this before anything is written.
     let settings = HostSettings::read(host, &project)?.with_hooks(&command)?;
 
-    let is_new = !gate.config.exists();
+    let (is_new, listen) = (!gate.config.exists(), listen_address(&options.url)?);
     if is_new {
+        ensure!(
+            !is_loopback(&options.url) || TcpStream::connect(&listen).is_err(),
+            "{listen} is in use. Each project has its own gate, so give this one another port with --url"
+        );
         write_policy(&gate, &project)?;
     }
     let config = gate.config.display();
@@ -55,23 +60,16 @@ pub async fn run(host: Host, wants_service: bool, options: &Options) -> Result<(
         settings::file_of(host),
     ))?;
 
-    let listen = listen_address(&options.url)?;
-    if is_new && std::net::TcpListener::bind(&listen).is_err_and(|it| it.kind() == std::io::ErrorKind::AddrInUse) {
-        complain(&format!(
-            "warning: {listen} is in use. Each project has its own gate; run this again with another --url."
-        ));
-        return next_steps(host, &by_hand(options, &listen)?, link.as_ref().map(ExposeSecret::expose_secret));
-    }
     let is_offered = is_new && service::is_possible() && std::io::stdin().is_terminal();
-    let start = if wants_service || is_offered && confirm("Keep the gate running, as a systemd user service?")? {
-        service::install(&gate, &listen).map(|unit| format!("The gate is running, as the user service {unit}."))
-    } else {
-        by_hand(options, &listen)
-    };
+    let is_wanted = wants_service || is_offered && confirm("Keep the gate running, as a systemd user service?")?;
+    let service = is_wanted.then(|| service::install(&gate, &listen)).transpose();
     // The link is shown only this once, so it is shown even if the service failed.
-    let shown = start.as_ref().map_or_else(|_| by_hand(options, &listen), |start| Ok(start.clone()))?;
-    next_steps(host, &shown, link.as_ref().map(ExposeSecret::expose_secret))?;
-    start.map(drop)
+    let start = match &service {
+        Ok(Some(unit)) => format!("The gate was started, as the user service {unit}."),
+        Ok(None) | Err(_) => by_hand(options, &listen)?,
+    };
+    next_steps(host, &start, link.as_ref().map(ExposeSecret::expose_secret))?;
+    service.map(drop)
 }
 
 /// `|| exit 2` refuses even if the program is gone, or is killed.
