@@ -7,11 +7,13 @@ mod globs;
 mod links;
 mod path;
 mod plain;
+mod shell;
 mod url;
 
 use serde_json::Value;
 
 use self::globs::Globs;
+pub(crate) use self::path::path_from;
 pub use self::path::{Machine, Nowhere, Place as PathBase};
 pub use self::plain::is_invisible;
 pub(crate) use self::plain::{is_mark, likeness};
@@ -28,6 +30,7 @@ words! {
         Name = "name",
         Amount = "amount",
         Text = "text",
+        Shell = "shell",
     }
 }
 
@@ -40,6 +43,8 @@ pub(crate) struct Destination {
     readings: Vec<String>,
     /// What a lenient receiver might take it for. Any of these, or any reading, puts it inside a list that forbids.
     likenesses: Vec<String>,
+    /// For a command line, which has no readings.
+    line: Option<shell::Line>,
 }
 
 /// The value is not of its kind.
@@ -52,12 +57,15 @@ pub(crate) enum Purpose {
     Forbid,
 }
 
-/// An `only`, `allow` or `never` list. A lookup takes the same time however long it is.
+/// An `only`, `allow` or `never` list. But for command lines, a lookup takes the same time however long it is.
 #[derive(Debug)]
 pub(crate) struct List {
     purpose: Purpose,
     globs: Globs,
     sites: url::Sites,
+    commands: shell::Patterns,
+    /// The paths after `!`, which are taken out of a list that permits.
+    exceptions: Option<Box<List>>,
 }
 
 impl Kind {
@@ -73,6 +81,7 @@ impl Kind {
             Self::Name => Ok(vec![plain::name(text()?)?]),
             Self::Amount => Ok(vec![plain::amount(value)?]),
             Self::Text => links::find(text()?)?.iter().map(|link| url::parse_link(link)).collect(),
+            Self::Shell => Ok(vec![Destination { line: Some(shell::Line::read(text()?)), ..Destination::new([], []) }]),
         }
     }
 
@@ -91,6 +100,8 @@ impl Kind {
             Self::Text => {
                 links::find(text()?)?.iter().map(|link| Ok((url::parse_link(link)?, url::identity(link)?))).collect()
             }
+            // Part of a command that the user gave is another command, so nothing vouches for one.
+            Self::Shell => Ok(Vec::new()),
             _ => self.parse(value, base)?.into_iter().map(named).collect(),
         }
     }
@@ -126,7 +137,7 @@ impl Kind {
                 readings.dedup();
                 Some(if self == Self::Account { readings.concat().to_ascii_uppercase() } else { readings.join(",") })
             }
-            Self::Id | Self::Text => None,
+            Self::Id | Self::Text | Self::Shell => None,
         }
     }
 
@@ -141,6 +152,7 @@ impl Kind {
             Self::Name => "a name",
             Self::Amount => "a plain decimal number",
             Self::Text => "text whose links are whole URLs, with no user name or backslash",
+            Self::Shell => "a command line",
         }
     }
 }
@@ -159,13 +171,27 @@ pub fn disguised_hosts(text: &str) -> impl Iterator<Item = String> {
 
 impl List {
     pub fn new(purpose: Purpose) -> Self {
-        Self { purpose, globs: Globs::default(), sites: url::Sites::default() }
+        Self {
+            purpose,
+            globs: Globs::default(),
+            sites: url::Sites::default(),
+            commands: shell::Patterns::default(),
+            exceptions: None,
+        }
     }
 
     /// The error says what a pattern of the kind looks like.
     pub fn add(&mut self, kind: Kind, pattern: &str, base: &PathBase) -> Result<(), &'static str> {
         if pattern.contains(['{', '}']) {
             return Err("a pattern has no placeholders and no {a,b}: list each entry by itself");
+        }
+        if let Some(exception) = pattern.strip_prefix('!').filter(|_| kind == Kind::Path) {
+            if self.purpose == Purpose::Forbid {
+                return Err(
+                    "one `!` takes a path out of `only` or `allow`; for a name that starts with it, write ./!name",
+                );
+            }
+            return self.exceptions.get_or_insert_with(|| Self::new(Purpose::Forbid).into()).add(kind, exception, base);
         }
         let (globs, purpose) = (&mut self.globs, self.purpose);
         match kind {
@@ -181,22 +207,33 @@ impl List {
             Kind::Amount => plain::add_exact(globs, plain::amount(&pattern.into()), purpose)
                 .ok_or("write a plain decimal; for a range, use `rules`"),
             Kind::Id | Kind::Name => plain::add_glob(globs, pattern, kind, purpose).ok_or("write a glob such as T-*"),
+            Kind::Shell => self.commands.add(pattern, purpose),
         }
     }
 
     pub fn contains(&self, destination: &Destination) -> bool {
+        if self.exceptions.as_ref().is_some_and(|exceptions| exceptions.contains(destination)) {
+            return false;
+        }
         let fits = |spelling: &String| match &destination.origin {
             Some(origin) => self.sites.contains(origin, spelling),
             None => self.globs.matches(spelling),
         };
-        match self.purpose {
-            Purpose::Permit => !destination.readings.is_empty() && destination.readings.iter().all(fits),
-            Purpose::Forbid => {
+        match (self.purpose, &destination.line) {
+            (Purpose::Permit, Some(line)) => self.commands.permit(line),
+            (Purpose::Forbid, Some(line)) => self.commands.forbid(line),
+            (Purpose::Permit, None) => !destination.readings.is_empty() && destination.readings.iter().all(fits),
+            (Purpose::Forbid, None) => {
                 let path = destination.readings.first().filter(|_| destination.origin.is_some());
                 destination.readings.iter().chain(&destination.likenesses).any(fits)
                     || path.is_some_and(|path| url::likenesses(path).any(|likeness| fits(&likeness)))
             }
         }
+    }
+
+    /// For a list that forbids: whether only running the command line would tell.
+    pub fn might_contain(&self, destination: &Destination) -> bool {
+        destination.line.as_ref().is_some_and(|line| self.commands.might_forbid(line))
     }
 }
 
@@ -213,6 +250,6 @@ impl Destination {
         let mut readings = Vec::from_iter(readings);
         readings.dedup();
         let likenesses = likenesses.into_iter().filter(|likeness| !readings.contains(likeness)).collect();
-        Self { origin: None, readings, likenesses }
+        Self { origin: None, readings, likenesses, line: None }
     }
 }
