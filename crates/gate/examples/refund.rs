@@ -30,7 +30,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let folder = tempfile::tempdir()?;
     let (config, state) = (folder.path().join("trainstop.yaml"), folder.path().join("state"));
     std::fs::write(&config, POLICY)?;
-    let gate = Gate::open(Settings { config, state, key: None, locked: false }).await?;
+    let gate = Gate::open(Settings { config, state, database: None, key: None, locked: false }).await?;
 
     // The program vouches for who is calling. `Gate::identify` would take a token instead.
     let (bot, ana) = (Principal::Agent("shop-bot".into()).into(), Principal::Person("ana".into()).into());

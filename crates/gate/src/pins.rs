@@ -39,9 +39,13 @@ pub async fn survey(policy: &Arc<Policy>, settings: &Settings) -> Result<Offers,
 }
 
 /// One that works beside a running server. The store is opened only if its key is needed, to sign grants.
-pub(crate) fn executor(policy: &Arc<Policy>, Settings { state, key, .. }: &Settings) -> Result<Executor, SetupError> {
+pub(crate) fn executor(
+    policy: &Arc<Policy>,
+    settings @ Settings { state, key, .. }: &Settings,
+) -> Result<Executor, SetupError> {
     let signs = policy.credentials().values().any(|credential| matches!(credential.issuer, Issuer::Grant { .. }));
-    let grants = signs.then(|| GrantKey::of(&Store::open(state, key.as_ref(), Access::Beside, policy.clone())?));
+    let grants =
+        signs.then(|| GrantKey::of(&Store::open(&settings.location(), key.as_ref(), Access::Beside, policy.clone())?));
     Ok(Setup { policy, state, grants: grants.transpose()?.map(Arc::new).as_ref() }.executor(None)?)
 }
 

@@ -48,7 +48,7 @@ async fn set(settings: &Settings, name: &str, digest: Option<Digest>) -> Result<
 }
 
 async fn commit(settings: &Settings, policy: Arc<Policy>, command: Command) -> Result<(), SetupError> {
-    let store = Store::open(&settings.state, settings.key.as_ref(), Access::Beside, policy)?;
+    let store = Store::open(&settings.location(), settings.key.as_ref(), Access::Beside, policy)?;
     store.submit(&store.slot()?, command).await?.reply?;
     Ok(())
 }

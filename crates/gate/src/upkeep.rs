@@ -14,9 +14,13 @@ const MAX_GENERATIONS: u64 = 200;
 
 /// Signs the chain as it stands, and gives that event, to be kept elsewhere.
 pub async fn checkpoint(settings: &Settings) -> Result<String, SetupError> {
-    Archive::open(&settings.state, settings.key.as_ref())?;
-    let store =
-        Store::open(&settings.state, settings.key.as_ref(), Access::Beside, Arc::new(load_policy(&settings.config)?))?;
+    Archive::open(&settings.location(), settings.key.as_ref())?;
+    let store = Store::open(
+        &settings.location(),
+        settings.key.as_ref(),
+        Access::Beside,
+        Arc::new(load_policy(&settings.config)?),
+    )?;
     match store.submit(&store.slot()?, Command::Checkpoint).await?.reply? {
         Reply::Checkpoint(line) => Ok(line),
         _ => Err(StoreError::Stopped.into()),

@@ -1,35 +1,30 @@
 //! A store that is only read, beside a running server or with none.
 
-use std::path::Path;
-
 use trainstop_core::records::Key;
 use trainstop_core::{Action, ActionId, Records};
 
 use crate::backend::{Query, Scan};
 use crate::keys::Keys;
 use crate::rows::Unsealed;
-use crate::sqlite::Sqlite;
-use crate::{RootKey, StoreError, folder};
+
+use crate::{Location, RootKey, StoreError};
 
 /// No read is held open for longer than this many, so the server's log can be folded in meanwhile.
 const ACTIONS_AT_ONCE: u32 = 1000;
 
 pub struct Archive {
-    rows: Sqlite,
+    rows: Box<dyn Query>,
     keys: Keys,
 }
 
 impl Archive {
-    pub fn open(folder: &Path, key: Option<&RootKey>) -> Result<Self, StoreError> {
-        let rows = folder::open_reader(folder)?;
-        Ok(Self {
-            keys: folder::keys_of(folder, key, rows.binding()?.ok_or_else(|| StoreError::Missing(folder.to_owned()))?)?,
-            rows,
-        })
+    pub fn open(location: &Location, key: Option<&RootKey>) -> Result<Self, StoreError> {
+        let rows = location.reader()?;
+        Ok(Self { keys: location.keys(&*rows, key)?, rows })
     }
 
     pub fn get<T: serde::de::DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>, StoreError> {
-        Ok(key.load(&Unsealed { rows: &self.rows, keys: &self.keys })?)
+        Ok(key.load(&Unsealed { rows: &*self.rows, keys: &self.keys })?)
     }
 
     /// The key that checkpoints are signed with at present.
@@ -45,13 +40,13 @@ impl Archive {
 
     /// About how many there are.
     pub fn action_count(&self) -> Result<u64, StoreError> {
-        self.rows.last_row("actions")
+        Ok(self.rows.sizes()?.0)
     }
 
     /// Offers every action, oldest first, until `each` fails.
     pub fn each_action<E: From<StoreError>>(&self, mut each: impl FnMut(Action) -> Result<(), E>) -> Result<(), E> {
         let (records, mut scan) =
-            (Unsealed { rows: &self.rows, keys: &self.keys }, Scan { oldest_first: true, ..Scan::default() });
+            (Unsealed { rows: &*self.rows, keys: &self.keys }, Scan { oldest_first: true, ..Scan::default() });
         loop {
             let mut ids = Vec::<ActionId>::new();
             scan.cursor = self.rows.scan(scan, ACTIONS_AT_ONCE, &mut |id, _| {

@@ -5,6 +5,13 @@ use trainstop_core::{ActionId, Status, Timestamp};
 
 use crate::StoreError;
 use crate::chain::Tip;
+use crate::keys::Binding;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum RowKey {
+    Action(ActionId),
+    Entry(Vec<u8>),
+}
 
 pub(crate) trait Load {
     fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError>;
@@ -15,6 +22,15 @@ pub(crate) trait Load {
 pub(crate) trait Ledger: Load + Send {
     /// Takes the ledger's one write lock, and gives the end of its chain.
     fn begin(&mut self) -> Result<Tip, StoreError>;
+
+    /// Those of the rows that there are. It is worth more than [`Load`] only where each load is a round trip.
+    fn load_many(&self, wanted: &[RowKey]) -> Result<Vec<(RowKey, Vec<u8>)>, StoreError> {
+        let load = |key: &RowKey| match key {
+            RowKey::Action(id) => self.action(*id),
+            RowKey::Entry(name) => self.entry(name),
+        };
+        wanted.iter().filter_map(|key| Some(load(key).transpose()?.map(|sealed| (key.clone(), sealed)))).collect()
+    }
 
     fn commit(&mut self, batch: &Batch) -> Result<(), StoreError>;
 
@@ -39,6 +55,22 @@ pub(crate) trait Query: Load + Send {
     fn due(&self, now: Timestamp, after: Option<Due>, limit: u32) -> Result<Vec<Due>, StoreError>;
 
     fn events_after(&self, seq: u64, limit: u32) -> Result<Vec<String>, StoreError>;
+
+    /// Offers each event, in order and up to the last that there was at first, until `each` returns false.
+    fn events(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError>;
+
+    /// About how many actions there are, and how many events.
+    fn sizes(&self) -> Result<(u64, u64), StoreError>;
+
+    /// There is none until a gate has opened the store.
+    fn binding(&self) -> Result<Option<Binding>, StoreError>;
+
+    fn tip(&self) -> Result<Tip, StoreError>;
+
+    /// False if it is known to have been cut off while it was idle.
+    fn is_open(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) type Due = (Timestamp, ActionId);
@@ -51,6 +83,37 @@ pub struct Scan<'a> {
     /// Go on from this one, leaving it out.
     pub cursor: Option<ActionId>,
     pub oldest_first: bool,
+}
+
+impl Scan<'_> {
+    /// The comparison with the cursor, the order, and the id to start from.
+    pub(crate) fn direction(&self) -> (&'static str, &'static str, [u8; 16]) {
+        let (beyond, order, start) = if self.oldest_first { (">", "ASC", [0; 16]) } else { ("<", "DESC", [0xff; 16]) };
+        (beyond, order, self.cursor.map_or(start, |id| *id.as_bytes()))
+    }
+
+    /// The index that serves it, if any does, and a condition in SQL that lets a partial one be used.
+    pub(crate) fn index(&self) -> Option<(&'static str, String)> {
+        match self.status {
+            _ if self.run.is_some() => Some(("actions_by_run", "run = $3".to_owned())),
+            Some(status @ (Status::WaitingApproval | Status::Approved | Status::Unknown)) => Some((
+                "actions_for_people",
+                format!("status IN ('waiting_approval', 'approved', 'unknown') AND status = '{status}'"),
+            )),
+            Some(Status::Executing) => Some(("actions_due", "due_ms IS NOT NULL AND status = 'executing'".to_owned())),
+            Some(
+                Status::Denied
+                | Status::Rejected
+                | Status::Expired
+                | Status::Cancelled
+                | Status::Blocked
+                | Status::Completed
+                | Status::Failed
+                | Status::RolledBack,
+            )
+            | None => None,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -25,6 +25,8 @@ pub(crate) struct Tip {
     pub line: Option<String>,
     /// A keyed digest of the line that the gate last wrote.
     pub seal: Option<Vec<u8>>,
+    /// By the database's clock.
+    pub now: Timestamp,
 }
 
 /// The first event that does not follow from those before it.
@@ -61,7 +63,7 @@ impl Tip {
 
     /// Where to go on from. Anyone who can write to the store can work the hashes out again, so a chain that is not the one
     /// that the gate left first gets an event that says so, and no checkpoint signs it without that.
-    pub fn resume(&self, keys: &Keys, now: Timestamp) -> Result<(Head, Vec<(u64, String)>), StoreError> {
+    pub fn resume(&self, keys: &Keys) -> Result<(Head, Vec<(u64, String)>), StoreError> {
         let damaged =
             || StoreError::Database("the last audit event is damaged; `trainstop audit verify` says more".to_owned());
         let mut head = self.line.as_deref().map_or(Ok(Head::default()), |line| Head::of(line).ok_or_else(damaged))?;
@@ -69,8 +71,17 @@ impl Tip {
             return Ok((head, Vec::new()));
         }
         tracing::error!("the audit record was changed outside the gate; event {} says so", head.seq + 1);
-        let line = head.append(&Event { kind: EventKind::SealBroken, action: None }, now.max(head.at));
+        let line = head.append(&Event { kind: EventKind::SealBroken, action: None }, self.now.max(head.at));
         Ok((head, vec![(head.seq, line)]))
+    }
+
+    /// The events with which `old` hands over to `new`.
+    pub fn hand_over(&self, old: &Keys, new: &Keys) -> Result<Vec<(u64, String)>, StoreError> {
+        let (mut head, mut events) = self.resume(old)?;
+        for (keys, next) in [(old, Some(new.checkpoints.public_key())), (new, None)] {
+            events.push((head.seq + 1, head.append(&keys.checkpoints.checkpoint(&head, next), self.now.max(head.at))));
+        }
+        Ok(events)
     }
 }
 

@@ -11,8 +11,14 @@ pub enum StoreError {
     Io { path: PathBuf, cause: io::Error },
     #[error("the state folder {} is locked by another `trainstop serve`; stop that one, or give this one its own --state", .0.display())]
     Locked(PathBuf),
-    #[error("there is no store in {}; check --state and --config", .0.display())]
-    Missing(PathBuf),
+    #[error("there is no store in {0}; check --state, --config and --database")]
+    Missing(String),
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error("that is not a database's URL: {0}")]
+    MalformedUrl(String),
+    #[error("a store in PostgreSQL needs its root key in TRAINSTOP_KEY; `openssl rand -base64 32` makes one")]
+    KeyNeeded,
     #[error(
         "the store has format {found}, from a newer trainstop; this one reads up to format {supported}, so upgrade it"
     )]

@@ -32,34 +32,20 @@ pub fn write_private(path: &Path, text: &str) -> Result<(), StoreError> {
     write().map_err(StoreError::io(path))
 }
 
-/// Gives every event in order, up to the last that there was when it began. It needs no key, and a server may be running.
-pub fn export_events(folder: &Path, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
-    open_reader(folder)?.events(each)
-}
-
-pub fn event_count(folder: &Path) -> Result<u64, StoreError> {
-    open_reader(folder)?.last_row("events")
-}
-
 /// Copies the store to a new file, while a server runs or not. The key is left out.
-pub fn back_up(folder: &Path, to: &Path) -> Result<(), StoreError> {
+pub(crate) fn back_up(folder: &Path, to: &Path) -> Result<(), StoreError> {
     let store = open_reader(folder)?;
     let copy = tempfile::NamedTempFile::new_in(folder_of(to)).map_err(StoreError::io(to))?;
     store.copy_to(copy.path())?;
     copy.as_file().sync_all().and_then(|()| Ok(copy.persist_noclobber(to).map(drop)?)).map_err(StoreError::io(to))
 }
 
-/// Whether the store was made by [`back_up`], and no gate has finished starting on it since.
-pub fn is_backup(folder: &Path) -> Result<bool, StoreError> {
-    open_reader(folder)?.is_backup()
-}
-
-pub fn mark_restored(folder: &Path) -> Result<(), StoreError> {
+pub(crate) fn mark_restored(folder: &Path) -> Result<(), StoreError> {
     Sqlite::open_writer(&folder.join(DATABASE))?.mark_restored()
 }
 
 /// Seals everything under a new root key: `new`, or else a fresh one in the key file. No server may be running.
-pub fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&RootKey>) -> Result<(), StoreError> {
+pub(crate) fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&RootKey>) -> Result<(), StoreError> {
     let (_, _lock) = (open_reader(folder)?, lock(folder)?);
     let (mut sqlite, old) = open(folder, old)?;
     let (next, key) = (folder.join(NEXT_KEY), folder.join(KEY));
@@ -69,13 +55,13 @@ pub fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&RootKey>) -
     }
     if let Some(new) = new {
         let new = Keys::derive(new)?;
-        return if new.check == old.check { Err(StoreError::SameKey) } else { sqlite.reseal(&old, &new, crate::now()) };
+        return if new.check == old.check { Err(StoreError::SameKey) } else { sqlite.reseal(&old, &new) };
     }
     // Earlier backups open only with it.
     let kept = folder.join(format!("{KEY}.old-{}", crate::now().millis()));
     write_private(&kept, &fs::read_to_string(&key).map_err(StoreError::io(&key))?)?;
     write_private(&next, &(RootKey::generate_text() + "\n"))?;
-    sqlite.reseal(&old, &Keys::derive(&key_file(&next, true)?)?, crate::now())?;
+    sqlite.reseal(&old, &Keys::derive(&key_file(&next, true)?)?)?;
     fs::rename(&next, &key).map_err(StoreError::io(&key))
 }
 
@@ -116,7 +102,7 @@ pub(crate) fn keys_of(folder: &Path, given: Option<&RootKey>, binding: Binding) 
 pub(crate) fn open_reader(folder: &Path) -> Result<Sqlite, StoreError> {
     let database = folder.join(DATABASE);
     if !database.try_exists().map_err(StoreError::io(&database))? {
-        return Err(StoreError::Missing(folder.to_owned()));
+        return Err(StoreError::Missing(folder.display().to_string()));
     }
     Sqlite::open_reader(&database)
 }

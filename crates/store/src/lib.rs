@@ -10,8 +10,12 @@ mod checkpoint;
 mod error;
 mod folder;
 mod keys;
+mod location;
 mod overlay;
 mod permit;
+mod postgres;
+mod prefetch;
+mod readers;
 mod rows;
 mod sqlite;
 mod store;
@@ -24,11 +28,11 @@ pub use archive::Archive;
 pub use backend::Scan;
 pub use checkpoint::Verifier;
 pub use error::StoreError;
-pub use folder::{
-    back_up, create_private_folder, event_count, export_events, is_backup, mark_restored, rotate_key, write_private,
-};
+pub use folder::{create_private_folder, write_private};
 pub use keys::RootKey;
+pub use location::Location;
 pub use permit::Permit;
+pub use postgres::Database;
 pub use store::{Access, Committed, Page, Slot, Store};
 pub use watch::Watch;
 pub use writer::now;

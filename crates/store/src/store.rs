@@ -1,10 +1,11 @@
 //! The handle through which the gate submits commands and reads records.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, PoisonError, mpsc};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use secrecy::SecretBox;
 use serde::de::DeserializeOwned;
@@ -15,9 +16,11 @@ use trainstop_core::{Action, ActionId, Command, Policy, Problem, Records, Reply,
 
 use crate::backend::{Ledger, Query, Scan};
 use crate::keys::Keys;
+use crate::postgres::Postgres;
+use crate::readers::Readers;
 use crate::rows::{Snapshot, Unsealed};
-use crate::writer::{Job, Signals, Writer};
-use crate::{Permit, RootKey, StoreError, Watch, folder};
+use crate::writer::{self, Job, Signals, Writer};
+use crate::{Location, Permit, RootKey, StoreError, Watch, folder};
 
 /// How many calls may be queued or in flight at once, and apart from those, how many other commands.
 const SLOTS: usize = 4096;
@@ -29,19 +32,19 @@ const PAGE_SCAN_ROWS: u32 = 20_000;
 
 /// Dropping the store commits what is still queued.
 pub struct Store {
-    folder: PathBuf,
+    is_shared: bool,
     keys: Arc<Keys>,
     signals: Arc<Signals>,
     call_slots: Arc<Semaphore>,
     other_slots: Arc<Semaphore>,
-    idle_readers: Mutex<Vec<Box<dyn Query>>>,
+    readers: Readers,
     writer: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
     _lock: Option<File>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// The folder's one server.
+    /// A folder's one server, or one of a database's.
     Server,
     /// A command that works beside a running server, and dispatches nothing.
     Beside,
@@ -67,35 +70,74 @@ pub struct Page {
 }
 
 impl Store {
-    /// Opens the store in `folder`, creating it if need be. With no `key`, the folder's key file is used.
-    pub fn open(folder: &Path, key: Option<&RootKey>, access: Access, policy: Arc<Policy>) -> Result<Self, StoreError> {
-        Self::open_with(folder, key, access, policy, |ledger| ledger)
+    /// Opens the store, creating it if need be. With no `key`, a folder's key file is used.
+    pub fn open(
+        location: &Location,
+        key: Option<&RootKey>,
+        access: Access,
+        policy: Arc<Policy>,
+    ) -> Result<Self, StoreError> {
+        Self::open_with(location, key, access, policy, |ledger| ledger)
     }
 
     pub(crate) fn open_with(
-        folder: &Path,
+        location: &Location,
         key: Option<&RootKey>,
         access: Access,
         policy: Arc<Policy>,
         wrap: impl FnOnce(Box<dyn Ledger>) -> Box<dyn Ledger>,
     ) -> Result<Self, StoreError> {
-        folder::create_private_folder(folder)?;
-        let lock = (access == Access::Server).then(|| folder::lock(folder)).transpose()?;
-        let (sqlite, keys) = folder::open(folder, key)?;
-        let (keys, signals) = (Arc::new(keys), Arc::<Signals>::default());
-        let writer = Writer { ledger: wrap(Box::new(sqlite)), keys: keys.clone(), policy, signals: signals.clone() };
-        let (queue, jobs) = mpsc::channel();
+        let (signals, is_server, is_shared) =
+            (Arc::<Signals>::default(), access == Access::Server, location.is_shared());
+        let (lock, ledger, keys): (_, Box<dyn Ledger>, _) = match location {
+            Location::Folder(path) => {
+                folder::create_private_folder(path)?;
+                let lock = is_server.then(|| folder::lock(path)).transpose()?;
+                let (sqlite, keys) = folder::open(path, key)?;
+                (lock, Box::new(sqlite), keys)
+            }
+            Location::Database(database) => {
+                let (postgres, keys) = Postgres::open_writer(database, key.ok_or(StoreError::KeyNeeded)?)?;
+                is_server.then(|| database.listen(&signals)).transpose()?;
+                (None, Box::new(postgres), keys)
+            }
+        };
+        let (keys, (queue, jobs)) = (Arc::new(keys), mpsc::channel());
+        let writer = Writer {
+            ledger: wrap(ledger),
+            keys: keys.clone(),
+            policy,
+            signals: signals.clone(),
+            is_remote: is_shared,
+            is_one_of_many: is_shared && is_server,
+        };
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || writer.run(&jobs));
         Ok(Self {
-            folder: folder.to_owned(),
+            is_shared,
             keys,
             signals,
             call_slots: Arc::new(Semaphore::new(SLOTS)),
             other_slots: Arc::new(Semaphore::new(SLOTS)),
-            idle_readers: Mutex::default(),
-            writer: Some((queue, thread.map_err(StoreError::io(folder))?)),
+            readers: Readers::new(location.clone()),
+            writer: Some((queue, thread.map_err(|_| StoreError::Stopped)?)),
             _lock: lock,
         })
+    }
+
+    /// Whether other nodes may be serving it too.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// Whether this is the node that sends notices and looks for what to erase. Nothing but tidiness depends on there being one.
+    pub fn leads(&self) -> bool {
+        let until = *self.signals.leads_until.lock().unwrap_or_else(PoisonError::into_inner);
+        !self.is_shared || until.is_some_and(|until| Instant::now() < until)
+    }
+
+    /// The policy in force, which is `known` unless another has been published since.
+    pub fn published(&self, known: &Arc<Policy>) -> Result<Arc<Policy>, StoreError> {
+        self.read(|records| writer::published(known, records))
     }
 
     /// Room for a call and its outcome. There is none while commits fail, so that not even a read goes unrecorded.
@@ -132,7 +174,7 @@ impl Store {
     }
 
     pub fn watch(&self, id: ActionId) -> Watch {
-        self.signals.watchers.watch(id)
+        self.signals.watchers.watch(id, self.is_shared)
     }
 
     pub fn action(&self, id: ActionId) -> Result<Option<Action>, StoreError> {
@@ -255,17 +297,8 @@ impl Store {
         async { answer.await.unwrap_or(Err(StoreError::Stopped)) }
     }
 
-    /// Reads are short and never wait for the writer, so they run on the caller's thread.
     fn read<T>(&self, query: impl FnOnce(&Unsealed<'_, dyn Query>) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        let idle = || self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
-        let reader = idle().pop();
-        let reader = match reader {
-            Some(reader) => reader,
-            None => Box::new(folder::open_reader(&self.folder)?),
-        };
-        let answer = query(&Unsealed { rows: &*reader, keys: &self.keys })?;
-        idle().push(reader);
-        Ok(answer)
+        self.readers.with(|rows| query(&Unsealed { rows, keys: &self.keys }))
     }
 }
 
@@ -278,7 +311,7 @@ impl Slot {
 impl Drop for Store {
     fn drop(&mut self) {
         // The last connection to close folds the log into the database, and only the writer's can.
-        self.idle_readers = Mutex::default();
+        self.readers.close();
         if let Some((queue, thread)) = self.writer.take() {
             drop(queue);
             drop(thread.join());

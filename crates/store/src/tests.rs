@@ -97,9 +97,10 @@ fn pay(number: u32, action_id: &str) -> Command {
 impl Fixture {
     fn new() -> Self {
         let (folder, fault) = (TempDir::new().unwrap(), Arc::<Mutex<_>>::default());
-        let store = Store::open_with(folder.path(), None, Access::Server, policy(), |ledger| {
-            Box::new(Faulty(ledger, fault.clone()))
-        });
+        let store =
+            Store::open_with(&Location::Folder(folder.path().into()), None, Access::Server, policy(), |ledger| {
+                Box::new(Faulty(ledger, fault.clone()))
+            });
         Self { store: store.unwrap(), fault, folder }
     }
 
@@ -113,11 +114,12 @@ impl Fixture {
 
     fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        export_events(self.folder.path(), &mut |line| {
-            lines.push(String::from_utf8(line.to_vec()).unwrap());
-            true
-        })
-        .unwrap();
+        Location::Folder(self.folder.path().into())
+            .export_events(&mut |line| {
+                lines.push(String::from_utf8(line.to_vec()).unwrap());
+                true
+            })
+            .unwrap();
         lines
     }
 }
@@ -248,7 +250,9 @@ async fn pages_and_due_lists_cover_every_action_once() {
 #[test]
 fn a_store_that_cannot_be_used_says_why_and_is_left_as_it_was() {
     let Fixture { store, folder, .. } = Fixture::new();
-    let open = |key: Option<&RootKey>, access| Store::open(folder.path(), key, access, policy()).err();
+    let open = |key: Option<&RootKey>, access| {
+        Store::open(&Location::Folder(folder.path().into()), key, access, policy()).err()
+    };
     assert!(matches!(open(None, Access::Server), Some(StoreError::Locked(_))));
     assert!(open(None, Access::Beside).is_none());
     drop(store);

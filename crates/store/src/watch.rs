@@ -6,6 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::watch;
 use trainstop_core::ActionId;
 
+/// Another node's notice of its commit may never come.
+const LOOK_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
+
 #[derive(Default)]
 pub(crate) struct Watchers(Mutex<HashMap<ActionId, watch::Sender<()>>>);
 
@@ -14,11 +17,12 @@ pub struct Watch {
     id: ActionId,
     changes: watch::Receiver<()>,
     watchers: Arc<Watchers>,
+    is_shared: bool,
 }
 
 impl Watchers {
-    pub fn watch(self: &Arc<Self>, id: ActionId) -> Watch {
-        Watch { id, changes: self.lock().entry(id).or_default().subscribe(), watchers: self.clone() }
+    pub fn watch(self: &Arc<Self>, id: ActionId, is_shared: bool) -> Watch {
+        Watch { id, changes: self.lock().entry(id).or_default().subscribe(), watchers: self.clone(), is_shared }
     }
 
     pub fn wake(&self, changed: impl Iterator<Item = ActionId>) {
@@ -32,9 +36,11 @@ impl Watchers {
 }
 
 impl Watch {
+    /// It may also end with no change.
     pub async fn changed(&mut self) {
         // The sender lives as long as any watch of it does.
-        let _ = self.changes.changed().await;
+        let changed = self.changes.changed();
+        if self.is_shared { drop(tokio::time::timeout(LOOK_EVERY, changed).await) } else { drop(changed.await) }
     }
 }
 

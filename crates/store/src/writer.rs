@@ -1,18 +1,19 @@
 //! The one writer: it takes whatever commands are waiting, decides them in order, and commits them together.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::sync::oneshot;
 use trainstop_core::decide::Dispatch;
-use trainstop_core::{Command, Policy, Problem, Reply, Timestamp, decide};
+use trainstop_core::{Command, Policy, Problem, Records, Reply, Timestamp, decide, records};
 
 use crate::backend::{Batch, Ledger};
 use crate::chain::Head;
 use crate::keys::Keys;
 use crate::overlay::Overlay;
 use crate::permit::Moment;
+use crate::prefetch::Prefetched;
 use crate::rows::{Unsealed, seal_action, seal_entry};
 use crate::watch::Watchers;
 use crate::{Committed, Permit, Slot, StoreError};
@@ -33,6 +34,8 @@ pub(crate) struct Signals {
     pub is_failing: AtomicBool,
     pub commits: AtomicU64,
     pub watchers: Arc<Watchers>,
+    /// On a shared store, until when this node does the chores that only one should.
+    pub leads_until: Mutex<Option<Instant>>,
 }
 
 pub(crate) struct Writer {
@@ -40,6 +43,10 @@ pub(crate) struct Writer {
     pub keys: Arc<Keys>,
     pub policy: Arc<Policy>,
     pub signals: Arc<Signals>,
+    /// Each load is a round trip.
+    pub is_remote: bool,
+    /// Other nodes publish too, so `policy` is only the last that this one saw.
+    pub is_one_of_many: bool,
 }
 
 /// A command's part of a batch, held back until the commit.
@@ -54,29 +61,46 @@ impl Writer {
     /// Runs until every sender is gone and the queue is empty.
     pub fn run(mut self, queue: &mpsc::Receiver<Job>) {
         while let Ok(first) = queue.recv() {
-            let mut jobs: Vec<Job> = [first].into_iter().chain(queue.try_iter().take(MAX_BATCH - 1)).collect();
-            let began = Moment::now();
-            match self.write(jobs.iter_mut().map(|job| job.command.take())) {
-                Ok(held) => jobs.into_iter().zip(held).for_each(|(job, held)| release(job, held, began)),
-                // The commit may have happened, so nothing is released, and any lease in it is left to lapse.
-                Err(error) => {
-                    self.ledger.abandon();
-                    if !self.signals.is_failing.swap(true, Ordering::Relaxed) {
-                        tracing::error!("{error}; calls are refused until a commit succeeds");
-                    }
-                    let cause = error.to_string();
-                    jobs.into_iter().for_each(|job| drop(job.reply.send(Err(StoreError::Commit(cause.clone())))));
+            self.serve([first].into_iter().chain(queue.try_iter().take(MAX_BATCH - 1)).collect());
+        }
+    }
+
+    /// Commits one batch, and answers its jobs.
+    pub fn serve(&mut self, mut jobs: Vec<Job>) {
+        let began = Moment::now();
+        match self.write(jobs.iter_mut().map(|job| job.command.take()).collect()) {
+            Ok(held) => jobs.into_iter().zip(held).for_each(|(job, held)| release(job, held, began)),
+            // The commit may have happened, so nothing is released, and any lease in it is left to lapse.
+            Err(error) => {
+                self.ledger.abandon();
+                if !self.signals.is_failing.swap(true, Ordering::Relaxed) {
+                    tracing::error!("{error}; calls are refused until a commit succeeds");
                 }
+                let cause = error.to_string();
+                jobs.into_iter().for_each(|job| drop(job.reply.send(Err(StoreError::Commit(cause.clone())))));
             }
         }
     }
 
-    fn write(&mut self, commands: impl Iterator<Item = Option<Command>>) -> Result<Vec<Held>, StoreError> {
-        let (mut head, events) = self.ledger.begin()?.resume(&self.keys, now())?;
-        let began_at = head.seq;
+    fn write(&mut self, commands: Vec<Option<Command>>) -> Result<Vec<Held>, StoreError> {
+        let tip = self.ledger.begin()?;
+        let (mut head, events) = tip.resume(&self.keys)?;
         // Stored time never goes back, whatever the clock does.
-        let now = now().max(head.at);
-        let mut overlay = Overlay::new(Unsealed { rows: &*self.ledger, keys: &self.keys });
+        let (began_at, now) = (head.seq, tip.now.max(head.at));
+        let mut rows = Prefetched::new(&*self.ledger);
+        if self.is_remote {
+            rows.rehearse(Vec::from_iter(commands.iter().flatten()), |rows, command| {
+                let records = Unsealed { rows, keys: &self.keys };
+                drop((
+                    records::publication().load(&records),
+                    decide(Command::clone(command), &records, &self.policy, now),
+                ));
+            })?;
+        }
+        let mut overlay = Overlay::new(Unsealed { rows: &rows, keys: &self.keys });
+        if self.is_one_of_many {
+            self.policy = published(&self.policy, &overlay)?;
+        }
         let (mut policy, mut batch, mut held) = (self.policy.clone(), Batch { events, ..Batch::default() }, Vec::new());
         for command in commands {
             let Some(command) = command else {
@@ -126,6 +150,17 @@ impl Writer {
         batch.events.push((head.seq, line.clone()));
         line
     }
+}
+
+/// The policy in force, which is `known` unless another has been published since.
+pub(crate) fn published(known: &Arc<Policy>, records: &dyn Records) -> Result<Arc<Policy>, StoreError> {
+    let Some(latest) = records::publication().load(records)?.filter(|latest| latest.digest != known.digest()) else {
+        return Ok(known.clone());
+    };
+    let unusable = |why: String| StoreError::Database(format!("the policy in force cannot be used here: {why}"));
+    let source =
+        records::policy_source(latest.generation).load(records)?.ok_or_else(|| unusable("it is missing".to_owned()))?;
+    known.with_source(source).map(Arc::new).map_err(|invalid| unusable(invalid.to_string()))
 }
 
 fn release(job: Job, held: Held, began: Moment) {

@@ -49,7 +49,10 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
     gate.listens_at(format!("http://{}", listener.local_addr()?).parse()?);
     let door = Door { gate: gate.clone(), address: listener.local_addr()?, mcp: Arc::default() };
     let challenges = from_fn_with_state(door.clone(), api::discovery::complete_challenge);
-    let routes = api::routes().route("/mcp", post(mcp::post).get(mcp::get)).layer(challenges).merge(web::routes());
+    let routes = api::routes()
+        .route("/mcp", post(mcp::post).get(mcp::get))
+        .layer(challenges)
+        .merge(web::routes().route_layer(from_fn_with_state(door.clone(), web::keep_up)));
     let service = TowerToHyperService::new(routes.with_state(door));
     let connections = GracefulShutdown::new();
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::draft::{Draft, Step};
 use super::{Reply, accounts, token};
+use crate::digest::Digest;
 use crate::event::EventKind;
 use crate::policy::Policy;
 use crate::records::{self, Publication};
@@ -11,17 +12,25 @@ use crate::records::{self, Publication};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
     Start,
+    /// A node of a shared store is starting. Its file may be old, so it is published only if nothing has been.
+    Join,
     /// With no person, a signal asked for it.
     Reload {
         by: Option<String>,
     },
-    /// An upstream was reached for the first time, and its tools were pinned.
-    Pins,
+    /// An upstream was reached for the first time, and its tools were pinned in the policy that has this digest.
+    Pins(Digest),
 }
 
 pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) -> Step<Reply> {
     let digest = policy.digest();
-    let generation = match draft.get(&records::publication())? {
+    let earlier = draft.get(&records::publication())?;
+    match cause {
+        Cause::Join if earlier.is_some() => return Ok(Reply::Done),
+        Cause::Pins(onto) if onto != draft.policy.digest() => return Ok(Reply::Stale),
+        _ => {}
+    }
+    let generation = match earlier {
         Some(earlier) if earlier.digest == digest => earlier.generation,
         earlier => {
             let generation = earlier.map_or(1, |earlier| earlier.generation + 1);
@@ -32,14 +41,14 @@ pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) 
         }
     };
     // New pins go onto the text in force, which may be older than the file that a token was issued from.
-    if cause != Cause::Pins {
+    if !matches!(cause, Cause::Pins(_)) {
         token::revoke_absent(draft, &policy)?;
         accounts::close_absent(draft, &policy)?;
     }
     let (cause, by) = match cause {
-        Cause::Start => ("start", None),
+        Cause::Start | Cause::Join => ("start", None),
         Cause::Reload { by } => ("reload", by),
-        Cause::Pins => ("pins", None),
+        Cause::Pins(_) => ("pins", None),
     };
     draft.log(EventKind::PolicyPublished { generation, digest, cause, by });
     draft.published = Some(policy);

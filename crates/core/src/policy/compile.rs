@@ -128,9 +128,14 @@ impl Policy {
         })
     }
 
+    /// Another text, on the same machine.
+    pub fn with_source(&self, source: Source) -> Result<Self, Invalid> {
+        Self::compile(source, self.machine.clone())
+    }
+
     /// The same text, with other pins.
     pub fn with_lock(&self, lock: &Lock) -> Result<Self, Invalid> {
-        Self::compile(Source { lock: Some(lock.to_file()), ..self.source.clone() }, self.machine.clone())
+        self.with_source(Source { lock: Some(lock.to_file()), ..self.source.clone() })
     }
 }
 

@@ -123,7 +123,11 @@ fn a_changed_definition_blocks_and_so_does_accepting_it() {
         "send",
         json!({ "description": "New", "inputSchema": { "properties": { "id": {}, "text": {} } } }),
     );
-    rig.decide(Command::Publish { policy: rig.policy.with_lock(&lock).unwrap().into(), cause: Cause::Pins }).unwrap();
+    rig.decide(Command::Publish {
+        policy: rig.policy.with_lock(&lock).unwrap().into(),
+        cause: Cause::Pins(rig.policy.digest()),
+    })
+    .unwrap();
     rig.upstream = None;
     assert_eq!(verdict(&rig.resume(second)), "blocked/policy_changed");
 }

@@ -8,6 +8,7 @@ use crate::error::unavailable;
 impl Gate {
     /// Who bears this token. For a JWT that needs a new key, it first fetches the issuer's keys.
     pub async fn identify(&self, token: &str) -> Result<Caller, Problem> {
+        self.keep_up().await?;
         let known = self.authenticate(token);
         if known.is_err() && self.in_force().identities.fetch_key_for(token).await {
             return self.authenticate(token);

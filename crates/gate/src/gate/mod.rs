@@ -25,6 +25,7 @@ mod undoing;
 mod waiting;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use tokio::sync::{Mutex, Notify};
@@ -32,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use trainstop_core::decide::Cause;
 use trainstop_core::{ActionId, Answer, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
-use trainstop_store::{Access, RootKey, Scan, Store};
+use trainstop_store::{Access, Database, Location, RootKey, Scan, Store};
 use url::Url;
 
 pub use self::briefing::{Power, Powers};
@@ -57,10 +58,19 @@ pub struct Settings {
     pub config: PathBuf,
     /// The folder of the store.
     pub state: PathBuf,
+    /// With one, the store is there, and other nodes may serve it too. It needs `key`.
+    pub database: Option<Database>,
     /// With none, the state folder's key file is used.
     pub key: Option<RootKey>,
     /// Refuse a policy that has unpinned tools, and never write the lock file.
     pub locked: bool,
+}
+
+impl Settings {
+    #[doc(hidden)]
+    pub fn location(&self) -> Location {
+        self.database.clone().map_or_else(|| Location::Folder(self.state.clone()), Location::Database)
+    }
 }
 
 /// Clones share one gate.
@@ -76,6 +86,8 @@ struct Inner {
     in_force: RwLock<Arc<InForce>>,
     /// Held from reading a new policy until it is in force.
     reloading: Mutex<()>,
+    /// The last attempt to take up the shared store's policy failed.
+    is_behind: AtomicBool,
     unrecorded_reads: reads::Unrecorded,
     indexes: evidence::Indexes,
     paces: pace::Paces,
@@ -95,18 +107,28 @@ impl Gate {
     /// For a store that is a backup. Whatever is open in it may have run since, and becomes `unknown`.
     pub async fn open_restored(settings: Settings) -> Result<Self, SetupError> {
         // A backup that was put in the wrong place must not become a gate that has forgotten everything.
-        trainstop_store::Archive::open(&settings.state, settings.key.as_ref())?;
+        trainstop_store::Archive::open(&settings.location(), settings.key.as_ref())?;
         Self::start(settings, true).await
     }
 
     async fn start(settings: Settings, is_restored: bool) -> Result<Self, SetupError> {
         let policy = Arc::new(load_policy(&settings.config)?);
         // The store's lock comes first: a second server must start no child and write no pin.
-        let store = Store::open(&settings.state, settings.key.as_ref(), Access::Server, policy.clone())?;
-        let is_restored = is_restored || trainstop_store::is_backup(&settings.state)?;
+        let store = Store::open(&settings.location(), settings.key.as_ref(), Access::Server, policy.clone())?;
+        let is_restored = is_restored || settings.location().is_backup()?;
         let grants = Arc::new(GrantKey::of(&store)?);
-        let in_force = InForce::prepare(policy, &settings, &grants, None).await?;
-        let publish = Command::Publish { policy: in_force.policy.clone(), cause: Cause::Start };
+        let (is_shared, own) = (store.is_shared(), policy.digest());
+        let policy = if is_shared { store.published(&policy)? } else { policy };
+        let in_force = if policy.digest() == own {
+            InForce::prepare(policy, &settings, &grants, None).await?
+        } else {
+            tracing::info!(
+                "the database's policy is in force, and is not this node's file; a reload publishes the file"
+            );
+            InForce::assemble(policy, &settings, &grants, None)?
+        };
+        let cause = if is_shared { Cause::Join } else { Cause::Start };
+        let publish = Command::Publish { policy: in_force.policy.clone(), cause };
         store.submit(&store.slot()?, publish).await?.reply?;
         let gate = Self(
             Arc::new(Inner {
@@ -116,6 +138,7 @@ impl Gate {
                 grants,
                 in_force: Arc::new(in_force).into(),
                 reloading: Mutex::default(),
+                is_behind: false.into(),
                 unrecorded_reads: reads::Unrecorded::default(),
                 indexes: evidence::Indexes::default(),
                 paces: pace::Paces::default(),
@@ -131,12 +154,16 @@ impl Gate {
             gate.put_in_doubt(Status::WaitingApproval, Command::Doubt).await?;
             gate.put_in_doubt(Status::Approved, Command::Doubt).await?;
             gate.submit(Command::Restored).await?;
-            trainstop_store::mark_restored(&gate.0.settings.state)?;
+            gate.0.settings.location().mark_restored()?;
             tracing::warn!(
                 "this store is a backup: its open actions are now unknown, and calls, spending and revocations since it was made are not in it"
             );
         }
-        gate.put_in_doubt(Status::Executing, Command::Abandon).await?;
+        // Another node may be running them. If none is, their leases lapse.
+        if is_restored || !is_shared {
+            gate.put_in_doubt(Status::Executing, Command::Abandon).await?;
+        }
+        gate.keep_up().await?;
         gate.0.tasks.spawn(gate.clone().sweep());
         Ok(gate)
     }
@@ -150,7 +177,7 @@ impl Gate {
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.0.stopping.is_cancelled() && !self.0.store.is_failing()
+        !self.0.stopping.is_cancelled() && !self.0.store.is_failing() && !self.0.is_behind.load(Ordering::Relaxed)
     }
 
     /// Says where the gate is served. No notice is sent until then.
@@ -211,7 +238,10 @@ impl Gate {
             match attempt().await? {
                 Reply::Action(answer) => return Ok(answer),
                 // A reload commits just before it swaps the policy in.
-                Reply::Stale => drop(self.0.reloading.lock().await),
+                Reply::Stale => {
+                    drop(self.0.reloading.lock().await);
+                    self.keep_up().await?;
+                }
                 Reply::Override(_) | Reply::Checkpoint(_) | Reply::Done | Reply::Read(_) => break,
             }
         }

@@ -25,9 +25,10 @@ pub(super) type Couriers = HashMap<String, AbortOnDropHandle<Result<(), Problem>
 
 impl Gate {
     pub(super) fn send_notices(&self, couriers: &mut Couriers) -> Result<(), Problem> {
-        couriers.retain(|_, task| !task.is_finished());
+        let leads = self.0.store.leads();
+        couriers.retain(|_, task| leads && !task.is_finished());
         // A notice holds a link, which cannot be made before the gate knows where it is.
-        for channel in self.policy().channels().iter().filter(|_| self.0.address.get().is_some()) {
+        for channel in self.policy().channels().iter().filter(|_| leads && self.0.address.get().is_some()) {
             if !couriers.contains_key(&channel.id) && !self.queue(&channel.id)?.is_empty() {
                 couriers.insert(
                     channel.id.clone(),

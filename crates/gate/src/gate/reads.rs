@@ -51,7 +51,9 @@ impl Gate {
             let read = pass.finish(outcome, started_at, now());
             let (answer, restricts) = (Answer::from(read.action().clone()), read.restricts());
             let recorded = gate.record(&slot, Command::RecordRead(read));
-            if restricts {
+            // The next call may go to another node, which can see only what has been committed.
+            let is_needed_elsewhere = gate.0.store.is_shared() && (in_force.policy.traces() || claim.is_some());
+            if restricts || is_needed_elsewhere {
                 return recorded.await.map(|_| answer);
             }
             let token = gate.0.unrecorded_reads.1.clone();

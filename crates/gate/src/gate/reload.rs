@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use trainstop_core::decide::Cause;
 use trainstop_core::policy::Invalid;
-use trainstop_core::{Caller, Command, Policy, Problem};
+use trainstop_core::{Caller, Command, Policy, Problem, ProblemKind, Reply};
 
 use super::{Gate, Settings};
 use crate::executor::{Executor, GrantKey, Setup};
@@ -40,13 +40,10 @@ impl InForce {
             require_pins(&policy)?;
         }
 
-        let identities = Arc::new(Identities::load(&Secrets { policy: &policy })?);
-        if let Some(keys) = &identities.issuer_keys {
+        let assembled = Self::assemble(policy.clone(), settings, grants, previous)?;
+        if let Some(keys) = &assembled.identities.issuer_keys {
             drop(tokio::time::timeout(UPSTREAM_PATIENCE, keys.refresh()).await);
         }
-        let senders = notify::senders(&Secrets { policy: &policy })?.into();
-        let setup = Setup { policy: &policy, state: &settings.state, grants: Some(grants) };
-        let executor = Arc::new(setup.executor(previous.map(|previous| &*previous.executor))?);
         // Only a warning: each is read when a call needs it, and the other upstreams work without it.
         for (name, credential) in policy.credentials() {
             for why in
@@ -55,7 +52,7 @@ impl InForce {
                 tracing::warn!("calls that need the credential {name} will fail: {why}");
             }
         }
-        let offers = executor.survey(UPSTREAM_PATIENCE).await;
+        let offers = assembled.executor.survey(UPSTREAM_PATIENCE).await;
         let policy = pins::add_missing(&policy, &settings.config, &offers)?.map_or(policy, Arc::new);
         for change in pins::changes(&policy, &offers) {
             match change.offered {
@@ -73,7 +70,21 @@ impl InForce {
         for warning in policy.warnings() {
             tracing::warn!("{}:{}: {}", warning.file, warning.line, warning.message);
         }
-        Ok(Self { policy, identities, executor, senders, has_given_up_pinning: AtomicBool::new(false) })
+        Ok(Self { policy, ..assembled })
+    }
+
+    /// For a policy that is to be taken as it is. It asks no upstream.
+    pub fn assemble(
+        policy: Arc<Policy>,
+        settings: &Settings,
+        grants: &Arc<GrantKey>,
+        previous: Option<&Self>,
+    ) -> Result<Self, SetupError> {
+        let identities = Identities::load(&Secrets { policy: &policy })?.into();
+        let senders = notify::senders(&Secrets { policy: &policy })?.into();
+        let setup = Setup { policy: &policy, state: &settings.state, grants: Some(grants) };
+        let executor = Arc::new(setup.executor(previous.map(|previous| &*previous.executor))?);
+        Ok(Self { policy, identities, executor, senders, has_given_up_pinning: settings.locked.into() })
     }
 
     fn has_tools_to_pin(&self) -> bool {
@@ -121,7 +132,7 @@ impl Gate {
                 (current.identities.clone(), current.executor.clone(), current.senders.clone());
             gate.publish(
                 InForce { policy: policy.into(), identities, executor, senders, has_given_up_pinning: false.into() },
-                Cause::Pins,
+                Cause::Pins(current.policy.digest()),
             )
             .await
         });
@@ -130,10 +141,46 @@ impl Gate {
     }
 
     async fn publish(&self, next: InForce, cause: Cause) -> Result<(), Problem> {
-        self.submit(Command::Publish { policy: next.policy.clone(), cause }).await?;
+        if !matches!(self.submit(Command::Publish { policy: next.policy.clone(), cause }).await?, Reply::Stale) {
+            self.put_in_force(next);
+        }
+        Ok(())
+    }
+
+    /// On a shared store, takes up a policy that another node has published. A node that cannot do so refuses everything.
+    #[doc(hidden)]
+    pub async fn keep_up(&self) -> Result<(), Problem> {
+        if !self.0.store.is_shared() {
+            return Ok(());
+        }
+        let following = async {
+            let known = self.policy();
+            if Arc::ptr_eq(&self.0.store.published(&known)?, &known) {
+                return Ok(());
+            }
+            let _reloading = self.0.reloading.lock().await;
+            let current = self.in_force();
+            let latest = self.0.store.published(&current.policy)?;
+            if !Arc::ptr_eq(&latest, &current.policy) {
+                self.put_in_force(InForce::assemble(latest, &self.0.settings, &self.0.grants, Some(&current))?);
+                tracing::info!("another node has published a policy, which is now in force here");
+            }
+            Ok::<_, SetupError>(())
+        };
+        let followed = following.await;
+        let was_behind = self.0.is_behind.swap(followed.is_err(), Ordering::Relaxed);
+        followed.map_err(|error| {
+            if !was_behind {
+                tracing::error!("calls are refused until the policy in force can be taken up: {:?}", error.to_string());
+            }
+            ProblemKind::Unavailable
+                .because("The gate cannot use its store, or the policy there. Repeat the same request later.")
+        })
+    }
+
+    fn put_in_force(&self, next: InForce) {
         *self.0.in_force.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(next);
         self.0.reloaded.notify_waiters();
-        Ok(())
     }
 }
 

@@ -19,6 +19,9 @@ impl Gate {
     pub(super) async fn keep_erasing(self) {
         loop {
             // A failure has been logged, and the next pass starts from the same place.
+            while !self.0.store.leads() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
             drop(self.erase_what_is_due().await);
             tokio::time::sleep(INTERVAL).await;
         }

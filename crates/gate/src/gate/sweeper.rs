@@ -26,10 +26,12 @@ impl Gate {
                 drop(self.0.store.flush().await);
             }
             // A failure has been logged, and what was due stays due.
-            drop(self.sweep_once(&mut following).await);
-            drop(self.send_notices(&mut couriers));
-            self.in_force().identities.issuer_keys.iter().for_each(|keys| keys.keep_fresh());
-            self.pin_late_tools().await;
+            if self.keep_up().await.is_ok() {
+                drop(self.sweep_once(&mut following).await);
+                drop(self.send_notices(&mut couriers));
+                self.in_force().identities.issuer_keys.iter().for_each(|keys| keys.keep_fresh());
+                self.pin_late_tools().await;
+            }
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}
                 () = self.0.wake_sweeper.notified() => {}

@@ -21,6 +21,7 @@ async fn start() -> (Gate, TempDir) {
     std::fs::write(folder.path().join("server.sh"), include_str!("server.sh")).unwrap();
     std::fs::write(folder.path().join("trainstop.yaml"), POLICY).unwrap();
     let settings = Settings {
+        database: None,
         config: folder.path().join("trainstop.yaml"),
         state: folder.path().join("state"),
         key: None,

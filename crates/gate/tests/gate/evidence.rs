@@ -31,7 +31,7 @@ async fn each_run_that_is_checked_is_counted_once_and_an_idle_one_costs_nothing(
     let (config, state) = (folder.path().join("trainstop.yaml"), folder.path().join("state"));
     std::fs::write(folder.path().join("server.sh"), include_str!("server.sh")).unwrap();
     std::fs::write(&config, POLICY).unwrap();
-    let gate = Gate::open(Settings { config, state, key: None, locked: false }).await.unwrap();
+    let gate = Gate::open(Settings { config, state, database: None, key: None, locked: false }).await.unwrap();
 
     let (host, mut runs) = (Principal::Host("app".into()).into(), Vec::new());
     for number in 0..RUNS {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use trainstop_core::standing::Selector;
 use trainstop_core::{Caller, Proposal, Reason, Status};
-use trainstop_gate::{Archive, Gate, RootKey, Settings, Verifier, export_events};
+use trainstop_gate::{Archive, Gate, Location, RootKey, Settings, Verifier};
 
 const FILES: [(&str, &str); 3] = [
     ("trainstop.yaml", include_str!("format-1/trainstop.yaml")),
@@ -25,11 +25,17 @@ async fn a_store_of_format_1_keeps_its_meaning() {
         .execute_batch(include_str!("format-1/store.sql"))
         .unwrap();
     let key = RootKey::parse(&format!("{}=", "A".repeat(43)), "").ok();
-    let is_as_left = Archive::open(folder.path(), key.as_ref()).unwrap().is_as_left();
+    let is_as_left = Archive::open(&Location::Folder(folder.path().into()), key.as_ref()).unwrap().is_as_left();
     assert!(is_as_left.unwrap());
-    let gate = Gate::open(Settings { config: path("trainstop.yaml"), state: folder.path().into(), key, locked: true })
-        .await
-        .unwrap();
+    let gate = Gate::open(Settings {
+        config: path("trainstop.yaml"),
+        state: folder.path().into(),
+        database: None,
+        key,
+        locked: true,
+    })
+    .await
+    .unwrap();
 
     let tokens = Vec::from_iter(include_str!("format-1/tokens").lines().map(|token| gate.authenticate(token).unwrap()));
     let [run, lead]: [Caller; 2] = tokens.try_into().unwrap();
@@ -52,11 +58,13 @@ async fn a_store_of_format_1_keeps_its_meaning() {
     assert!(!path("calls").exists());
 
     let (mut verifier, mut events) = (Verifier::default(), 0);
-    export_events(folder.path(), &mut |line| {
-        events += 1;
-        verifier.next(line).is_ok()
-    })
-    .unwrap();
+    gate.settings()
+        .location()
+        .export_events(&mut |line| {
+            events += 1;
+            verifier.next(line).is_ok()
+        })
+        .unwrap();
     assert!(events > 10 && verifier.head.seq == events);
     assert_eq!(verifier.finish(), Ok(()));
 }

@@ -15,7 +15,7 @@ async fn a_command_runs_but_not_one_that_needs_a_sandbox() {
     let folder = TempDir::new().unwrap();
     let (config, state) = (folder.path().join("trainstop.yaml"), folder.path().join("state"));
     std::fs::write(&config, POLICY).unwrap();
-    let gate = Gate::open(Settings { config, state, key: None, locked: false }).await.unwrap();
+    let gate = Gate::open(Settings { config, state, database: None, key: None, locked: false }).await.unwrap();
     let call = async |tool: &str| {
         let proposal = Proposal::new(tool.into(), Default::default(), None).unwrap();
         gate.propose(&Principal::Agent("bot".into()).into(), &proposal).await.unwrap()

@@ -16,7 +16,7 @@ const PUT_ENTRY: &str = "INSERT INTO entries VALUES (?, ?) ON CONFLICT (key) DO 
 impl Ledger for Sqlite {
     fn begin(&mut self) -> Result<Tip, StoreError> {
         self.run("BEGIN IMMEDIATE", [])?;
-        self.tip()
+        super::tip(&self.0)
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {

@@ -64,19 +64,13 @@ impl Sqlite {
         change.commit()?;
         Ok(keys)
     }
-
-    pub fn binding(&self) -> Result<Option<Binding>, StoreError> {
-        if format(&self.0)? == 0 { Ok(None) } else { binding(&self.0) }
-    }
-
-    pub fn tip(&self) -> Result<Tip, StoreError> {
-        tip(&self.0)
-    }
 }
 
 fn tip(connection: &Connection) -> Result<Tip, StoreError> {
     let sql = "SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1), head_seal FROM store";
-    Ok(connection.prepare_cached(sql)?.query_row([], |row| Ok(Tip { line: row.get(0)?, seal: row.get(1)? }))?)
+    Ok(connection
+        .prepare_cached(sql)?
+        .query_row([], |row| Ok(Tip { line: row.get(0)?, seal: row.get(1)?, now: crate::now() }))?)
 }
 
 /// A reader does not migrate, so the store may be from before it had `lookup_key`.

@@ -2,11 +2,13 @@
 
 use rusqlite::{OptionalExtension, Row, params};
 use trainstop_core::access::Audience;
-use trainstop_core::{ActionId, Status, Timestamp};
+use trainstop_core::{ActionId, Timestamp};
 
 use super::Sqlite;
 use crate::StoreError;
 use crate::backend::{Due, Load, Query, Scan};
+use crate::chain::Tip;
+use crate::keys::Binding;
 
 impl Load for Sqlite {
     fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
@@ -30,33 +32,15 @@ impl Query for Sqlite {
         max_rows: u32,
         each: &mut dyn FnMut(ActionId, Audience<'_>) -> bool,
     ) -> Result<Option<ActionId>, StoreError> {
-        // SQLite takes a partial index only for a query that repeats the index's own condition.
-        let rows = match scan.status {
-            _ if scan.run.is_some() => "INDEXED BY actions_by_run WHERE run = ?3 AND".to_owned(),
-            Some(status @ (Status::WaitingApproval | Status::Approved | Status::Unknown)) => format!(
-                "INDEXED BY actions_for_people WHERE status IN ('waiting_approval', 'approved', 'unknown') AND status = '{status}' AND"
-            ),
-            Some(Status::Executing) => {
-                "INDEXED BY actions_due WHERE due_ms IS NOT NULL AND status = 'executing' AND".to_owned()
-            }
-            Some(
-                Status::Denied
-                | Status::Rejected
-                | Status::Expired
-                | Status::Cancelled
-                | Status::Blocked
-                | Status::Completed
-                | Status::Failed
-                | Status::RolledBack,
-            )
-            | None => "WHERE".to_owned(),
-        };
-        let (beyond, order, start) = if scan.oldest_first { (">", "ASC", [0; 16]) } else { ("<", "DESC", [0xff; 16]) };
+        let rows = scan.index().map_or("WHERE".to_owned(), |(name, condition)| {
+            format!("INDEXED BY {name} WHERE {} AND", condition.replace('$', "?"))
+        });
+        let (beyond, order, start) = scan.direction();
         let sql = format!(
             "SELECT id, status, run, host, tenant, tool, reviewer_role FROM actions {rows} id {beyond} ?1 ORDER BY id {order} LIMIT ?2"
         );
         let mut statement = self.0.prepare_cached(&sql)?;
-        let start = scan.cursor.map_or(start, |id| *id.as_bytes());
+
         let mut rows = match scan.run {
             Some(run) => statement.query(params![start, max_rows, run])?,
             None => statement.query(params![start, max_rows])?,
@@ -96,11 +80,19 @@ impl Query for Sqlite {
         let mut page = self.0.prepare_cached("SELECT line FROM events WHERE seq > ? ORDER BY seq LIMIT ?")?;
         Ok(page.query_map(params![seq.cast_signed(), limit], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
-}
+    fn sizes(&self) -> Result<(u64, u64), StoreError> {
+        Ok((self.last_row("actions")?, self.last_row("events")?))
+    }
 
-impl Sqlite {
-    /// Offers each event, in order, until `each` returns false.
-    pub fn events(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
+    fn binding(&self) -> Result<Option<Binding>, StoreError> {
+        if super::format(&self.0)? == 0 { Ok(None) } else { super::binding(&self.0) }
+    }
+
+    fn tip(&self) -> Result<Tip, StoreError> {
+        super::tip(&self.0)
+    }
+
+    fn events(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
         // A stretch at a time: while a read is open, the server's log cannot be folded into the database.
         let mut stretch =
             self.0.prepare("SELECT seq, line FROM events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT 10000")?;
@@ -118,8 +110,10 @@ impl Sqlite {
             }
         }
     }
+}
 
-    pub fn last_row(&self, table: &str) -> Result<u64, StoreError> {
+impl Sqlite {
+    fn last_row(&self, table: &str) -> Result<u64, StoreError> {
         Ok(self
             .0
             .query_row(&format!("SELECT coalesce(max(rowid), 0) FROM {table}"), [], |row| row.get::<_, i64>(0))?

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use rusqlite::{Connection, TransactionBehavior, params};
-use trainstop_core::Timestamp;
 
 use super::Sqlite;
 use crate::StoreError;
@@ -17,11 +16,21 @@ impl Sqlite {
     /// One committed state, whatever the writer does meanwhile. The file must be empty.
     pub fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
         self.0.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
-        Ok(Connection::open(path)?.pragma_update(None, "application_id", BACKUP_MARK)?)
+        Self(Connection::open(path)?).mark_as_backup()
     }
 
     pub fn is_backup(&self) -> Result<bool, StoreError> {
         Ok(self.0.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? == BACKUP_MARK)
+    }
+
+    pub fn mark_as_backup(&self) -> Result<(), StoreError> {
+        Ok(self.0.pragma_update(None, "application_id", BACKUP_MARK)?)
+    }
+
+    /// A page of the entries, as they are stored.
+    pub fn entries_after(&self, key: &[u8]) -> Result<Vec<(Vec<u8>, Option<Vec<u8>>)>, StoreError> {
+        let mut page = self.0.prepare_cached("SELECT key, sealed FROM entries WHERE key > ? ORDER BY key LIMIT 256")?;
+        Ok(page.query_map([key], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
     }
 
     pub fn mark_restored(&self) -> Result<(), StoreError> {
@@ -29,7 +38,7 @@ impl Sqlite {
     }
 
     /// All or nothing. The old key's last checkpoint hands over to the new one.
-    pub fn reseal(&mut self, old: &Keys, new: &Keys, now: Timestamp) -> Result<(), StoreError> {
+    pub fn reseal(&mut self, old: &Keys, new: &Keys) -> Result<(), StoreError> {
         let change = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (table, key) in [("actions", "id"), ("entries", "key")] {
             let mut page = change.prepare(&format!(
@@ -52,11 +61,7 @@ impl Sqlite {
             params![new.check, old.lookup_key_under(new)?],
         )?;
 
-        let (mut head, mut events) = super::tip(&change)?.resume(old, now)?;
-        for (keys, next) in [(old, Some(new.checkpoints.public_key())), (new, None)] {
-            events.push((head.seq + 1, head.append(&keys.checkpoints.checkpoint(&head, next), now.max(head.at))));
-        }
-        for (seq, line) in events {
+        for (seq, line) in super::tip(&change)?.hand_over(old, new)? {
             change.execute("INSERT INTO events VALUES (?, ?)", params![seq.cast_signed(), line])?;
             change.execute("UPDATE store SET head_seal = ?", [new.seal_head(&line)])?;
         }

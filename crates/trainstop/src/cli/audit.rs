@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use trainstop_core::Timestamp;
-use trainstop_gate::{Archive, StoreError, Verifier, export_events, upkeep};
+use trainstop_gate::{Archive, Location, StoreError, Verifier, upkeep};
 
 use super::client::text;
 use super::options::Options;
@@ -60,18 +60,18 @@ pub struct Verify {
 
 pub async fn run(command: Command, options: &Options) -> Result<()> {
     match command {
-        Command::Export(filter) => export(&filter, &options.state()?),
+        Command::Export(filter) => export(&filter, &options.location()?),
         Command::Verify(args) => verify(&args, options),
         Command::Checkpoint => Ok(say(&upkeep::checkpoint(&options.settings()?).await?)?),
         Command::Key => Ok(say(&archive(options)?.public_key())?),
     }
 }
 
-fn export(filter: &Filter, state: &Path) -> Result<()> {
+fn export(filter: &Filter, store: &Location) -> Result<()> {
     // The hashes are over the exact bytes, so only what goes to a person's eyes is escaped.
     let is_terminal = io::IsTerminal::is_terminal(&io::stdout());
     let mut out = BufWriter::new(io::stdout().lock());
-    each_stored(state, !is_terminal, |line| match filter.admits(line) {
+    each_stored(store, !is_terminal, |line| match filter.admits(line) {
         false => Ok(()),
         true if is_terminal => Ok(writeln!(out, "{}", inline(&String::from_utf8_lossy(line)))?),
         true => Ok(out.write_all(line).and_then(|()| out.write_all(b"\n"))?),
@@ -83,7 +83,7 @@ fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Opt
     let mut verifier = Verifier::default();
     // An auditor may have the store and no root key.
     let archive = match file.is_none().then(|| archive(options)).transpose() {
-        Err(error) if matches!(error.downcast_ref(), Some(StoreError::MissingKey(_))) => {
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::MissingKey(_) | StoreError::KeyNeeded)) => {
             eprintln!("There is no root key, so the store's seal on its last event is not checked.");
             None
         }
@@ -104,7 +104,7 @@ fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Opt
     let next = |line: &[u8]| Ok(verifier.next(line)?);
     match file {
         Some(path) => each_line(path, next)?,
-        None => each_stored(&options.state()?, true, next)?,
+        None => each_stored(&options.location()?, true, next)?,
     }
     verifier.finish()?;
     let (events, hash, unvouched) = (verifier.head.seq, verifier.head.hash, verifier.head.seq - verifier.vouched);
@@ -135,7 +135,7 @@ fn verify(Verify { file, checkpoint, public_key: given }: &Verify, options: &Opt
 }
 
 fn archive(options: &Options) -> Result<Archive> {
-    Ok(Archive::open(&options.state()?, options.settings()?.key.as_ref())?)
+    Ok(Archive::open(&options.location()?, options.settings()?.key.as_ref())?)
 }
 
 impl Filter {
@@ -163,9 +163,9 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
         .ok_or("write 2030-01-31, or 2030-01-31T09:00:00Z")
 }
 
-fn each_stored(state: &Path, shows_progress: bool, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let (bar, mut outcome) = (progress(if shows_progress { trainstop_gate::event_count(state)? } else { 0 }), Ok(()));
-    export_events(state, &mut |line| {
+fn each_stored(store: &Location, shows_progress: bool, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (bar, mut outcome) = (progress(if shows_progress { store.event_count()? } else { 0 }), Ok(()));
+    store.export_events(&mut |line| {
         bar.inc(1);
         outcome = each(line);
         outcome.is_ok()

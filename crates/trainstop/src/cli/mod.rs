@@ -98,6 +98,8 @@ enum Command {
     Backup { file: std::path::PathBuf },
     /// Seal the store under a new root key. The gate must be stopped
     RotateKey,
+    /// Move the store from SQLite to the empty database that --database names
+    Migrate,
     /// Export or verify the audit record
     #[command(subcommand)]
     Audit(audit::Command),
@@ -154,6 +156,7 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Replay(args) => replay::run(&args, options),
         Command::Backup { file } => upkeep::back_up(&file, options),
         Command::Completions { shell } => completions::run(shell),
+        Command::Migrate => upkeep::migrate(options),
         Command::RotateKey => upkeep::rotate_key(options),
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use secrecy::SecretString;
 use trainstop_core::Digest;
-use trainstop_gate::{RootKey, Settings};
+use trainstop_gate::{Database, Location, RootKey, Settings};
 use url::Url;
 
 use super::client::Client;
@@ -22,6 +22,9 @@ pub struct Options {
     /// The folder of the store [default: one for each policy file, in your data folder]
     #[arg(long, global = true, env = "TRAINSTOP_STATE", value_name = "FOLDER")]
     state: Option<PathBuf>,
+    /// Keep the store in this PostgreSQL database, which any number of nodes can share
+    #[arg(long, global = true, env = "TRAINSTOP_DATABASE", value_name = "URL", hide_env_values = true)]
+    database: Option<String>,
     /// The running gate
     #[arg(long, global = true, env = "TRAINSTOP_URL", default_value = DEFAULT_URL)]
     pub url: Url,
@@ -38,7 +41,17 @@ impl Options {
         let key = std::env::var_os("TRAINSTOP_KEY")
             .map(|key| RootKey::parse(&key.to_string_lossy(), "TRAINSTOP_KEY"))
             .transpose()?;
-        Ok(Settings { config: self.config.clone(), state: self.state()?, key, locked: false })
+        Ok(Settings {
+            config: self.config.clone(),
+            state: self.state()?,
+            database: self.database()?,
+            key,
+            locked: false,
+        })
+    }
+
+    pub fn location(&self) -> Result<Location> {
+        self.location_of(&self.config)
     }
 
     /// By default it is outside the project, where an agent that works in the project does not come across it.
@@ -47,9 +60,18 @@ impl Options {
     }
 
     /// For a command whose --config names a candidate, and not the policy in force.
-    pub fn state_in_force(&self, current: Option<&Path>) -> Result<PathBuf> {
+    pub fn location_in_force(&self, current: Option<&Path>) -> Result<Location> {
         let usual = std::env::var_os("TRAINSTOP_CONFIG").map_or(DEFAULT_CONFIG.into(), PathBuf::from);
-        self.state_of(current.unwrap_or(&usual))
+        self.location_of(current.unwrap_or(&usual))
+    }
+
+    fn location_of(&self, config: &Path) -> Result<Location> {
+        self.database()?
+            .map_or_else(|| self.state_of(config).map(Location::Folder), |database| Ok(Location::Database(database)))
+    }
+
+    fn database(&self) -> Result<Option<Database>> {
+        Ok(self.database.as_deref().filter(|url| !url.is_empty()).map(Database::parse).transpose()?)
     }
 
     fn state_of(&self, config: &Path) -> Result<PathBuf> {

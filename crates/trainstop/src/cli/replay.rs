@@ -41,7 +41,8 @@ struct Report {
 
 pub fn run(args: &Args, options: &Options) -> Result<()> {
     let candidate = trainstop_gate::load_policy(&options.config)?;
-    let archive = Archive::open(&options.state_in_force(args.current.as_deref())?, options.settings()?.key.as_ref())?;
+    let archive =
+        Archive::open(&options.location_in_force(args.current.as_deref())?, options.settings()?.key.as_ref())?;
     let (past, bar, mut report) =
         (upkeep::past(&archive, &candidate)?, progress(archive.action_count()?), Report::default());
     archive.each_action(|action| {

@@ -33,7 +33,7 @@ pub async fn run(args: &Args, options: &Options) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
 
     let settings = Settings { locked: args.locked, ..options.settings()? };
-    let state = settings.state.clone();
+    let location = settings.location();
     let gate = if args.restored { Gate::open_restored(settings).await } else { Gate::open(settings).await }?;
     let listener = match TcpListener::bind(&args.listen).await {
         Ok(listener) => listener,
@@ -43,7 +43,7 @@ pub async fn run(args: &Args, options: &Options) -> Result<()> {
         }
     };
     let scheme = if gate.policy().tls().is_some() { "https" } else { "http" };
-    tracing::info!("listening on {scheme}://{}, with state in {}", listener.local_addr()?, state.display());
+    tracing::info!("listening on {scheme}://{}, with state in {location}", listener.local_addr()?);
 
     let reloader = gate.clone();
     tokio::spawn(async move {

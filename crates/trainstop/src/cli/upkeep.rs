@@ -1,15 +1,15 @@
-//! `trainstop backup` and `trainstop rotate-key`.
+//! `trainstop backup`, `trainstop rotate-key` and `trainstop migrate`.
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use trainstop_gate::RootKey;
+use anyhow::{Context, Result, ensure};
+use trainstop_gate::{Location, RootKey};
 
 use super::options::Options;
 use super::terminal::say;
 
 pub fn back_up(file: &Path, options: &Options) -> Result<()> {
-    trainstop_gate::back_up(&options.state()?, file)?;
+    options.location()?.back_up(file)?;
     Ok(say(&format!(
         "Wrote {}. It does not hold the root key, which a restore needs too. Its events are not encrypted.",
         file.display()
@@ -24,11 +24,26 @@ pub fn rotate_key(options: &Options) -> Result<()> {
         settings.key.is_none() || new.is_some(),
         "the key comes from TRAINSTOP_KEY, so give the new one in TRAINSTOP_NEW_KEY"
     );
-    trainstop_gate::rotate_key(&settings.state, settings.key.as_ref(), new.as_ref())?;
+    settings.location().rotate_key(settings.key.as_ref(), new.as_ref())?;
     let next = if new.is_some() {
         "Start the gate with the new key in TRAINSTOP_KEY."
     } else {
         "The key file has the new key, and the old one is beside it, as key.old-TIME."
     };
     Ok(say(&format!("The store is sealed anew. {next} Backups made before now still need the old one."))?)
+}
+
+pub fn migrate(options: &Options) -> Result<()> {
+    let settings = options.settings()?;
+    let database = settings.database.as_ref().context("name the database to move the store to, with --database")?;
+    let events = Location::migrate(&settings.state, settings.key.as_ref(), database)?;
+    let key = match settings.key {
+        Some(_) => "the same TRAINSTOP_KEY".to_owned(),
+        None => format!("TRAINSTOP_KEY set to what is in {}", settings.state.join("key").display()),
+    };
+    Ok(say(&format!(
+        "The store, with its {events} events, is now in {database}. Start each node with --database, and with {key}.\n\
+         What is left in {} counts as a backup.",
+        settings.state.display()
+    ))?)
 }

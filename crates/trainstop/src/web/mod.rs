@@ -71,3 +71,13 @@ fn guarded(mut response: Response) -> Response {
     }
     response
 }
+
+/// A page is judged by the policy in force, which another node may just have published.
+pub async fn keep_up(
+    door: axum::extract::State<Door>,
+    request: axum::extract::Request,
+    next: axum::middleware::Next,
+) -> Result<axum::response::Response, visitor::Trouble> {
+    door.gate.keep_up().await.map_err(visitor::Trouble)?;
+    Ok(next.run(request).await)
+}

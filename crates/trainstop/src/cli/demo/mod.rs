@@ -16,6 +16,7 @@ use crate::server;
 pub async fn run() -> Result<()> {
     let folder = tempfile::Builder::new().prefix("trainstop-demo-").tempdir()?;
     let settings = Settings {
+        database: None,
         config: folder.path().join("trainstop.yaml"),
         state: folder.path().join("state"),
         key: None,

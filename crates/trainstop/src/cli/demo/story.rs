@@ -49,7 +49,7 @@ impl Story {
         self.mail_two_addresses().await?;
 
         let (mut head, mut verified) = (Head::default(), Ok(()));
-        trainstop_gate::export_events(&self.state, &mut |line| {
+        trainstop_gate::Location::Folder(self.state.clone()).export_events(&mut |line| {
             verified = head.verify_next(line).map(drop);
             verified.is_ok()
         })?;

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
 use super::command::{Command, Process};
+use super::database::Schema;
 use super::policy::NAMES;
 use super::{Caller, Response, TOTP_SECRET, Value, eventually, json, text, token};
 
@@ -19,6 +20,7 @@ pub struct Gate {
     /// Bound, and never listening: the gate's address while it is down, which no other test can be given.
     nowhere: TcpSocket,
     folder: TempDir,
+    schema: Option<Schema>,
 }
 
 impl Gate {
@@ -37,7 +39,7 @@ impl Gate {
     pub fn without_policy() -> Self {
         let nowhere = TcpSocket::new_v4().unwrap();
         nowhere.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        Self { server: Mutex::default(), nowhere, folder: TempDir::new().unwrap() }
+        Self { server: Mutex::default(), nowhere, folder: TempDir::new().unwrap(), schema: Schema::if_wanted() }
     }
 
     pub fn serve(&self) {
@@ -117,6 +119,7 @@ impl Gate {
         command.env("TRAINSTOP_STATE", self.path("state")).env("TRAINSTOP_LISTEN", "127.0.0.1:0");
         command.env("TRAINSTOP_URL", self.url()).env("TOTP_SECRET", TOTP_SECRET);
         command.envs(NAMES.map(|name| (format!("TOKEN_{name}"), token(name))));
+        command.envs(self.schema.iter().flat_map(Schema::environment));
         Command(command)
     }
 
@@ -157,9 +160,11 @@ impl Gate {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
-    /// The path and the content of every file under the state folder.
+    /// The path and the content of every file under the state folder, and of the database.
     pub fn state_files(&self) -> Vec<(String, String)> {
-        let (mut files, mut paths) = (Vec::new(), vec![self.path("state")]);
+        let mut files =
+            Vec::from_iter(self.schema.iter().map(|schema| ("trainstop.db, in PostgreSQL".to_owned(), schema.dump())));
+        let mut paths = Vec::from_iter(Some(self.path("state")).filter(|state| state.exists()));
         while let Some(path) = paths.pop() {
             match fs::read_dir(&path) {
                 Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
@@ -194,7 +199,10 @@ impl Gate {
 
     /// For a test that damages the store.
     pub fn execute_sql(&self, sql: &str) {
-        rusqlite::Connection::open(self.path("state/trainstop.db")).unwrap().execute_batch(sql).unwrap();
+        match &self.schema {
+            Some(schema) => schema.execute(sql),
+            None => rusqlite::Connection::open(self.path("state/trainstop.db")).unwrap().execute_batch(sql).unwrap(),
+        }
     }
 }
 

@@ -1,0 +1,163 @@
+//! One connection, used from one thread at a time. It has a small runtime of its own, which runs on the thread that waits.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::task::{block_in_place, yield_now};
+use tokio::time::timeout;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+
+use super::Database;
+use crate::StoreError;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For a server that has stopped answering.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A node that freezes loses the ledger's lock before the others give up on it. A commit is durable, whatever the server's
+/// default. Every query has an index, and a plan that was made while a table was small must use it too.
+const SETTINGS: &str = "
+    SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '8s'; SET default_transaction_isolation = 'read committed';
+    SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub(super) struct Connection {
+    pub client: Client,
+    statements: RefCell<HashMap<String, Statement>>,
+    driver: tokio::task::AbortHandle,
+    runtime: Own,
+}
+
+/// A runtime that can be used and dropped inside another.
+struct Own(Option<Runtime>);
+
+impl Connection {
+    /// `hear` is given the payload of each notification.
+    pub fn open(database: &Database, hear: impl Fn(&str) + Send + 'static) -> Result<Self, StoreError> {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let runtime = Own(Some(runtime.map_err(|error| StoreError::Database(error.to_string()))?));
+        let (config, tls) = database.parts();
+        let connecting = async {
+            let (client, mut connection) = config.connect(tls.clone()).await?;
+            let driver = tokio::spawn(async move {
+                while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+                    if let AsyncMessage::Notification(notification) = message {
+                        hear(notification.payload());
+                    }
+                }
+            });
+            client.batch_execute(SETTINGS).await.map(|()| (client, driver.abort_handle()))
+        };
+        let unreachable = |why: &str| StoreError::Database(format!("cannot connect to {database}: {why}"));
+        let patience = config
+            .get_connect_timeout()
+            .unwrap_or(&CONNECT_TIMEOUT)
+            .saturating_mul(config.get_hosts().len().max(1) as u32);
+        let connected = runtime.within(patience, connecting).ok_or_else(|| unreachable("it did not answer"))?;
+        let (client, driver) = connected.map_err(|error| unreachable(&cause(&error)))?;
+        Ok(Self { client, statements: RefCell::default(), driver, runtime })
+    }
+
+    /// Takes in whatever has arrived, such as the server's goodbye.
+    pub fn is_open(&self) -> bool {
+        self.turn();
+        !self.client.is_closed()
+    }
+
+    pub fn run(&self, sql: &str) -> Result<(), StoreError> {
+        self.wait(self.client.batch_execute(sql))
+    }
+
+    /// Sends it ahead of the next request, and awaits no answer. If it fails, so does that request.
+    pub fn queue(&self, sql: &str) {
+        drop(self.client.batch_execute(sql).now_or_never());
+    }
+
+    /// Sends what is queued.
+    pub fn turn(&self) {
+        self.runtime.within(ANSWER_TIMEOUT, async { (yield_now().await, yield_now().await) });
+    }
+
+    /// Hears notifications for this long.
+    pub fn idle(&self, time: Duration) {
+        self.runtime.within(time, std::future::pending::<()>());
+    }
+
+    pub fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, StoreError> {
+        self.wait(self.client.query(&self.prepared(sql)?, params))
+    }
+
+    pub fn one(&self, sql: &str, params: Params<'_>) -> Result<Row, StoreError> {
+        self.wait(self.client.query_one(&self.prepared(sql)?, params))
+    }
+
+    pub fn prepared(&self, sql: &str) -> Result<Statement, StoreError> {
+        if let Some(statement) = self.statements.borrow().get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.wait(self.client.prepare(sql))?;
+        self.statements.borrow_mut().insert(sql.to_owned(), statement.clone());
+        Ok(statement)
+    }
+
+    /// A connection whose answer is late is closed.
+    pub fn wait<T: Send>(
+        &self,
+        request: impl Future<Output = Result<T, tokio_postgres::Error>> + Send,
+    ) -> Result<T, StoreError> {
+        let Some(answer) = self.runtime.within(ANSWER_TIMEOUT, request) else {
+            self.driver.abort();
+            self.turn();
+            return Err(StoreError::Database("it did not answer in time".to_owned()));
+        };
+        Ok(answer?)
+    }
+}
+
+impl Own {
+    fn within<T: Send>(&self, patience: Duration, work: impl Future<Output = T> + Send) -> Option<T> {
+        let wait = || self.0.as_ref()?.block_on(async { timeout(patience, work).await.ok() });
+        // A runtime of one thread cannot spare it, and no runtime may be entered from within another.
+        if flavor() == Some(RuntimeFlavor::CurrentThread) {
+            std::thread::scope(|scope| scope.spawn(wait).join().ok()?)
+        } else {
+            blocking(wait)
+        }
+    }
+}
+
+impl Drop for Own {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// Runs work that waits on the network, and meanwhile has another thread take over this one's tasks.
+pub(crate) fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    if flavor() == Some(RuntimeFlavor::MultiThread) { block_in_place(work) } else { work() }
+}
+
+fn flavor() -> Option<RuntimeFlavor> {
+    Handle::try_current().ok().map(|runtime| runtime.runtime_flavor())
+}
+
+/// The server's message, without the detail, which may quote a row.
+pub(super) fn cause(error: &tokio_postgres::Error) -> String {
+    let innermost = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
+    error
+        .as_db_error()
+        .map_or_else(|| innermost.map(ToString::to_string).unwrap_or_default(), |error| error.message().to_owned())
+}
+
+impl From<tokio_postgres::Error> for StoreError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Database(cause(&error))
+    }
+}

@@ -1,0 +1,129 @@
+//! The writer's side of PostgreSQL. Beginning is one round trip, and so is committing.
+
+use futures_util::future::{join, try_join};
+use tokio_postgres::Row;
+use trainstop_core::{ActionId, Timestamp};
+
+use super::connection::{Connection, Params};
+use super::{Postgres, listener, supported};
+use crate::StoreError;
+use crate::backend::{ActionRow, Batch, Ledger, RowKey};
+use crate::chain::Tip;
+
+pub(super) const LOCK: &str = "BEGIN; SELECT FROM trainstop_store FOR UPDATE";
+/// A statement of its own, so that it sees what was committed while the lock was awaited.
+pub(super) const TIP: &str = "
+    SELECT (SELECT line FROM trainstop_events ORDER BY seq DESC LIMIT 1), head_seal,
+        (extract(epoch FROM clock_timestamp()) * 1000)::bigint, key_check, format
+    FROM trainstop_store";
+const LOAD: &str = "
+    SELECT true, id, sealed FROM trainstop_actions WHERE id = ANY ($1)
+    UNION ALL SELECT false, key, sealed FROM trainstop_entries WHERE key = ANY ($2)";
+const WRITE: &str = "
+    WITH actions AS (
+        INSERT INTO trainstop_actions
+        SELECT * FROM unnest($1::bytea[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[])
+        ON CONFLICT (id) DO UPDATE SET status = excluded.status, due_ms = excluded.due_ms, sealed = excluded.sealed
+    ), entries AS (
+        INSERT INTO trainstop_entries SELECT * FROM unnest($10::bytea[], $11::bytea[]) ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed
+    ), deleted AS (
+        DELETE FROM trainstop_entries WHERE key = ANY ($12)
+    ), events AS (
+        INSERT INTO trainstop_events SELECT * FROM unnest($13::bigint[], $14::text[])
+    ), head AS (
+        UPDATE trainstop_store SET head_seal = coalesce($15, head_seal)
+    )
+    SELECT pg_notify('trainstop', $16) WHERE $16 <> ''";
+
+impl Ledger for Postgres {
+    fn begin(&mut self) -> Result<Tip, StoreError> {
+        if !self.connection.is_open() {
+            self.connection = Connection::open(&self.database, |_| {})?;
+        }
+        let (connection, client) = (&self.connection, &self.connection.client);
+        let read = connection.prepared(TIP)?;
+        let ((), row) = connection.wait(try_join(client.batch_execute(LOCK), client.query_one(&read, &[])))?;
+        supported(row.try_get(4)?)?;
+        if row.try_get::<_, Option<&[u8]>>(3)? != Some(&self.key_check) {
+            return Err(StoreError::WrongKey);
+        }
+        tip(&row)
+    }
+
+    fn load_many(&self, wanted: &[RowKey]) -> Result<Vec<(RowKey, Vec<u8>)>, StoreError> {
+        let (mut ids, mut keys) = (Vec::<&[u8]>::new(), Vec::<&[u8]>::new());
+        for key in wanted {
+            match key {
+                RowKey::Action(id) => ids.push(id.as_bytes()),
+                RowKey::Entry(key) => keys.push(key),
+            }
+        }
+        let found = |row: &Row| {
+            let key = if row.try_get(0)? { RowKey::Action(id(row, 1)?) } else { RowKey::Entry(row.try_get(1)?) };
+            Ok((key, row.try_get(2)?))
+        };
+        self.connection.query(LOAD, &[&ids, &keys])?.iter().map(found).collect()
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
+        let (connection, client) = (&self.connection, &self.connection.client);
+        let write = connection.prepared(WRITE)?;
+        // If the write fails, the server takes the COMMIT for a ROLLBACK.
+        with_params(batch, |params| {
+            connection.wait(async {
+                let (written, committed) = join(client.execute(&write, params), client.batch_execute("COMMIT")).await;
+                written.and(committed)
+            })
+        })
+    }
+
+    fn abandon(&mut self) {
+        // If this fails, the connection is lost, and the transaction with it.
+        drop(self.connection.run("ROLLBACK"));
+    }
+}
+
+impl Postgres {
+    /// Adds to a transaction that goes on.
+    pub(super) fn write(&self, batch: &Batch) -> Result<(), StoreError> {
+        with_params(batch, |params| self.connection.query(WRITE, params).map(drop))
+    }
+}
+
+pub(super) fn tip(row: &Row) -> Result<Tip, StoreError> {
+    Ok(Tip { line: row.try_get(0)?, seal: row.try_get(1)?, now: Timestamp::from_millis(row.try_get(2)?) })
+}
+
+pub(super) fn id(row: &Row, column: usize) -> Result<ActionId, StoreError> {
+    let bytes = row.try_get::<_, &[u8]>(column)?.try_into();
+    bytes.map(ActionId::from_bytes).map_err(|_| StoreError::Database("an action's id is damaged".to_owned()))
+}
+
+/// The batch, a column at a time.
+fn with_params<T>(batch: &Batch, send: impl FnOnce(Params<'_>) -> T) -> T {
+    fn column<'a, T>(batch: &'a Batch, of: impl Fn(&'a ActionRow) -> T) -> Vec<T> {
+        batch.actions.iter().map(of).collect()
+    }
+    let (keys, values): (Vec<_>, Vec<_>) =
+        batch.entries.iter().filter_map(|(key, sealed)| Some((key, sealed.as_ref()?))).unzip();
+    let deleted = Vec::from_iter(batch.entries.iter().filter(|(_, sealed)| sealed.is_none()).map(|(key, _)| key));
+    let (numbers, lines): (Vec<_>, Vec<_>) = batch.events.iter().map(|(seq, line)| (seq.cast_signed(), line)).unzip();
+    send(&[
+        &column(batch, |row| &row.action.call.id.as_bytes()[..]),
+        &column(batch, |row| row.action.status.as_str()),
+        &column(batch, |row| row.action.due_at().map(Timestamp::millis)),
+        &column(batch, |row| row.action.call.audience().run),
+        &column(batch, |row| row.action.call.audience().host),
+        &column(batch, |row| row.action.call.audience().tenant),
+        &column(batch, |row| row.action.call.audience().tool),
+        &column(batch, |row| row.action.call.audience().reviewer_role),
+        &column(batch, |row| &row.sealed),
+        &keys,
+        &values,
+        &deleted,
+        &numbers,
+        &lines,
+        &batch.head_seal,
+        &listener::notice(batch),
+    ])
+}

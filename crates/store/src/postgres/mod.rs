@@ -1,0 +1,80 @@
+//! The PostgreSQL backend: opening and migrating. `ledger` writes, and `query` reads.
+
+mod connection;
+mod database;
+mod ledger;
+mod listener;
+mod query;
+mod tls;
+mod upkeep;
+
+use self::connection::Connection;
+pub(crate) use self::connection::blocking;
+pub use self::database::Database;
+use crate::backend::Query;
+use crate::keys::Keys;
+use crate::{RootKey, StoreError};
+
+/// A store's format is the number of these that it has had. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001_ledger.sql")];
+/// Of the advisory lock under which nodes that start together take turns.
+const SETUP_LOCK: i64 = i64::from_be_bytes(*b"trainstp");
+
+pub(crate) struct Postgres {
+    database: Database,
+    connection: Connection,
+    /// A writer's. It writes nothing once the store has another.
+    key_check: [u8; 32],
+}
+
+impl Postgres {
+    pub fn connect(database: &Database) -> Result<Self, StoreError> {
+        Ok(Self { database: database.clone(), connection: Connection::open(database, |_| {})?, key_check: [0; 32] })
+    }
+
+    pub fn open_reader(database: &Database) -> Result<Self, StoreError> {
+        let reader = Self::connect(database)?;
+        if reader.format()? == 0 { Err(StoreError::Missing(database.to_string())) } else { Ok(reader) }
+    }
+
+    /// Creates or migrates the store, and binds a new one to the key.
+    pub fn open_writer(database: &Database, key: &RootKey) -> Result<(Self, Keys), StoreError> {
+        let (writer, keys) = (Self::connect(database)?, Keys::derive(key)?);
+        writer.begin_setup()?;
+        let keys = match writer.binding()? {
+            Some(binding) => keys.bound_to(&binding)?,
+            None => writer.bind(&keys.check, None, &keys.seal_head("")).map(|()| keys)?,
+        };
+        writer.connection.run("COMMIT")?;
+        Ok((Self { key_check: keys.check, ..writer }, keys))
+    }
+
+    /// Begins a transaction in which the tables are as this version wants them.
+    fn begin_setup(&self) -> Result<(), StoreError> {
+        self.connection.run(&format!("BEGIN; SELECT pg_advisory_xact_lock({SETUP_LOCK})"))?;
+        for (number, sql) in (1..).zip(MIGRATIONS).skip(self.format()?) {
+            self.connection.run(&format!("{sql}; UPDATE trainstop_store SET format = {number}"))?;
+        }
+        Ok(())
+    }
+
+    fn bind(&self, check: &[u8; 32], lookup_key: Option<&[u8]>, head_seal: &[u8]) -> Result<(), StoreError> {
+        let sql = "UPDATE trainstop_store SET key_check = $1, lookup_key = $2, head_seal = $3";
+        self.connection.query(sql, &[&&check[..], &lookup_key, &head_seal]).map(drop)
+    }
+
+    fn format(&self) -> Result<usize, StoreError> {
+        // The catalogue itself, since a session's cache of names may be from before another node made the tables.
+        let exists =
+            "SELECT 1 FROM pg_tables WHERE tablename = 'trainstop_store' AND schemaname = ANY (current_schemas(false))";
+        if self.connection.query(exists, &[])?.is_empty() {
+            return Ok(0);
+        }
+        supported(self.connection.one("SELECT format FROM trainstop_store", &[])?.try_get(0)?)
+    }
+}
+
+fn supported(format: i32) -> Result<usize, StoreError> {
+    let (found, supported) = (format.unsigned_abs(), MIGRATIONS.len() as u32);
+    if found > supported { Err(StoreError::Newer { found, supported }) } else { Ok(found as usize) }
+}

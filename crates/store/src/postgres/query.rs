@@ -1,0 +1,145 @@
+//! Reads from PostgreSQL: by key, and lists.
+
+use tokio_postgres::Row;
+use trainstop_core::access::Audience;
+use trainstop_core::{ActionId, Timestamp};
+
+use super::Postgres;
+use super::ledger::{TIP, id, tip};
+use crate::StoreError;
+use crate::backend::{Due, Load, Query, Scan};
+use crate::chain::Tip;
+use crate::keys::Binding;
+
+/// Most lists are satisfied by this many rows. Each further fetch takes four times as many.
+const FIRST_ROWS: u32 = 128;
+const EVENTS_AT_ONCE: u32 = 1000;
+
+impl Load for Postgres {
+    fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
+        self.sealed("SELECT sealed FROM trainstop_actions WHERE id = $1", id.as_bytes())
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.sealed("SELECT sealed FROM trainstop_entries WHERE key = $1", key)
+    }
+}
+
+impl Query for Postgres {
+    fn hold_snapshot(&self, is_held: bool) -> Result<(), StoreError> {
+        if is_held {
+            // Indexing a run's evidence can take a while between two loads, and holds no lock.
+            self.connection.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '60s'");
+        } else {
+            self.connection.queue("COMMIT");
+            self.connection.turn();
+        }
+        Ok(())
+    }
+
+    fn scan(
+        &self,
+        scan: Scan<'_>,
+        max_rows: u32,
+        each: &mut dyn FnMut(ActionId, Audience<'_>) -> bool,
+    ) -> Result<Option<ActionId>, StoreError> {
+        // No run has one in its name, and PostgreSQL has no text that does.
+        if scan.run.is_some_and(|run| run.contains('\0')) {
+            return Ok(None);
+        }
+        let ((beyond, order, mut start), condition) =
+            (scan.direction(), scan.index().map_or("true".to_owned(), |(_, sql)| sql));
+        let sql = format!(
+            "SELECT id, status, run, host, tenant, tool, reviewer_role FROM trainstop_actions WHERE {condition} AND id {beyond} $1 ORDER BY id {order} LIMIT $2"
+        );
+        let (mut seen, mut wanted) = (0, FIRST_ROWS);
+        loop {
+            let (from, limit) = (&start[..], i64::from(wanted.min(max_rows - seen)));
+            let rows = match scan.run {
+                Some(run) => self.connection.query(&sql, &[&from, &limit, &run])?,
+                None => self.connection.query(&sql, &[&from, &limit])?,
+            };
+            for row in &rows {
+                let (id, status) = (id(row, 0)?, row.try_get::<_, &str>(1)?);
+                (seen, start) = (seen + 1, *id.as_bytes());
+                let is_enough = scan.status.is_none_or(|wanted| status == wanted.as_str()) && !each(id, audience(row)?);
+                if is_enough || seen == max_rows {
+                    return Ok(Some(id));
+                }
+            }
+            if rows.len() < wanted as usize {
+                return Ok(None);
+            }
+            wanted *= 4;
+        }
+    }
+
+    fn due(&self, now: Timestamp, after: Option<Due>, limit: u32) -> Result<Vec<Due>, StoreError> {
+        let (since, start) = after.map_or((i64::MIN, [0; 16]), |(at, id)| (at.millis(), *id.as_bytes()));
+        let sql = "SELECT due_ms, id FROM trainstop_actions WHERE due_ms <= $1 AND (due_ms, id) > ($2, $3) ORDER BY due_ms, id LIMIT $4";
+        let rows = self.connection.query(sql, &[&now.millis(), &since, &&start[..], &i64::from(limit)])?;
+        rows.iter().map(|row| Ok((Timestamp::from_millis(row.try_get(0)?), id(row, 1)?))).collect()
+    }
+
+    fn events_after(&self, seq: u64, limit: u32) -> Result<Vec<String>, StoreError> {
+        self.event_rows(seq.cast_signed(), i64::MAX, limit)?.iter().map(|row| Ok(row.try_get(1)?)).collect()
+    }
+
+    fn events(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
+        let (mut done, last) = (i64::MIN, self.sizes()?.1.cast_signed());
+        loop {
+            let rows = self.event_rows(done, last, EVENTS_AT_ONCE)?;
+            for row in &rows {
+                done = row.try_get(0)?;
+                if !each(row.try_get::<_, &str>(1)?.as_bytes()) {
+                    return Ok(());
+                }
+            }
+            if rows.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn sizes(&self) -> Result<(u64, u64), StoreError> {
+        let sql = "SELECT greatest(reltuples, 0)::bigint, (SELECT coalesce(max(seq), 0) FROM trainstop_events)
+            FROM pg_class WHERE oid = 'trainstop_actions'::regclass";
+        let row = self.connection.one(sql, &[])?;
+        Ok((row.try_get::<_, i64>(0)?.unsigned_abs(), row.try_get::<_, i64>(1)?.unsigned_abs()))
+    }
+
+    fn binding(&self) -> Result<Option<Binding>, StoreError> {
+        let row = self.connection.one("SELECT key_check, lookup_key FROM trainstop_store", &[])?;
+        let Some(check) = row.try_get::<_, Option<&[u8]>>(0)? else { return Ok(None) };
+        Ok(Some(Binding { check: check.try_into().map_err(|_| StoreError::WrongKey)?, lookup_key: row.try_get(1)? }))
+    }
+
+    fn tip(&self) -> Result<Tip, StoreError> {
+        tip(&self.connection.one(TIP, &[])?)
+    }
+
+    fn is_open(&self) -> bool {
+        self.connection.is_open()
+    }
+}
+
+impl Postgres {
+    fn sealed(&self, sql: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.connection.query(sql, &[&key])?.first().map(|row| row.try_get(0)).transpose()?)
+    }
+
+    fn event_rows(&self, after: i64, last: i64, limit: u32) -> Result<Vec<Row>, StoreError> {
+        let sql = "SELECT seq, line FROM trainstop_events WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3";
+        self.connection.query(sql, &[&after, &last, &i64::from(limit)])
+    }
+}
+
+fn audience(row: &Row) -> Result<Audience<'_>, StoreError> {
+    Ok(Audience {
+        run: row.try_get(2)?,
+        host: row.try_get(3)?,
+        tenant: row.try_get(4)?,
+        tool: row.try_get(5)?,
+        reviewer_role: row.try_get(6)?,
+    })
+}

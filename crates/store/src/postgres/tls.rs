@@ -1,0 +1,93 @@
+//! How much of the server's certificate each `sslmode` checks.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_rustls::rustls::client::WebPkiServerVerifier;
+use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use tokio_rustls::rustls::{self, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Trust {
+    Anyone,
+    /// It must come from one of the authorities.
+    Authority,
+    /// It must also be for the host.
+    Name,
+}
+
+/// Takes any name, and with no authorities, any certificate.
+#[derive(Debug)]
+struct Lenient(Option<RootCertStore>, WebPkiSupportedAlgorithms);
+
+/// With no file of `roots`, the authorities are the system's.
+pub(super) fn connector(trust: Trust, roots: Option<&str>) -> Result<MakeRustlsConnect, Box<dyn Error>> {
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let read = |path: &str| {
+        let mut roots = RootCertStore::empty();
+        for certificate in CertificateDer::pem_file_iter(path).map_err(|error| format!("{path}: {error}"))? {
+            roots.add(certificate?)?;
+        }
+        Ok::<_, Box<dyn Error>>(roots)
+    };
+    let verifier: Arc<dyn ServerCertVerifier> =
+        match (trust, roots.filter(|_| trust != Trust::Anyone).map(read).transpose()?) {
+            (Trust::Name, Some(roots)) => {
+                WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
+            }
+            (Trust::Name, None) => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?),
+            (Trust::Anyone | Trust::Authority, roots) => {
+                Arc::new(Lenient(roots, provider.signature_verification_algorithms))
+            }
+        };
+    let versions = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    Ok(MakeRustlsConnect::new(versions.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()))
+}
+
+impl ServerCertVerifier for Lenient {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(roots) = &self.0 {
+            rustls::client::verify_server_cert_signed_by_trust_anchor(
+                &own.try_into()?,
+                roots,
+                intermediates,
+                now,
+                self.1.all,
+            )?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, own, signed, &self.1)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, own, signed, &self.1)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.1.supported_schemes()
+    }
+}

@@ -1,0 +1,90 @@
+//! Filling a PostgreSQL store from SQLite, and sealing one anew. Each is one transaction.
+
+use trainstop_core::Records;
+
+use super::Postgres;
+use super::ledger::LOCK;
+use crate::StoreError;
+use crate::backend::{Batch, Query, Scan};
+use crate::keys::Keys;
+use crate::rows::{Unsealed, seal_action};
+use crate::sqlite::Sqlite;
+
+const ROWS_AT_ONCE: u32 = 32;
+const EVENTS_AT_ONCE: u32 = 1000;
+const PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = '5min'";
+
+impl Postgres {
+    pub fn import(&self, from: &Sqlite, keys: &Keys) -> Result<(), StoreError> {
+        self.begin_setup()?;
+        self.connection.run(PATIENT)?;
+        if self.binding()?.is_some() {
+            return Err(StoreError::Unsupported(
+                "that database has a store already; migrate into one that no gate has opened",
+            ));
+        }
+        let (records, mut scan) = (Unsealed { rows: from, keys }, Scan { oldest_first: true, ..Scan::default() });
+        loop {
+            let mut ids = Vec::new();
+            scan.cursor = from.scan(scan, ROWS_AT_ONCE, &mut |id, _| {
+                ids.push(id);
+                true
+            })?;
+            let actions = ids
+                .into_iter()
+                .filter_map(|id| records.action(id).transpose())
+                .map(|action| seal_action(keys, action?));
+            self.write(&Batch { actions: actions.collect::<Result<_, _>>()?, ..Batch::default() })?;
+            if scan.cursor.is_none() {
+                break;
+            }
+        }
+        let mut entries = from.entries_after(&[])?;
+        while let Some((last, _)) = entries.last() {
+            let next = from.entries_after(last)?;
+            self.write(&Batch { entries: std::mem::replace(&mut entries, next), ..Batch::default() })?;
+        }
+        let mut done = 0;
+        while let lines = from.events_after(done, EVENTS_AT_ONCE)?
+            && !lines.is_empty()
+        {
+            let events = Vec::from_iter((done + 1..).zip(lines));
+            done += events.len() as u64;
+            self.write(&Batch { events, ..Batch::default() })?;
+        }
+        if done != from.sizes()?.1 {
+            return Err(StoreError::Database("events are missing; `trainstop audit verify` says more".to_owned()));
+        }
+        let lookup_key = from.binding()?.and_then(|binding| binding.lookup_key);
+        self.bind(&keys.check, lookup_key.as_deref(), &from.tip()?.seal.unwrap_or_default())?;
+        self.connection.run("COMMIT")
+    }
+
+    /// A node that is still running finds that the key has changed, and refuses.
+    pub fn reseal(&self, old: &Keys, new: &Keys) -> Result<(), StoreError> {
+        self.connection.run(&format!("{LOCK}; {PATIENT}"))?;
+        for (table, key) in [("trainstop_actions", "id"), ("trainstop_entries", "key")] {
+            let page =
+                format!("SELECT {key}, sealed FROM {table} WHERE {key} > $1 ORDER BY {key} LIMIT {ROWS_AT_ONCE}");
+            let put = format!(
+                "UPDATE {table} SET sealed = ($2::bytea[])[array_position($1::bytea[], {key})] WHERE {key} = ANY ($1::bytea[])"
+            );
+            let mut after = Vec::<u8>::new();
+            loop {
+                let resealed = self.connection.query(&page, &[&after])?.into_iter().map(|row| {
+                    let name: Vec<u8> = row.try_get(0)?;
+                    Ok((new.seal(&name, &old.open(&name, row.try_get(1)?)?)?, name))
+                });
+                let (values, mut names): (Vec<_>, Vec<_>) = resealed.collect::<Result<_, StoreError>>()?;
+                self.connection.query(&put, &[&names, &values])?;
+                let Some(last) = names.pop() else { break };
+                after = last;
+            }
+        }
+        let events = self.tip()?.hand_over(old, new)?;
+        let seal = new.seal_head(events.last().map_or("", |(_, line)| line));
+        self.write(&Batch { events, ..Batch::default() })?;
+        self.bind(&new.check, Some(&old.lookup_key_under(new)?), &seal)?;
+        self.connection.run("COMMIT")
+    }
+}

@@ -1,0 +1,76 @@
+//! The connections that reads take turns on.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::backend::Query;
+use crate::postgres::blocking;
+use crate::{Location, StoreError};
+
+/// For each node of a shared store. On SQLite there are as many as there are threads that read at once.
+const MAX_SHARED: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Readers {
+    location: Location,
+    pool: Mutex<Pool>,
+    returned: Condvar,
+}
+
+#[derive(Default)]
+struct Pool {
+    idle: Vec<Box<dyn Query>>,
+    in_use: usize,
+}
+
+/// A place among those in use.
+struct Turn<'a>(&'a Readers);
+
+impl Readers {
+    pub fn new(location: Location) -> Self {
+        Self { location, pool: Mutex::default(), returned: Condvar::new() }
+    }
+
+    /// Reads are short and never wait for the writer, so they run on the caller's thread. One that fails loses its connection.
+    pub fn with<T>(
+        &self,
+        query: impl FnOnce(&(dyn Query + 'static)) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let read = || {
+            let (_turn, idle) = self.take()?;
+            let reader = idle.filter(|reader| reader.is_open()).map_or_else(|| self.location.reader(), Ok)?;
+            let answer = query(&*reader)?;
+            self.lock().idle.push(reader);
+            Ok(answer)
+        };
+        if self.location.is_shared() { blocking(read) } else { read() }
+    }
+
+    pub fn close(&self) {
+        self.lock().idle.clear();
+    }
+
+    fn take(&self) -> Result<(Turn<'_>, Option<Box<dyn Query>>), StoreError> {
+        let is_full = |pool: &mut Pool| self.location.is_shared() && pool.in_use >= MAX_SHARED;
+        let (mut pool, waited) =
+            self.returned.wait_timeout_while(self.lock(), PATIENCE, is_full).unwrap_or_else(PoisonError::into_inner);
+        if waited.timed_out() {
+            return Err(StoreError::Full);
+        }
+        pool.in_use += 1;
+        Ok((Turn(self), pool.idle.pop()))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Pool> {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.lock().in_use -= 1;
+        if self.0.location.is_shared() {
+            self.0.returned.notify_one();
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! With `TRAINSTOP_TEST_DATABASE` set, each gate keeps its store in a schema of its own in that PostgreSQL.
+
+use std::cell::Cell;
+use std::process::Command;
+
+const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+
+thread_local!(static NEEDS_SQLITE: Cell<bool> = const { Cell::new(false) });
+
+pub struct Schema {
+    server: String,
+    name: String,
+}
+
+/// For a test of SQLite's own files. Its gates use SQLite whatever the others do.
+pub fn on_sqlite() {
+    NEEDS_SQLITE.set(true);
+}
+
+impl Schema {
+    pub fn if_wanted() -> Option<Self> {
+        let server = std::env::var("TRAINSTOP_TEST_DATABASE").ok().filter(|_| !NEEDS_SQLITE.get())?;
+        let schema = Self { server, name: format!("test_{}", uuid::Uuid::new_v4().simple()) };
+        schema.execute(&format!("CREATE SCHEMA {}", schema.name));
+        Some(schema)
+    }
+
+    pub fn environment(&self) -> [(&str, String); 2] {
+        [("TRAINSTOP_DATABASE", self.url()), ("TRAINSTOP_KEY", KEY.to_owned())]
+    }
+
+    /// Takes the tables' names as SQLite has them.
+    pub fn execute(&self, sql: &str) {
+        let sql = sql.replace(" events", " trainstop_events").replace(" store", " trainstop_store");
+        run(Command::new("psql").args([&self.url(), "--no-psqlrc", "--command", &sql]));
+    }
+
+    /// Every row, with bytes that are text left as text.
+    pub fn dump(&self) -> String {
+        run(Command::new("pg_dump")
+            .args([&self.server, "--schema", &self.name])
+            .env("PGOPTIONS", "-c bytea_output=escape"))
+    }
+
+    fn url(&self) -> String {
+        format!("{}&options=-csearch_path%3D{}", self.server, self.name)
+    }
+}
+
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
