@@ -130,9 +130,10 @@ impl Request {
     pub fn respond(&self, outcome: Result<Value, Value>) -> (StatusCode, Value) {
         let is_modern = self.generation == Generation::Modern;
         match outcome {
-            Ok(result) => {
-                (StatusCode::OK, wire::result(&self.id, if is_modern { self.modernised(result) } else { result }))
-            }
+            Ok(result) => (
+                StatusCode::OK,
+                wire::result(&self.id, if is_modern { self.modernised(result) } else { for_legacy(result) }),
+            ),
             Err(error) => {
                 let status = match error.get("code").and_then(Value::as_i64).filter(|_| is_modern) {
                     Some(wire::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
@@ -174,6 +175,22 @@ impl Rejection {
     pub fn new(id: &Value, code: i64, why: &str) -> Self {
         Self { status: StatusCode::BAD_REQUEST, message: wire::error(id, code, why) }
     }
+}
+
+/// Structured output must be an object there, and clients throw on anything else, for a whole list of tools too.
+fn for_legacy(mut result: Value) -> Value {
+    let tools =
+        result.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut);
+    tools.for_each(|tool| {
+        tool.retain(|key, schema| key != "outputSchema" || schema.get("type").is_some_and(|it| it == "object"))
+    });
+    if result.get("structuredContent").is_some_and(|data| !data.is_object())
+        && let Some(data) = result.as_object_mut().and_then(|fields| fields.shift_remove("structuredContent"))
+        && result.pointer("/content/0").is_none()
+    {
+        wire::insert(&mut result, "content", json!([wire::text_block(&data.to_string())]));
+    }
+    result
 }
 
 fn supported() -> Vec<&'static str> {

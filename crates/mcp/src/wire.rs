@@ -28,6 +28,8 @@ pub const HEADER_MISMATCH: i64 = -32020;
 pub const MISSING_CAPABILITY: i64 = -32021;
 /// The modern revision has `INVALID_PARAMS` for it.
 pub const RESOURCE_NOT_FOUND: i64 = -32002;
+/// Of 2025-11-25: the request was not processed, since its user must first visit a link.
+pub const URL_REQUIRED: i64 = -32042;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -86,6 +86,7 @@ impl Executor {
         field: &str,
     ) -> Option<Vec<serde_json::Value>> {
         let (backend, deadline) = (self.backend(tool)?, after_seconds(tool.timeout_seconds.min(MAX_LOOK_SECONDS)));
+        let _share = self.reserve(tool).ok()?;
         backend.mcp()?.list(self.credential(backend, tenant).ok()?, method, field, deadline).await
     }
 

@@ -15,6 +15,8 @@ pub struct Call<'a> {
     pub tool: Option<(&'a Value, &'a RawValue)>,
     pub traceparent: Option<&'a str>,
     pub wants_progress: bool,
+    /// Whose it is. Nobody else is given a question that may be about it.
+    pub owner: &'a str,
     /// Only a modern server is told these two.
     pub capabilities: Value,
     pub log_level: Option<&'a str>,
@@ -45,7 +47,11 @@ impl Client {
             let name = naming_key(call.method).and_then(|key| call.params.get(key));
             mirror.with_name(name).with_arguments(definition, arguments.as_ref())
         });
-        Outgoing { traceparent: call.traceparent.and_then(|trace| trace.parse().ok()), ..request }
+        Outgoing {
+            traceparent: call.traceparent.and_then(|trace| trace.parse().ok()),
+            owner: call.owner.to_owned(),
+            ..request
+        }
     }
 
     /// Sends it once, with its own credential in place of the connection's. Dropping the future cancels the request.
@@ -56,10 +62,12 @@ impl Client {
         ear: Ear,
         deadline: Instant,
     ) -> Result<Value, Failure> {
-        let mut unanswered = Unanswered(self, Some(call.id.clone()));
+        let (mut unanswered, strays) = (Unanswered(self, Some(call.id.clone())), self.signals.stray_questions());
         let answer = self.request(Outgoing { authorization, ear: Some(ear), deadline, ..call }).await;
         unanswered.1.take_if(|_| !matches!(answer, Err(Failure::Doubtful(_))) || Instant::now() < deadline);
-        answer
+        answer.map_err(
+            |failure| if strays == self.signals.stray_questions() { failure } else { failure.after_a_question() },
+        )
     }
 
     /// Sends a notification, or the response to one of a legacy server's requests.
@@ -68,6 +76,14 @@ impl Client {
             Transport::Stdio(stdio) => stdio.send_in_background(message),
             Transport::Http(http) => http.send_in_background(message),
         }
+    }
+}
+
+impl Failure {
+    /// A server may act, then ask, and then give the error that its question got as its own.
+    #[must_use]
+    pub fn after_a_question(self) -> Self {
+        if let Self::Refused(why) = self { Self::Doubtful(why) } else { self }
     }
 }
 

@@ -54,7 +54,7 @@ impl Http {
     /// Sends a request once, and gives the JSON-RPC response to it.
     pub async fn exchange(
         &self,
-        Outgoing { id, body, mirror, authorization, traceparent, deadline, ear }: Outgoing,
+        Outgoing { id, body, mirror, authorization, traceparent, deadline, ear, .. }: Outgoing,
     ) -> Result<Value, Failure> {
         let mut headers = self.session_headers();
         headers.extend(traceparent.map(|trace| (HeaderName::from_static("traceparent"), trace)));

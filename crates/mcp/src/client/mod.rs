@@ -27,9 +27,13 @@ use crate::wire::{self, Generation};
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const RELISTEN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAGES: usize = 1000;
+const MAX_LIST_BYTES: usize = 16 << 20;
 /// The errors that are about the request itself, and so come before a server acts.
-const REFUSALS: [std::ops::RangeInclusive<i64>; 2] =
-    [wire::INVALID_PARAMS..=wire::INVALID_REQUEST, wire::UNSUPPORTED_VERSION..=wire::HEADER_MISMATCH];
+const REFUSALS: [std::ops::RangeInclusive<i64>; 3] = [
+    wire::URL_REQUIRED..=wire::URL_REQUIRED,
+    wire::INVALID_PARAMS..=wire::INVALID_REQUEST,
+    wire::UNSUPPORTED_VERSION..=wire::HEADER_MISMATCH,
+];
 const ID_PREFIX: &str = "trainstop-";
 
 /// Is given what a server says about a call: its notifications, its requests, and an error if the call ends in one.
@@ -77,6 +81,8 @@ pub struct Outgoing {
     authorization: Option<Header>,
     traceparent: Option<::http::HeaderValue>,
     ear: Option<Ear>,
+    /// Calls with the same one may hear each other's questions.
+    owner: String,
     deadline: Instant,
 }
 
@@ -130,13 +136,19 @@ impl Client {
 
     /// What is under `field` in every page of a list.
     pub async fn list(&self, method: &str, field: &str, deadline: Instant) -> Result<Vec<Value>, Failure> {
-        let (mut items, mut cursor) = (Vec::new(), None);
+        let (mut items, mut cursor, mut bytes) = (Vec::new(), None, 0);
         for _ in 0..MAX_PAGES {
             let others = cursor.take().map(|cursor| ("cursor".to_owned(), cursor)).into_iter().collect();
             let mut page = self.request(self.prepare(method, Params { others, ..Params::default() }, deadline)).await?;
             let Some(Value::Array(listed)) = page.get_mut(field).map(Value::take) else {
                 return Err(Failure::Doubtful(format!("the server's answer holds no list of {field}")));
             };
+            bytes += listed.iter().map(|item| item.to_string().len()).sum::<usize>();
+            if bytes > MAX_LIST_BYTES {
+                return Err(Failure::Doubtful(format!(
+                    "the server's list of {field} is larger than {MAX_LIST_BYTES} bytes"
+                )));
+            }
             items.extend(listed);
             cursor = page.get_mut("nextCursor").map(Value::take).filter(|cursor| !cursor.is_null());
             if cursor.is_none() {
@@ -273,7 +285,7 @@ impl Client {
         let body = serde_json::to_vec(&Envelope { jsonrpc: "2.0", id: &id, method, params }).unwrap_or_default();
         let mirror =
             (is_modern && matches!(self.transport, Transport::Http(_))).then(|| Mirror::new(wire::MODERN, method));
-        Outgoing { id, body, mirror, authorization: None, traceparent: None, ear: None, deadline }
+        Outgoing { id, body, mirror, authorization: None, traceparent: None, ear: None, owner: String::new(), deadline }
     }
 
     async fn request(&self, request: Outgoing) -> Result<Value, Failure> {

@@ -12,6 +12,7 @@ use crate::wire;
 pub struct Signals {
     tool_changes: AtomicU64,
     offer_changes: AtomicU64,
+    stray_questions: AtomicU64,
     closed: CancellationToken,
 }
 
@@ -24,6 +25,11 @@ impl Signals {
     /// Rises whenever it says that its prompts or its resources have changed.
     pub fn offer_changes(&self) -> u64 {
         self.offer_changes.load(Ordering::SeqCst)
+    }
+
+    /// Rises with each question that could have been about any call.
+    pub(super) fn stray_questions(&self) -> u64 {
+        self.stray_questions.load(Ordering::SeqCst)
     }
 
     pub fn doubt_tools(&self) {
@@ -48,8 +54,10 @@ impl Signals {
         let is_passed_on = || ear.is_some_and(|ear| ear.try_send(message.clone()).is_ok());
         match (wire::method(message)?, message.get("id")) {
             ("ping", Some(id)) => Some(wire::result(id, json!({}))),
+            (_, Some(_)) if is_passed_on() => None,
             (_, Some(id)) => {
-                (!is_passed_on()).then(|| wire::error(id, wire::METHOD_NOT_FOUND, "No client can be asked."))
+                self.stray_questions.fetch_add(1, Ordering::SeqCst);
+                Some(wire::error(id, wire::INTERNAL_ERROR, "No client can be asked."))
             }
             ("notifications/prompts/list_changed" | "notifications/resources/list_changed", None) => {
                 self.offer_changes.fetch_add(1, Ordering::SeqCst);

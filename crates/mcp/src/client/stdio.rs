@@ -19,7 +19,11 @@ use crate::wire;
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BACKGROUND_SENDS: usize = 64;
 
-type Waiting = HashMap<String, (oneshot::Sender<Result<Value, TransferError>>, Option<Ear>)>;
+/// How long a call that was given up is taken to be running still, if it is never answered.
+const LINGERS_FOR: Duration = Duration::from_secs(60 * 60);
+
+/// By id. A call also has its owner and its ear.
+type Waiting = HashMap<String, (oneshot::Sender<Result<Value, TransferError>>, Option<(String, Ear)>)>;
 
 #[derive(Clone)]
 pub(super) struct Stdio(Arc<Pipes>);
@@ -30,6 +34,8 @@ struct Pipes {
     stdin: tokio::sync::Mutex<Option<ChildStdin>>,
     /// Taken away when the child's output ends.
     waiting: Mutex<Option<Waiting>>,
+    /// By id: the owner of each call that was given up, and when.
+    abandoned: Mutex<HashMap<String, (String, Instant)>>,
     background: Arc<Semaphore>,
     signals: Arc<Signals>,
 }
@@ -46,6 +52,7 @@ impl Stdio {
             child,
             stdin,
             waiting,
+            abandoned: Mutex::default(),
             background: Semaphore::new(MAX_BACKGROUND_SENDS).into(),
             signals,
         }));
@@ -63,9 +70,9 @@ impl Stdio {
     }
 
     /// Sends a request once, and gives the JSON-RPC response to it.
-    pub async fn exchange(&self, Outgoing { id, body, deadline, ear, .. }: Outgoing) -> Result<Value, Failure> {
+    pub async fn exchange(&self, Outgoing { id, body, deadline, ear, owner, .. }: Outgoing) -> Result<Value, Failure> {
         let (answer, answered) = oneshot::channel();
-        self.waiting().as_mut().ok_or_else(not_running)?.insert(id.clone(), (answer, ear));
+        self.waiting().as_mut().ok_or_else(not_running)?.insert(id.clone(), (answer, ear.map(|ear| (owner, ear))));
         let _registration = Registration(self, &id);
         self.send(body, deadline).await?;
         match timeout_at(deadline, answered).await.map_err(|_| timed_out())? {
@@ -126,22 +133,25 @@ impl Stdio {
             let answer = self.0.signals.hear(&message, self.ear_for(&message).as_ref());
             return answer.iter().for_each(|answer| self.send_in_background(answer));
         }
-        let waiter = message.get("id").and_then(Value::as_str).and_then(|id| self.waiting().as_mut()?.remove(id));
-        if let Some((waiter, _)) = waiter {
-            drop(waiter.send(Ok(message)));
+        let id = message.get("id").and_then(Value::as_str).unwrap_or_default();
+        let waiter = self.waiting().as_mut().and_then(|waiting| waiting.remove(id));
+        match waiter {
+            Some((waiter, _)) => drop(waiter.send(Ok(message))),
+            None => drop(self.abandoned().remove(id)),
         }
     }
 
-    /// Progress names its call. A question does not, so it goes to a caller only while there is just one. A log line could be
-    /// about anything.
+    /// Progress names its call. A question does not, so it goes to a caller only while there is just one, and no other
+    /// owner's call may still be running. A log line could be about anything.
     fn ear_for(&self, message: &Value) -> Option<Ear> {
         let waiting = self.waiting();
         let waiting = waiting.as_ref()?;
         if message.get("id").is_none() {
-            return waiting.get(message.pointer("/params/progressToken")?.as_str()?)?.1.clone();
+            return waiting.get(message.pointer("/params/progressToken")?.as_str()?)?.1.clone().map(|(_, ear)| ear);
         }
         let mut ears = waiting.values().filter_map(|(_, ear)| ear.as_ref());
-        ears.next().filter(|_| ears.next().is_none()).cloned()
+        let (owner, ear) = ears.next().filter(|_| ears.next().is_none())?;
+        self.abandoned().values().all(|(other, _)| other == owner).then(|| ear.clone())
     }
 
     /// An answer that cannot be parsed usually still shows its id, and so costs one call at once.
@@ -153,6 +163,12 @@ impl Stdio {
         }
     }
 
+    fn abandoned(&self) -> MutexGuard<'_, HashMap<String, (String, Instant)>> {
+        let mut abandoned = self.0.abandoned.lock().unwrap_or_else(PoisonError::into_inner);
+        abandoned.retain(|_, (_, since)| since.elapsed() < LINGERS_FOR);
+        abandoned
+    }
+
     fn waiting(&self) -> MutexGuard<'_, Option<Waiting>> {
         self.0.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -160,8 +176,9 @@ impl Stdio {
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        if let Some(waiting) = self.0.waiting().as_mut() {
-            waiting.remove(self.1);
+        let mut waiting = self.0.waiting();
+        if let Some((_, Some((owner, _)))) = waiting.as_mut().and_then(|waiting| waiting.remove(self.1)) {
+            self.0.abandoned().insert(self.1.to_owned(), (owner, Instant::now()));
         }
     }
 }

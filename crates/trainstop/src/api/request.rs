@@ -36,12 +36,19 @@ impl FromRequest<Door> for Received {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, door: &Door) -> Result<Self, Refusal> {
+        Self::take(request, door, true).await
+    }
+}
+
+impl Received {
+    /// With `is_counted`, it is held to the caller's rate limit.
+    pub async fn take(request: Request, door: &Door, is_counted: bool) -> Result<Self, Refusal> {
         let (Parts { headers, .. }, body) = request.into_parts();
         let (limits, mut chunks) = (door.gate.policy().limits().clone(), body.into_data_stream());
         let received = async {
             let token = SecretString::from(bearer(&headers)?);
             let caller = door.gate.identify(token.expose_secret()).await?;
-            door.gate.admit(&caller)?;
+            is_counted.then(|| door.gate.admit(&caller)).transpose()?;
 
             Ok((caller, token, read_body(&mut chunks, limits.request_bytes).await?))
         };

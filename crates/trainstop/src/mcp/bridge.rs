@@ -172,13 +172,17 @@ impl Bridge {
     /// Passes on what the gate announces to a legacy client, across its restarts.
     async fn listen(self: Arc<Self>) {
         let listening = async {
-            loop {
+            for attempt in 0_u64.. {
                 let request = self
                     .gate
                     .request(Method::GET, "/mcp")
                     .headers(self.headers(&Value::Null))
                     .header(ACCEPT, "text/event-stream");
                 if let Some(stream) = self.gate.send(request).await.ok().filter(transfer::is_event_stream) {
+                    // The gate may have come back with another policy.
+                    if attempt > 0 {
+                        self.write(wire::notification("notifications/tools/list_changed", json!({}))).await;
+                    }
                     let mut notices = transfer::messages(stream, MAX_MESSAGE_BYTES);
                     while let Some(Ok(notice)) = notices.next().await {
                         self.write(notice).await;

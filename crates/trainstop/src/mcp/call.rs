@@ -22,6 +22,7 @@ pub(super) async fn work(mut job: Job) -> Ending {
     else {
         return Err(invalid_params("`name` must be a string, and `arguments` an object."));
     };
+    let is_first = job.linked.is_none() && tool != RESUME_TOOL;
     let begun = begin(&job, tool, arguments.unwrap_or_default()).await;
     let peer = &job.peer;
     // A legacy client that asks for a task must get one. A modern one gets one where that helps.
@@ -33,7 +34,7 @@ pub(super) async fn work(mut job: Job) -> Ending {
     if peer.has_tasks && wants_task {
         return tasks::create(peer, begun.map_err(fault_of)?).await;
     }
-    let waited = match begun.map(|answer| (link(&job, &answer), answer)) {
+    let waited = match begun.map(|answer| (link(&job, &answer).filter(|_| is_first), answer)) {
         Ok((Some(link), answer)) if peer.is_modern => {
             let then = Resumption::Linked(answer.action.id());
             return input_required(&job.gate, &purpose, json!({ LINK: link }), &then).map_err(fault_of);
@@ -46,11 +47,31 @@ pub(super) async fn work(mut job: Job) -> Ending {
         Ok(answer) => answer,
         Err(problem) => return Ok(results::of_problem(&problem)),
     };
-    // The client can mend this one, by declaring what the server asked for.
+
     let has_not_run = answer.action.status == Status::Failed && answer.action.output.is_none();
-    match job.line.fault.get().filter(|fault| fault.get("code").is_some_and(|code| code == wire::MISSING_CAPABILITY)) {
-        Some(fault) if peer.is_modern && has_not_run => Err(fault.clone()),
-        _ => Ok(results::of_answer(answer, &job.gate.policy())),
+    let mended =
+        job.line.fault.get().filter(|_| has_not_run).and_then(|fault| for_the_client_to_mend(fault, peer.is_modern));
+    mended.unwrap_or_else(|| Ok(results::of_answer(answer, &job.gate.policy())))
+}
+
+/// An upstream's error that is for the client and not the model: it lacks a capability, or its user must first visit a link.
+fn for_the_client_to_mend(fault: &Value, is_modern: bool) -> Option<Ending> {
+    match (fault.get("code")?.as_i64()?, is_modern) {
+        (wire::MISSING_CAPABILITY, true) | (wire::URL_REQUIRED, false) => Some(Err(fault.clone())),
+        (wire::URL_REQUIRED, true) => {
+            let links = fault
+                .pointer("/data/elicitations")?
+                .as_array()?
+                .iter()
+                .filter(|it| it.get("mode").is_some_and(|mode| mode == "url"));
+            let question = |(number, params)| {
+                (format!("link-{number}"), json!({ "method": "elicitation/create", "params": params }))
+            };
+            Some(Ok(
+                json!({ "resultType": "input_required", "inputRequests": links.enumerate().map(question).collect::<Value>() }),
+            ))
+        }
+        _ => None,
     }
 }
 
@@ -87,8 +108,8 @@ async fn begin(job: &Job, tool: String, arguments: Map<String, Value>) -> Result
 }
 
 /// A URL elicitation for the action's page, where that is of use. The link holds no secret, and accepting it approves nothing.
-fn link(Job { gate, peer, linked, .. }: &Job, Answer { action, .. }: &Answer) -> Option<Value> {
-    if action.status != Status::WaitingApproval || linked.is_some() {
+fn link(Job { gate, peer, .. }: &Job, Answer { action, .. }: &Answer) -> Option<Value> {
+    if action.status != Status::WaitingApproval {
         return None;
     }
     let message = format!("{} needs a person's approval. Open the request to decide.", action.call.public_tool());

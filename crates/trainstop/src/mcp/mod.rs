@@ -15,7 +15,7 @@ mod tasks;
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, Request as HttpRequest, State};
+use axum::extract::{Request as HttpRequest, State};
 use axum::http::header::ORIGIN;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::IntoResponse;
@@ -78,6 +78,7 @@ pub async fn get(State(door): State<Door>, request: HttpRequest) -> Answered {
     if !received.headers.contains_key(headers::SESSION) {
         return Ok((StatusCode::METHOD_NOT_ALLOWED, [("allow", "POST")]).into_response());
     }
+    door.gate.admit(&received.caller)?;
     Ok(changes::announce(Peer::of(door, received, None)?, None).await)
 }
 
@@ -85,7 +86,7 @@ async fn receive(door: &Door, request: HttpRequest) -> Result<Received, response
     if request.headers().get_all(ORIGIN).iter().any(|origin| !is_own_origin(door, origin)) {
         return Err(ProblemKind::Forbidden.because("Pages of that origin may not call the gate.").into());
     }
-    let mut received = Received::from_request(request, door).await?;
+    let mut received = Received::take(request, door, false).await?;
     if let Some(conversation) = received.headers.get(CONVERSATION).and_then(|name| name.to_str().ok()) {
         received.caller = door.gate.in_conversation(&received.caller, conversation).await?;
     }
@@ -93,6 +94,8 @@ async fn receive(door: &Door, request: HttpRequest) -> Result<Received, response
 }
 
 async fn answer(door: Door, received: Received, request: Request) -> Answered {
+    // Only requests count. A cancellation that was turned away would leave its call to run.
+    door.gate.admit(&received.caller)?;
     let policy = door.gate.policy();
     let called = request.params.get("name").filter(|_| request.method == "tools/call");
     let called = called.and_then(|name| policy.tool(name.as_str()?)?.pin.as_ref());

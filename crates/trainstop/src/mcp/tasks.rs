@@ -17,6 +17,8 @@ use super::peer::Peer;
 use super::shelf::Lapses;
 use super::{Ending, fault_of, invalid_params, results};
 
+/// Ends the id of a task that repeats a call which had ended, so that its result says so.
+const REPLAYED: &str = "-replayed";
 const POLL_INTERVAL_MS: u64 = 1000;
 /// The longest that an approval can stay open.
 const MAX_WAIT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -32,10 +34,11 @@ pub(super) struct Attended {
 pub(super) async fn create(peer: &Peer, mut answer: Answer) -> Ending {
     let id = answer.action.id();
     if answer.action.status.is_pending() {
-        attend(peer, answer.clone());
+        attend(peer, id.to_string(), answer.clone());
         answer = peer.door.gate.detach(&peer.caller, id).await.map_err(fault_of)?;
     }
-    let mut task = described(peer, &id.to_string(), &answer, "working");
+    let mark = if answer.replayed && !answer.action.status.is_open() { REPLAYED } else { "" };
+    let mut task = described(peer, &format!("{id}{mark}"), &answer, "working");
     if peer.is_modern {
         wire::insert(&mut task, "resultType", "task".into());
     }
@@ -104,7 +107,7 @@ pub(super) async fn result(Job { peer, line, params, .. }: Job) -> Ending {
         }
         answer = gate.wait(&peer.token, answer, wait).await.map_err(fault_of)?;
     }
-    let mut result = results::of_answer(&answer.action.into(), &gate.policy());
+    let mut result = results::of_answer(&Answer { replayed: id.ends_with(REPLAYED), ..answer }, &gate.policy());
     wire::insert_meta(&mut result, wire::META_RELATED_TASK, related);
     Ok(result)
 }
@@ -115,29 +118,34 @@ async fn find<'a>(peer: &Peer, params: &'a Map<String, Value>) -> Result<(&'a st
         return Err(wire::missing_capability(json!({ "extensions": { abilities::TASKS: {} } })));
     }
     let id = params.get("taskId").and_then(Value::as_str).unwrap_or_default();
-    let mut next = id.parse().map_err(fault_of)?;
+    let mut next = id.trim_end_matches(REPLAYED).parse().map_err(fault_of)?;
     loop {
         let answer = peer.door.gate.action(&peer.caller, next).await.map_err(fault_of)?;
         match answer.action.superseded_by {
             _ if answer.action.call.is_callers() => return Err(fault_of(Problem::no_such_action())),
             Some(edit) => next = edit,
-            None => return Ok((id, answer)),
+            None => {
+                // The task may have been made before a restart, or at another node.
+                if answer.action.status.is_pending()
+                    && answer.action.runs_by_itself()
+                    && peer.door.mcp.tasks.with(&peer.run.id, id, |task| task.has_lapsed()) != Some(false)
+                {
+                    attend(peer, id.to_owned(), answer.clone());
+                }
+                return Ok((id, answer));
+            }
         }
     }
 }
 
 /// Keeps a line open for the call's questions, until it has ended.
-fn attend(peer: &Peer, answer: Answer) {
+fn attend(peer: &Peer, id: String, answer: Answer) {
     if peer.capabilities.as_object().is_none_or(Map::is_empty) {
         return;
     }
     let ((line, heard), token) = (Line::new(peer.capabilities.clone()), peer.token.clone());
     let gate = peer.door.gate.on_line(line.clone());
-    peer.door.mcp.tasks.put(
-        &peer.run.id,
-        answer.action.id().to_string(),
-        Attended { heard, rounds: Vec::new(), count: 0 },
-    );
+    peer.door.mcp.tasks.put(&peer.run.id, id, Attended { heard, rounds: Vec::new(), count: 0 });
     tokio::spawn(async move {
         tokio::select! {
             _ = gate.wait(&token, answer, Wait { duration: MAX_WAIT, outlast_dispatch: true }) => {}

@@ -168,3 +168,19 @@ fn a_message_that_is_not_one_clear_request_gets_a_protocol_error() {
     gate.by("ana").begin_post("/mcp", call.as_bytes()).response().is_problem(403, "forbidden");
     assert_eq!(mock.count(), 0);
 }
+
+#[test]
+fn a_legacy_client_is_given_no_structure_that_is_not_an_object() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    let mut listing = definition("get_ticket");
+    listing["outputSchema"] = json!({ "type": "array" });
+    mock.offer(listing);
+    mock.on("get_ticket", |_| Answer::Result(json!({ "content": [], "structuredContent": [1] })));
+    let gate = Gate::start(&desk_policy(&mock));
+    let [legacy, modern] = [Legacy, Modern].map(|generation| McpClient::connect(gate.by("bot"), generation));
+    assert!(
+        modern.tools().to_string().contains("outputSchema") && !legacy.tools().to_string().contains("outputSchema")
+    );
+    let result = &legacy.call("get_ticket", ticket("T-1"))["result"];
+    assert!(result["structuredContent"].is_null() && result["content"][0]["text"] == "[1]");
+}

@@ -53,11 +53,12 @@ fn only_what_fits_a_glob_is_listed_or_read((generation, flavour): (Generation, F
         "doc://public/%2e%2e/private/b",
         "doc://public/%252e.%2fb",
         "doc://public/..\\b",
+        "doc://public/%2525252e%2525252e/b",
     ] {
         assert_eq!(read(uri)["error"]["data"]["uri"], uri);
     }
     assert_eq!(mock.received("resources/read").len(), 1);
-    assert_eq!(gate.events_of("proposed").iter().filter(|event| event["reason"] == "out_of_scope").count(), 5);
+    assert_eq!(gate.events_of("proposed").iter().filter(|event| event["reason"] == "out_of_scope").count(), 6);
     assert!(!client.tools().to_string().contains("_resources"));
 }
 

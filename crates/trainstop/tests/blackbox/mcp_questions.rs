@@ -108,3 +108,84 @@ fn a_link_goes_only_to_a_user_who_may_approve() {
     }
     assert_eq!(mock.count(), 0);
 }
+
+fn question() -> Value {
+    json!({ "jsonrpc": "2.0", "id": 7, "method": "elicitation/create", "params": { "message": "Whose payroll?" } })
+}
+
+#[test]
+fn an_error_after_a_question_does_not_show_that_nothing_happened() {
+    let mock = Mock::desk(Flavour::LegacyStdio);
+    let say = mock.speaker();
+    mock.on("add_note", move |_| {
+        say(question());
+        Answer::Error(-32601)
+    });
+    let gate = Gate::start(&desk_policy(&mock));
+    gate.by("bot").call("add_note", ticket("T-1")).is("unknown", "outcome_unknown");
+}
+
+#[test]
+fn a_question_that_may_be_about_another_runs_abandoned_call_reaches_nobody() {
+    let mock = Mock::desk(Flavour::LegacyStdio);
+    let (_latch, say) = (mock.block("get_ticket"), mock.speaker());
+    mock.on("add_note", move |_| {
+        say(question());
+        Answer::text("done")
+    });
+    let gate = Gate::start(&desk_policy(&mock));
+    let gone = McpClient::connect(gate.by("hasty"), Modern).send(&Modern.call(1, "get_ticket", ticket("T-1")), &[]);
+    mock.await_count(1);
+    drop(gone);
+    eventually("the read is given up", || mock.cancellations() > 0);
+    let answer = McpClient::connect(gate.by("bot"), Modern).ask("tools/call", note("T-2"), &forms());
+    assert_eq!(verdict(&answer), ("completed", "policy_allowed"));
+}
+
+#[test]
+fn a_server_that_asks_for_nothing_is_not_sent_the_call_again() {
+    let (mock, gate) = desk();
+    mock.on("add_note", |_| Answer::Result(json!({ "resultType": "input_required" })));
+    gate.by("bot").call("add_note", ticket("T-1")).is("unknown", "outcome_unknown");
+    assert_eq!(mock.count(), 1);
+}
+
+#[test]
+fn a_link_that_a_server_needs_visited_first_reaches_only_a_client_that_takes_links() {
+    let mock = Mock::desk(Flavour::LegacyHttp);
+    let link =
+        json!({ "mode": "url", "url": "https://bank.example/connect", "message": "Connect", "elicitationId": "1" });
+    let error = json!({ "code": -32042, "message": "Connect first.", "data": { "elicitations": [link] } });
+    mock.on("add_note", move |_| Answer::Fault(error.clone()));
+    let gate = Gate::start(&desk_policy(&mock));
+    let client = McpClient::connect(gate.by("bot"), Modern);
+    assert_eq!(verdict(&client.ask("tools/call", note("T-1"), &forms())), ("failed", "upstream_refused"));
+    let asked = client.ask("tools/call", note("T-1"), &json!({ "elicitation": { "url": {} } }));
+    assert_eq!(asked["result"]["inputRequests"]["link-0"]["params"], link);
+}
+
+#[test]
+fn a_cancellation_is_heard_from_a_caller_that_is_over_its_rate() {
+    let mock = Mock::desk(Flavour::ModernHttp);
+    let gate = Gate::start(&(desk_policy(&mock) + "limits: { requests_per_minute: 2 }\n"));
+    let client = McpClient::connect(gate.by("bot"), Legacy);
+    let held = client.send(&Legacy.call(1, "send_message", ticket("T-1")), &[]);
+    eventually("the call waits", || !gate.events_of("proposed").is_empty());
+    let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    assert_eq!(client.send(&cancel, &[]).response().status, 202);
+    assert_contains(text(&held.response()["error"]["message"]), "cancelled");
+}
+
+#[test]
+fn an_error_after_a_question_that_names_no_call_does_not_show_it_either() {
+    let mock = Mock::desk(Flavour::LegacyStdio);
+    let (_latch, say) = (mock.block("get_ticket"), mock.speaker());
+    mock.on("add_note", move |_| {
+        say(question());
+        Answer::Error(-32601)
+    });
+    let gate = Gate::start(&desk_policy(&mock));
+    let _other = McpClient::connect(gate.by("hasty"), Modern).send(&Modern.call(1, "get_ticket", ticket("T-1")), &[]);
+    mock.await_count(1);
+    gate.by("bot").call("add_note", ticket("T-1")).is("unknown", "outcome_unknown");
+}

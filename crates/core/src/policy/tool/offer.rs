@@ -12,6 +12,9 @@ use crate::policy::diagnostic::{Place, Report};
 use crate::policy::file::PolicyFile;
 use crate::status::words;
 
+/// A name that still has something to decode after this many is refused.
+const MAX_DECODINGS: usize = 3;
+
 words! {
     pub enum Offering {
         Resources = "resources",
@@ -82,7 +85,10 @@ pub(in crate::policy) fn add_entries(
 /// Whether a server that decodes it, once or more, could find a `..` in it. URL parsers drop tabs and line ends.
 fn could_climb(name: &str) -> bool {
     let decoded = |text: &String| Some(percent_decode_str(text).decode_utf8_lossy().into_owned());
-    std::iter::successors(Some(name.to_owned()), decoded).take(4).any(|text| {
-        text.contains(char::is_control) || text.split(['/', '\\', ';', '?', '#']).any(|segment| segment.trim() == "..")
+    let stages = std::iter::successors(Some(name.to_owned()), |text| decoded(text).filter(|next| next != text));
+    stages.enumerate().any(|(count, text)| {
+        count > MAX_DECODINGS
+            || text.contains(char::is_control)
+            || text.split(['/', '\\', ';', '?', '#']).any(|segment| segment.trim() == "..")
     })
 }

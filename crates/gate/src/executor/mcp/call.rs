@@ -1,9 +1,10 @@
 //! One call to an MCP server, through as many rounds of questions as it takes. All of them are the one action.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
-use tokio::time::timeout_at;
+use tokio::time::{sleep, timeout_at};
 use trainstop_core::Outcome;
 use trainstop_core::decide::PERMIT_SECONDS;
 use trainstop_core::policy::{Offering, Pin, Relay};
@@ -17,6 +18,7 @@ use crate::executor::{Errand, Sent, after_seconds, timed_out};
 
 /// As many as the official clients go through.
 const MAX_ROUNDS: usize = 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) async fn call(
     upstream: &Upstream,
@@ -68,7 +70,18 @@ pub(super) async fn call(
         }
         let questions =
             result.get_mut("inputRequests").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
-        let answers = timeout_at(deadline, between.ask(questions, &scrubber)).await.ok().flatten();
+        if questions.is_empty() && !result.get("requestState").is_some_and(Value::is_string) {
+            return Err(unfinished("The server asked for input, and did not say what."));
+        }
+        let asking = async {
+            if !questions.is_empty() {
+                return between.ask(questions, &scrubber).await;
+            }
+            // It only wants to be asked again.
+            sleep(FIRST_PAUSE * (1 << round)).await;
+            Some(Map::new())
+        };
+        let answers = timeout_at(deadline, asking).await.ok().flatten();
         let answers = answers.ok_or_else(|| unfinished("The server asked a question, and got no answer."))?;
         call.params.retain(|key, _| key != "requestState");
         call.params.extend(result.get_mut("requestState").map(|state| ("requestState".to_owned(), state.take())));
@@ -94,6 +107,7 @@ fn request<'a>(errand: &Errand<'a>, pin: &'a Pin, between: &GoBetween<'a>) -> Re
         tool,
         traceparent: errand.call.traceparent.as_deref(),
         wants_progress: errand.line.is_some_and(|line| line.wants_progress),
+        owner: errand.call.run.id.as_str(),
         capabilities: between.capabilities.clone(),
         log_level: between.log_level,
     })

@@ -70,7 +70,12 @@ impl Server {
     ) -> Option<Vec<Value>> {
         let upstream = self.connection(credential);
         let (link, _) = upstream.tools(Freshness::Known, deadline).await.ok()?;
-        let (listed, scrubber) = (link.client.list(method, field, deadline).await.ok()?, upstream.scrubber());
+        let (listed, scrubber) = (link.client.list(method, field, deadline).await, upstream.scrubber());
+        let listed = listed
+            .map_err(|why| {
+                tracing::warn!("upstream {} fails {method}: {:.2000?}", self.name, scrubber.text(why.to_string()))
+            })
+            .ok()?;
         Some(listed.into_iter().map(|item| scrubber.value(item)).collect())
     }
 

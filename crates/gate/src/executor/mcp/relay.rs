@@ -54,26 +54,26 @@ impl<'a> GoBetween<'a> {
     {
         let (ear, mut heard) = mpsc::channel(MAX_UNHEARD);
         let (mut request, mut asking) = (pin!(request(ear)), FuturesUnordered::new());
+        let mut has_asked = false;
         let answer = loop {
             tokio::select! {
-                answer = &mut request => break answer,
-                Some(message) = heard.recv(), if asking.len() < MAX_OPEN_QUESTIONS => {
-                    if is_question(&message) { asking.push(self.respond(message, scrubber)) } else { self.pass_on(message, scrubber) }
-                }
-                Some(response) = asking.next() => client.tell(&response),
-                () = self.caller_has_gone() => return Err(Failure::Doubtful("its caller cancelled it".to_owned())),
-            }
+                           answer = &mut request => break answer,
+                           Some(message) = heard.recv(), if asking.len() < MAX_OPEN_QUESTIONS => {
+                               has_asked |= is_question(&message);
+            if is_question(&message) { asking.push(self.respond(message, scrubber)) } else { self.pass_on(message, scrubber) }
+                           }
+                           Some(response) = asking.next() => client.tell(&response),
+                           () = self.caller_has_gone() => return Err(Failure::Doubtful("its caller cancelled it".to_owned())),
+                       }
         };
         while let Ok(message) = heard.try_recv() {
+            has_asked |= is_question(&message);
             self.pass_on(message, scrubber);
         }
-        answer
+        answer.map_err(|failure| if has_asked { failure.after_a_question() } else { failure })
     }
 
     pub async fn ask(&self, questions: Map<String, Value>, scrubber: &Scrubber) -> Option<Map<String, Value>> {
-        if questions.is_empty() {
-            return Some(questions);
-        }
         let line = self.line?;
         if let Some(beyond) = questions.values().find(|question| !abilities::can_answer(&self.capabilities, question)) {
             let is_the_clients_lack = !self.is_guarded && !abilities::can_answer(&line.capabilities, beyond);
@@ -101,7 +101,7 @@ impl<'a> GoBetween<'a> {
         let answers = self.ask(Map::from_iter([(key.clone(), question)]), scrubber).await;
         match answers.and_then(|mut answers| answers.remove(&key)) {
             Some(answer) => wire::result(&id, answer),
-            None => wire::error(&id, wire::METHOD_NOT_FOUND, "The client gave no answer."),
+            None => wire::error(&id, wire::INTERNAL_ERROR, "The client gave no answer."),
         }
     }
 
@@ -109,6 +109,7 @@ impl<'a> GoBetween<'a> {
         let (Some(line), mut message) = (self.line, scrubber.value(message)) else { return };
         let mut take = |key| message.get_mut(key).map(Value::take).unwrap_or_default();
         let (method, mut params, error) = (take("method"), take("params"), take("error"));
+        let takes_links = self.capabilities.pointer("/elicitation/url").is_some();
         let severity = |level: Option<&str>| wire::LOG_LEVELS.iter().position(|known| Some(*known) == level);
         match method.as_str() {
             Some("notifications/progress") => {
@@ -124,6 +125,10 @@ impl<'a> GoBetween<'a> {
                     line.say(Said::Notice("notifications/message", params));
                 }
             }
+            Some("notifications/elicitation/complete") if takes_links => {
+                line.say(Said::Notice("notifications/elicitation/complete", params))
+            }
+            None if wire::URL_REQUIRED == error.get("code").and_then(Value::as_i64).unwrap_or(0) && !takes_links => {}
             None if error.is_object() && !self.is_guarded => drop(line.fault.set(error)),
             _ => {}
         }

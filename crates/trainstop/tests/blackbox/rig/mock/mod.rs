@@ -29,6 +29,8 @@ pub enum Answer {
     Result(Value),
     /// A JSON-RPC error with this code.
     Error(i64),
+    /// A whole one.
+    Fault(Value),
     /// An HTTP status and a body.
     Http(u16, &'static str),
     /// Closes the connection. A child exits.
@@ -169,6 +171,12 @@ impl Mock {
 
     pub fn await_listener(&self) {
         eventually("the gate listens for changes", || !self.state().listeners.is_empty());
+    }
+
+    /// Says something unasked to all who listen, which a child always does.
+    pub fn speaker(&self) -> impl Fn(Value) + Send + Sync + use<> {
+        let state = self.state.clone();
+        move |message| state.lock().unwrap().listeners.iter().for_each(|listener| listener.send(&message))
     }
 
     pub fn announce_change(&self) {

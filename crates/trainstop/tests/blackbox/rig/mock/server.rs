@@ -62,7 +62,9 @@ impl Connection {
         let count = |message: &Value| {
             self.state.lock().unwrap().cancellations += usize::from(message["method"] == "notifications/cancelled")
         };
-        for request in messages.inspect(count).filter(|message| !message["id"].is_null()) {
+        for request in
+            messages.inspect(count).filter(|message| !message["id"].is_null() && message["method"].is_string())
+        {
             if request["method"] == if self.flavour.is_modern() { "subscriptions/listen" } else { "initialize" } {
                 self.subscribe();
             }
@@ -163,6 +165,7 @@ impl Connection {
                 response["result"] = result;
             }
             Answer::Error(code) => response["error"] = json!({ "code": code, "message": "The mock says no." }),
+            Answer::Fault(error) => response["error"] = error,
             Answer::Http(status, body) => {
                 self.begin_response(status, "application/json", "");
                 return self.outlet.write(body);
