@@ -204,7 +204,7 @@ pub fn by_action_id(run: &RunId, action_id: &str) -> Key<ActionId> {
     Key::within(run, format!("action_id/{action_id}"))
 }
 
-/// The run's latest side effects with this content that were not denied, newest first.
+/// The run's latest side effects with this content that were not denied, newest first. Of a hook's, only those that were held.
 pub fn by_content(call: &Call) -> Key<Vec<ActionId>> {
     Key::within(&call.run.id, format!("content/{}", call.content))
 }

@@ -101,7 +101,8 @@ pub(super) fn index(draft: &mut Draft<'_>, action: &Action) -> Step<()> {
     if let Some(action_id) = &call.action_id {
         draft.put(records::by_action_id(&call.run.id, action_id), &call.id);
     }
-    if call.is_side_effect() && action.status.is_open() || action.approval.is_some() {
+    // A hook's call joins only a request, and each try loads all that are listed here.
+    if call.is_side_effect() && action.status.is_open() && !call.is_hooked() || action.approval.is_some() {
         draft.update(records::by_content(call), |twins| {
             // With no `action_id`, this is new only because none of the others could be joined.
             twins.truncate(if call.action_id.is_some() || action.edit.is_some() { MAX_TWINS - 1 } else { 0 });

@@ -76,3 +76,19 @@ fn another_action_that_turns_out_to_have_failed_does_not_end_the_replay() {
         assert!(call(&mut rig, &run, "close", r#"{"id": 1}"#).replayed);
     }
 }
+
+#[test]
+fn a_hooks_call_does_not_load_the_identical_ones_that_ran_unasked() {
+    let mut rig = Rig::adding("  Bash: { upstream: caller, risk: external, approval: { required: false } }\n");
+    let run = rig.run();
+    for id in ["first", "second"] {
+        let proposal = Proposal::new("Bash".into(), Default::default(), Some(id.into())).unwrap();
+        let seed = rig.seed();
+        let bound = rig.policy.bind(&run, &proposal.by_hook(None), seed).unwrap();
+        let checked = rig.examine(bound, checks::Upstream::Unasked);
+        let answered = rig.answer(Command::Propose(checked));
+        assert_eq!(verdict(&rig.finish(answered)), RAN);
+        // To load it now would be an error.
+        rig.actions.clear();
+    }
+}

@@ -345,7 +345,7 @@ impl Rig {
         self.upstream.unwrap_or(pinned)
     }
 
-    fn seed(&mut self) -> Seed {
+    pub fn seed(&mut self) -> Seed {
         self.serial += 1;
         Seed { id: ActionId::from_bytes(self.serial.to_be_bytes()), salt: self.serial.to_le_bytes() }
     }
