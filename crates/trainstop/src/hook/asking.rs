@@ -16,6 +16,11 @@ use crate::cli::options::Options;
 const MAX_EVENT_BYTES: u64 = 64 << 20;
 
 #[derive(Deserialize)]
+struct Named {
+    hook_event_name: String,
+}
+
+#[derive(Deserialize)]
 struct Answer {
     decision: Decision,
     message: String,
@@ -32,13 +37,30 @@ enum Decision {
 }
 
 pub(super) fn ask(host: Host, options: &Options, max_hold: Duration, holding: &dyn Fn(Duration)) -> Result<Verdict> {
-    let (event, client) = (read_event()?, client(options)?);
+    let event = read_event()?;
+    // A host shows this to its model as a blocked call, which the model would make again.
+    verdict_on(&event, host, options, max_hold, holding).map_err(|error| match serde_json::from_slice(&event) {
+        Ok(Named { hook_event_name }) if hook_event_name.starts_with("PostToolUse") => {
+            error.context("the call was made, so do not repeat it; only its result could not be recorded")
+        }
+        _ => error,
+    })
+}
+
+fn verdict_on(
+    event: &[u8],
+    host: Host,
+    options: &Options,
+    max_hold: Duration,
+    holding: &dyn Fn(Duration),
+) -> Result<Verdict> {
+    let client = client(options)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut answer = runtime.block_on(post(&client, host, &event, Duration::ZERO))?;
+    let mut answer = runtime.block_on(post(&client, host, event, Duration::ZERO))?;
     let hold = Duration::from_secs(answer.hold_seconds).min(max_hold);
     if answer.decision == Decision::Waiting && !hold.is_zero() {
         holding(hold);
-        answer = runtime.block_on(post(&client, host, &event, hold))?;
+        answer = runtime.block_on(post(&client, host, event, hold))?;
     }
     Ok(match answer.decision {
         Decision::Pass => Verdict::Pass,

@@ -181,6 +181,15 @@ fn every_failure_is_exit_2_with_its_cause() {
 }
 
 #[test]
+fn a_result_that_cannot_be_recorded_does_not_look_like_a_refused_call() {
+    let gate = Gate::start(&policy_with("hold_seconds: 0"));
+    let mut event = bash(&gate, "ls");
+    assert_eq!(hook(&gate, "codex", &event).run().decision().0, "pass");
+    (event["hook_event_name"], event["tool_response"]) = ("PostToolUse".into(), "a".repeat(5 << 20).into());
+    hook(&gate, "codex", &event).fails(2, "the call was made, so do not repeat it");
+}
+
+#[test]
 fn a_gate_that_dies_during_the_hold_refuses() {
     let gate = Gate::start(&policy_with("hold_seconds: 120"));
     std::thread::scope(|scope| {
