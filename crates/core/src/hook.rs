@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::checked::Proposal;
-use crate::destination::path_from;
+use crate::destination::{CommandLine, path_from};
 use crate::policy::Policy;
 use crate::problem::{Problem, ProblemKind};
 
@@ -53,6 +53,12 @@ impl Policy {
         if is_shell && checks("cwd") {
             arguments.insert("cwd".to_owned(), cwd()?.into());
         }
+        if is_shell && checks("cd") {
+            let line = arguments.get("command").and_then(Value::as_str).unwrap_or_default();
+            let folders = folders_in(line, cwd()?.as_ref());
+            arguments.shift_remove("cd");
+            arguments.extend((!folders.is_empty()).then(|| ("cd".to_owned(), folders.into())));
+        }
         if is_patch && checks("paths") {
             let patch = arguments.get("command").and_then(Value::as_str).unwrap_or_default();
             let paths = paths_in(patch, cwd()?.as_ref())?;
@@ -70,6 +76,14 @@ impl Prompt {
         let text = self.text.trim();
         let is_users = self.source.as_deref().is_none_or(|source| USERS_SOURCES.contains(&source));
         (is_users && self.subagent.is_none() && !text.is_empty() && !text.starts_with('<')).then_some(self.text)
+    }
+}
+
+/// Each folder that a command line could change to. The root stands for one that only running it would tell.
+fn folders_in(line: &str, cwd: &Path) -> Vec<String> {
+    match CommandLine::read(line).folders() {
+        Some(folders) => folders.iter().map(|folder| cwd.join(folder).display().to_string()).collect(),
+        None => vec!["/".to_owned()],
     }
 }
 

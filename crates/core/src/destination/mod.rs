@@ -17,6 +17,7 @@ pub(crate) use self::path::path_from;
 pub use self::path::{Machine, Nowhere, Place as PathBase};
 pub use self::plain::is_invisible;
 pub(crate) use self::plain::{is_mark, likeness};
+pub(crate) use self::shell::Line as CommandLine;
 use crate::status::words;
 
 words! {

@@ -125,6 +125,32 @@ fn a_line_that_could_do_anything_else_is_held() {
 }
 
 #[test]
+fn a_document_that_cat_only_quotes_is_a_word_like_any_other() {
+    let quoted = |text: &str| format!("\"$(cat <<'EOF'\n{text}\nEOF\n)\"");
+    let echo = |text: &str| format!("echo {}", quoted(text));
+    let plain = ["a", "fix(a): don't \"run\" `touch x` or $(touch x)\n\n1) b", " EOF\ntouch x"].map(echo);
+    let ends_early = ["a\nEOF\ntouch x", "a\nEOF)$(touch x)", "a\\\nb", "a) $(touch x)", "'(' ) `touch x`"].map(echo);
+    let elsewhere = [
+        format!("echo '{}'", quoted("'; touch x; echo '")),
+        format!("echo # {}", quoted("touch x")),
+        format!("echo \"{}\"", quoted("a")),
+        format!("echo \\{}", quoted("a")),
+        format!("cat <<A {}\nA", quoted("a")),
+        format!("{}; echo ')'", echo("'")),
+        format!("{}; touch x", echo("a")),
+        format!("{} > x", echo("a")),
+        quoted("touch"),
+        echo("$(touch x)").replace('\'', ""),
+        echo("a").replace("'\n", "' | sh\n"),
+        echo("a").replace("\n)", "\ntouch x\n)"),
+        echo("\r"),
+    ];
+    assert_verdicts(ALLOWED, &[(RAN, &plain), (HELD, &ends_early), (HELD, &elsewhere)]);
+    assert_verdicts(r#"{ kind: shell, allow: ["sort !-o"] }"#, &[(HELD, &[format!("sort {} a", quoted("-o"))])]);
+    assert_verdicts("{ kind: shell, never: [rm -rf] }", &[(OUTSIDE, &[format!("sh -c {}", quoted("rm -rf a"))])]);
+}
+
+#[test]
 fn a_pattern_can_rule_words_out_however_they_are_spelled() {
     let lists = r#"{ kind: shell, allow: ["sort !-o !--output", "find !-exec", "sed -n <n>,<n>p !-*", "make !*"] }"#;
     let plain =
@@ -205,16 +231,61 @@ fn a_pattern_that_could_match_nothing_is_an_error() {
     assert_tool_error("arguments: { to: { kind: shell, from: [user] } }", "", "`from` has no effect");
 }
 
-/// Bash has no `PATH` here, so it can start no program. Any command but `echo` leaves a file, as a redirection would.
+/// Bash has no `PATH` here, so it can start no program. Any command but `echo` and `cat` leaves a file, as a redirection would.
 #[test]
 fn bash_runs_nothing_else_in_a_random_line_that_is_let_run() {
     let pieces = [
-        " ", " ", " x", "x", "echo ", "; echo ", "\necho ", "\n", "\nx\n", ";", "&", "|", "'", "'", "\"", "\"", "\\",
-        "\\\n", "#", " #", "$", "$(x)", "`x`", "${", "$'", "(", ")", "{", "}", "<", ">", ">&", "2", "-", "=", "<<E",
-        "<<'E'", "<<-E", "\nE\n", "\n\tE\n", "E", "\t",
+        " ",
+        " ",
+        " x",
+        "x",
+        "echo ",
+        "; echo ",
+        "\necho ",
+        "\n",
+        "\nx\n",
+        ";",
+        "&",
+        "|",
+        "'",
+        "'",
+        "\"",
+        "\"",
+        "\\",
+        "\\\n",
+        "#",
+        " #",
+        "$",
+        "$(x)",
+        "`x`",
+        "${",
+        "$'",
+        "(",
+        ")",
+        "{",
+        "}",
+        "<",
+        ">",
+        ">&",
+        "2",
+        "-",
+        "=",
+        "<<E",
+        "<<'E'",
+        "<<-E",
+        "\nE\n",
+        "\n\tE\n",
+        "E",
+        "\t",
+        " \"$(cat <<'E'\n",
+        "\nE\n)\"",
     ];
-    let lines =
-        prop::collection::vec(select(pieces.to_vec()), 1..10).prop_map(|pieces| format!("echo {}", pieces.concat()));
+    let text = |count| prop::collection::vec(select(pieces.to_vec()), count).prop_map(|pieces| pieces.concat());
+    let lines = prop_oneof![
+        9 => text(1..10).prop_map(|text| format!("echo {text}")),
+        1 => (text(0..2), text(0..5), text(0..2))
+            .prop_map(|(before, text, after)| format!("echo {before} \"$(cat <<'E'\n{text}\nE\n)\" {after}")),
+    ];
     let folder = format!("{}/shell-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
     std::fs::create_dir_all(&folder).unwrap();
     let (empty, mut runner, mut ran) =
@@ -223,7 +294,7 @@ fn bash_runs_nothing_else_in_a_random_line_that_is_let_run() {
         let (line, mut rig) = (lines.new_tree(&mut runner).unwrap().current(), empty.clone());
         let run = rig.run();
         if verdict(&rig.call(&run, "it", json!({ "to": line }))) == RAN {
-            let script = format!("PATH=/nowhere; command_not_found_handle() {{ : > ran; }}\n{line}");
+            let script = format!("PATH=/nowhere; cat() {{ :; }}; command_not_found_handle() {{ : > ran; }}\n{line}");
             Command::new("bash").args(["-c", &script]).current_dir(&folder).stdin(Stdio::null()).output().unwrap();
             assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0, "{line:?}");
             ran += 1;

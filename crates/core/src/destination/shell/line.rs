@@ -1,12 +1,16 @@
 //! Walks a parsed line for its simple commands, and for whatever else it does.
 
+use std::path::PathBuf;
+
 use brush_parser::ast::{
     Command, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, CompoundList, IoFileRedirectKind as Flow,
-    IoFileRedirectTarget as Target, IoHereDocument, IoRedirect, RedirectList, SimpleCommand,
+    IoFileRedirectTarget as Target, IoHereDocument, IoRedirect, Pipeline, PipelineOperator, RedirectList,
+    SimpleCommand,
 };
 
+use super::folders::Folders;
 use super::word::Word;
-use super::{syntax, wrappers};
+use super::{quotation, syntax, wrappers};
 
 const MAX_LINES_DEEP: usize = 4;
 const MAX_INNER_LINES: usize = 64;
@@ -23,6 +27,7 @@ pub(crate) struct Line {
     others: Vec<Vec<Word>>,
     /// Words among which a command may start anywhere.
     loose: Vec<Vec<Word>>,
+    folders: Folders,
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +40,8 @@ struct Walk {
     line: Line,
     depth: usize,
     inner_lines: usize,
+    /// The text of a quotation whose stand-in is still to be found.
+    quotation: Option<Word>,
 }
 
 /// What a command's redirections name.
@@ -46,18 +53,18 @@ struct Redirected {
 
 impl Line {
     pub fn read(text: &str) -> Self {
+        let lifted = quotation::lift(text).map(|(line, quoted)| Walk::over(&line, Some(Word::literal(quoted))));
+        let mut line = lifted.filter(|walk| walk.quotation.is_none()).unwrap_or_else(|| Walk::over(text, None)).line;
         // Shells differ on a backslash that ends the text: to Bash it is a word, or a command.
-        let is_plain =
-            !text.ends_with('\\') && !text.contains(|next: char| next.is_control() && !matches!(next, '\n' | '\t'));
-        let line = Self { commands: Vec::new(), is_plain, is_parsed: true, others: Vec::new(), loose: Vec::new() };
-        let mut walk = Walk { line, depth: 0, inner_lines: 0 };
-        if !walk.program(text) {
-            // A shell runs the lines before the one that it cannot parse.
-            walk.guess(text);
-            walk.line.is_parsed = false;
-        }
-        walk.line.is_plain &= walk.line.is_parsed && !walk.line.commands.is_empty();
-        walk.line
+        let is_odd =
+            text.ends_with('\\') || text.contains(|next: char| next.is_control() && !matches!(next, '\n' | '\t'));
+        line.is_plain &= !is_odd && line.is_parsed && !line.commands.is_empty();
+        line
+    }
+
+    /// Each folder that a `cd` could lead to, from the one that the line starts in. `None` is anywhere.
+    pub fn folders(&self) -> Option<&[PathBuf]> {
+        self.folders.entered().filter(|_| self.is_parsed)
     }
 
     pub(super) fn suspects(&self) -> impl Iterator<Item = Suspect<'_>> {
@@ -69,6 +76,18 @@ impl Line {
 }
 
 impl Walk {
+    fn over(text: &str, quotation: Option<Word>) -> Self {
+        let (commands, others, loose) = Default::default();
+        let line = Line { commands, is_plain: true, is_parsed: true, others, loose, folders: Folders::new() };
+        let mut walk = Self { line, depth: 0, inner_lines: 0, quotation };
+        if !walk.program(text) {
+            // A shell runs the lines before the one that it cannot parse.
+            walk.guess(text);
+            walk.line.is_parsed = false;
+        }
+        walk
+    }
+
     fn program(&mut self, text: &str) -> bool {
         let program = syntax::parse(text);
         program.iter().flat_map(|program| &program.complete_commands).for_each(|list| self.list(list));
@@ -96,8 +115,30 @@ impl Walk {
     }
 
     fn list(&mut self, list: &CompoundList) {
-        let pipelines = list.0.iter().flat_map(|item| item.0.iter());
-        pipelines.flat_map(|(_, pipeline)| &pipeline.seq).for_each(|command| self.command(command));
+        for item in &list.0 {
+            // Only along a chain of `&&` is a `cd` known to have worked.
+            let start = self.line.folders.mark();
+            for (operator, pipeline) in &item.0 {
+                if matches!(operator, PipelineOperator::Or) {
+                    self.line.folders.doubt_since(&start);
+                    self.pipeline(pipeline);
+                    self.line.folders.doubt_since(&start);
+                } else {
+                    self.pipeline(pipeline);
+                }
+            }
+            self.line.folders.doubt_since(&start);
+        }
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline) {
+        let start = self.line.folders.mark();
+        for command in &pipeline.seq {
+            self.command(command);
+            if pipeline.bang || pipeline.seq.len() > 1 {
+                self.line.folders.doubt_since(&start);
+            }
+        }
     }
 
     fn command(&mut self, command: &Command) {
@@ -106,19 +147,23 @@ impl Walk {
             Command::Compound(compound, redirects) => self.compound(compound, redirects.as_ref()),
             Command::Function(function) => {
                 self.line.is_plain = false;
+                let start = self.line.folders.mark();
                 self.compound(&function.body.0, function.body.1.as_ref());
+                self.line.folders.repeat_since(&start);
             }
             Command::ExtendedTest(..) => self.evaluated(&command.to_string()),
         }
     }
 
     fn compound(&mut self, compound: &Compound, redirects: Option<&RedirectList>) {
+        let start = self.line.folders.mark();
         match compound {
             Compound::BraceGroup(group) => self.list(&group.list),
             Compound::Subshell(subshell) => self.list(&subshell.list),
             Compound::WhileClause(clause) | Compound::UntilClause(clause) => {
                 self.list(&clause.0);
                 self.list(&clause.1.list);
+                self.line.folders.repeat_since(&start);
             }
             Compound::IfClause(clause) => {
                 let elses = clause.elses.iter().flatten().flat_map(|it| it.condition.iter().chain([&it.body]));
@@ -135,6 +180,7 @@ impl Walk {
                 self.line.is_plain = false;
                 clause.values.iter().flatten().for_each(|word| drop(self.word(&word.value)));
                 self.list(&clause.body.list);
+                self.line.folders.repeat_since(&start);
             }
             Compound::Coprocess(coprocess) => {
                 self.line.is_plain = false;
@@ -166,6 +212,7 @@ impl Walk {
             let scripts = arguments.iter().map(|word| &word.text).chain(&redirected.input);
             scripts.filter(|script| !script.starts_with('-')).for_each(|script| self.inner(script));
         }
+        self.line.folders.follow(&words);
         let unnamed = [Word::literal(":")];
         self.note_files(if words.is_empty() { &unnamed } else { &words }, [redirected.files, assigned].concat());
         if self.depth == 0 { &mut self.line.commands } else { &mut self.line.others }.push(words);
@@ -226,6 +273,9 @@ impl Walk {
     }
 
     fn word(&mut self, raw: &str) -> Word {
+        if let Some(quoted) = self.quotation.take_if(|_| raw == quotation::STAND_IN && self.depth == 0) {
+            return quoted;
+        }
         let (word, substitutions) = Word::read(raw);
         self.line.is_plain &= word.is_plain;
         substitutions.into_iter().for_each(|text| self.substitutions(text));

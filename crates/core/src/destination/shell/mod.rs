@@ -2,13 +2,15 @@
 //!
 //! A list that permits must be sure, so it takes only a plain line. A list that forbids looks wherever a command could be.
 
+mod folders;
 mod line;
 mod pattern;
+mod quotation;
 mod syntax;
 mod word;
 mod wrappers;
 
-pub(super) use self::line::Line;
+pub(crate) use self::line::Line;
 use self::pattern::Pattern;
 use super::Purpose;
 

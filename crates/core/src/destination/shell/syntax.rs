@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 use brush_parser::ast::Program;
 use brush_parser::{ParserOptions, Token, parse_tokens, uncached_tokenize_str};
 
-const MAX_BYTES: usize = 16 * 1024;
+pub(super) const MAX_BYTES: usize = 16 * 1024;
 const MAX_EXPANSIONS: usize = 64;
 const MAX_COMPOUNDS: usize = 24;
 /// Each level of these doubles the parser's time.
