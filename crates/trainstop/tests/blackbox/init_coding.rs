@@ -52,7 +52,11 @@ fn reading_building_and_testing_run_unasked_and_other_commands_wait() {
         "cd api && cargo test --workspace 2>&1 | tail -20",
         "npm run build && npm test -- --watch=false",
         "python3 -m pytest -q tests/test_a.py::test_b",
-        "go test ./...",
+        "go test -count=1 -cover -short -timeout 60s ./...",
+        "git commit -m \"$(cat <<'EOF'\nfix(parser): don't drop `a`\n\nIt did (twice).\nEOF\n)\" && git status",
+        "git --no-pager log -3; git -C api status; git stash list; git branch -vv; git merge-base main HEAD",
+        "git checkout -b topic",
+        "[ -f a ] && git ls-files | xargs wc -l",
         "make test",
     ];
     let others = [
@@ -73,6 +77,16 @@ fn reading_building_and_testing_run_unasked_and_other_commands_wait() {
         "uniq a trainstop.yaml",
         "find .claude -delete",
         "rg --pre sh a",
+        "git blame --output=trainstop.yaml a",
+        "git commit --no-verify -m a",
+        "go test -o trainstop.yaml",
+        "go test -coverprofile=trainstop.yaml",
+        "pytest --junitxml=trainstop.yaml",
+        "pytest --pastebin=all",
+        "ruff check -o trainstop.yaml",
+        "mypy --install-types",
+        "tsc --outFile trainstop.yaml a.ts",
+        "dotnet build -t:Publish",
     ];
     let own_review = ["trainstop token create me", "sh -c 'trainstop invite me'"];
     let bash = |command: &str| gate.tool_use("Bash", json!({ "command": command }));
@@ -84,8 +98,54 @@ fn reading_building_and_testing_run_unasked_and_other_commands_wait() {
     assert_fates(
         &gate,
         |tool| gate.tool_use(tool, json!({})),
-        &[("runs", &["Read", "Grep"]), ("waits", &["WebFetch"])],
+        &[("runs", &["Read", "Grep"]), ("waits", &["WebFetch", "Bash", "Write", "NotebookEdit"])],
     );
+}
+
+#[test]
+fn a_line_that_could_change_to_a_folder_outside_the_project_waits() {
+    let gate = project();
+    std::os::unix::fs::symlink("/usr", gate.path("link")).unwrap();
+    let from_the_root = format!("cd '{}' && make", gate.path("api").display());
+    let inside = [
+        &from_the_root,
+        "cd api; make",
+        "cd api && make | tail && cd ../web && make && cd ..",
+        "cd api && (cd ../web && make)",
+        "echo cd ..",
+    ];
+    let outside = [
+        "cd ../other && git add -A && git commit -m a",
+        "cd /usr && make",
+        "cd link && make",
+        "cd api && cd ../.. && make",
+        "cd && make",
+        "cd - && make",
+        "cd ~/other && make",
+        "cd $OLDPWD && make",
+        "cd api; cd ..; make",
+        "(cd api) && cd .. && make",
+        "cd api || cd .. && make",
+        "ls || cd api && cd .. && make",
+        "! cd api && cd .. && make",
+        "ls | cd api && cd .. && make",
+        "cd api/src && while cd ..; do make; done",
+    ];
+    let bash = |command: &str| gate.tool_use("Bash", json!({ "command": command, "cd": ["."] }));
+    assert_fates(&gate, bash, &[("runs", &inside), ("waits", &outside)]);
+}
+
+#[test]
+fn init_warns_of_the_settings_that_turn_the_hooks_off() {
+    let gate = Gate::without_policy();
+    let warnings = || init(&gate, &["claude-code"]).env("CLAUDE_CONFIG_DIR", "user").succeeds().stderr;
+    assert_eq!(warnings(), "");
+    for file in ["user/settings.json", ".claude/settings.json", CLAUDE] {
+        gate.write(file, r#"{ "disableAllHooks": true }"#);
+        assert_contains(&warnings(), &format!("{file} has `disableAllHooks`"));
+        gate.write(file, r#"{ "disableAllHooks": false }"#);
+        assert_eq!(warnings(), "");
+    }
 }
 
 #[test]
@@ -102,6 +162,9 @@ fn an_edit_runs_unasked_unless_it_is_outside_the_project_or_to_the_gates_own_fil
         CLAUDE,
         ".codex/hooks.json",
         ".mcp.json",
+        "api/.claude/settings.json",
+        "api/.codex/config.toml",
+        "api/.mcp.json",
         ".git/config",
         "state/tokens/hook",
         "../elsewhere",

@@ -16,8 +16,11 @@ tools:
     upstream: caller
     risk: external
     approval: { required: false }
+    # An argument that is absent passes its check, so a host that renames one must not go unnoticed.
+    rules: [{ name: no_command, when: "!has(args.command)", then: hold }]
     arguments:
-      cwd: { kind: path, base: @PROJECT@, allow: ["./**"] }
+      cwd: &inside { kind: path, base: @PROJECT@, allow: ["./**"] }
+      cd: *inside
       command:
         kind: shell
         # These would make the agent its own reviewer.
@@ -25,35 +28,54 @@ tools:
         # Any other command waits for you. A pattern gives a command's first words, and after `!` those that it may not have.
         allow: [
           # Reading and searching
-          basename, cat, cd, cmp, command -v, cut, df, diff, dirname, du, echo, grep, head, jq, ls, nl, pwd, readlink,
-          realpath, sleep, stat, tail, tr, "true", wc, which,
+          basename, cat, cd, cmp, column, comm, command -v, cut, df, diff, dirname, du, echo, "false", grep, head, jq, ls,
+          nl, od, pwd, readlink, realpath, sha256sum, sleep, stat, tail, tr, "true", type, uname, wc, which, whoami,
+          "date !*", "date +* !*",
           "file !-C !--compile",
           "find !-delete !-exec !-execdir !-fls !-fprint* !-ok !-okdir",
           "printf !*%* !-v", "printf '%s\\n'",
           "rg !--pre !--hostname-bin",
           "sed -n <n>p !-*", "sed -n <n>,<n>p !-*", "sed -n <n>,$p !-*",
           "sort !-o !--output !--compress-program",
-          "test -d !-v", "test -e !-v", "test -f !-v",
+          "test -d !-v", "test -e !-v", "test -f !-v", "[ -d !-v", "[ -e !-v", "[ -f !-v",
           "tree !-o !-R",
-          "uniq !*", "uniq -c !*",
-          git blame, git ls-files, git rev-parse, git status,
-          "git branch !*", "git branch -a !*", git branch --show-current, "git remote -v !*",
+          "uniq !*", "uniq -c !*", "uniq -d !*",
+          xargs cat, xargs grep, xargs wc, xargs -0 cat, xargs -0 grep, xargs -0 wc,
+          git check-ignore, git describe, git ls-files, git ls-tree, git merge-base, git rev-parse, git status,
+          "git branch !*", "git branch -a !*", "git branch -r !*", "git branch -v !*", "git branch -vv !*",
+          "git branch --list !-*", "git branch --show-current !*", "git tag !*", "git tag -l !-*", "git reflog !*",
+          "git remote !*", "git remote -v !*", git remote get-url, git worktree list, "git config --get !-*",
+          "git blame !--output", "git rev-list !--output", "git shortlog !--output", "git stash list !--output",
           "git diff !--output", "git log !--output", "git show !--output", "git grep !-O !--open-files-in-pager",
+          "git --no-pager diff !--output", "git --no-pager log !--output", "git --no-pager show !--output",
+          "git -C * diff !--output", "git -C * log !--output", "git -C * show !--output", "git -C * status",
+          "cargo --version !*", "go version !*", "node --version !*", "npm --version !*", "python --version !*",
+          "python3 --version !*", "rustc --version !*",
 
           # Local changes that lose nothing
-          mkdir, git add, "git commit !--amend",
+          mkdir, git add, "git commit !--amend !-n !--no-verify", "git checkout -b * !*", "git switch -c * !*",
 
           # Building and testing. These run the project's code, which the agent can edit.
           "cargo build !--config", "cargo check !--config", "cargo clippy !--config", "cargo doc !--config",
-          "cargo test !--config", "cargo nextest run !--config", cargo fmt,
-          "go build !-o !-toolexec", "go test !-o !-exec !-toolexec", "go vet !-toolexec !-vettool", go fmt,
-          npm test, npm run build, npm run lint, npm run test, npm run typecheck, tsc,
+          "cargo test !--config", "cargo nextest run !--config", "cargo metadata !--config", "cargo tree !--config",
+          "cargo fmt !--print-config",
+          "go build !-o* !--o* !-toolexec", "go vet !-toolexec !-vettool", go fmt,
+          "go test !-o* !--o* !-*profile* !-trace !-exec !-toolexec",
+          npm test, npm run build, npm run lint, npm run test, npm run typecheck, "tsc !-*out*",
           pnpm build, pnpm lint, pnpm test, pnpm run build, pnpm run lint, pnpm run test,
           yarn build, yarn lint, yarn test,
-          "pytest !--basetemp", "python -m pytest !--basetemp", "python3 -m pytest !--basetemp",
-          "uv run pytest !--basetemp", python -m unittest, python3 -m unittest, mypy, ruff check, ruff format,
-          "make !*", "make build !*", "make check !*", "make lint !*", "make test !*",
-          "mvn compile !*", "mvn test !*", "./gradlew build !*", "./gradlew test !*", dotnet build, dotnet test,
+          "pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
+          ".venv/bin/pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
+          "python -m pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
+          "python3 -m pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
+          "uv run pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
+          python -m unittest, python3 -m unittest,
+          "mypy !--install-types !--junit-xml", "ruff check !-o !--output-file", ruff format,
+          "uv run mypy !--install-types !--junit-xml", "uv run ruff check !-o !--output-file", uv run ruff format,
+          "make !*", "make -j<n> !*", "make build !*", "make check !*", "make lint !*", "make test !*",
+          "mvn compile !*", "mvn test !*", "./gradlew build !*", "./gradlew test !*",
+          "dotnet build !-o* !--output !-p* !--property* !-t* !--target* !/*:*",
+          "dotnet test !-o* !--output !-p* !--property* !--target* !/*:*",
         ]
 
   Edit: &edit
@@ -61,6 +83,7 @@ tools:
     risk: external
     resource: "file:{args.file_path}"
     approval: { required: false }
+    rules: [{ name: no_path, when: "!has(args.file_path)", then: hold }]
     arguments:
       file_path: &project
         kind: path
@@ -69,14 +92,18 @@ tools:
         allow:
           - "./**"
           - "**/.claude/plans/*.md"
-          - "!./.claude"
-          - "!./.codex"
-          - "!./.mcp.json"
+          - "!./**/.claude"
+          - "!./**/.codex"
+          - "!./**/.mcp.json"
           - "!./**/.git"
 @GUARDED@
   Write: *edit
   NotebookEdit:
-    { upstream: caller, risk: external, approval: { required: false }, arguments: { notebook_path: *project } }
+    upstream: caller
+    risk: external
+    approval: { required: false }
+    rules: [{ name: no_path, when: "!has(args.notebook_path)", then: hold }]
+    arguments: { notebook_path: *project }
   apply_patch:
     { upstream: caller, risk: external, approval: { required: false }, arguments: { paths: *project } }
 

@@ -10,7 +10,7 @@ use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Value, json};
 
 use crate::cli::client::text;
-use crate::cli::terminal::complain;
+use crate::cli::terminal::{complain, inline};
 use crate::hook::{HOSTS_TIMEOUT_SECONDS, Host};
 
 const MAX_DEPTH: usize = 100;
@@ -44,11 +44,9 @@ impl HostSettings {
             text => trainstop_core::json::parse(text.as_bytes(), MAX_DEPTH)
                 .with_context(|| format!("{} is not plain JSON, so nothing was changed", file_of(host)))?,
         };
-        if before.get("disableAllHooks") == Some(&Value::Bool(true)) {
-            complain(&format!(
-                "warning: {} has `disableAllHooks`. Nothing is gated until that is gone.",
-                file_of(host)
-            ));
+        if let Some(file) = disabled_by(&path, &before, project).filter(|_| host == Host::ClaudeCode) {
+            let file = inline(&file.display().to_string());
+            complain(&format!("warning: {file} has `disableAllHooks`. Nothing is gated until that is gone."));
         }
         // The file that a link leads to is changed, and the link stays.
         Ok(Self { host, path: path.canonicalize().unwrap_or(path), written, after: before.clone(), before })
@@ -95,6 +93,18 @@ impl HostSettings {
         }
         Some(())
     }
+}
+
+/// The file that turns Claude Code's hooks off. The local settings outrank the project's, and those the user's.
+fn disabled_by(path: &Path, local: &Value, project: &Path) -> Option<PathBuf> {
+    let users = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+    let folders = [Some(project.join(".claude")), users.or_else(|| Some(std::env::home_dir()?.join(".claude")))];
+    let others = folders.into_iter().flatten().map(|folder| folder.join("settings.json")).filter_map(|file| {
+        let settings = serde_json::from_str(fs::read_to_string(&file).ok()?.trim_start_matches(BOM)).ok()?;
+        Some((file, settings))
+    });
+    let mut files = [(path.to_owned(), local.clone())].into_iter().chain(others);
+    files.find_map(|(file, settings)| Some(settings.get("disableAllHooks")?.as_bool()?.then_some(file)))?
 }
 
 fn is_ours(command: &str, host: Host) -> bool {
