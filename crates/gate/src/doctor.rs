@@ -138,7 +138,9 @@ fn exposure(policy: &Policy, settings: &Settings) -> Vec<Diagnosis> {
         let file = tokens::file_of(&settings.state, name);
         ways.extend(is_readable(&file).then(|| format!("read {name}'s token in {}", file.display())));
     }
-    if is_readable(&settings.state.join("key")) || settings.key.is_some() && is_readable(&settings.state) {
+    if is_readable(&settings.state.join("key"))
+        || settings.key.is_some() && (settings.database.is_some() || is_readable(&settings.state))
+    {
         ways.push("issue itself a reviewer's token, with the gate's own key".to_owned());
     }
     if ways.is_empty() {

@@ -12,6 +12,7 @@ use trainstop_store::now;
 
 use super::Gate;
 use super::checking::off_thread;
+use super::outbox::Couriers;
 use crate::error::unavailable;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -19,8 +20,8 @@ const MAX_FOLLOWING: usize = 1024;
 
 impl Gate {
     pub(super) async fn sweep(self) {
-        let (mut following, mut couriers) = Default::default();
-        let _erasing = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(self.clone().keep_erasing()));
+        let (mut following, mut couriers) = (HashMap::new(), Couriers::new());
+        self.0.tasks.spawn(self.0.stopping.clone().run_until_cancelled_owned(self.clone().keep_erasing()));
         loop {
             if self.0.store.is_failing() {
                 drop(self.0.store.flush().await);
@@ -35,9 +36,12 @@ impl Gate {
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}
                 () = self.0.wake_sweeper.notified() => {}
-                () = self.0.stopping.cancelled() => return,
+                () = self.0.stopping.cancelled() => break,
             }
         }
+        // One may be in the middle of a read, which must end before the runtime does.
+        couriers.values().for_each(|courier| courier.abort());
+        join_all(couriers.into_values()).await;
     }
 
     async fn sweep_once(

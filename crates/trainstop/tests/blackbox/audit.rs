@@ -45,12 +45,11 @@ fn nothing_private_is_in_the_state_the_log_or_the_export() {
     gate.kill();
 
     let mut places = vec![("the log".to_owned(), gate.log())];
-    for file in fs::read_dir(gate.path("state")).unwrap().map(Result::unwrap) {
-        let name = format!("state/{}", file.file_name().display());
-        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "others can read {name}");
-        places.push((name.clone(), gate.read(&name)));
+    for file in fs::read_dir(gate.path("state")).into_iter().flatten().map(Result::unwrap) {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "others can read {file:?}");
     }
-    assert!(places.iter().any(|(name, content)| name.starts_with("state") && content.contains("send_message")));
+    places.extend(gate.state_files());
+    assert!(places.iter().any(|(name, content)| name.contains("trainstop.db") && content.contains("send_message")));
     places.push(("the export".to_owned(), gate.cli(&["audit", "export"]).succeeds().stdout));
     for (place, content) in places {
         for private in ["PRIVATE", &token(""), &issued, &agent.token, TOTP_SECRET] {

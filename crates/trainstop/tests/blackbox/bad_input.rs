@@ -65,6 +65,7 @@ fn a_bad_token_opens_no_door() {
 
 #[test]
 fn a_second_server_is_turned_away_without_disturbing_a_call_in_flight() {
+    on_sqlite();
     let (mock, gate) = desk();
     let latch = mock.block("add_note");
     let call = gate.by("bot").begin_call("add_note", ticket("T-1"));
@@ -78,6 +79,7 @@ fn a_second_server_is_turned_away_without_disturbing_a_call_in_flight() {
 /// Permissions would not stop a test that runs as root, and a file in the way does.
 #[test]
 fn a_state_folder_that_cannot_be_made_is_named() {
+    on_sqlite();
     let gate = Gate::stopped(&desk_policy(&Mock::desk(Flavour::ModernHttp)));
     gate.write("in-the-way", "");
     gate.cli(&["serve", "--state", "in-the-way/state"]).fails(1, "in-the-way/state");
@@ -101,6 +103,7 @@ fn a_wrong_key_opens_nothing_and_loses_nothing() {
 
 #[test]
 fn a_store_from_a_newer_version_or_no_version_is_left_as_it_is() {
+    on_sqlite();
     let (_mock, gate) = desk();
     gate.stop();
     gate.execute_sql("PRAGMA user_version = 9999");

@@ -272,6 +272,7 @@ fn init_writes_nothing_where_it_would_lose_or_expose_something() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_service_serves_this_policy_where_the_hook_asks() {
+    on_sqlite();
     let gate = Gate::without_policy();
     let path = |name: &str| gate.path(name).display().to_string();
     let install = || {

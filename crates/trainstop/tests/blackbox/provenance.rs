@@ -104,6 +104,7 @@ fn what_a_read_gave_counts_for_the_very_next_call() {
 
 #[test]
 fn a_secret_is_not_answered_until_it_is_committed() {
+    on_sqlite();
     let (mock, gate) = start();
     let agent = gate.run(json!({ "task": NAMED }));
     let other_writer = rusqlite::Connection::open(gate.path("state/trainstop.db")).unwrap();

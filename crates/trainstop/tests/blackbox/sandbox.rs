@@ -77,6 +77,7 @@ fn only_the_working_folder_and_the_listed_paths_are_there_and_only_some_can_be_w
 
 #[test]
 fn the_state_the_secret_files_and_the_token_file_are_hidden_even_in_the_working_folder() {
+    on_sqlite();
     let site = Site::new(INSIDE, "");
     site.gate.write("work/bot.token", &token("bot"));
     assert!(site.gate.path(&site.beside("state/key")).exists());
@@ -162,6 +163,7 @@ fn a_listed_path_that_leads_through_a_link_is_refused() {
 
 #[test]
 fn it_is_the_running_gates_state_and_policy_that_are_guarded_whatever_the_flags_say() {
+    on_sqlite();
     let site = Site::new(INSIDE, "");
     assert!(site.gate.path(&site.beside("state/key")).exists());
     let unflagged = site.sh("cat readme; ls -A conf/gated/state").without_env("TRAINSTOP_STATE");

@@ -7,6 +7,7 @@ use crate::rig::*;
 test_each!(an_approval_used_after_a_backup_is_not_used_again_after_the_restore:
     with_the_flag = &["serve", "--restored"], with_the_flag_forgotten = &["serve"]);
 fn an_approval_used_after_a_backup_is_not_used_again_after_the_restore(serve: &[&str]) {
+    on_sqlite();
     let (mock, gate) = desk();
     let [approved, waiting] = ["T-1", "T-2"].map(|id| gate.by("bot").ask_to_send(id));
     gate.by("ana").approve(&approved);
@@ -34,6 +35,7 @@ fn an_approval_used_after_a_backup_is_not_used_again_after_the_restore(serve: &[
 
 #[test]
 fn a_new_root_key_keeps_every_action_token_and_signature_good() {
+    on_sqlite();
     let (mock, gate) = desk();
     let issued = gate.cli(&["token", "create", "ben"]).succeeds().stdout;
     let waiting = gate.by("bot").ask_to_send("T-1");

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::process::Command;
 
-const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 
 thread_local!(static NEEDS_SQLITE: Cell<bool> = const { Cell::new(false) });
 
@@ -26,7 +27,7 @@ impl Schema {
     }
 
     pub fn environment(&self) -> [(&str, String); 2] {
-        [("TRAINSTOP_DATABASE", self.url()), ("TRAINSTOP_KEY", KEY.to_owned())]
+        [("TRAINSTOP_DATABASE", self.url()), ("TRAINSTOP_KEY", STANDARD.encode(&self.name["test_".len()..]))]
     }
 
     /// Takes the tables' names as SQLite has them.
