@@ -1,138 +1,85 @@
-//! Times whole calls. The contenders take turns in short rounds, so that a noisy moment falls on all of them.
+//! The gate against relays that check nothing, against its rivals, and on PostgreSQL against itself on SQLite.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
-use serde_json::{Value, json};
-use trainstop_mcp::transfer;
+use anyhow::{Result, ensure};
 
+use crate::agent::Call;
+use crate::desk;
+use crate::figures::Bound::{AtLeast, AtMost};
+use crate::figures::Goal;
+use crate::metrics::Metrics;
 use crate::peers::Process;
+use crate::rivals::Rivals;
+use crate::rounds::{Contender, LOADS, Pace};
 
-const ROUNDS: usize = 10;
-const CALLS_PER_ROUND: usize = 320;
-const CONNECTIONS: usize = 16;
-const AGENT: &str = "benchmark-agent-token";
-const REVIEWER: &str = "benchmark-reviewer-token";
+/// The URL of a database that may be filled and thrown away.
+const DATABASE: &str = "TRAINSTOP_TEST_DATABASE";
+/// "benchmark-key-benchmark-key-0123", in base64.
+const KEY: &str = "YmVuY2htYXJrLWtleS1iZW5jaG1hcmsta2V5LTAxMjM=";
 
-const POLICY: &str = r#"
-version: 1
-agents: { bot: { token: { env: AGENT }, tools: ["*"] } }
-people: { lead: { token: { env: REVIEWER }, roles: [reviewer] } }
-upstreams: { desk: { mcp: { url: "UPSTREAM/mcp" } } }
-tools:
-  look: { name: tool, risk: read }
-  close: { name: tool, risk: external, resource: "ticket:{args.ticket_id}", approval: { required: false } }
-  send: { name: tool, risk: external, resource: "ticket:{args.ticket_id}" }
-"#;
-
-struct Contender<'a> {
-    name: &'a str,
-    url: &'a str,
-    tool: &'a str,
-    latencies: Vec<Duration>,
-    loaded_time: Duration,
-}
-
-struct Load {
-    client: reqwest::Client,
-    serial: AtomicU64,
-}
-
-pub async fn run() -> Result<()> {
-    let folder = tempfile::tempdir()?;
+pub async fn run(pace: Pace, with_rivals: bool) -> Result<Vec<Goal>> {
+    let (folder, other_folder) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let upstream = Process::peer(&["upstream"])?;
-    let bare = Process::peer(&["relay", &upstream.url])?;
-    let durable = Process::peer(&["relay", &upstream.url, &folder.path().join("relay.db").to_string_lossy()])?;
-    let gate = Process::gate(
-        folder.path(),
-        &POLICY.replace("UPSTREAM", &upstream.url),
-        &[("AGENT", AGENT), ("REVIEWER", REVIEWER)],
-    )?;
+    let relay = Process::peer(&["relay", &upstream.url])?;
+    let durable_relay = Process::peer(&["relay", &upstream.url, &folder.path().join("relay.db").to_string_lossy()])?;
+    let gate = desk::gate(folder.path(), &upstream, &[])?;
+    let postgres_gate = on_postgres(other_folder.path(), &upstream)?;
+    let mut rivals = if with_rivals { Some(Rivals::start(folder.path(), &upstream).await?) } else { None };
 
-    let mut contenders = [
-        ("The upstream, with nothing between", &upstream, "tool"),
-        ("A bare relay", &bare, "tool"),
-        ("That relay with two SQLite commits", &durable, "tool"),
-        ("trainstop: a read", &gate, "look"),
-        ("trainstop: a side effect", &gate, "close"),
-        ("trainstop: propose, approve, resume", &gate, "send"),
-    ]
-    .map(|(name, server, tool)| Contender {
-        name,
-        url: &server.url,
-        tool,
-        latencies: Vec::new(),
-        loaded_time: Duration::ZERO,
+    let mut alone = Contender::server("The upstream, with nothing between", &upstream, Call::Plain);
+    let mut bare = Contender::server("A bare relay", &relay, Call::Plain);
+    let mut durable = Contender::server("That relay with two SQLite commits", &durable_relay, Call::Plain);
+    let mut read = Contender::server("trainstop: a read", &gate, Call::Read);
+    let mut effect = Contender::server("trainstop: a side effect", &gate, Call::SideEffect);
+    let mut approved = Contender::server("trainstop: propose, approve, resume", &gate, Call::Approved);
+    let mut postgres = postgres_gate
+        .as_ref()
+        .map(|gate| Contender::server("trainstop on PostgreSQL: a side effect", gate, Call::SideEffect));
+    let mut rivals = rivals.as_mut().map(|Rivals { mcp_proxy, fastmcp, langgraph }| {
+        [
+            Contender::server("npm `mcp-proxy`", mcp_proxy, Call::Plain),
+            Contender::server("FastMCP's proxy, its upstream connection reused", fastmcp, Call::Plain),
+            Contender::library("LangGraph with SqliteSaver: pause, approve, resume", langgraph),
+        ]
     });
-    let load = Load { client: transfer::client_builder(&gate.url.parse()?).build()?, serial: AtomicU64::new(0) };
-    for contender in &contenders {
-        load.series(contender, CALLS_PER_ROUND).await?;
-    }
-    for _ in 0..ROUNDS {
-        for contender in &mut contenders {
-            contender.latencies.extend(load.series(contender, CALLS_PER_ROUND).await?);
-            let start = Instant::now();
-            try_join_all((0..CONNECTIONS).map(|_| load.series(contender, CALLS_PER_ROUND / CONNECTIONS))).await?;
-            contender.loaded_time += start.elapsed();
-        }
+
+    let mut all = vec![&mut alone, &mut bare, &mut durable, &mut read, &mut effect, &mut approved];
+    all.extend(postgres.iter_mut().chain(rivals.iter_mut().flatten()));
+    pace.race(&mut all).await?;
+    for gate in postgres_gate.iter().chain([&gate]) {
+        Metrics::of(&gate.url).await?.ensure_checked()?;
     }
 
-    println!("| | p50, ms | p99, ms | Calls/s at {CONNECTIONS} connections |\n|---|---|---|---|");
-    for Contender { name, mut latencies, loaded_time, .. } in contenders {
-        latencies.sort();
-        let [p50, p99] = [50, 99]
-            .map(|percent| latencies.get(latencies.len() * percent / 100).map_or(0.0, |time| time.as_secs_f64() * 1e3));
-        println!("| {name} | {p50:.2} | {p99:.2} | {:.0} |", latencies.len() as f64 / loaded_time.as_secs_f64());
+    let p50 = |name, ours: &Contender, theirs: &Contender, most| {
+        Goal::ratio(name, ours.p50_ms(), theirs.p50_ms(), AtMost(most))
+    };
+    let mut goals = vec![p50("Side effect, p50, against the two-commit relay", &effect, &durable, 2.0)];
+    goals.extend(LOADS.map(|load| {
+        let name = format!("Side effects per second at {load} connections, against the two-commit relay");
+        Goal::ratio(&name, effect.calls_per_second(load), durable.calls_per_second(load), AtLeast(2.5))
+    }));
+    goals.push(p50("Read, p50, against the bare relay", &read, &bare, 3.0));
+    if let Some([mcp_proxy, fastmcp, langgraph]) = &rivals {
+        goals.extend([
+            p50("Side effect, p50, against FastMCP's proxy", &effect, fastmcp, 0.25),
+            p50("Read, p50, against `mcp-proxy`", &read, mcp_proxy, 0.5),
+            p50("Propose, approve, resume, p50, against LangGraph", &approved, langgraph, 0.2),
+        ]);
     }
-    Ok(())
+    let [_, load] = LOADS;
+    goals.push(Goal::ratio(
+        &format!("Side effects per second at {load} connections, PostgreSQL against SQLite"),
+        postgres.and_then(|postgres| postgres.calls_per_second(load)),
+        effect.calls_per_second(load),
+        AtLeast(0.5),
+    ));
+    Ok(goals)
 }
 
-impl Load {
-    async fn series(&self, contender: &Contender<'_>, calls: usize) -> Result<Vec<Duration>> {
-        let mut latencies = Vec::new();
-        for _ in 0..calls {
-            // Each call is on a ticket of its own, so that none is answered as a repeat.
-            let ticket = format!("T-{}", self.serial.fetch_add(1, Ordering::Relaxed));
-            let arguments =
-                json!({ "ticket_id": ticket, "message": "Your parcel left our warehouse on Tuesday. ".repeat(4) });
-            let start = Instant::now();
-            if contender.tool == "send" {
-                self.approved(contender, arguments).await?
-            } else {
-                self.direct(contender, arguments).await?
-            }
-            latencies.push(start.elapsed());
-        }
-        Ok(latencies)
-    }
-
-    async fn direct(&self, Contender { url, tool, .. }: &Contender<'_>, arguments: Value) -> Result<()> {
-        let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": tool, "arguments": arguments } });
-        let answer = self.post(&format!("{url}/mcp"), AGENT, &call).await?;
-        ensure!(answer.pointer("/result/structuredContent/ok").is_some(), "the call did not run: {answer}");
-        Ok(())
-    }
-
-    async fn approved(&self, Contender { url, tool, .. }: &Contender<'_>, arguments: Value) -> Result<()> {
-        let held =
-            self.post(&format!("{url}/v1/actions"), AGENT, &json!({ "tool": tool, "arguments": arguments })).await?;
-        let action = format!("{url}/v1/actions/{}", held.get("id").and_then(Value::as_str).context("no action")?);
-        self.post(
-            &format!("{action}/votes"),
-            REVIEWER,
-            &json!({ "decision": "approve", "fingerprint": held.get("fingerprint") }),
-        )
-        .await?;
-        let answer = self.post(&format!("{action}/resume"), AGENT, &json!({})).await?;
-        ensure!(answer.pointer("/result/ok").is_some(), "the call did not run: {answer}");
-        Ok(())
-    }
-
-    async fn post(&self, url: &str, token: &str, body: &Value) -> Result<Value> {
-        let response =
-            transfer::with_message(self.client.post(url).bearer_auth(token), body.to_string()).send().await?;
-        Ok(serde_json::from_slice(&response.bytes().await?)?)
-    }
+fn on_postgres(folder: &Path, upstream: &Process) -> Result<Option<Process>> {
+    let Some(url) = std::env::var(DATABASE).ok().filter(|url| !url.is_empty()) else { return Ok(None) };
+    let gate = desk::gate(folder, upstream, &[("TRAINSTOP_DATABASE", &url), ("TRAINSTOP_KEY", KEY)])?;
+    ensure!(!folder.join("state/trainstop.db").exists(), "the gate was given {DATABASE}, but made a SQLite store");
+    Ok(Some(gate))
 }

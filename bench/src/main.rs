@@ -1,14 +1,37 @@
 //! trainstop's benchmarks. `bench/run` builds and starts this.
 
+mod agent;
 mod checks;
+mod desk;
+mod figures;
+mod history;
 mod hook;
+mod http;
 mod latency;
+mod metrics;
 mod pages;
 mod peers;
 mod provenance;
 mod record;
+mod rivals;
+mod rounds;
+mod scale;
+mod servers;
+mod soak;
 
-use anyhow::{Result, bail};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+
+use crate::figures::Goal;
+use crate::rounds::Pace;
+
+const USAGE: &str = "usage: bench/run [latency [ROUNDS] | calls [ROUNDS] | scale [ACTIONS] | soak [MINUTES] | \
+    checks | provenance | pages [ACTIONS] | hook | record [ACTIONS]]";
+/// What runs when none is named.
+const ALL: [&str; 7] = ["checks", "provenance", "pages", "hook", "latency", "scale", "soak"];
+const LONG_HISTORY: usize = 1_000_000;
 
 /// The program's own, so that the relays and the checks are measured on the same one.
 #[global_allocator]
@@ -16,26 +39,53 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let args = Vec::from_iter(std::env::args().skip(1));
-    match Vec::from_iter(args.iter().map(String::as_str)).as_slice() {
+    let (args, mut goals) = (Vec::from_iter(std::env::args().skip(1)), Vec::new());
+    match *Vec::from_iter(args.iter().map(String::as_str)) {
+        ["peer", ref rest @ ..] => servers::serve(rest).await?,
         [] => {
-            checks::run()?;
-            println!();
-            provenance::run()?;
-            println!();
-            pages::run().await?;
-            println!();
-            hook::run()?;
-            println!();
-            latency::run().await
+            for name in ALL {
+                println!("## {name}\n");
+                let found = measure(name, None).await?;
+                if found.is_empty() {
+                    println!();
+                }
+                goals.extend(found);
+            }
+            println!("## Goals\n");
         }
-        ["checks"] => checks::run(),
-        ["provenance"] => provenance::run(),
-        ["pages"] => pages::run().await,
-        ["hook"] => hook::run(),
-        ["record"] => record::run().await,
-        ["latency"] => latency::run().await,
-        ["peer", role, rest @ ..] => peers::serve(role, rest).await,
-        _ => bail!("usage: bench/run [checks | provenance | pages | hook | latency | record]"),
+        [name] => goals = measure(name, None).await?,
+        [name, size] => goals = measure(name, Some(size)).await?,
+        _ => bail!(USAGE),
     }
+    if !goals.is_empty() {
+        figures::print_goals(&goals);
+    }
+    Ok(())
+}
+
+/// Prints one benchmark's tables, and gives the goals that it measures.
+async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
+    let in_rounds = |pace: Pace| size_or(size, pace.rounds).map(|rounds| Pace { rounds, ..pace });
+    match (name, size) {
+        ("latency", _) => return latency::run(in_rounds(Pace::FULL)?, true).await,
+        ("calls", _) => return latency::run(in_rounds(Pace::QUICK)?, false).await,
+        ("scale", _) => return scale::run(size_or(size, LONG_HISTORY)?).await,
+        ("soak", _) => return soak::run(size_or(size, 10.0)?).await,
+        ("checks", None) => checks::run()?,
+        ("provenance", None) => provenance::run()?,
+        ("pages", _) => pages::run(size_or(size, 100_000)?).await?,
+        ("hook", None) => hook::run()?,
+        ("record", _) => record::run(size_or(size, LONG_HISTORY)?).await?,
+        _ => bail!(USAGE),
+    }
+    Ok(Vec::new())
+}
+
+fn size_or<T: FromStr>(size: Option<&str>, default: T) -> Result<T> {
+    size.map_or(Some(default), |size| size.parse().ok()).context(USAGE)
+}
+
+/// A folder that lasts from one run to the next.
+fn kept(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/bench").join(name)
 }

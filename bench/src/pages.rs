@@ -3,65 +3,26 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
 use reqwest::header::{COOKIE, ORIGIN, SET_COOKIE};
-use serde_json::{Value, json};
 use trainstop_mcp::transfer;
 
+use crate::agent::field;
+use crate::desk::{self, REVIEWER};
+use crate::figures::percentile_ms;
+use crate::history::{CALLS_PER_RUN, History, OLDEST_RUN};
+use crate::metrics::Metrics;
 use crate::peers::Process;
 
-const PAST: usize = 100_000;
-const WAITING: usize = 1_000;
-const CALLS_PER_RUN: usize = 100;
-const CONNECTIONS: usize = 20;
 const LOADS: usize = 21;
-const HOST: &str = "benchmark-host-token";
-const REVIEWER: &str = "benchmark-reviewer-token";
 
-const POLICY: &str = r#"
-version: 1
-agents: { bot: { tools: ["*"] } }
-hosts: { app: { token: { env: HOST }, agents: [bot] } }
-people: { lead: { token: { env: REVIEWER }, roles: [reviewer] } }
-upstreams: { desk: { mcp: { url: "UPSTREAM/mcp" } } }
-tools:
-  look: { name: tool, risk: read }
-  send: { name: tool, risk: external, title: "Answer {args.ticket_id}", resource: "ticket:{args.ticket_id}" }
-"#;
-
-pub async fn run() -> Result<()> {
-    let (folder, upstream) = (tempfile::tempdir()?, Process::peer(&["upstream"])?);
-    let gate = Process::gate(
-        folder.path(),
-        &POLICY.replace("UPSTREAM", &upstream.url),
-        &[("HOST", HOST), ("REVIEWER", REVIEWER)],
-    )?;
+pub async fn run(past: usize) -> Result<()> {
+    let upstream = Process::peer(&["upstream"])?;
+    let gate = desk::gate(&History::of(past, &upstream).await?.folder, &upstream, &[])?;
     let (client, url) = (transfer::client_builder(&gate.url.parse()?).build()?, &gate.url);
-    let post = async |token: &str, path: &str, body: Value| -> Result<Value> {
-        let response = client.post(format!("{url}{path}")).bearer_auth(token).body(body.to_string()).send().await?;
-        Ok(serde_json::from_slice(&response.error_for_status()?.bytes().await?)?)
-    };
-    let fill = async |tool: &str, runs: &mut dyn Iterator<Item = usize>| {
-        let mut last = Value::Null;
-        for run in runs {
-            let opened = post(
-                HOST,
-                "/v1/runs",
-                json!({ "agent": "bot", "run_id": format!("{tool}-{run}"), "task": "Answer the late orders." }),
-            )
-            .await?;
-            let token = opened.get("token").and_then(Value::as_str).context("no token")?;
-            for call in 0..CALLS_PER_RUN {
-                let arguments = json!({ "ticket_id": format!("T-{run}-{call}"), "message": "Your parcel left our warehouse on Tuesday. ".repeat(4) });
-                last = post(token, "/v1/actions", json!({ "tool": tool, "arguments": arguments })).await?;
-            }
-        }
-        anyhow::Ok(last)
-    };
-    let share = async |first| fill("look", &mut (first..PAST / CALLS_PER_RUN).step_by(CONNECTIONS)).await;
-    try_join_all((0..CONNECTIONS).map(share)).await?;
-    let held = fill("send", &mut (0..WAITING / CALLS_PER_RUN)).await?;
-    let card = format!("/actions/{}", held.get("id").and_then(Value::as_str).context("no action")?);
+    let waiting = Metrics::of(url).await?.waiting()?;
+    let held = client.get(format!("{url}/v1/actions?status=waiting_approval")).bearer_auth(REVIEWER).send().await?;
+    let (card, oldest_run) =
+        (format!("/actions/{}", field(&held.bytes().await?, "id")?), format!("/runs/{OLDEST_RUN}"));
 
     let signed_in =
         client.post(format!("{url}/signin/token")).header(ORIGIN, url).body(format!("token={REVIEWER}")).send().await?;
@@ -70,7 +31,7 @@ pub async fn run() -> Result<()> {
     let pages = [
         ("The inbox", "/"),
         ("A card", &card),
-        ("The oldest run, of 100 calls", "/runs/look-0"),
+        (&*format!("The oldest run, of {CALLS_PER_RUN} calls"), &oldest_run),
         ("History", "/history"),
         ("History, by a status that none has", "/history?status=failed"),
         ("History, by text that none has", "/history?q=nowhere"),
@@ -90,11 +51,9 @@ pub async fn run() -> Result<()> {
                 .text()
                 .await?;
             times.push(start.elapsed());
-            ensure!(page.contains(&format!(">{WAITING}<")), "{path} does not count {WAITING} waiting");
+            ensure!(page.contains(&format!(">{waiting}<")), "{path} does not count {waiting} waiting");
         }
-        times.sort();
-        let [median, slowest] =
-            [LOADS / 2, LOADS - 1].map(|rank| times.get(rank).map_or(0.0, |time| time.as_secs_f64() * 1e3));
+        let [median, slowest] = [50, 100].map(|percent| percentile_ms(&times, percent));
         println!("| {name} | {median:.1} | {slowest:.1} |");
     }
     Ok(())

@@ -1,75 +1,47 @@
-//! Exports, verifies and replays a million events, while the gate goes on answering.
+//! Exports, verifies and replays a long history, while the gate goes on answering.
 
 use std::fs::File;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
-use serde_json::{Value, json};
-use trainstop_mcp::transfer;
+use anyhow::{Result, ensure};
+use trainstop_gate::Location;
 
-use crate::peers::Process;
+use crate::agent::{Agent, Call};
+use crate::desk;
+use crate::figures::percentile_ms;
+use crate::history::History;
+use crate::peers::{Process, trainstop};
 
-/// A read is one event, which gives replay the most to do.
-const READS: usize = 1_000_000;
-const CONNECTIONS: usize = 32;
-const AGENT: &str = "benchmark-agent-token";
+pub async fn run(past: usize) -> Result<()> {
+    let (scratch, upstream) = (tempfile::tempdir()?, Process::peer(&["upstream"])?);
+    let History { folder, .. } = History::of(past, &upstream).await?;
+    let gate = desk::gate(&folder, &upstream, &[])?;
+    let (export, output) = (scratch.path().join("export.jsonl"), scratch.path().join("output"));
 
-const POLICY: &str = r#"
-version: 1
-agents: { bot: { token: { env: AGENT }, tools: ["*"] } }
-upstreams: { desk: { mcp: { url: "UPSTREAM/mcp" } } }
-tools:
-  look: { name: tool, risk: read }
-  send: { name: tool, risk: external, resource: "ticket:{args.ticket_id}", approval: { required: false } }
-"#;
-
-pub async fn run() -> Result<()> {
-    let (folder, upstream) = (tempfile::tempdir()?, Process::peer(&["upstream"])?);
-    let gate = Process::gate(folder.path(), &POLICY.replace("UPSTREAM", &upstream.url), &[("AGENT", AGENT)])?;
-    let client = transfer::client_builder(&gate.url.parse()?).build()?;
-    let call = async |tool: &str, ticket: String| {
-        let body = json!({ "tool": tool, "arguments": { "ticket_id": ticket } }).to_string();
-        let response = client.post(format!("{}/v1/actions", gate.url)).bearer_auth(AGENT).body(body).send().await?;
-        let action: Value = serde_json::from_slice(&response.error_for_status()?.bytes().await?)?;
-        ensure!(action.get("status").is_some_and(|status| status == "completed"), "a call did not run: {action}");
-        Ok(())
-    };
-    let share = async |first| {
-        for number in (first..READS).step_by(CONNECTIONS) {
-            call("look", format!("T-{number}")).await?;
-        }
-        anyhow::Ok(())
-    };
-    try_join_all((0..CONNECTIONS).map(share)).await?;
-
+    println!("The store has {} events.\n", Location::Folder(folder.join("state")).event_count()?);
     println!("| Command | Seconds | Peak memory, MiB | A side effect meanwhile: median, ms | Slowest, ms |");
     println!("|---|---|---|---|---|");
-    for words in ["audit export", "audit verify", "audit verify --file export.jsonl", "replay"] {
-        let output = if words == "audit export" { "export.jsonl" } else { "output" };
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("trainstop"));
-        command.args(words.split(' ')).args(["--state", "state"]).env_clear().current_dir(folder.path());
-        let mut child = command.stdout(File::create(folder.path().join(output))?).stderr(Stdio::null()).spawn()?;
-        let (start, mut peak_kib, mut times) = (Instant::now(), 0, Vec::new());
-        while child.try_wait()?.is_none() {
-            peak_kib = peak_kib.max(peak_memory_kib(child.id()).unwrap_or(0));
-            let sent = Instant::now();
-            call("send", format!("{words} {}", times.len())).await?;
-            times.push(sent.elapsed().as_secs_f64() * 1e3);
+    for (words, input, output) in [
+        ("audit export", None, &export),
+        ("audit verify", None, &output),
+        ("audit verify --file", Some(&export), &output),
+        ("replay", None, &output),
+    ] {
+        let mut agent = Agent::connect(&gate.url, Call::SideEffect).await?;
+        let args = Vec::from_iter(words.split(' ').chain(input.and_then(|file| file.to_str())));
+        let mut process =
+            Process::spawn(trainstop(&folder, &args)?.stdout(File::create(output)?).stderr(Stdio::null()))?;
+        let (start, mut peak_mib, mut times) = (Instant::now(), 0.0, Vec::new());
+        while process.child.try_wait()?.is_none() {
+            peak_mib = process.peak_mib().unwrap_or(peak_mib);
+            times.push(agent.call().await?);
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        ensure!(child.wait()?.success(), "`trainstop {words}` failed");
-        times.sort_by(f64::total_cmp);
-        let (median, slowest) = times.get(times.len() / 2).zip(times.last()).context("no call was made")?;
-        let seconds = start.elapsed().as_secs_f64();
-        println!("| `{words}` | {seconds:.1} | {} | {median:.1} | {slowest:.1} |", peak_kib / 1024);
+        ensure!(process.child.wait()?.success(), "`trainstop {words}` failed");
+        let (seconds, [median, slowest]) =
+            (start.elapsed().as_secs_f64(), [50, 100].map(|percent| percentile_ms(&times, percent)));
+        println!("| `{words}` | {seconds:.1} | {peak_mib:.0} | {median:.1} | {slowest:.1} |");
     }
     Ok(())
-}
-
-fn peak_memory_kib(process: u32) -> Option<u64> {
-    let status = std::fs::read_to_string(Path::new("/proc").join(process.to_string()).join("status")).ok()?;
-    status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
 }

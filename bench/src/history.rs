@@ -1,0 +1,85 @@
+//! A store with a long history and a full inbox. It is filled once, and kept under target/bench.
+//!
+//! Every action in it is real: the library checks, sends and commits it. Only the HTTP door is left out, and so many
+//! calls are in flight that the writer's batches are full.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use trainstop_gate::{ExposeSecret, Gate, NewRun, Principal, Proposal, Settings, Status};
+
+use crate::desk;
+use crate::peers::Process;
+
+pub const CALLS_PER_RUN: usize = 100;
+pub const OLDEST_RUN: &str = "past-0";
+const PAST_PER_WAITING: usize = 100;
+const RUNS_AT_ONCE: usize = 256;
+/// What each past run does, over and over.
+const PAST_CALLS: [&str; 4] = [desk::READ, desk::READ, desk::READ, desk::SIDE_EFFECT];
+
+pub struct History {
+    /// For [`desk::gate`]. What a benchmark then adds to the store stays in it.
+    pub folder: PathBuf,
+    pub waiting: usize,
+}
+
+impl History {
+    pub async fn of(past: usize, upstream: &Process) -> Result<Self> {
+        let mut recipe = DefaultHasher::new();
+        (desk::policy(""), desk::arguments("").to_string(), PAST_CALLS).hash(&mut recipe);
+        let folder = crate::kept(&format!("history-{past}"));
+        let (stamp, recipe, waiting) = (folder.join("filled"), recipe.finish().to_string(), past / PAST_PER_WAITING);
+        if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&recipe) {
+            eprintln!("Filling {} with {past} past actions and {waiting} waiting.", folder.display());
+            let start = Instant::now();
+            if folder.exists() {
+                std::fs::remove_dir_all(&folder)?;
+            }
+            std::fs::create_dir_all(&folder)?;
+            std::fs::write(folder.join("trainstop.yaml"), desk::policy(&upstream.url))?;
+            desk::write_tokens(&folder)?;
+            // On a runtime of its own, since this program's has one thread.
+            let place = folder.clone();
+            tokio::task::spawn_blocking(move || tokio::runtime::Runtime::new()?.block_on(fill(&place, past, waiting)))
+                .await??;
+            std::fs::write(stamp, recipe)?;
+            eprintln!("That took {:.0} s. Delete the folder to have it filled again.", start.elapsed().as_secs_f64());
+        }
+        Ok(Self { folder, waiting })
+    }
+}
+
+async fn fill(folder: &Path, past: usize, waiting: usize) -> Result<()> {
+    let (config, state) = (folder.join("trainstop.yaml"), folder.join("state"));
+    let gate = Gate::open(Settings { config, state, database: None, key: None, locked: false }).await?;
+    let stages: [(_, _, &[_], _); 2] = [
+        ("past", past, &PAST_CALLS, Status::Completed),
+        ("waiting", waiting, &[desk::NEEDS_APPROVAL], Status::WaitingApproval),
+    ];
+    for (name, actions, tools, status) in stages {
+        let runs = (0..actions.div_ceil(CALLS_PER_RUN)).map(|number| {
+            let calls = tools.iter().copied().cycle().take(CALLS_PER_RUN.min(actions - number * CALLS_PER_RUN));
+            tokio::spawn(play_run(gate.clone(), format!("{name}-{number}"), calls.collect(), status))
+        });
+        stream::iter(runs).buffer_unordered(RUNS_AT_ONCE).map(|ended| ended?).try_collect::<()>().await?;
+    }
+    gate.stop().await;
+    Ok(())
+}
+
+async fn play_run(gate: Gate, id: String, tools: Vec<&'static str>, expected: Status) -> Result<()> {
+    let run =
+        NewRun { agent: desk::AGENT.into(), run_id: Some(id), task: Some(desk::TASK.into()), ..NewRun::default() };
+    let (_, token) = gate.open_run(&Principal::Host("app".into()).into(), run).await?;
+    let agent = gate.identify(token.expose_secret()).await?;
+    for tool in tools {
+        let arguments = desk::arguments(&desk::new_ticket()).as_object().cloned().unwrap_or_default();
+        let answer = gate.propose(&agent, &Proposal::new(tool.to_owned(), arguments, None)?).await?;
+        ensure!(answer.action.status == expected, "a call is not {expected}: {}", answer.message());
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! The gate's resident memory: idle, and under a steady stream of short runs.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+
+use crate::agent::{Agent, Call};
+use crate::desk;
+use crate::figures::Bound::AtMost;
+use crate::figures::{Goal, percentile, percentile_ms};
+use crate::metrics::Metrics;
+use crate::peers::Process;
+
+pub const IDLE_GOAL_MIB: f64 = 30.0;
+/// What counts as flat: the last span's memory against the second's. The first is for warming up.
+const FLAT: f64 = 1.1;
+const SPANS: u32 = 10;
+const AGENTS: usize = 4;
+/// Between one agent's calls. Together they make 200 calls and 10 runs a second.
+const PAUSE: Duration = Duration::from_millis(20);
+const RUN: [(Call, usize); 3] = [(Call::Read, 14), (Call::SideEffect, 5), (Call::Approved, 1)];
+
+/// What one agent saw in one span.
+#[derive(Default)]
+struct Seen {
+    times: Vec<Duration>,
+    /// After each of its runs.
+    resident_mib: Vec<f64>,
+}
+
+pub async fn run(minutes: f64) -> Result<Vec<Goal>> {
+    let span = Duration::try_from_secs_f64(minutes * 60.0)? / SPANS;
+    let (folder, upstream) = (tempfile::tempdir()?, Process::peer(&["upstream"])?);
+    let gate = desk::gate(folder.path(), &upstream, &[])?;
+    let idle = idle_mib(&gate).await?;
+    println!("| Minute | Runs so far | Calls so far | p50, ms | Resident: median, MiB | Most, MiB |");
+    println!("|---|---|---|---|---|---|\n| Idle | 0 | 0 | | {idle:.1} | |");
+
+    let (start, mut runs, mut calls, mut medians) = (Instant::now(), 0, 0, Vec::new());
+    for number in 1..=SPANS {
+        let seen = try_join_all((0..AGENTS).map(|_| play_runs(&gate, start + span * number))).await?;
+        let times = Vec::from_iter(seen.iter().flat_map(|seen| seen.times.iter().copied()));
+        let resident = Vec::from_iter(seen.into_iter().flat_map(|seen| seen.resident_mib));
+        (runs, calls) = (runs + resident.len(), calls + times.len());
+        let [median, most] = [50, 100].map(|percent| percentile(resident.iter().copied(), percent));
+        let (minute, p50) = (start.elapsed().as_secs_f64() / 60.0, percentile_ms(&times, 50));
+        println!("| {minute:.1} | {runs} | {calls} | {p50:.2} | {median:.1} | {most:.1} |");
+        medians.push(median);
+    }
+    println!();
+    Metrics::of(&gate.url).await?.ensure_checked()?;
+    let flat = format!("Memory over a {minutes}-minute soak, its last tenth against its second");
+    Ok(vec![
+        Goal::amount("Memory, idle before the soak", idle, " MiB", AtMost(IDLE_GOAL_MIB)),
+        Goal::ratio(&flat, medians.last().copied(), medians.get(1).copied(), AtMost(FLAT)),
+    ])
+}
+
+/// Leaves time for the sweeper's first rounds.
+pub async fn idle_mib(gate: &Process) -> Result<f64> {
+    sleep(Duration::from_secs(2)).await;
+    gate.resident_mib()
+}
+
+/// Each run has a connection and an MCP session of its own, and ends without a word, as most do.
+async fn play_runs(gate: &Process, end: Instant) -> Result<Seen> {
+    let (mut seen, mut pace) = (Seen::default(), interval(PAUSE));
+    pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    while seen.times.is_empty() || Instant::now() < end {
+        let mut agent = Agent::connect(&gate.url, Call::Read).await?;
+        for (call, count) in RUN {
+            agent.switch_to(call);
+            for _ in 0..count {
+                pace.tick().await;
+                seen.times.push(agent.call().await?);
+            }
+        }
+        seen.resident_mib.push(gate.resident_mib()?);
+    }
+    Ok(seen)
+}
