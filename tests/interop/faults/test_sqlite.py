@@ -1,0 +1,113 @@
+"""One gate on SQLite, killed again and again, and on a disk that fills.
+
+TRAINSTOP_TEST_KILLS sets the number of kills.
+"""
+
+import errno
+import itertools
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from rig import outcome, until
+
+from .crowd import Crowd
+
+KILLS = int(os.environ.get("TRAINSTOP_TEST_KILLS", "20"))
+
+
+@pytest.mark.timeout(120 + 2 * KILLS)
+def test_no_kill_repeats_an_effect_passes_a_budget_or_loses_an_answer(site, capsys):
+    node = site.serve()
+    with Crowd(site) as crowd:
+        for kill in range(KILLS):
+            crowd.await_effects(random.randint(1, 4))
+            time.sleep(random.uniform(0, 0.01))
+            assert node.kill() == -signal.SIGKILL, node.log
+            began = time.monotonic()
+            node.start().await_listening()
+            # Now and then, also twice more, the second time while it recovers.
+            if kill % 10 == 9:
+                starting = time.monotonic() - began
+                node.kill()
+                node.start()
+                time.sleep(random.uniform(0, starting))
+                node.kill()
+                node.start().await_listening()
+        crowd.await_effects(8)
+    node.stop()
+    counts = crowd.judge()
+    assert "executing" not in counts
+    with capsys.disabled():
+        print(f"\n{KILLS} kills under load, {KILLS // 10} more during a start, no effect repeated: {counts}")
+
+
+@pytest.fixture
+def ballast(site):
+    """Puts the site's state on a small disk in a mount namespace. Gives a file there, by its path from outside."""
+    disk = site.folder / "disk"
+    disk.mkdir()
+    script = 'mount -t tmpfs -o size=8m tmpfs "$0" && echo mounted && exec cat'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, disk]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"mounted\n"
+        site.prefix = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials", "--wd"]
+        site.prefix += ["env", f"--chdir={site.folder}"]
+        site.env["TRAINSTOP_STATE"] = str(disk / "state")
+        yield Path(f"/proc/{holder.pid}/root{disk}/ballast")
+
+
+def fill(ballast):
+    with pytest.raises(OSError) as error:
+        ballast.write_bytes(bytes(8 << 20))
+    assert error.value.errno == errno.ENOSPC
+
+
+def test_on_a_full_disk_the_gate_refuses_and_it_recovers_when_there_is_room(site, ballast):
+    node = site.serve()
+    done, approved = node.call("post", "done"), node.approve(node.call("send", "approved"))
+    fill(ballast)
+    refused = next(n for n in map(str, itertools.count()) if node.attempt("post", n)[0] == 503)
+    # An empty commit needs no room, so the gate may think between two calls that it has recovered.
+    before = site.effects()
+    for name, n in [("post", "new"), ("send", "approved")] * 3:
+        status, problem = node.attempt(name, n)
+        assert (status, problem["reason"]) == (503, "unavailable")
+    assert site.effects() == before
+
+    ballast.unlink()
+    until(node.is_ready)
+    assert node.show(done)["result"] == {"ok": True}
+    assert outcome(node.call("send", "approved")) == outcome(node.show(approved)) == ("completed", "approved")
+    assert node.call("post", "new")["status"] == "completed"
+    node.call("post", refused)
+    assert site.effects().count(refused) == 1
+    site.judge()
+
+
+def test_no_read_runs_while_the_disk_stays_full(site, ballast):
+    node = site.serve()
+    fill(ballast)
+    next(n for n in map(str, itertools.count()) if node.attempt("post", n)[0] == 503)
+    # Long enough for several of the gate's own tries at the store.
+    for number in range(40):
+        assert (node.attempt("look", f"read-{number}")[0], node.is_ready()) == (503, False)
+        time.sleep(0.05)
+    assert "look" not in dict(site.received())
+
+
+def test_a_disk_that_fills_under_load_and_a_kill_while_it_is_full_lose_nothing(site, ballast):
+    node = site.serve()
+    with Crowd(site) as crowd:
+        crowd.await_effects(8)
+        fill(ballast)
+        until(lambda: crowd.retries)
+        node.kill()
+        ballast.unlink()
+        node.start().await_listening()
+        crowd.await_effects(8)
+    crowd.judge()
