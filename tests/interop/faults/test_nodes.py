@@ -58,7 +58,8 @@ def test_a_node_that_freezes_with_the_ledgers_lock_loses_it(site, database, mean
 def test_a_node_that_freezes_while_it_is_sent_a_large_row_loses_the_lock_too(site, database, meanwhile):
     """The server is then blocked in a write, and does not count the session as idle."""
     frozen, other = site.serve_together(2)
-    site.tool.answer = "x" * (4 << 20)
+    # More than a socket's buffers hold.
+    site.tool.answer = "x" * (6 << 20)
     action = other.call("post", "large")
     site.tool.answer = {}
     with database.holding(LEDGER) as let_go:
@@ -100,20 +101,24 @@ def test_a_node_that_freezes_with_a_permit_does_not_use_it_once_its_lease_has_la
     site.judge()
 
 
-@pytest.mark.parametrize("mode", ["fast", "immediate"])
-def test_every_call_is_refused_while_the_database_is_away_and_the_nodes_recover(site, postgres, database, mode):
+def refuses_everything(node):
+    until(lambda: not node.is_ready())
+    for name in ("look", "post", "send"):
+        status, problem = node.attempt(name, "refused")
+        assert (status, problem["reason"]) == (503, "unavailable")
+    assert send("GET", node.url + "/healthz")[0] == 200
+
+
+def test_every_call_is_refused_while_the_database_is_away_and_the_nodes_recover(site, postgres, database):
     nodes = site.serve_together()
     with Crowd(site) as crowd:
-        crowd.await_effects(8)
-        with postgres.away(mode):
-            for node in nodes:
-                until(lambda node=node: not node.is_ready())
-                for name in ("look", "post", "send"):
-                    status, problem = node.attempt(name, "refused")
-                    assert (status, problem["reason"]) == (503, "unavailable")
-                assert send("GET", node.url + "/healthz")[0] == 200
-        until(lambda: all(node.is_ready() for node in nodes))
-        crowd.await_effects(8)
+        crowd.await_effects(6)
+        for mode in ("fast", "immediate"):
+            with postgres.away(mode):
+                for node in nodes:
+                    refuses_everything(node)
+            until(lambda: all(node.is_ready() for node in nodes))
+            crowd.await_effects(6)
     for node in nodes:
         assert node.call("post", node.name)["status"] == "completed"
         assert postgres.password not in node.log

@@ -72,7 +72,6 @@ def test_on_a_full_disk_the_gate_refuses_and_it_recovers_when_there_is_room(site
     done, approved = node.call("post", "done"), node.approve(node.call("send", "approved"))
     fill(ballast)
     refused = next(n for n in map(str, itertools.count()) if node.attempt("post", n)[0] == 503)
-    # An empty commit needs no room, so the gate may think between two calls that it has recovered.
     before = site.effects()
     for name, n in [("post", "new"), ("send", "approved")] * 3:
         status, problem = node.attempt(name, n)
