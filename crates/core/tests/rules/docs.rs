@@ -59,9 +59,10 @@ fn every_reason_is_documented() {
 #[test]
 fn every_test_that_a_promise_names_exists() {
     let (promises, code) = (page("security.md"), all_text("../crates/**/*.rs"));
+    let python = all_text("../tests/interop/*/test_*.py");
     let named = Vec::from_iter(promises.split('`').skip(1).step_by(2).filter(|name| name.contains('_')));
     assert!(!named.is_empty());
     for name in named {
-        assert!(code.contains(&format!("fn {name}(")), "{name}");
+        assert!(code.contains(&format!("fn {name}(")) || python.contains(&format!("def {name}(")), "{name}");
     }
 }

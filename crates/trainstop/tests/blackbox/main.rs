@@ -23,6 +23,7 @@ mod demo;
 mod destinations;
 mod doctor;
 mod examples;
+mod field_reports;
 mod guards;
 mod hook;
 mod http_tools;
