@@ -5,4 +5,5 @@
 mod commits;
 mod evidence;
 mod formats;
+mod fuzz;
 mod library;

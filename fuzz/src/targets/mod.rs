@@ -1,0 +1,45 @@
+//! One function for each parser. It takes any bytes, and panics if a property does not hold for them.
+//!
+//! `cargo test` runs each briefly (`crates/gate/tests/gate/fuzz.rs`), and `fuzz/run` runs them under libFuzzer.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+mod audit;
+mod cel;
+mod destination;
+mod hook;
+mod json;
+mod loading;
+mod mcp;
+mod provenance;
+mod rig;
+mod shell;
+mod template;
+
+pub struct Target {
+    pub name: &'static str,
+    pub check: fn(&[u8]),
+    pub seeds: &'static [&'static str],
+}
+
+pub const ALL: &[Target] = &[
+    json::JSON,
+    json::NUMBER,
+    template::TEMPLATE,
+    template::REQUEST,
+    destination::EMAIL,
+    destination::URL,
+    destination::PATH,
+    destination::LINKS,
+    destination::PATTERN,
+    shell::SHELL,
+    provenance::PROVENANCE,
+    cel::CEL,
+    loading::POLICY,
+    loading::SCENARIO,
+    hook::HOOK,
+    mcp::MESSAGE,
+    mcp::HEADERS,
+    mcp::LINES,
+    audit::AUDIT,
+];
