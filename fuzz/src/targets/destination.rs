@@ -29,6 +29,7 @@ pub const URL: Target = Target {
         "https://example.com/v1/a/b?c=/..#d",
         "HTTPS://Example.COM.:443/v1/a/../b%2fc;d",
         "https://example.com/v1/%2e%2e/admin",
+        "https://example.com/v1//../admin",
         "https://example.com@other.example\\/v1/",
     ],
 };
@@ -144,7 +145,10 @@ fn pattern(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let (kind, rest) = halves(&text);
     let (pattern, value) = halves(rest);
+    // `never` knows a program by its name alone, so there a `*` cannot stand for a folder.
+    let names_a_folder = kind == "shell" && pattern.contains('/') && pattern.contains('*');
     if ["email", "url", "path", "shell", "account", "name", "id", "amount"].contains(&kind)
+        && !names_a_folder
         && let Ok(lists) = lists(kind, pattern)
     {
         is_permitted(&lists, value);

@@ -225,9 +225,9 @@ impl List {
             (Purpose::Forbid, Some(line)) => self.commands.forbid(line),
             (Purpose::Permit, None) => !destination.readings.is_empty() && destination.readings.iter().all(fits),
             (Purpose::Forbid, None) => {
-                let path = destination.readings.first().filter(|_| destination.origin.is_some());
+                let paths = destination.readings.iter().filter(|_| destination.origin.is_some());
                 destination.readings.iter().chain(&destination.likenesses).any(fits)
-                    || path.is_some_and(|path| url::likenesses(path).any(|likeness| fits(&likeness)))
+                    || paths.flat_map(|path| url::likenesses(path)).any(|likeness| fits(&likeness))
             }
         }
     }

@@ -72,13 +72,16 @@ fn destination(text: &str, url: &Url) -> Result<Destination, Malformed> {
     let is_ambiguous = authority.is_empty()
         || authority.contains('@')
         || text.contains(|next: char| next == '\\' || next.is_control());
-    if is_ambiguous || url.path().len() > MAX_PATH_BYTES {
+    let after_host = text.split_once("//").and_then(|(_, rest)| rest.strip_prefix(authority)).ok_or(Malformed)?;
+    let written = after_host.split(['?', '#']).next().unwrap_or_default();
+    if is_ambiguous || url.path().len().max(written.len()) > MAX_PATH_BYTES {
         return Err(Malformed);
     }
     let path = if url.path().is_empty() { "/" } else { url.path() };
-    let is_plain =
-        !path.bytes().any(|byte| byte == b'%' || byte == b';') && !path.as_bytes().windows(2).any(|pair| pair == b"//");
-    let readings = [path.to_owned()].into_iter().chain((!is_plain).then(|| decoded(path)));
+    // A client may send the path as it is written, and in `/a//../b` the `..` then takes away more than it does here.
+    let sent = [path].into_iter().chain((written != path).then_some(written));
+    let is_odd = |path: &&str| path.contains(['%', ';']) || path.contains("//");
+    let readings = [path.to_owned()].into_iter().chain(sent.filter(is_odd).map(decoded));
     Ok(Destination { origin: Some(Origin::new(url, host_of(url).ok_or(Malformed)?)), ..Destination::new(readings, []) })
 }
 

@@ -192,6 +192,17 @@ fn urls_that_are_forbidden() {
 }
 
 #[test]
+fn a_dot_segment_counts_also_as_a_server_that_merges_slashes_or_decodes_first_would_take_it() {
+    let urls = |paths: &[&str]| Vec::from_iter(paths.iter().map(|path| format!("https://site.example{path}")));
+    let inside = urls(&["/v1/a//../b", "/v1/a%20b/../c?next=//../..", "/v1/a/.."]);
+    let outside =
+        urls(&["/v1//../admin", "/v1//../Admin/x", "/v1/%2f/../admin", "/v1/..%2fx/../admin", "/v1/;/../admin"]);
+    for list in [r#"only: ["https://site.example/v1/*"]"#, r#"never: ["https://site.example/admin"]"#] {
+        assert_verdicts(&format!("{{ kind: url, {list} }}"), &[(RAN, &inside), (OUTSIDE, &outside)]);
+    }
+}
+
+#[test]
 fn links_in_text() {
     let clean = [
         "See https://docs.example.com/faq.",
