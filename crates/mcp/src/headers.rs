@@ -14,6 +14,8 @@ const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 const BASE64_START: &str = "=?base64?";
 const BASE64_END: &str = "?=";
+/// Past this, two integers can be one double.
+const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 /// The headers that a request must carry, each with the value that it mirrors.
 #[derive(Debug)]
@@ -63,7 +65,8 @@ impl Mirror {
     pub fn mismatch(&self, headers: &HeaderMap) -> Option<&HeaderName> {
         let matches = |name, value: &Value| match Vec::from_iter(headers.get_all(name)).as_slice() {
             [only] => decode(only).is_some_and(|text| {
-                text == text_of(value) || value.as_f64().is_some_and(|number| text.parse() == Ok(number))
+                let number = value.as_f64().filter(|number| number.abs() <= MAX_SAFE_INTEGER);
+                text == text_of(value) || number.is_some_and(|number| text.parse() == Ok(number))
             }),
             _ => false,
         };

@@ -30,7 +30,14 @@ pub const MESSAGE: Target = Target {
 pub const HEADERS: Target = Target {
     name: "mcp-headers",
     check: headers,
-    seeds: &["eu-west\neu-west", " é\n=?base64?IMOp?=", "=?base64?YQ==?=\na", "42.0\n42", "true\ntrue"],
+    seeds: &[
+        "eu-west\neu-west",
+        " é\n=?base64?IMOp?=",
+        "=?base64?YQ==?=\na",
+        "42.0\n42",
+        "true\ntrue",
+        "9007199254740993\n9007199254740992",
+    ],
 };
 
 /// The first byte is the size of each read, and the second a quarter of the longest line.

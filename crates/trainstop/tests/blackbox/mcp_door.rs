@@ -184,3 +184,22 @@ fn a_legacy_client_is_given_no_structure_that_is_not_an_object() {
     let result = &legacy.call("get_ticket", ticket("T-1"))["result"];
     assert!(result["structuredContent"].is_null() && result["content"][0]["text"] == "[1]");
 }
+
+#[test]
+fn a_header_may_respell_a_number_but_not_name_its_neighbour() {
+    let (mock, mut marked) = (Mock::desk(Flavour::ModernHttp), definition("get_ticket"));
+    marked["inputSchema"]["properties"]["data"]["x-mcp-header"] = "Account".into();
+    mock.offer(marked);
+    let gate = Gate::start(&desk_policy(&mock));
+    gate.by("bot").call("get_ticket", ticket("T-1")).is("completed", "auto_allowed");
+
+    let client = McpClient::connect(gate.by("bot"), Modern);
+    let status = |account: u64, header| {
+        let call = Modern.call(1, "get_ticket", json!({ "ticket_id": "T-1", "data": account }));
+        client.send(&call, &[("mcp-param-account", header)]).response().status
+    };
+    assert_eq!(status(9_007_199_254_740_993, "9007199254740992"), 400);
+    assert_eq!(mock.count(), 1);
+    assert_eq!([status(9_007_199_254_740_993, "9007199254740993"), status(42, "42.0")], [200, 200]);
+    assert_eq!(mock.count(), 3);
+}
