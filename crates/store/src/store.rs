@@ -110,6 +110,7 @@ impl Store {
             signals: signals.clone(),
             is_remote: is_shared,
             is_one_of_many: is_shared && is_server,
+            may_have_published: false,
         };
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || writer.run(&jobs));
         Ok(Self {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 use tempfile::TempDir;
 use trainstop_core::checks::Upstream;
+use trainstop_core::decide::Cause;
 use trainstop_core::policy::{Lock, Source};
 use trainstop_core::{ActionId, Command, Policy, Proposal, Reply, Run, Seed, Status, Timestamp};
 
@@ -164,6 +165,25 @@ async fn a_commit_that_errs_releases_no_permit_whether_or_not_it_happened() {
 
         assert_eq!(fixture.submit(pay(2, "it")).await.unwrap().permit.is_some(), !did_happen);
         assert!(verify(&fixture.lines()).is_ok());
+    }
+}
+
+#[tokio::test]
+async fn after_a_reload_whose_commit_errs_the_record_names_the_policy_in_force() {
+    let other = Arc::new(policy().with_source(Source::new("", "{ version: 1 }")).unwrap());
+    for (fault, expected) in [(Fault::Before, &["start"][..]), (Fault::After, &["start", "reload", "kept"])] {
+        let fixture = Fixture::new();
+        drop(fixture.submit(Command::Publish { policy: policy(), cause: Cause::Start }).await.unwrap());
+        *fixture.fault.lock().unwrap() = Some(fault);
+        let reload = Command::Publish { policy: other.clone(), cause: Cause::Reload { by: None } };
+        assert!(fixture.submit(reload).await.is_err());
+        assert!(fixture.submit(pay(1, "it")).await.unwrap().permit.is_some());
+
+        let events = Vec::from_iter(fixture.lines().iter().map(|line| line.parse::<serde_json::Value>().unwrap()));
+        let (published, later) = events.split_at(expected.len());
+        assert_eq!(Vec::from_iter(published.iter().map(|event| event["cause"].as_str().unwrap())), expected);
+        assert_eq!(published.last().unwrap()["digest"], policy().digest().to_string());
+        assert_eq!(later[0]["type"], "proposed");
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::sync::oneshot;
-use trainstop_core::decide::Dispatch;
+use trainstop_core::decide::{Cause, Dispatch};
 use trainstop_core::{Command, Policy, Problem, Records, Reply, Timestamp, decide, records};
 
 use crate::backend::{Batch, Ledger};
@@ -47,6 +47,8 @@ pub(crate) struct Writer {
     pub is_remote: bool,
     /// Other nodes publish too, so `policy` is only the last that this one saw.
     pub is_one_of_many: bool,
+    /// A commit that would have replaced `policy` reported an error, so the record may name a policy that is not in force.
+    pub may_have_published: bool,
 }
 
 /// A command's part of a batch, held back until the commit.
@@ -102,7 +104,9 @@ impl Writer {
             self.policy = published(&self.policy, &overlay)?;
         }
         let (mut policy, mut batch, mut held) = (self.policy.clone(), Batch { events, ..Batch::default() }, Vec::new());
-        for command in commands {
+        let kept =
+            self.may_have_published.then(|| Some(Command::Publish { policy: policy.clone(), cause: Cause::Kept }));
+        for command in kept.into_iter().chain(commands) {
             let Some(command) = command else {
                 held.push(Ok((Ok(Reply::Done), None)));
                 continue;
@@ -119,6 +123,9 @@ impl Writer {
                 (decision.reply, decision.dispatch)
             }));
         }
+        if self.may_have_published {
+            drop(held.remove(0)?);
+        }
 
         if head.seq / CHECKPOINT_EVERY > began_at / CHECKPOINT_EVERY {
             self.sign(&mut head, &mut batch, now);
@@ -134,9 +141,11 @@ impl Writer {
             self.ledger.abandon();
             return Ok(held);
         }
+        // One of many takes the record's word at its next batch.
+        self.may_have_published |= !self.is_one_of_many && !Arc::ptr_eq(&policy, &self.policy);
         self.ledger.commit(&batch)?;
 
-        self.policy = policy;
+        (self.policy, self.may_have_published) = (policy, false);
         self.signals.commits.fetch_add(1, Ordering::Relaxed);
         if self.signals.is_failing.swap(false, Ordering::Relaxed) {
             tracing::info!("the store is working again");

@@ -20,6 +20,8 @@ pub enum Cause {
     },
     /// An upstream was reached for the first time, and its tools were pinned in the policy that has this digest.
     Pins(Digest),
+    /// The commit of another policy reported an error, so this one stayed in force. If that commit did happen, the record is put right.
+    Kept,
 }
 
 pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) -> Step<Reply> {
@@ -27,6 +29,7 @@ pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) 
     let earlier = draft.get(&records::publication())?;
     match cause {
         Cause::Join if earlier.is_some() => return Ok(Reply::Done),
+        Cause::Kept if earlier.as_ref().is_none_or(|earlier| earlier.digest == digest) => return Ok(Reply::Done),
         Cause::Pins(onto) if onto != draft.policy.digest() => return Ok(Reply::Stale),
         _ => {}
     }
@@ -40,8 +43,8 @@ pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) 
             generation
         }
     };
-    // New pins go onto the text in force, which may be older than the file that a token was issued from.
-    if !matches!(cause, Cause::Pins(_)) {
+    // These two go by the text in force, which may be older than the file that a token was issued from.
+    if !matches!(cause, Cause::Pins(_) | Cause::Kept) {
         token::revoke_absent(draft, &policy)?;
         accounts::close_absent(draft, &policy)?;
     }
@@ -49,6 +52,7 @@ pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) 
         Cause::Start | Cause::Join => ("start", None),
         Cause::Reload { by } => ("reload", by),
         Cause::Pins(_) => ("pins", None),
+        Cause::Kept => ("kept", None),
     };
     draft.log(EventKind::PolicyPublished { generation, digest, cause, by });
     draft.published = Some(policy);
