@@ -17,6 +17,8 @@ mod postgres;
 mod prefetch;
 mod readers;
 mod rows;
+#[cfg(test)]
+mod simulation;
 mod sqlite;
 mod store;
 #[cfg(test)]

@@ -304,7 +304,7 @@ impl Store {
 }
 
 impl Slot {
-    fn take(slots: &Arc<Semaphore>) -> Result<Self, StoreError> {
+    pub(crate) fn take(slots: &Arc<Semaphore>) -> Result<Self, StoreError> {
         slots.clone().try_acquire_owned().map(|permit| Self { _room: Arc::new(permit) }).map_err(|_| StoreError::Full)
     }
 }

@@ -1,0 +1,50 @@
+//! Reads the audit record, and checks its numbers, its hashes and its times.
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use trainstop_core::ActionId;
+
+use super::Audit;
+
+/// A field that an event does not have is empty.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Event<'a> {
+    pub seq: usize,
+    #[serde(rename = "type")]
+    pub kind: &'a str,
+    pub action: Option<ActionId>,
+    pub fingerprint: &'a str,
+    pub status: &'a str,
+    pub reason: &'a str,
+    pub by: Option<&'a str>,
+    pub decision: &'a str,
+    pub digest: &'a str,
+    /// Since the start of the month.
+    #[serde(skip)]
+    pub at_ms: u64,
+    at: &'a str,
+    prev: &'a str,
+    hash: &'a str,
+}
+
+pub fn read(record: &[String]) -> Audit<Vec<Event<'_>>> {
+    let (mut events, zeros) = (Vec::<Event<'_>>::with_capacity(record.len()), "0".repeat(64));
+    for (seq, line) in (1..).zip(record) {
+        let mut event: Event<'_> = serde_json::from_str(line).map_err(|error| format!("event {seq}: {error}"))?;
+        event.at_ms = millis(event.at).ok_or_else(|| format!("event {seq} has no time"))?;
+        let (prev, not_before) = events.last().map_or((zeros.as_str(), 0), |last| (last.hash, last.at_ms));
+        let (hashed, _) = line.rsplit_once(",\"hash\":").unwrap_or_default();
+        require!(event.seq == seq && event.prev == prev, "event {seq} does not follow from the one before");
+        require!(hex::encode(Sha256::digest(hashed)) == event.hash, "event {seq} does not match its hash");
+        require!(event.at_ms >= not_before, "time goes back at event {seq}");
+        require!(event.kind != "seal_broken", "event {seq} takes the gate's own record for a forgery");
+        events.push(event);
+    }
+    Ok(events)
+}
+
+fn millis(at: &str) -> Option<u64> {
+    let mut parts = at.strip_prefix("2030-01-")?.split(['T', ':', '.', 'Z']);
+    [1, 24, 60, 60, 1000].into_iter().try_fold(0, |sum, scale| Some(sum * scale + parts.next()?.parse::<u64>().ok()?))
+}

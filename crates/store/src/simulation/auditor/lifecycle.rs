@@ -1,0 +1,160 @@
+//! Follows each action through the record: that it should exist, that each change is legal, and that each permit was earned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use trainstop_core::ActionId;
+
+use super::Audit;
+use super::chain::Event;
+use super::terms::{self, Terms};
+use crate::simulation::history::{History, Origin, Wish};
+use crate::simulation::reach::Reach;
+
+pub type Trails<'a> = BTreeMap<ActionId, Trail<'a>>;
+
+pub struct Trail<'a> {
+    pub wish: Wish,
+    pub origin: Origin,
+    /// Never empty.
+    pub events: Vec<&'a Event<'a>>,
+    /// The one in force when it was proposed.
+    edition: usize,
+}
+
+impl<'a> Trail<'a> {
+    pub fn last(&self) -> &'a Event<'a> {
+        self.events[self.events.len() - 1]
+    }
+
+    pub fn has_been(&self, status: &str) -> bool {
+        self.events.iter().any(|event| event.status == status)
+    }
+
+    pub fn permits(&self) -> impl Iterator<Item = &'a Event<'a>> {
+        self.events.iter().copied().filter(|event| ["dispatched", "resent"].contains(&event.kind))
+    }
+}
+
+pub fn follow<'a>(history: &History, events: &'a [Event<'a>], reach: &mut Reach) -> Audit<Trails<'a>> {
+    let (mut trails, mut edition) = (Trails::new(), 0);
+    for event in events {
+        reach.note(event.kind);
+        if event.kind == "policy_published" {
+            edition = history.editions.iter().position(|known| known == event.digest).ok_or("a policy from nowhere")?;
+        }
+        let Some(id) = event.action else { continue };
+        let at_event = |breach| format!("event {}: {id} {breach}", event.seq);
+        let before = trails.get(&id).map(Trail::last);
+        if before.is_none_or(|before| (before.status, before.reason) != (event.status, event.reason)) {
+            reach.note(&[event.status, event.reason].join("/"));
+        }
+        reach.note_if(event.kind == "settled" && before.is_some_and(|it| it.status != "executing"), "late receipt");
+
+        if let Some(trail) = trails.get(&id) {
+            check_change(trail.last(), event).map_err(at_event)?;
+            check_right(history, id, trail, event, edition).map_err(at_event)?;
+        } else {
+            let (wish, origin) = *history.asked.get(&id).ok_or_else(|| at_event("was never asked for".to_owned()))?;
+            check_new(&trails, &wish, origin, event).map_err(at_event)?;
+            trails.insert(id, Trail { wish, origin, events: Vec::new(), edition });
+        }
+        trails.entry(id).and_modify(|trail| trail.events.push(event));
+    }
+    Ok(trails)
+}
+
+fn check_change(before: &Event<'_>, event: &Event<'_>) -> Audit {
+    let is_late_receipt = event.kind == "settled" && before.reason == "resolved";
+    let is_legal = match (before.status, event.status) {
+        ("waiting_approval", "approved") | ("approved", "executing") | ("executing", "unknown") => true,
+        ("waiting_approval" | "approved", "rejected" | "expired" | "cancelled" | "blocked") => true,
+        ("executing" | "unknown", "completed" | "failed") => true,
+        ("completed", "rolled_back") | ("rolled_back", "completed") => event.kind == "rolled_back",
+        ("completed", "failed") | ("failed", "completed") => is_late_receipt,
+        (from, to) => from == to,
+    };
+    require!(is_legal, "went from {} to {}", before.status, event.status);
+    require!(event.fingerprint == before.fingerprint, "has another fingerprint");
+    Ok(())
+}
+
+fn check_new(trails: &Trails<'_>, wish: &Wish, origin: Origin, event: &Event<'_>) -> Audit {
+    let first: &[&str] = match origin {
+        Origin::Agent => &["denied", "waiting_approval", "executing"],
+        Origin::EditOf(_) => &["denied", "waiting_approval"],
+        Origin::RollbackOf(_) => &["denied", "approved"],
+    };
+    require!(event.kind == "proposed" && first.contains(&event.status), "began as {}", event.status);
+    if event.status == "denied" {
+        return Ok(());
+    }
+    match origin {
+        Origin::Agent => check_proposal(trails, wish, event),
+        Origin::EditOf(original) => {
+            require!(trails[&original].last().reason == "superseded", "stands beside {original}, which it edits");
+            Ok(())
+        }
+        Origin::RollbackOf(original) => {
+            // One that a person called failed may be made again, whatever a late receipt then says.
+            let is_twin =
+                |other: &Trail<'_>| other.origin == origin && !other.has_been("failed") && !other.has_been("denied");
+            require!(trails[&original].last().status == "completed", "undoes {original}, which is not completed");
+            require!(!trails.values().any(is_twin), "undoes {original} a second time");
+            Ok(())
+        }
+    }
+}
+
+fn check_proposal(trails: &Trails<'_>, wish: &Wish, event: &Event<'_>) -> Audit {
+    let neighbours = || trails.iter().filter(|(_, other)| other.wish.order == wish.order);
+    let dispatches = neighbours().filter(|(_, other)| other.permits().next().is_some()).count();
+    for (id, other) in neighbours() {
+        let (last, is_same_run) = (other.last(), other.wish.run == wish.run);
+        require!(!is_same_run || last.reason != "rejected_by_reviewer", "gets round the rejection of {id}");
+        let is_in_doubt = other.wish.tool == wish.tool && last.status == "unknown";
+        require!(!is_in_doubt || event.status != "executing", "runs unasked while {id} is unknown");
+
+        if wish.action_id.is_none() && *wish == (Wish { action_id: None, ..other.wish }) {
+            let is_open = ["waiting_approval", "approved", "executing", "unknown"].contains(&last.status);
+            let completion = other.events.iter().find(|event| event.status == "completed");
+            let is_recent = completion.is_some_and(|completion| event.at_ms < completion.at_ms + terms::REPEAT_MS);
+            let is_replayable = is_recent && dispatches == 1 && wish.tool != "price" && !other.has_been("failed");
+            require!(!is_open && !is_replayable, "repeats {id}");
+        }
+    }
+    Ok(())
+}
+
+/// Whether whoever is behind the event had the right to it.
+fn check_right(history: &History, id: ActionId, trail: &Trail<'_>, event: &Event<'_>, edition: usize) -> Audit {
+    let (Trail { wish, events, .. }, by) = (trail, event.by.unwrap_or_default());
+    let terms = Terms::of(wish.tool, edition);
+    let is_unchanged = terms == Terms::of(wish.tool, trail.edition);
+    match event.kind {
+        "voted" => {
+            let mut given = history.approvals.iter().filter(|given| given.id == id && given.by == by);
+            let is_valid = given.any(|given| given.has_right_fingerprint && (given.is_strong || !terms.is_critical));
+            require!(terms::may_vote(by, wish, edition), "took a vote from {by}");
+            require!(is_valid || event.decision != "approve", "has an approval that {by} did not validly give");
+        }
+        "resolved" => {
+            require!(terms::is_reviewer(by, edition) && trail.last().status == "unknown", "was resolved by {by}");
+        }
+        "resent" => {
+            require!(wish.tool == "pay" && trail.last().status == "executing", "may not be sent again");
+            require!(is_unchanged, "is sent again under other terms");
+        }
+        "dispatched" => {
+            require!(trail.permits().next().is_none(), "is dispatched a second time");
+            require!(is_unchanged, "is dispatched under other terms than it was proposed under");
+            if terms.is_always_asked || terms::is_held_by_a_rule(wish) || trail.has_been("waiting_approval") {
+                let voters = events.iter().filter(|event| event.decision == "approve").filter_map(|event| event.by);
+                let valid = BTreeSet::from_iter(voters.filter(|by| terms::may_vote(by, wish, edition)));
+                require!(valid.len() >= terms.quorum, "is dispatched with the approvals of {valid:?}");
+                require!(event.at_ms < events[0].at_ms + terms.ttl_ms, "is dispatched after its approval ran out");
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! What each edition of the policy is meant to say.
+
+use crate::simulation::history::Wish;
+
+pub const MONEY: u64 = 8;
+pub const MESSAGES_PER_RUN: usize = 2;
+pub const MESSAGES_WINDOW_MS: u64 = 100_000;
+pub const REPEAT_MS: u64 = 300_000;
+
+#[derive(PartialEq, Eq)]
+pub struct Terms {
+    /// How many people must approve, if a check holds it or it is always asked.
+    pub quorum: usize,
+    pub is_always_asked: bool,
+    pub is_critical: bool,
+    pub ttl_ms: u64,
+}
+
+impl Terms {
+    pub fn of(tool: &str, edition: usize) -> Self {
+        let is_strict = edition == 2;
+        let (quorum, is_always_asked, ttl_seconds) = match tool {
+            "pay" | "ship" => (1, is_strict, 60),
+            "send" => (1, true, if is_strict { 45 } else { 90 }),
+            "wipe" => (2, true, 120),
+            "price" => (1, false, 60),
+            _ => (1, true, 60),
+        };
+        Self { quorum, is_always_asked, is_critical: tool == "wipe", ttl_ms: ttl_seconds * 1000 }
+    }
+}
+
+pub fn is_held_by_a_rule(wish: &Wish) -> bool {
+    wish.tool == "pay" && wish.amount > 3
+}
+
+pub fn is_reviewer(person: &str, edition: usize) -> bool {
+    ["ann", "cy"].contains(&person) || person == "bob" && edition != 1
+}
+
+/// The second run is on cy's behalf.
+pub fn may_vote(person: &str, wish: &Wish, edition: usize) -> bool {
+    is_reviewer(person, edition) && (person, wish.run) != ("cy", 1)
+}

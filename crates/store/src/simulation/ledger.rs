@@ -1,0 +1,140 @@
+//! A database in memory, which any number of writers share, and any call of which can be made to fail.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use trainstop_core::{Action, ActionId, Timestamp};
+
+use crate::StoreError;
+use crate::backend::{Batch, Ledger, Load, RowKey};
+use crate::chain::Tip;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Begin,
+    Load,
+    BeforeCommit,
+    AfterCommit,
+}
+
+/// The call that is to fail.
+#[derive(Clone, Copy)]
+pub struct Doom {
+    /// With none, every kind of call counts.
+    pub kind: Option<Call>,
+    pub spared: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Disk {
+    /// The writer gets only the sealed bytes back.
+    pub actions: BTreeMap<ActionId, (Action, Vec<u8>)>,
+    pub entries: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub events: Vec<String>,
+    pub head_seal: Option<Vec<u8>>,
+    pub now: Timestamp,
+    pub is_locked: bool,
+    pub calls: u64,
+    pub doom: Option<Doom>,
+    pub failed: Option<Call>,
+}
+
+pub struct Connection(pub Arc<Mutex<Disk>>);
+
+impl Call {
+    pub const ALL: [Self; 4] = [Self::Begin, Self::Load, Self::BeforeCommit, Self::AfterCommit];
+
+    pub fn failure(self) -> &'static str {
+        match self {
+            Self::Begin => "begin failed",
+            Self::Load => "load failed",
+            Self::BeforeCommit => "commit failed",
+            Self::AfterCommit => "commit only seemed to fail",
+        }
+    }
+}
+
+impl Disk {
+    fn attempt(&mut self, call: Call) -> Result<(), StoreError> {
+        assert!(self.is_locked, "{call:?} outside a transaction");
+        self.calls += 1;
+        let Some(doom) = self.doom.as_mut().filter(|doom| doom.kind.is_none_or(|kind| kind == call)) else {
+            return Ok(());
+        };
+        if doom.spared > 0 {
+            doom.spared -= 1;
+            return Ok(());
+        }
+        (self.doom, self.failed) = (None, Some(call));
+        Err(StoreError::Database(call.failure().to_owned()))
+    }
+}
+
+impl Load for Disk {
+    fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.actions.get(&id).map(|(_, sealed)| sealed.clone()))
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.entries.get(key).cloned())
+    }
+}
+
+impl Connection {
+    fn attempt(&self, call: Call) -> Result<MutexGuard<'_, Disk>, StoreError> {
+        let mut disk = self.0.lock().unwrap();
+        disk.attempt(call)?;
+        Ok(disk)
+    }
+}
+
+impl Load for Connection {
+    fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
+        self.attempt(Call::Load)?.action(id)
+    }
+
+    fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.attempt(Call::Load)?.entry(key)
+    }
+}
+
+impl Ledger for Connection {
+    fn begin(&mut self) -> Result<Tip, StoreError> {
+        self.0.lock().unwrap().is_locked = true;
+        let disk = self.attempt(Call::Begin)?;
+        Ok(Tip { line: disk.events.last().cloned(), seal: disk.head_seal.clone(), now: disk.now })
+    }
+
+    fn load_many(&self, wanted: &[RowKey]) -> Result<Vec<(RowKey, Vec<u8>)>, StoreError> {
+        let disk = self.attempt(Call::Load)?;
+        let load = |key: &RowKey| match key {
+            RowKey::Action(id) => disk.action(*id).unwrap(),
+            RowKey::Entry(name) => disk.entry(name).unwrap(),
+        };
+        Ok(wanted.iter().filter_map(|key| Some((key.clone(), load(key)?))).collect())
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
+        let mut disk = self.attempt(Call::BeforeCommit)?;
+        disk.actions
+            .extend(batch.actions.iter().map(|row| (row.action.id(), (row.action.clone(), row.sealed.clone()))));
+        for (key, sealed) in &batch.entries {
+            match sealed {
+                Some(sealed) => disk.entries.insert(key.clone(), sealed.clone()),
+                None => disk.entries.remove(key),
+            };
+        }
+        for (seq, line) in &batch.events {
+            disk.events.push(line.clone());
+            assert_eq!(*seq, disk.events.len() as u64, "an event is stored under the wrong number");
+        }
+        disk.head_seal = batch.head_seal.clone().or(disk.head_seal.take());
+        let reported = disk.attempt(Call::AfterCommit);
+        disk.is_locked = false;
+        reported
+    }
+
+    fn abandon(&mut self) {
+        self.0.lock().unwrap().is_locked = false;
+    }
+}

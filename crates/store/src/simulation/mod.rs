@@ -1,0 +1,102 @@
+//! The real `decide` and the real writer, over a ledger in memory that fails on demand, judged by a separate auditor.
+//!
+//! `SIMULATION_SCHEDULES` sets how many schedules are played, and `SIMULATION_SEED` the first seed. `--nocapture` shows what
+//! they reached.
+
+mod auditor;
+mod dice;
+mod history;
+mod ledger;
+mod node;
+mod policy;
+mod reach;
+mod request;
+mod schedule;
+mod story;
+mod tool;
+mod world;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use self::ledger::{Call, Doom};
+use self::reach::Reach;
+use self::story::Story;
+use self::world::{Shape, World};
+use crate::Verifier;
+
+const SCHEDULES: u64 = 250;
+
+#[test]
+fn no_schedule_of_faults_breaks_a_promise() {
+    let (first, count) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_SCHEDULES", SCHEDULES));
+    let mut reach = Reach::default();
+    for seed in first..first + count {
+        if catch_unwind(AssertUnwindSafe(|| reach.add(&judged(schedule::play(seed)).reach))).is_err() {
+            panic!("seed {seed} failed; SIMULATION_SEED={seed} SIMULATION_SCHEDULES=1 plays it again");
+        }
+    }
+    println!("{count} schedules from seed {first} reached:\n{reach}");
+    // A few schedules, played again to look at a failure, cannot reach everything.
+    if count >= SCHEDULES {
+        let wanted = schedule::kinds().chain(reach::TURNS).chain(reach::STANDINGS);
+        assert_eq!(reach.missing(wanted), [""; 0], "these never happened");
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_record() {
+    let record = |seed| schedule::play(seed).history.record;
+    for seed in 0..8 {
+        assert_eq!(record(seed), record(seed), "seed {seed}");
+    }
+    assert_ne!(record(0), record(1));
+}
+
+#[test]
+fn any_one_call_of_a_local_store_may_fail() {
+    fail_each_call(Shape { nodes: 1, is_shared: false });
+}
+
+#[test]
+fn any_one_call_of_a_shared_store_may_fail() {
+    fail_each_call(Shape { nodes: 2, is_shared: true });
+}
+
+/// Fails each call that the story makes, in a copy of the world, and plays that copy to the end of the chapter.
+fn fail_each_call(shape: Shape) {
+    let (mut world, mut reach) = (World::new(shape), Reach::default());
+    for (number, chapter) in story::CHAPTERS.into_iter().enumerate() {
+        let (start, calls_before) = (world.fork(), world.disk().calls);
+        chapter(&mut Story::on(&mut world));
+        for spared in 0..world.disk().calls - calls_before {
+            let mut fork = start.fork();
+            fork.disk().doom = Some(Doom { kind: None, spared });
+            let played = catch_unwind(AssertUnwindSafe(|| {
+                chapter(&mut Story::on(&mut fork));
+                judged(fork.rest())
+            }));
+            reach.add(
+                &played.unwrap_or_else(|_| panic!("chapter {number} went wrong when its call {spared} failed")).reach,
+            );
+        }
+    }
+    let (calls, failures) = (world.disk().calls, Call::ALL.map(|call| reach.count(call.failure())));
+    println!("{calls} calls failed in turn: {failures:?} of {:?}", Call::ALL);
+    assert!(failures.iter().sum::<u64>() == calls && !failures.contains(&0), "{failures:?} of {calls}");
+
+    let (faultless, mut verifier) = (judged(world.rest()), Verifier::default());
+    assert_eq!(faultless.reach.missing(story::STANDINGS), [""; 0], "the story leaves these out");
+    faultless.history.record.iter().for_each(|line| verifier.next(line.as_bytes()).unwrap());
+    verifier.finish().unwrap();
+}
+
+fn judged(mut world: World) -> World {
+    if let Err(breach) = auditor::audit(&world.history, &mut world.reach) {
+        panic!("{}\n{breach}", world.history);
+    }
+    world
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}

@@ -1,0 +1,74 @@
+//! One process of the gate: a real writer, and all else that a crash loses.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use tokio::sync::{Semaphore, oneshot};
+use trainstop_core::{Command, Policy};
+
+use super::ledger::{Connection, Disk};
+use super::request::Request;
+use crate::keys::Keys;
+use crate::writer::{Job, Writer};
+use crate::{Committed, Permit, RootKey, Slot, StoreError};
+
+pub static KEYS: LazyLock<Arc<Keys>> = LazyLock::new(|| {
+    let root = RootKey::parse(&format!("{}=", "A".repeat(43)), "the simulation's key").unwrap();
+    Keys::derive(&root).unwrap().into()
+});
+
+pub struct Node {
+    pub writer: Writer,
+    /// What it checks calls under, which may have fallen behind.
+    pub policy: Arc<Policy>,
+    pub queue: Vec<Queued>,
+    /// Each with the time of its decision, on the monotonic clock.
+    pub permits: Vec<(Permit, u64)>,
+    /// What the tool's answers call for, on the way to the queue.
+    pub receipts: Vec<Request>,
+    /// Commands whose reads have been made, on the way back to the queue.
+    pub readings: Vec<Queued>,
+    slot: Slot,
+}
+
+pub struct Queued {
+    pub request: Request,
+    pub command: Command,
+    pub checked_under: Arc<Policy>,
+}
+
+impl Node {
+    pub fn new(disk: &Arc<Mutex<Disk>>, policy: &Arc<Policy>, is_shared: bool) -> Self {
+        let writer = Writer {
+            ledger: Box::new(Connection(disk.clone())),
+            keys: KEYS.clone(),
+            policy: policy.clone(),
+            signals: Arc::default(),
+            is_remote: is_shared,
+            is_one_of_many: is_shared,
+            may_have_published: false,
+        };
+        let slot = Slot::take(&Arc::new(Semaphore::new(1))).unwrap();
+        let (queue, permits, receipts, readings) = Default::default();
+        Self { writer, policy: policy.clone(), queue, permits, receipts, readings, slot }
+    }
+
+    /// Whether it has a permit, a receipt or a reading in hand.
+    pub fn is_under_way(&self) -> bool {
+        self.permits.len() + self.receipts.len() + self.readings.len() > 0
+    }
+
+    pub fn queue_reading(&mut self, index: usize) {
+        self.queue.push(self.readings.remove(index));
+    }
+
+    /// Has the writer commit one batch, and gives its answers.
+    pub fn serve(&mut self, commands: impl Iterator<Item = Command>) -> Vec<Result<Committed, StoreError>> {
+        let job = |command| {
+            let (reply, answer) = oneshot::channel();
+            (Job { command: Some(command), _slot: self.slot.clone(), reply }, answer)
+        };
+        let (jobs, answers): (Vec<_>, Vec<_>) = commands.map(job).unzip();
+        self.writer.serve(jobs);
+        answers.into_iter().map(|mut answer| answer.try_recv().expect("a job got no answer")).collect()
+    }
+}

@@ -1,0 +1,96 @@
+//! Counts what happened, so that a simulation that no longer gets anywhere cannot go on passing.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// What the gate must be seen to go through.
+pub const TURNS: [&str; 18] = [
+    "batch of several",
+    "begin failed",
+    "load failed",
+    "commit failed",
+    "commit only seemed to fail",
+    "reply lost",
+    "checked again",
+    "policy taken from another node",
+    "reads ordered",
+    "permit lapsed",
+    "request landed late",
+    "request deduplicated",
+    "late receipt",
+    "effect",
+    "replayed",
+    "resent",
+    "reconciled",
+    "contradicted",
+];
+
+/// Every status, with each reason that the simulation's policy can give it.
+pub const STANDINGS: [&str; 25] = [
+    "denied/budget_exceeded",
+    "denied/illegal_transition",
+    "denied/resource_busy",
+    "denied/retry_after_rejection",
+    "waiting_approval/approval_required",
+    "approved/approved",
+    "rejected/rejected_by_reviewer",
+    "rejected/revision_requested",
+    "expired/approval_expired",
+    "cancelled/cancelled_by_user",
+    "cancelled/superseded",
+    "blocked/action_changed",
+    "blocked/policy_changed",
+    "blocked/reviewer_not_authorized",
+    "executing/policy_allowed",
+    "executing/approved",
+    "completed/policy_allowed",
+    "completed/approved",
+    "completed/resolved",
+    "failed/upstream_unreachable",
+    "failed/upstream_refused",
+    "failed/tool_error",
+    "failed/resolved",
+    "unknown/outcome_unknown",
+    "rolled_back/rolled_back",
+];
+
+#[derive(Default)]
+pub struct Reach(BTreeMap<String, u64>);
+
+impl Reach {
+    pub fn note(&mut self, what: &str) {
+        self.raise(what, 1);
+    }
+
+    pub fn note_if(&mut self, has_happened: bool, what: &str) {
+        if has_happened {
+            self.note(what);
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(what, count)| self.raise(what, *count));
+    }
+
+    pub fn count(&self, what: &str) -> u64 {
+        self.0.get(what).copied().unwrap_or(0)
+    }
+
+    pub fn missing(&self, wanted: impl IntoIterator<Item = &'static str>) -> Vec<&'static str> {
+        wanted.into_iter().filter(|what| self.count(what) == 0).collect()
+    }
+
+    fn raise(&mut self, what: &str, by: u64) {
+        if let Some(count) = self.0.get_mut(what) {
+            *count += by;
+        } else {
+            self.0.insert(what.to_owned(), by);
+        }
+    }
+}
+
+impl fmt::Display for Reach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(what, count)| writeln!(f, "{count:>10} {what}"))
+    }
+}

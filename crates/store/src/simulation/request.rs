@@ -1,0 +1,132 @@
+//! What is asked of a node, and the command that the gate makes of it.
+
+use serde_json::{Map, Value};
+use trainstop_core::action::Choice;
+use trainstop_core::checks::Upstream;
+use trainstop_core::decide::{Ballot, Cause, Resolution};
+use trainstop_core::reads::ReadOrder;
+use trainstop_core::recovery::Reconciliation;
+use trainstop_core::{ActionId, Caller, Checked, Command, Outcome, Policy, Proof, Proposal, Seed};
+
+use super::history::{Approval, History, Origin, Wish};
+use super::ledger::Disk;
+use super::node::Queued;
+use super::policy::{EDITIONS, RUNS};
+use super::tool::Tool;
+
+#[derive(Clone)]
+pub enum Request {
+    Propose(Wish, Seed),
+    Resume(ActionId),
+    Approve(Approval),
+    Refuse(ActionId, &'static str, Choice),
+    /// With the new amount.
+    Edit(ActionId, &'static str, u64, Seed),
+    Cancel(ActionId),
+    Detach(ActionId),
+    Resolve(ActionId, &'static str, Resolution),
+    RollBack(ActionId, &'static str, Seed),
+    Publish(usize, Cause),
+    Settle(ActionId, Outcome),
+    /// With the outcome to record if no permit comes.
+    Resend(ActionId, Outcome),
+    Sweep(ActionId),
+    Reconcile(ActionId),
+    Abandon(ActionId),
+}
+
+impl Request {
+    /// Tells the auditor what an agent or a person wanted.
+    pub fn witness(&self, history: &mut History) {
+        match *self {
+            Self::Propose(wish, seed) => _ = history.asked.insert(seed.id, (wish, Origin::Agent)),
+            Self::Approve(approval) => history.approvals.push(approval),
+            Self::Edit(id, _, amount, seed) => {
+                history.asked.insert(seed.id, (Wish { amount, ..history.asked[&id].0 }, Origin::EditOf(id)));
+            }
+            Self::RollBack(id, by, seed) => {
+                let wish = Wish { tool: "restore", action_id: None, ..history.asked[&id].0 };
+                history.asked.insert(seed.id, (wish, Origin::RollbackOf(id)));
+                history.approvals.push(Approval { id: seed.id, by, is_strong: false, has_right_fingerprint: true });
+            }
+            _ => {}
+        }
+    }
+
+    /// Checks it outside any lock, on what is stored now.
+    pub fn command(&self, policy: &Policy, disk: &Disk, history: &History, tool: &Tool) -> Command {
+        let stored = |id| &disk.actions[&id].0;
+        let examine = |bound: Checked| bound.examine(policy, Upstream::Unasked);
+        let check = |wish: Wish, seed| examine(policy.bind(&RUNS[wish.run], &proposal(wish), seed).unwrap());
+        let ballot = |id, choice, edit| Ballot {
+            choice,
+            fingerprint: stored(id).call.fingerprint.to_string(),
+            note: None,
+            edit,
+        };
+        let vote = |id, by: &str, proof, ballot| Command::Vote { id, person: by.into(), proof, ballot };
+        let strong = Proof::SignedIn { at: disk.now };
+        match self.clone() {
+            Self::Propose(wish, seed) => Command::Propose(check(wish, seed)),
+            Self::Resume(id) if !stored(id).status.is_pending() => Command::Resume(policy.resumption(stored(id)), None),
+            Self::Resume(id) => {
+                let (resumption, bound) = policy.bind_again(stored(id));
+                Command::Resume(resumption, bound.map(examine))
+            }
+            Self::Approve(Approval { id, by, is_strong, has_right_fingerprint }) => {
+                let mut ballot = ballot(id, Choice::Approve, None);
+                if !has_right_fingerprint {
+                    ballot.fingerprint = "0".repeat(64);
+                }
+                vote(id, by, if is_strong { strong } else { Proof::None }, ballot)
+            }
+            Self::Refuse(id, by, choice) => vote(id, by, Proof::None, ballot(id, choice, None)),
+            Self::Edit(id, by, amount, seed) => {
+                let edit = check(Wish { amount, action_id: None, ..history.asked[&id].0 }, seed);
+                vote(id, by, Proof::None, ballot(id, Choice::Revise, Some(edit)))
+            }
+            Self::Cancel(id) => Command::Cancel { id, caller: Caller::Agent(stored(id).call.run.clone()) },
+            Self::Detach(id) => Command::Detach(id),
+            Self::Resolve(id, by, resolution) => {
+                Command::Resolve { id, person: by.into(), proof: strong, resolution, note: None }
+            }
+            Self::RollBack(id, by, seed) => {
+                let (undoing, bound) = policy.bind_rollback(stored(id), seed);
+                Command::RollBack { undoing, checked: bound.map(examine), person: by.into(), proof: Proof::None }
+            }
+            Self::Publish(edition, cause) => Command::Publish { policy: EDITIONS[edition].clone(), cause },
+            Self::Settle(id, outcome) => Command::Settle { id, outcome },
+            Self::Resend(id, _) => Command::Resend(id),
+            Self::Sweep(id) => Command::Sweep(id),
+            Self::Reconcile(id) => Command::Reconcile(policy.reconciler(stored(id)).map_or(
+                Reconciliation::inconclusive(id),
+                |reconciler| {
+                    let reading = tool.read(reconciler.pass());
+                    reconciler.judge(&reading)
+                },
+            )),
+            Self::Abandon(id) => Command::Abandon(id),
+        }
+    }
+}
+
+impl Queued {
+    /// Makes the reads that `decide` ordered, for the command to be sent again.
+    pub fn read(&mut self, order: ReadOrder, tool: &Tool) {
+        let (Command::Propose(checked)
+        | Command::Resume(_, Some(checked))
+        | Command::Vote { ballot: Ballot { edit: Some(checked), .. }, .. }
+        | Command::RollBack { checked: Some(checked), .. }) = &mut self.command
+        else {
+            panic!("reads were ordered for {:?}", self.command)
+        };
+        let plan = checked.plan_reads(order, &self.checked_under);
+        let readings = Vec::from_iter(plan.passes().iter().map(|pass| tool.read(pass)));
+        *checked = checked.clone().with_readings(plan, &readings);
+    }
+}
+
+fn proposal(Wish { tool, order, amount, action_id, .. }: Wish) -> Proposal {
+    let arguments = Map::from_iter([("order".to_owned(), Value::from(order)), ("amount".to_owned(), amount.into())]);
+    Proposal::new(tool.to_owned(), arguments, action_id.map(|id| id.to_string())).unwrap()
+}

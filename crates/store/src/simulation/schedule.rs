@@ -1,0 +1,276 @@
+//! Makes a schedule from a seed: what agents, people and the world do, and in what order the nodes get on with it.
+//!
+//! Each schedule keeps to two tools, two orders and some of the faults, so that its few steps meet each other.
+
+use trainstop_core::action::Choice;
+use trainstop_core::decide::{Cause, Resolution};
+use trainstop_core::{Action, ActionId, Status};
+
+use super::dice::Dice;
+use super::history::{Approval, Origin, Wish};
+use super::ledger::{Call, Doom};
+use super::request::Request;
+use super::tool::Fate;
+use super::world::{Shape, World};
+
+const TOOLS: &[&str] = &["pay", "pay", "send", "send", "wipe", "ship", "price"];
+const PEOPLE: &[&str] = &["ann", "ann", "ann", "bob", "bob", "bob", "bob", "cy", "cy", "dev"];
+const PENDING: &[Status] = &[Status::WaitingApproval, Status::Approved];
+const MISHAPS: &[Fate] = &[
+    Fate::Errs,
+    Fate::Refused,
+    Fate::Unreachable,
+    Fate::RequestLost,
+    Fate::AnswerLost,
+    Fate::AnswerLost,
+    Fate::Delayed,
+];
+
+/// A kind of step, its weight, and how to take it on a node. It gives `None` if there is nothing to take it on.
+type Step = (&'static str, u64, fn(&mut Schedule, usize) -> Option<()>);
+
+const STEPS: &[Step] = &[
+    ("step: propose", 14, |it, node| {
+        let wish = it.wish();
+        it.propose(node, wish)
+    }),
+    ("step: repeat with an action_id", 4, |it, node| {
+        let wish = it.earlier(true)?;
+        it.propose(node, wish)
+    }),
+    ("step: repeat without one", 4, |it, node| {
+        let wish = it.earlier(false)?;
+        it.propose(node, wish)
+    }),
+    ("step: reuse an action_id", 2, |it, node| {
+        let wish = it.earlier(true)?;
+        it.propose(node, Wish { amount: wish.amount + 1, ..wish })
+    }),
+    ("step: resume", 36, |it, node| it.act(node, &[Status::Approved], |_, id| Request::Resume(id))),
+    ("step: approve", 48, |it, node| {
+        it.act(node, &[Status::WaitingApproval], |Schedule { dice, .. }, id| {
+            let (is_strong, has_right_fingerprint) = (dice.percent(85), dice.percent(95));
+            Request::Approve(Approval { id, by: dice.pick(PEOPLE), is_strong, has_right_fingerprint })
+        })
+    }),
+    ("step: reject", 2, |it, node| it.act(node, PENDING, |it, id| Request::Refuse(id, it.person(), Choice::Reject))),
+    ("step: revise", 1, |it, node| it.act(node, PENDING, |it, id| Request::Refuse(id, it.person(), Choice::Revise))),
+    ("step: edit", 3, |it, node| {
+        it.act(node, PENDING, |it, id| Request::Edit(id, it.person(), it.amount(), it.world.seed()))
+    }),
+    ("step: cancel", 3, |it, node| it.act(node, PENDING, |_, id| Request::Cancel(id))),
+    ("step: detach", 3, |it, node| it.act(node, PENDING, |_, id| Request::Detach(id))),
+    ("step: resolve", 30, |it, node| {
+        it.act(node, &[Status::Unknown], |it, id| {
+            Request::Resolve(id, it.person(), it.dice.pick(&[Resolution::Completed, Resolution::Failed]))
+        })
+    }),
+    ("step: roll back", 30, |it, node| {
+        let ids = it.world.actions(|action| action.call.tool == "price" && action.status != Status::Denied);
+        let id = (!ids.is_empty()).then(|| it.dice.pick(&ids))?;
+        let request = Request::RollBack(id, it.person(), it.world.seed());
+        it.world.ask(node, request);
+        Some(())
+    }),
+    ("step: reload", 4, Schedule::reload),
+    ("step: reload under an approval", 50, |it, node| {
+        it.world.actions(|action| action.status == Status::Approved).first()?;
+        it.reload(node)
+    }),
+    ("step: take a voter's role away", 12, |it, node| {
+        let has_bobs_vote = |action: &Action| action.approval.iter().flat_map(|it| &it.votes).any(|it| it.by == "bob");
+        it.world.actions(|action| action.status.is_pending() && has_bobs_vote(action)).first()?;
+        it.edition = (it.edition != 1).then_some(1)?;
+        it.world.ask(node, Request::Publish(it.edition, Cause::Reload { by: None }));
+        Some(())
+    }),
+    ("step: sweep", 16, |it, node| {
+        let queued = it.world.nodes[node].queue.len();
+        it.world.sweep(node);
+        (it.world.nodes[node].queue.len() > queued).then_some(())
+    }),
+    ("step: wait", 4, |it, _| {
+        it.world.wait(it.dice.pick(&[1, 1000, 10_000, 20_000, 45_000, 60_000]));
+        Some(())
+    }),
+    ("step: set the clock forward", 2, |it, _| {
+        it.world.step_clock(it.dice.pick(&[20_000, 59_999, 100_000]));
+        Some(())
+    }),
+    ("step: set the clock back", 2, |it, _| {
+        it.world.step_clock(-it.dice.pick(&[1, 20_000, 100_000]));
+        Some(())
+    }),
+    ("step: stall a permit, a receipt or a read", 24, |it, node| {
+        it.world.nodes[node].is_under_way().then_some(())?;
+        // Past the lease, which a sweep then ends. Set forward, the clock does that and leaves the permit good.
+        if it.dice.percent(50) {
+            it.world.wait(20_000)
+        } else {
+            it.world.step_clock(20_000)
+        }
+        it.world.sweep(node);
+        it.serve(node);
+        it.stalled_for = 1 + it.dice.below(3);
+        Some(())
+    }),
+    ("step: crash", 2, |it, node| {
+        it.world.crash(node, it.edition);
+        Some(())
+    }),
+];
+
+struct Schedule {
+    dice: Dice,
+    world: World,
+    tools: [&'static str; 2],
+    reloads: bool,
+    /// The one in the policy's file.
+    edition: usize,
+    /// In percent: how often the store fails a batch, and how often a request to the tool goes wrong.
+    store_faults: u64,
+    tool_faults: u64,
+    /// For how many more steps permits, receipts and readings stay where they are.
+    stalled_for: u64,
+}
+
+/// A move that a node, or the network, has yet to make.
+#[derive(Clone, Copy)]
+enum Move {
+    Serve(usize),
+    Send(usize, usize),
+    Report(usize, usize),
+    Requeue(usize, usize),
+    Land(usize),
+}
+
+pub fn kinds() -> impl Iterator<Item = &'static str> {
+    STEPS.iter().map(|(kind, ..)| *kind)
+}
+
+pub fn play(seed: u64) -> World {
+    let mut dice = Dice(seed);
+    let (nodes, is_shared) = dice.pick(&[(1, false), (1, false), (1, false), (1, true), (2, true), (3, true)]);
+    let (steps, haste) = (if dice.percent(2) { 60 } else { 6 + dice.below(10) }, dice.pick(&[50, 75, 90]));
+    let mut schedule = Schedule {
+        world: World::new(Shape { nodes, is_shared }),
+        tools: [dice.pick(TOOLS), dice.pick(TOOLS)],
+        reloads: dice.percent(35),
+        edition: 0,
+        store_faults: dice.pick(&[0, 10, 25]),
+        tool_faults: dice.pick(&[10, 30, 60]),
+        stalled_for: 0,
+        dice,
+    };
+    for _ in 0..steps {
+        schedule.step();
+        while schedule.dice.percent(haste) && schedule.advance().is_some() {}
+        schedule.stalled_for = schedule.stalled_for.saturating_sub(1);
+    }
+    schedule.world.rest()
+}
+
+impl Schedule {
+    fn step(&mut self) {
+        let total = STEPS.iter().map(|(_, weight, _)| weight).sum();
+        loop {
+            let (roll, mut below) = (self.dice.below(total), 0);
+            let is_rolled = |(_, weight, _): &&Step| {
+                below += weight;
+                roll < below
+            };
+            let ((kind, _, take), node) =
+                (STEPS.iter().find(is_rolled).unwrap(), self.dice.index(self.world.nodes.len()));
+            if take(self, node).is_some() {
+                return self.world.reach.note(kind);
+            }
+        }
+    }
+
+    /// Makes one of the moves that are to be made, if there is any.
+    fn advance(&mut self) -> Option<()> {
+        let mut moves = Vec::from_iter((0..self.world.tool.delayed.len()).map(Move::Land));
+        for (index, node) in self.world.nodes.iter().enumerate() {
+            moves.extend((!node.queue.is_empty()).then_some(Move::Serve(index)));
+            if self.stalled_for == 0 {
+                moves.extend((0..node.permits.len()).map(|permit| Move::Send(index, permit)));
+                moves.extend((0..node.receipts.len()).map(|receipt| Move::Report(index, receipt)));
+                moves.extend((0..node.readings.len()).map(|reading| Move::Requeue(index, reading)));
+            }
+        }
+        match (!moves.is_empty()).then(|| self.dice.pick(&moves))? {
+            Move::Serve(node) => self.serve(node),
+            Move::Send(node, index) => {
+                let fate = if self.dice.percent(self.tool_faults) { self.dice.pick(MISHAPS) } else { Fate::Succeeds };
+                self.world.send(node, index, fate);
+            }
+            Move::Report(node, index) => self.world.report(node, index),
+            Move::Requeue(node, index) => self.world.nodes[node].queue_reading(index),
+            Move::Land(index) => self.world.tool.land(index, &mut self.world.reach),
+        }
+        Some(())
+    }
+
+    fn serve(&mut self, node: usize) {
+        let dice = &mut self.dice;
+        if dice.percent(self.store_faults) {
+            let kind = dice.pick(&[Call::Begin, Call::Load, Call::BeforeCommit, Call::AfterCommit, Call::AfterCommit]);
+            let spared = if kind == Call::Load { dice.below(12) } else { 0 };
+            self.world.disk().doom = Some(Doom { kind: Some(kind), spared });
+        }
+        let lost = dice.percent(self.store_faults / 4).then(|| dice.index(self.world.nodes[node].queue.len().max(1)));
+        self.world.serve(node, lost);
+    }
+
+    fn reload(&mut self, node: usize) -> Option<()> {
+        self.edition = self.reloads.then(|| (self.edition + 1 + self.dice.index(2)) % 3)?;
+        self.world.ask(node, Request::Publish(self.edition, Cause::Reload { by: None }));
+        Some(())
+    }
+
+    fn wish(&mut self) -> Wish {
+        let (amount, dice) = (self.amount(), &mut self.dice);
+        let action_id = dice.percent(60).then_some(self.world.history.asked.len() as u64);
+        Wish {
+            run: dice.pick(&[0, 0, 1]),
+            tool: dice.pick(&self.tools),
+            order: dice.pick(&[0, 0, 1]),
+            amount,
+            action_id,
+        }
+    }
+
+    /// One that an agent has asked for before, with its `action_id` or without.
+    fn earlier(&mut self, keeps_action_id: bool) -> Option<Wish> {
+        let fits = |(wish, origin): &&(Wish, Origin)| {
+            *origin == Origin::Agent && (wish.action_id.is_some() || !keeps_action_id)
+        };
+        let wishes = Vec::from_iter(self.world.history.asked.values().filter(fits).map(|(wish, _)| *wish));
+        let wish = (!wishes.is_empty()).then(|| self.dice.pick(&wishes))?;
+        Some(Wish { action_id: wish.action_id.filter(|_| keeps_action_id), ..wish })
+    }
+
+    fn propose(&mut self, node: usize, wish: Wish) -> Option<()> {
+        let seed = self.world.seed();
+        self.world.ask(node, Request::Propose(wish, seed));
+        Some(())
+    }
+
+    /// Acts on an action with one of these statuses, or now and then, out of turn, on any.
+    fn act(&mut self, node: usize, statuses: &[Status], request: fn(&mut Self, ActionId) -> Request) -> Option<()> {
+        let is_out_of_turn = self.dice.percent(6);
+        let ids = self.world.actions(|action| is_out_of_turn || statuses.contains(&action.status));
+        let id = (!ids.is_empty()).then(|| self.dice.pick(&ids))?;
+        let request = request(self, id);
+        self.world.ask(node, request);
+        Some(())
+    }
+
+    fn person(&mut self) -> &'static str {
+        self.dice.pick(PEOPLE)
+    }
+
+    fn amount(&mut self) -> u64 {
+        self.dice.pick(&[2, 3, 3, 4, 5])
+    }
+}

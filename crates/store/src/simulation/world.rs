@@ -1,0 +1,266 @@
+//! Nodes, their ledger and the tool. It stands where the gate would, and moves one step at a time, when it is told to.
+
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+
+use serde_json::Value;
+use trainstop_core::budget::Subjects;
+use trainstop_core::decide::{Cause, PERMIT_SECONDS};
+use trainstop_core::run::Input;
+use trainstop_core::{Action, ActionId, Command, Outcome, Reply, Run, Seed, Status, Timestamp};
+
+use super::history::{History, Told};
+use super::ledger::Disk;
+use super::node::{KEYS, Node, Queued};
+use super::policy::{EDITIONS, RUNS};
+use super::reach::Reach;
+use super::request::Request;
+use super::tool::{Fate, Tool};
+use crate::rows::Unsealed;
+use crate::{Committed, StoreError};
+
+/// 2030-01-10, so that the clock stays within one month.
+const START: Timestamp = Timestamp::from_millis(1_894_233_600_000);
+const HOUR_MS: u64 = 60 * 60 * 1000;
+const MAX_ROUNDS: usize = 50;
+
+/// A store with the first edition published and the runs open.
+static FIRST_DISK: LazyLock<Disk> = LazyLock::new(|| {
+    let disk = Arc::new(Mutex::new(Disk { now: START, head_seal: Some(KEYS.seal_head("")), ..Disk::default() }));
+    let publish = Command::Publish { policy: EDITIONS[0].clone(), cause: Cause::Start };
+    let open = RUNS.iter().map(|run| Command::OpenRun { run: Run::clone(run), task: Input::default() });
+    for answer in Node::new(&disk, &EDITIONS[0], false).serve([publish].into_iter().chain(open)) {
+        answer.unwrap().reply.unwrap();
+    }
+    Disk { calls: 0, ..disk.lock().unwrap().clone() }
+});
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub nodes: usize,
+    /// As PostgreSQL is, and SQLite is not.
+    pub is_shared: bool,
+}
+
+pub struct World {
+    pub nodes: Vec<Node>,
+    pub tool: Tool,
+    pub history: History,
+    pub reach: Reach,
+    disk: Arc<Mutex<Disk>>,
+    is_shared: bool,
+    /// The monotonic clock, which no step of the other moves.
+    elapsed_ms: u64,
+    serial: u128,
+}
+
+impl World {
+    pub fn new(Shape { nodes, is_shared }: Shape) -> Self {
+        let disk = Arc::new(Mutex::new(FIRST_DISK.clone()));
+        let nodes = Vec::from_iter((0..nodes).map(|_| Node::new(&disk, &EDITIONS[0], is_shared)));
+        let editions = EDITIONS.iter().map(|policy| policy.digest().to_string()).collect();
+        let (history, tool, reach) = (History { editions, ..History::default() }, Tool::default(), Reach::default());
+        Self { nodes, tool, history, reach, disk, is_shared, elapsed_ms: 0, serial: 0 }
+    }
+
+    /// A copy that goes its own way. The nodes must have nothing in hand.
+    pub fn fork(&self) -> Self {
+        let disk = Arc::new(Mutex::new(self.disk().clone()));
+        let nodes = self.nodes.iter().map(|node| Node::new(&disk, &node.writer.policy, self.is_shared)).collect();
+        Self { nodes, tool: self.tool.clone(), history: self.history.clone(), reach: Reach::default(), disk, ..*self }
+    }
+
+    pub fn disk(&self) -> MutexGuard<'_, Disk> {
+        self.disk.lock().unwrap()
+    }
+
+    /// Whether a call of the store is still to fail.
+    pub fn is_doomed(&self) -> bool {
+        self.disk().doom.is_some()
+    }
+
+    pub fn actions(&self, fits: impl Fn(&Action) -> bool) -> Vec<ActionId> {
+        self.disk().actions.iter().filter(|(_, (action, _))| fits(action)).map(|(id, _)| *id).collect()
+    }
+
+    pub fn seed(&mut self) -> Seed {
+        self.serial += 1;
+        Seed { id: ActionId::from_bytes(self.serial.to_be_bytes()), salt: self.serial.to_le_bytes() }
+    }
+
+    pub fn wait(&mut self, millis: u64) {
+        self.elapsed_ms += millis;
+        self.step_clock(millis.cast_signed());
+    }
+
+    pub fn step_clock(&mut self, millis: i64) {
+        let mut disk = self.disk();
+        disk.now = Timestamp::from_millis(disk.now.millis() + millis);
+    }
+
+    pub fn ask(&mut self, node: usize, request: Request) {
+        request.witness(&mut self.history);
+        let checked_under = self.nodes[node].policy.clone();
+        let command = request.command(&checked_under, &self.disk(), &self.history, &self.tool);
+        self.nodes[node].queue.push(Queued { request, command, checked_under });
+    }
+
+    /// Commits the node's queue as one batch. The reply at `lost`, with any permit in it, reaches nobody.
+    pub fn serve(&mut self, node: usize, lost: Option<usize>) {
+        let (batch, policy) = (std::mem::take(&mut self.nodes[node].queue), self.nodes[node].writer.policy.clone());
+        let answers = self.nodes[node].serve(batch.iter().map(|queued| queued.command.clone()));
+        assert!(!self.disk().is_locked, "the writer kept the lock");
+
+        let (failed, latest) = (self.disk().failed.take(), &self.nodes[node].writer.policy);
+        let has_compiled = !Arc::ptr_eq(latest, &policy) && !EDITIONS.iter().any(|known| Arc::ptr_eq(known, latest));
+        failed.into_iter().for_each(|call| self.reach.note(call.failure()));
+        self.reach.note_if(has_compiled, "policy taken from another node");
+        self.reach.note_if(batch.len() > 1, "batch of several");
+        for (index, (queued, answer)) in batch.into_iter().zip(answers).enumerate() {
+            self.reach.note("command");
+            if lost == Some(index) { self.reach.note("reply lost") } else { self.go_on(node, queued, answer) }
+        }
+    }
+
+    /// Uses one of the node's permits, as the executor does.
+    pub fn send(&mut self, node: usize, index: usize, fate: Fate) {
+        let ((permit, decided_ms), committed) = (self.nodes[node].permits.remove(index), self.disk().events.len());
+        let outcome = if self.elapsed_ms - decided_ms >= u64::from(PERMIT_SECONDS) * 1000 {
+            self.reach.note("permit lapsed");
+            Outcome::NotSent(String::new())
+        } else {
+            self.tool.call(permit.call(), committed, fate, &mut self.reach)
+        };
+        let next = if permit.pause_before_resend(&outcome).is_some() { Request::Resend } else { Request::Settle };
+        self.nodes[node].receipts.push(next(permit.call().id, outcome));
+    }
+
+    pub fn report(&mut self, node: usize, index: usize) {
+        let receipt = self.nodes[node].receipts.remove(index);
+        self.ask(node, receipt);
+    }
+
+    pub fn sweep(&mut self, node: usize) {
+        let now = self.disk().now;
+        for id in self.actions(|action| action.due_at().is_some_and(|due| due <= now)) {
+            self.ask(node, Request::Sweep(id));
+        }
+    }
+
+    /// Kills the node, and starts it again with this edition in its file.
+    pub fn crash(&mut self, node: usize, edition: usize) {
+        // A start that fails is made again.
+        loop {
+            self.nodes[node] = Node::new(&self.disk, &EDITIONS[edition], self.is_shared);
+            self.ask(node, Request::Publish(edition, if self.is_shared { Cause::Join } else { Cause::Start }));
+            for id in self.actions(|action| !self.is_shared && action.status == Status::Executing) {
+                self.ask(node, Request::Abandon(id));
+            }
+            let was_doomed = self.is_doomed();
+            self.serve(node, None);
+            if !was_doomed || self.is_doomed() {
+                return;
+            }
+        }
+    }
+
+    /// Does all that the nodes have in hand. Requests meet these fates in turn, and after that succeed.
+    pub fn drain(&mut self, fates: &[Fate]) {
+        let mut fates = fates.iter().copied();
+        for _ in 0..MAX_ROUNDS {
+            let is_busy = |node: &Node| !node.queue.is_empty() || node.is_under_way();
+            let Some(node) = self.nodes.iter().position(is_busy) else { return };
+            (0..self.nodes[node].permits.len())
+                .for_each(|_| self.send(node, 0, fates.next().unwrap_or(Fate::Succeeds)));
+            (0..self.nodes[node].receipts.len()).for_each(|_| self.report(node, 0));
+            (0..self.nodes[node].readings.len()).for_each(|_| self.nodes[node].queue_reading(0));
+            if !self.nodes[node].queue.is_empty() {
+                self.serve(node, None);
+            }
+        }
+        panic!("the nodes never come to rest");
+    }
+
+    /// Stops the faults, and leaves the gate to itself. Neither an agent nor a person helps it.
+    pub fn rest(mut self) -> Self {
+        self.disk().doom = None;
+        (0..self.tool.delayed.len()).for_each(|_| self.tool.land(0, &mut self.reach));
+        self.drain(&[]);
+        // The sweeper goes by the clock, which may have been set back.
+        let latest = self.disk().actions.values().map(|(action, _)| action.proposed_at).max().unwrap_or(START);
+        let now = self.disk().now;
+        self.disk().now = now.max(latest);
+        self.sweep(0);
+        self.drain(&[]);
+        self.take_stock();
+        // Once for leases and approvals to run out, and once for the reads that this calls for.
+        for _ in 0..2 {
+            self.wait(2 * HOUR_MS);
+            self.sweep(0);
+            self.drain(&[]);
+        }
+        let record = std::mem::take(&mut self.disk().events);
+        (self.history.record, self.history.arrivals) = (record, std::mem::take(&mut self.tool.log));
+        self
+    }
+
+    fn take_stock(&mut self) {
+        let (disk, budget) = (self.disk.lock().unwrap(), EDITIONS[0].budget("money").unwrap());
+        let account = budget.account(Subjects::default(), None).unwrap();
+        let balance = budget.balance(account, &Unsealed { rows: &*disk, keys: &KEYS }, disk.now).unwrap();
+        (self.history.calm_at, self.history.reserved) = (disk.events.len(), balance.reserved.to_string());
+        let before_value = |(id, (action, _)): (&ActionId, &(Action, _))| {
+            Some((*id, action.undo.as_ref()?.before.parse::<Value>().unwrap()["price"].as_u64().unwrap()))
+        };
+        self.history.prices_before = disk.actions.iter().filter_map(before_value).collect();
+        self.history.stored = disk.actions.iter().map(|(id, (action, _))| (*id, action.status.as_str())).collect();
+    }
+
+    /// What the gate does with the writer's answer.
+    fn go_on(&mut self, node: usize, mut queued: Queued, answer: Result<Committed, StoreError>) {
+        let (reply, permit) = match answer {
+            Ok(Committed { reply, permit }) => (reply.ok(), permit),
+            Err(StoreError::Commit(_)) if matches!(queued.request, Request::Settle(..)) => {
+                return self.nodes[node].receipts.push(queued.request);
+            }
+            Err(_) => (None, None),
+        };
+        let this = &mut self.nodes[node];
+        match (permit, &queued.request) {
+            (Some(permit), _) => this.permits.push((permit, self.elapsed_ms)),
+            (None, Request::Resend(id, outcome)) => this.receipts.push(Request::Settle(*id, outcome.clone())),
+            (None, Request::Publish(..)) => this.policy = this.writer.policy.clone(),
+            (None, _) => {}
+        }
+        match reply {
+            Some(Reply::Stale) => {
+                self.reach.note("checked again");
+                this.policy = this.writer.policy.clone();
+                self.ask(node, queued.request);
+            }
+            Some(Reply::Read(order)) => {
+                self.reach.note("reads ordered");
+                queued.read(order, &self.tool);
+                this.readings.push(queued);
+            }
+            Some(Reply::Action(answer)) => self.follow_up(node, &queued.request, &answer.action),
+            Some(Reply::Override(_) | Reply::Checkpoint(_) | Reply::Done) | None => {}
+        }
+    }
+
+    fn follow_up(&mut self, node: usize, request: &Request, action: &Action) {
+        let (id, is_pending, now) = (action.id(), action.status.is_pending(), self.disk().now);
+        let after = self.disk().events.len();
+        self.history.told.push(Told { id, status: action.status.as_str(), after });
+        match *request {
+            // Repeating a proposal resumes it, and resuming an edited action resumes the edit.
+            Request::Propose(_, Seed { id: asked, .. }) | Request::Resume(asked) if is_pending && asked != id => {
+                self.ask(node, Request::Resume(id));
+            }
+            Request::Sweep(_) if action.due_at().is_some_and(|due| due <= now) => {
+                self.ask(node, if is_pending { Request::Resume(id) } else { Request::Reconcile(id) });
+            }
+            Request::Detach(_) if is_pending => self.history.detached.push(id),
+            _ => {}
+        }
+    }
+}
