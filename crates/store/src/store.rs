@@ -110,6 +110,7 @@ impl Store {
             signals: signals.clone(),
             is_remote: is_shared,
             is_one_of_many: is_shared && is_server,
+            may_have_published: false,
         };
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || writer.run(&jobs));
         Ok(Self {
@@ -303,7 +304,7 @@ impl Store {
 }
 
 impl Slot {
-    fn take(slots: &Arc<Semaphore>) -> Result<Self, StoreError> {
+    pub(crate) fn take(slots: &Arc<Semaphore>) -> Result<Self, StoreError> {
         slots.clone().try_acquire_owned().map(|permit| Self { _room: Arc::new(permit) }).map_err(|_| StoreError::Full)
     }
 }
