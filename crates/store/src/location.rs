@@ -66,8 +66,8 @@ impl Location {
                 "this store is a backup, or has been migrated; start and stop a gate on it first",
             ));
         }
-        Postgres::connect(database)?.import(&sqlite, &keys)?;
-        sqlite.mark_as_backup()?;
+        // Marked first, so that no crash leaves two stores that would each run an approval.
+        Postgres::connect(database)?.import(&sqlite, &keys, || sqlite.mark_as_backup())?;
         Ok(sqlite.sizes()?.1)
     }
 

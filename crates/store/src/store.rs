@@ -136,6 +136,15 @@ impl Store {
         !self.is_shared || until.is_some_and(|until| Instant::now() < until)
     }
 
+    /// Says whether this node has failed to take up the policy in force. Gives what was said before.
+    pub fn set_behind(&self, is_behind: bool) -> bool {
+        self.signals.is_behind.swap(is_behind, Ordering::Relaxed)
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.signals.is_behind.load(Ordering::Relaxed)
+    }
+
     /// The policy in force, which is `known` unless another has been published since.
     pub fn published(&self, known: &Arc<Policy>) -> Result<Arc<Policy>, StoreError> {
         self.read(|records| writer::published(known, records))

@@ -32,6 +32,8 @@ pub(crate) struct Job {
 #[derive(Default)]
 pub(crate) struct Signals {
     pub is_failing: AtomicBool,
+    /// The last attempt to take up a shared store's policy failed.
+    pub is_behind: AtomicBool,
     pub commits: AtomicU64,
     pub watchers: Arc<Watchers>,
     /// On a shared store, until when this node does the chores that only one should.

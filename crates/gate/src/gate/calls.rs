@@ -13,6 +13,7 @@ use crate::executor::Freshness;
 
 /// An outcome exists only in memory until it is committed, so a failed commit is tried again after these.
 const RECEIPT_PAUSES_MS: [u64; 3] = [50, 500, 2000];
+const LATE_PAUSE: Duration = Duration::from_secs(1);
 
 impl Gate {
     /// Decides a call, and runs it if it may run. It does not wait for a person: see [`Gate::wait`].
@@ -137,7 +138,24 @@ impl Gate {
                     committed = gate.0.store.submit(&slot, command.clone()).await;
                 }
             }
+            if matches!(committed, Err(StoreError::Commit(_))) {
+                gate.0
+                    .tasks
+                    .spawn(gate.0.stopping.clone().run_until_cancelled_owned(gate.clone().record_late(slot, command)));
+            }
             committed.map_err(unavailable)?.reply
+        }
+    }
+
+    /// Goes on trying after the caller has been told that the store is down. A late receipt still settles its action.
+    async fn record_late(self, slot: Slot, command: Command) {
+        loop {
+            tokio::time::sleep(LATE_PAUSE).await;
+            if !self.0.store.is_failing()
+                && !matches!(self.0.store.submit(&slot, command.clone()).await, Err(StoreError::Commit(_)))
+            {
+                return;
+            }
         }
     }
 }

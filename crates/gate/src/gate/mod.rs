@@ -25,7 +25,7 @@ mod undoing;
 mod waiting;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use tokio::sync::{Mutex, Notify};
@@ -86,8 +86,7 @@ struct Inner {
     in_force: RwLock<Arc<InForce>>,
     /// Held from reading a new policy until it is in force.
     reloading: Mutex<()>,
-    /// The last attempt to take up the shared store's policy failed.
-    is_behind: AtomicBool,
+
     unrecorded_reads: reads::Unrecorded,
     indexes: evidence::Indexes,
     paces: pace::Paces,
@@ -125,7 +124,9 @@ impl Gate {
             tracing::info!(
                 "the database's policy is in force, and is not this node's file; a reload publishes the file"
             );
-            InForce::assemble(policy, &settings, &grants, None)?
+            InForce::assemble(policy, &settings, &grants, None).inspect_err(|_| {
+                tracing::error!("what follows is about the database's policy: give this node what that names, start it, and then reload");
+            })?
         };
         let cause = if is_shared { Cause::Join } else { Cause::Start };
         let publish = Command::Publish { policy: in_force.policy.clone(), cause };
@@ -138,7 +139,7 @@ impl Gate {
                 grants,
                 in_force: Arc::new(in_force).into(),
                 reloading: Mutex::default(),
-                is_behind: false.into(),
+
                 unrecorded_reads: reads::Unrecorded::default(),
                 indexes: evidence::Indexes::default(),
                 paces: pace::Paces::default(),
@@ -177,7 +178,7 @@ impl Gate {
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.0.stopping.is_cancelled() && !self.0.store.is_failing() && !self.0.is_behind.load(Ordering::Relaxed)
+        !self.0.stopping.is_cancelled() && !self.0.store.is_failing() && !self.0.store.is_behind()
     }
 
     /// Says where the gate is served. No notice is sent until then.

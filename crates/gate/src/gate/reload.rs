@@ -168,7 +168,7 @@ impl Gate {
             Ok::<_, SetupError>(())
         };
         let followed = following.await;
-        let was_behind = self.0.is_behind.swap(followed.is_err(), Ordering::Relaxed);
+        let was_behind = self.0.store.set_behind(followed.is_err());
         followed.map_err(|error| {
             if !was_behind {
                 tracing::error!("calls are refused until the policy in force can be taken up: {:?}", error.to_string());

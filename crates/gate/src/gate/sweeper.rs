@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::task::JoinHandle;
 use trainstop_core::recovery::Reconciliation;
-use trainstop_core::{Action, ActionId, Answer, Command, Problem};
+use trainstop_core::{Action, ActionId, Answer, Command, Problem, Status};
 use trainstop_store::now;
 
 use super::Gate;
@@ -68,8 +68,10 @@ impl Gate {
 
     async fn follow_up(self, action: Action) -> Result<Answer, Problem> {
         let (id, in_force) = (action.id(), self.in_force());
-        if action.status.is_pending() {
-            return self.resume_unchecked(id).await;
+        if action.status.is_open() {
+            // It may seem due only because this node's clock is ahead of the store's.
+            let is_to_run = action.status == Status::Approved && action.runs_by_itself();
+            return if is_to_run { self.resume_unchecked(id).await } else { Ok(action.into()) };
         }
         if action.reconcile_at.is_none() {
             return self.erase([id].into_iter()).await.map(|()| action.into());

@@ -22,7 +22,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 /// A node that freezes loses the ledger's lock before the others give up on it. A commit is durable, whatever the server's
 /// default. Every query has an index, and a plan that was made while a table was small must use it too.
 const SETTINGS: &str = "
-    SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '8s'; SET default_transaction_isolation = 'read committed';
+    SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '5s'; SET lock_timeout = '8s'; SET default_transaction_isolation = 'read committed';
     SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 

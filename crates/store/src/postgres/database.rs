@@ -32,6 +32,9 @@ impl Database {
         let mut config: Config = format!("{address}?{}", others.join("&"))
             .parse()
             .map_err(|error| malformed(&super::connection::cause(&error)))?;
+        if address.matches('@').count() > 1 {
+            return Err(malformed("write an @ in a password as %40"));
+        }
         let roots = given("sslrootcert");
         let (mode, trust) = match (given("sslmode").as_deref(), roots.as_deref()) {
             (Some("verify-full") | None, Some("system")) | (Some("verify-full"), _) => (SslMode::Require, Trust::Name),

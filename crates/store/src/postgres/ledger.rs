@@ -12,10 +12,10 @@ use crate::chain::Tip;
 
 pub(super) const LOCK: &str = "BEGIN; SELECT FROM trainstop_store FOR UPDATE";
 /// A statement of its own, so that it sees what was committed while the lock was awaited.
-pub(super) const TIP: &str = "
-    SELECT (SELECT line FROM trainstop_events ORDER BY seq DESC LIMIT 1), head_seal,
-        (extract(epoch FROM clock_timestamp()) * 1000)::bigint, key_check, format
-    FROM trainstop_store";
+pub(super) const STATE: &str = "
+    SELECT last.line, head_seal, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, key_check, format, last.seq,
+        $1::bigint IS NULL OR EXISTS (SELECT FROM trainstop_events WHERE seq = $1 AND line = $2)
+    FROM trainstop_store LEFT JOIN (SELECT * FROM trainstop_events ORDER BY seq DESC LIMIT 1) AS last ON true";
 const LOAD: &str = "
     SELECT true, id, sealed FROM trainstop_actions WHERE id = ANY ($1)
     UNION ALL SELECT false, key, sealed FROM trainstop_entries WHERE key = ANY ($2)";
@@ -41,13 +41,22 @@ impl Ledger for Postgres {
             self.connection = Connection::open(&self.database, |_| {})?;
         }
         let (connection, client) = (&self.connection, &self.connection.client);
-        let read = connection.prepared(TIP)?;
-        let ((), row) = connection.wait(try_join(client.batch_execute(LOCK), client.query_one(&read, &[])))?;
+        let (read, (seq, line)) =
+            (connection.prepared(STATE)?, self.seen.as_ref().map(|(seq, line)| (seq, line)).unzip());
+        let ((), row) =
+            connection.wait(try_join(client.batch_execute(LOCK), client.query_one(&read, &[&seq, &line])))?;
         supported(row.try_get(4)?)?;
         if row.try_get::<_, Option<&[u8]>>(3)? != Some(&self.key_check) {
             return Err(StoreError::WrongKey);
         }
-        tip(&row)
+        if !row.try_get::<_, bool>(6)? {
+            return Err(StoreError::Unsupported(
+                "the database has lost commits; stop every node, and start one with --restored",
+            ));
+        }
+        let tip = tip(&row)?;
+        self.seen = row.try_get::<_, Option<i64>>(5)?.zip(tip.line.clone());
+        Ok(tip)
     }
 
     fn load_many(&self, wanted: &[RowKey]) -> Result<Vec<(RowKey, Vec<u8>)>, StoreError> {
@@ -74,7 +83,9 @@ impl Ledger for Postgres {
                 let (written, committed) = join(client.execute(&write, params), client.batch_execute("COMMIT")).await;
                 written.and(committed)
             })
-        })
+        })?;
+        self.seen = batch.events.last().map(|(seq, line)| (seq.cast_signed(), line.clone())).or(self.seen.take());
+        Ok(())
     }
 
     fn abandon(&mut self) {

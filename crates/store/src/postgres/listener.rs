@@ -1,5 +1,6 @@
 //! A node's connection for hearing of other nodes' commits, and for being the one node that does the chores.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ const PULSE: Duration = Duration::from_secs(1);
 const TERM: Duration = Duration::from_secs(5);
 const LISTEN: &str = "SET idle_session_timeout = '10s'; LISTEN trainstop";
 const LEAD: &str = "SELECT $1 OR pg_try_advisory_lock('trainstop_store'::regclass::oid::bigint)";
+const STEP_DOWN: &str = "SELECT pg_advisory_unlock_all()";
 /// A payload is at most 8,000 bytes.
 const MAX_NAMED: usize = 200;
 
@@ -41,14 +43,15 @@ impl Database {
         connection.run(LISTEN)?;
         let mut leads = false;
         loop {
-            let asked_at = Instant::now();
-            leads = connection.one(LEAD, &[&leads])?.try_get(0)?;
-            match signals.upgrade() {
-                Some(signals) => {
-                    *signals.leads_until.lock().unwrap_or_else(PoisonError::into_inner) = leads.then(|| asked_at + TERM)
-                }
-                None => return Ok(()),
-            }
+            let (asked_at, Some(signals)) = (Instant::now(), signals.upgrade()) else { return Ok(()) };
+            let is_fit = ![&signals.is_failing, &signals.is_behind].iter().any(|flag| flag.load(Ordering::Relaxed));
+            leads = if is_fit {
+                connection.one(LEAD, &[&leads])?.try_get(0)?
+            } else {
+                connection.run(STEP_DOWN).map(|()| false)?
+            };
+            *signals.leads_until.lock().unwrap_or_else(PoisonError::into_inner) = leads.then(|| asked_at + TERM);
+            drop(signals);
             connection.idle(PULSE);
         }
     }

@@ -25,11 +25,18 @@ pub(crate) struct Postgres {
     connection: Connection,
     /// A writer's. It writes nothing once the store has another.
     key_check: [u8; 32],
+    /// The last event that it has seen. It writes nothing to a store that has lost that.
+    seen: Option<(i64, String)>,
 }
 
 impl Postgres {
     pub fn connect(database: &Database) -> Result<Self, StoreError> {
-        Ok(Self { database: database.clone(), connection: Connection::open(database, |_| {})?, key_check: [0; 32] })
+        Ok(Self {
+            database: database.clone(),
+            connection: Connection::open(database, |_| {})?,
+            key_check: [0; 32],
+            seen: None,
+        })
     }
 
     pub fn open_reader(database: &Database) -> Result<Self, StoreError> {
@@ -51,6 +58,9 @@ impl Postgres {
 
     /// Begins a transaction in which the tables are as this version wants them.
     fn begin_setup(&self) -> Result<(), StoreError> {
+        if self.connection.one("SELECT current_setting('server_encoding')", &[])?.try_get::<_, &str>(0)? != "UTF8" {
+            return Err(StoreError::Unsupported("the database's encoding must be UTF8"));
+        }
         self.connection.run(&format!("BEGIN; SELECT pg_advisory_xact_lock({SETUP_LOCK})"))?;
         for (number, sql) in (1..).zip(MIGRATIONS).skip(self.format()?) {
             self.connection.run(&format!("{sql}; UPDATE trainstop_store SET format = {number}"))?;

@@ -5,7 +5,7 @@ use trainstop_core::access::Audience;
 use trainstop_core::{ActionId, Timestamp};
 
 use super::Postgres;
-use super::ledger::{TIP, id, tip};
+use super::ledger::{id, tip};
 use crate::StoreError;
 use crate::backend::{Due, Load, Query, Scan};
 use crate::chain::Tip;
@@ -115,7 +115,7 @@ impl Query for Postgres {
     }
 
     fn tip(&self) -> Result<Tip, StoreError> {
-        tip(&self.connection.one(TIP, &[])?)
+        tip(&self.connection.one(super::ledger::STATE, &[&None::<i64>, &None::<&str>])?)
     }
 
     fn is_open(&self) -> bool {

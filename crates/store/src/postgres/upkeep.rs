@@ -15,7 +15,12 @@ const EVENTS_AT_ONCE: u32 = 1000;
 const PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = '5min'";
 
 impl Postgres {
-    pub fn import(&self, from: &Sqlite, keys: &Keys) -> Result<(), StoreError> {
+    pub fn import(
+        &self,
+        from: &Sqlite,
+        keys: &Keys,
+        before_commit: impl FnOnce() -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
         self.begin_setup()?;
         self.connection.run(PATIENT)?;
         if self.binding()?.is_some() {
@@ -57,6 +62,7 @@ impl Postgres {
         }
         let lookup_key = from.binding()?.and_then(|binding| binding.lookup_key);
         self.bind(&keys.check, lookup_key.as_deref(), &from.tip()?.seal.unwrap_or_default())?;
+        before_commit()?;
         self.connection.run("COMMIT")
     }
 

@@ -54,7 +54,7 @@ impl Pattern {
 
     pub fn permits(&self, command: &[Word]) -> bool {
         command.split_at_checked(self.words.len()).is_some_and(|(start, rest)| {
-            self.words.iter().zip(start).all(|(shape, word)| word.is(|text| shape.is(text)))
+            self.words.iter().zip(start).all(|(shape, word)| word.is(|text| shape.is(text) && !shape.is_left_by(text)))
                 && !self.excluded.iter().any(|shape| rest.iter().any(|word| shape.could_be(word)))
         })
     }
@@ -96,6 +96,12 @@ impl Shape {
 
     fn is(&self, text: &str) -> bool {
         self.wild.as_ref().map_or(self.text == text, |wild| wild.is_match(text))
+    }
+
+    /// Whether the word climbs out of the folder that a `*` was meant to stay in.
+    fn is_left_by(&self, text: &str) -> bool {
+        let climbs = |path: &str| path.split('/').filter(|segment| *segment == "..").count();
+        self.text.contains('/') && climbs(text) > climbs(&self.text)
     }
 
     /// As [`Shape::is`], and also an option as programs take it: in a cluster, with its value, or cut short.
