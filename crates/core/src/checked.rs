@@ -238,9 +238,15 @@ impl Checked {
         self.tool.as_ref().is_some_and(|tool| tool.asks_sources(tool.tracing.is_restrictable))
     }
 
-    /// Whether [`Checked::trace`] would have nothing to add to the index, which is what takes time.
+    /// Whether it is a read that has passed. More evidence could only vouch for more, and nobody is shown its sources.
+    pub fn is_a_cleared_read(&self) -> bool {
+        self.tool.as_ref().is_some_and(|tool| tool.risk == Risk::Read && !tool.approval_required)
+            && checks::strictest(&self.findings) == Verdict::Pass
+    }
+
+    /// Whether [`Checked::trace`] would have little or nothing to add to the index, which is what takes time.
     pub fn is_served_by(&self, index: &Index, records: &dyn Records) -> Result<bool, Unreadable> {
-        self.run_state(records).map(|(state, permits)| index.is_current(&state, permits))
+        self.run_state(records).map(|(state, permits)| index.is_nearly_current(&state, permits))
     }
 
     /// Runs the `provenance` check, first bringing the run's index up to date.

@@ -28,7 +28,9 @@ impl ActionId {
 
     /// An action has at most one approval and one receipt, so they are named after it.
     pub fn with_prefix(self, prefix: &str) -> String {
-        format!("{prefix}_{}", hex::encode(self.0))
+        let mut digits = [0; 32];
+        let digits = hex::encode_to_slice(self.0, &mut digits).ok().and(str::from_utf8(&digits).ok());
+        [prefix, "_", digits.unwrap_or_default()].concat()
     }
 }
 

@@ -119,12 +119,14 @@ impl Scan<'_> {
 #[derive(Default)]
 pub(crate) struct Batch {
     pub actions: Vec<ActionRow>,
-    /// An entry with no value is deleted.
-    pub entries: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    pub entries: Vec<EntryRow>,
     pub events: Vec<(u64, String)>,
     /// Of the last of them.
     pub head_seal: Option<Vec<u8>>,
 }
+
+/// Its key and its sealed value. One with no value is deleted.
+pub(crate) type EntryRow = (Vec<u8>, Option<Vec<u8>>);
 
 pub(crate) struct ActionRow {
     pub action: trainstop_core::Action,

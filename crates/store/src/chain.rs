@@ -27,6 +27,8 @@ pub(crate) struct Tip {
     pub seal: Option<Vec<u8>>,
     /// By the database's clock.
     pub now: Timestamp,
+    /// Each commit adds one.
+    pub commits: u64,
 }
 
 /// The first event that does not follow from those before it.

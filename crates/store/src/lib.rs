@@ -16,6 +16,7 @@ mod permit;
 mod postgres;
 mod prefetch;
 mod readers;
+mod recent;
 mod rows;
 #[cfg(test)]
 mod simulation;

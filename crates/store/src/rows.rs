@@ -6,7 +6,7 @@ use trainstop_core::records::{RawKey, Unreadable};
 use trainstop_core::{Action, ActionId, Json, Records};
 
 use crate::StoreError;
-use crate::backend::{ActionRow, Load, Query};
+use crate::backend::{ActionRow, EntryRow, Load, Query};
 use crate::keys::Keys;
 
 /// A database's rows, opened.
@@ -74,11 +74,7 @@ pub(crate) fn seal_action(keys: &Keys, action: Action) -> Result<ActionRow, Stor
     Ok(ActionRow { sealed: keys.seal(action.id().as_bytes(), Json::of(&action).as_str().as_bytes())?, action })
 }
 
-pub(crate) fn seal_entry(
-    keys: &Keys,
-    key: &RawKey,
-    value: Option<&Json>,
-) -> Result<(Vec<u8>, Option<Vec<u8>>), StoreError> {
+pub(crate) fn seal_entry(keys: &Keys, key: &RawKey, value: Option<&Json>) -> Result<EntryRow, StoreError> {
     let key = keys.lookup_key(key);
     let sealed = value.map(|value| keys.seal(&key, value.as_str().as_bytes())).transpose()?;
     Ok((key, sealed))

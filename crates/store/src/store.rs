@@ -18,6 +18,7 @@ use crate::backend::{Ledger, Query, Scan};
 use crate::keys::Keys;
 use crate::postgres::Postgres;
 use crate::readers::Readers;
+use crate::recent::Through;
 use crate::rows::{Snapshot, Unsealed};
 use crate::writer::{self, Job, Signals, Writer};
 use crate::{Location, Permit, RootKey, StoreError, Watch, folder};
@@ -188,11 +189,25 @@ impl Store {
     }
 
     pub fn action(&self, id: ActionId) -> Result<Option<Action>, StoreError> {
-        self.read(|records| Ok(records.action(id)?))
+        self.latest(|records| records.action(id))
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>, StoreError> {
-        self.read(|records| Ok(key.load(records)?))
+        // A command beside the server can revoke a token or end a session, but changes nothing of a run's.
+        if key.raw.run.is_some() {
+            self.latest(|records| key.load(records))
+        } else {
+            self.read(|records| Ok(key.load(records)?))
+        }
+    }
+
+    /// Lookups of what only a server writes. Each sees every commit that has been answered, and they may not all see the same.
+    pub fn latest<T>(&self, lookup: impl FnOnce(&dyn Records) -> Result<T, Unreadable>) -> Result<T, StoreError> {
+        let recent = &self.signals.recent;
+        self.read(|records| {
+            let stored = Unsealed { rows: records.rows, keys: records.keys };
+            Ok(if self.is_shared { lookup(&stored) } else { lookup(&Through { recent, stored, keeps: true }) }?)
+        })
     }
 
     /// Several lookups, all in the same committed state.

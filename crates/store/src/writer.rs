@@ -14,6 +14,7 @@ use crate::keys::Keys;
 use crate::overlay::Overlay;
 use crate::permit::Moment;
 use crate::prefetch::Prefetched;
+use crate::recent::{Recent, Through};
 use crate::rows::{Unsealed, seal_action, seal_entry};
 use crate::watch::Watchers;
 use crate::{Committed, Permit, Slot, StoreError};
@@ -36,6 +37,7 @@ pub(crate) struct Signals {
     pub is_behind: AtomicBool,
     pub commits: AtomicU64,
     pub watchers: Arc<Watchers>,
+    pub recent: Recent,
     /// On a shared store, until when this node does the chores that only one should.
     pub leads_until: Mutex<Option<Instant>>,
 }
@@ -77,6 +79,7 @@ impl Writer {
             // The commit may have happened, so nothing is released, and any lease in it is left to lapse.
             Err(error) => {
                 self.ledger.abandon();
+                self.signals.recent.check(None);
                 if !self.signals.is_failing.swap(true, Ordering::Relaxed) {
                     tracing::error!("{error}; calls are refused until a commit succeeds");
                 }
@@ -91,17 +94,20 @@ impl Writer {
         let (mut head, events) = tip.resume(&self.keys)?;
         // Stored time never goes back, whatever the clock does.
         let (began_at, now) = (head.seq, tip.now.max(head.at));
+        let recent = &self.signals.recent;
+        recent.check(Some(tip.commits));
         let mut rows = Prefetched::new(&*self.ledger);
         if self.is_remote {
             rows.rehearse(Vec::from_iter(commands.iter().flatten()), |rows, command| {
-                let records = Unsealed { rows, keys: &self.keys };
+                let records = Through { recent, stored: Unsealed { rows, keys: &self.keys }, keeps: false };
                 drop((
                     records::publication().load(&records),
                     decide(Command::clone(command), &records, &self.policy, now),
                 ));
             })?;
         }
-        let mut overlay = Overlay::new(Unsealed { rows: &rows, keys: &self.keys });
+        let mut overlay =
+            Overlay::new(Through { recent, stored: Unsealed { rows: &rows, keys: &self.keys }, keeps: true });
         if self.is_one_of_many {
             self.policy = published(&self.policy, &overlay)?;
         }
@@ -152,7 +158,9 @@ impl Writer {
         if self.signals.is_failing.swap(false, Ordering::Relaxed) {
             tracing::info!("the store is working again");
         }
-        self.signals.watchers.wake(batch.actions.iter().map(|row| row.action.id()));
+        let changed = Vec::from_iter(batch.actions.iter().map(|row| row.action.id()));
+        recent.commit(batch.actions, entries);
+        self.signals.watchers.wake(changed.into_iter());
         Ok(held)
     }
 

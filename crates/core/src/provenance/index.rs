@@ -25,6 +25,10 @@ const MAX_INPUT_BYTES: usize = 8 << 20;
 /// as seen nowhere.
 const MAX_SEARCH_BYTES: usize = 64 << 20;
 
+/// Taking in this much costs less than handing the work to another thread.
+const FEW_ROWS: u64 = 4;
+const FEW_BYTES: usize = 4096;
+
 #[derive(Default)]
 pub struct Index {
     said: Said,
@@ -80,10 +84,15 @@ pub(crate) struct Traced {
 }
 
 impl Index {
-    /// Whether it has all that a check needs. `permits` is false for one that asks only what restricts.
-    pub(crate) fn is_current(&self, state: &RunState, permits: bool) -> bool {
+    /// Whether it has all that a check needs, or lacks only a few small results. `permits` is false for one that asks only what restricts.
+    pub(crate) fn is_nearly_current(&self, state: &RunState, permits: bool) -> bool {
+        let Shelf { kept, bytes, .. } = &state.evidence;
+        let lacks_little = self.results.next >= self.shelf.kept.end
+            && kept.start == self.shelf.kept.start
+            && kept.end <= self.results.next + FEW_ROWS
+            && *bytes <= self.shelf.bytes + FEW_BYTES;
         self.restrictions_taken >= state.evidence.restrictions
-            && (!permits || self.said.taken > state.inputs && self.results.next >= state.evidence.kept.end)
+            && (!permits || self.said.taken > state.inputs && (self.results.next >= kept.end || lacks_little))
     }
 
     pub(crate) fn catch_up(

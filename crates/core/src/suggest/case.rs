@@ -88,9 +88,7 @@ fn unlisted(tool: &Tool, arguments: &Value) -> BTreeMap<(String, Kind), BTreeSet
     let has_lists = |name: &str| tool.arguments.iter().any(|argument| argument.name == name && argument.has_lists());
     for (name, value) in arguments.as_object().into_iter().flatten().filter(|(name, _)| !has_lists(name)) {
         for kind in [Kind::Email, Kind::Url] {
-            for (place, spelling) in
-                leaves(value).into_iter().flat_map(|it| kind.identify(it, &base).unwrap_or_default())
-            {
+            for (place, spelling) in leaves(value).flat_map(|it| kind.identify(it, &base).unwrap_or_default()) {
                 found.entry((name.clone(), kind)).or_default().insert(place.pattern(&spelling));
             }
         }

@@ -303,3 +303,9 @@ fn bash_runs_nothing_else_in_a_random_line_that_is_let_run() {
     std::fs::remove_dir(&folder).unwrap();
     assert!(ran > 500, "{ran}");
 }
+
+#[test]
+fn a_star_in_a_path_does_not_climb_out_of_its_folder() {
+    let lists = r#"{ kind: shell, allow: ["./scripts/*"] }"#;
+    assert_verdicts(lists, &[(RAN, &["./scripts/ci/lint"]), (HELD, &["./scripts/../../bin/rm x"])]);
+}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use trainstop_core::provenance::Index;
 use trainstop_core::{Checked, Problem, RunId};
@@ -13,6 +14,9 @@ use crate::error::unavailable;
 
 /// Past this, the indexes that were used longest ago are let go. They are made again from the store when they are needed.
 const MAX_BYTES: usize = 128 << 20;
+/// One that is this small is quick to make again, and is kept only while its run is busy.
+const SMALL_BYTES: usize = 256 << 10;
+const SMALL_KEPT_FOR: Duration = Duration::from_secs(30);
 
 type Shared = Arc<tokio::sync::Mutex<Index>>;
 
@@ -31,6 +35,7 @@ struct Cache {
 struct Slot {
     index: Shared,
     last_use: u64,
+    used_at: Option<Instant>,
     bytes: usize,
 }
 
@@ -41,17 +46,27 @@ impl Gate {
             return Ok(checked);
         }
         // A read is answered before it is stored, and this call may be made from its answer.
-        if checked.could_use_late_evidence() && self.0.unrecorded_reads.has_any() {
+        if checked.could_use_late_evidence() && self.0.unrecorded_reads.has_any_of(&checked.call().run.id) {
+            if !checked.call().is_side_effect() {
+                let traced = self.trace_as_stored(checked.clone()).await?;
+                if traced.is_a_cleared_read() {
+                    return Ok(traced);
+                }
+            }
             self.0.store.flush().await.map_err(unavailable)?;
         }
+        self.trace_as_stored(checked).await
+    }
+
+    async fn trace_as_stored(&self, checked: Checked) -> Result<Checked, Problem> {
         let run = checked.call().run.id.clone();
         let mut index = self.0.indexes.take(&run).lock_owned().await;
         let is_small = checked.call().arguments.as_str().len() <= INLINE_BYTES;
         let is_quick =
-            is_small && self.0.store.look_up(|records| checked.is_served_by(&index, records)).map_err(unavailable)?;
+            is_small && self.0.store.latest(|records| checked.is_served_by(&index, records)).map_err(unavailable)?;
         let gate = self.clone();
         let work = move || {
-            let traced = gate.0.store.look_up(|records| checked.trace(&mut index, records, now()));
+            let traced = gate.0.store.latest(|records| checked.trace(&mut index, records, now()));
             gate.0.indexes.weigh(&run, index.bytes());
             traced.map_err(unavailable)
         };
@@ -73,12 +88,21 @@ impl Indexes {
         }
     }
 
+    pub fn forget_idle(&self) {
+        let cache = self.lock();
+        let slots = cache.by_use.values().filter_map(|run| cache.by_run.get_key_value(run));
+        let idle = slots.take_while(|(_, slot)| slot.used_at.is_none_or(|at| at.elapsed() > SMALL_KEPT_FOR));
+        let small = Vec::from_iter(idle.filter(|(_, slot)| slot.bytes <= SMALL_BYTES).map(|(run, _)| run.clone()));
+        drop(cache);
+        small.iter().for_each(|run| self.forget(run));
+    }
+
     fn take(&self, run: &RunId) -> Shared {
         let cache = &mut *self.lock();
         let slot = cache.by_run.entry(run.clone()).or_default();
         cache.by_use.remove(&slot.last_use);
         cache.uses += 1;
-        slot.last_use = cache.uses;
+        (slot.last_use, slot.used_at) = (cache.uses, Some(Instant::now()));
         cache.by_use.insert(cache.uses, run.clone());
         slot.index.clone()
     }

@@ -2,20 +2,21 @@
 //! restricts the run is the exception.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use trainstop_core::checked::ReadPass;
 use trainstop_core::records::{self, RawKey};
-use trainstop_core::{Answer, Checked, Command, Problem};
+use trainstop_core::{Answer, Checked, Command, Problem, RunId};
 use trainstop_store::now;
 
 use super::Gate;
 use super::reload::InForce;
 use crate::error::unavailable;
 
-/// The reads that are not in the store yet: their `action_id`s, and a token that each answered one holds.
+/// The reads that are not in the store yet: their `action_id`s, and tokens, of which each answered read holds its run's.
 #[derive(Default)]
-pub(super) struct Unrecorded(Arc<Mutex<HashSet<RawKey>>>, Arc<()>);
+pub(super) struct Unrecorded(Arc<Mutex<HashSet<RawKey>>>, [Arc<()>; 32], RandomState);
 
 /// Keeps an `action_id` in [`Unrecorded`] until it is dropped.
 struct Claim(Arc<Mutex<HashSet<RawKey>>>, RawKey);
@@ -50,13 +51,14 @@ impl Gate {
             let outcome = in_force.executor.read(&pass, gate.1.as_deref()).await;
             let read = pass.finish(outcome, started_at, now());
             let (answer, restricts) = (Answer::from(read.action().clone()), read.restricts());
+            let token = gate.0.unrecorded_reads.token_of(&answer.action.call.run.id).cloned();
             let recorded = gate.record(&slot, Command::RecordRead(read));
             // The next call may go to another node, which can see only what has been committed.
             let is_needed_elsewhere = gate.0.store.is_shared() && (in_force.policy.traces() || claim.is_some());
             if restricts || is_needed_elsewhere {
                 return recorded.await.map(|_| answer);
             }
-            let token = gate.0.unrecorded_reads.1.clone();
+
             gate.0.tasks.spawn(async move { drop((recorded.await, claim, share, token)) });
             Ok(answer)
         })
@@ -66,7 +68,16 @@ impl Gate {
 
 impl Unrecorded {
     pub fn has_any(&self) -> bool {
-        Arc::strong_count(&self.1) > 1
+        self.1.iter().any(|token| Arc::strong_count(token) > 1)
+    }
+
+    /// It may also say so of a run that shares its token with another.
+    pub fn has_any_of(&self, run: &RunId) -> bool {
+        self.token_of(run).is_none_or(|token| Arc::strong_count(token) > 1)
+    }
+
+    fn token_of(&self, run: &RunId) -> Option<&Arc<()>> {
+        self.1.get(self.2.hash_one(run) as usize % self.1.len())
     }
 
     fn claim(&self, key: RawKey) -> Option<Claim> {

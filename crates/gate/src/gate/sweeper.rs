@@ -33,6 +33,7 @@ impl Gate {
                 self.in_force().identities.issuer_keys.iter().for_each(|keys| keys.keep_fresh());
                 self.pin_late_tools().await;
             }
+            self.0.indexes.forget_idle();
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}
                 () = self.0.wake_sweeper.notified() => {}

@@ -14,7 +14,7 @@ pub(super) const LOCK: &str = "BEGIN; SELECT FROM trainstop_store FOR UPDATE";
 /// A statement of its own, so that it sees what was committed while the lock was awaited.
 pub(super) const STATE: &str = "
     SELECT last.line, head_seal, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, key_check, format, last.seq,
-        $1::bigint IS NULL OR EXISTS (SELECT FROM trainstop_events WHERE seq = $1 AND line = $2)
+        $1::bigint IS NULL OR EXISTS (SELECT FROM trainstop_events WHERE seq = $1 AND line = $2), commits
     FROM trainstop_store LEFT JOIN (SELECT * FROM trainstop_events ORDER BY seq DESC LIMIT 1) AS last ON true";
 const LOAD: &str = "
     SELECT true, id, sealed FROM trainstop_actions WHERE id = ANY ($1)
@@ -31,7 +31,7 @@ const WRITE: &str = "
     ), events AS (
         INSERT INTO trainstop_events SELECT * FROM unnest($13::bigint[], $14::text[])
     ), head AS (
-        UPDATE trainstop_store SET head_seal = coalesce($15, head_seal)
+        UPDATE trainstop_store SET commits = commits + 1, head_seal = coalesce($15, head_seal)
     )
     SELECT pg_notify('trainstop', $16) WHERE $16 <> ''";
 
@@ -102,7 +102,12 @@ impl Postgres {
 }
 
 pub(super) fn tip(row: &Row) -> Result<Tip, StoreError> {
-    Ok(Tip { line: row.try_get(0)?, seal: row.try_get(1)?, now: Timestamp::from_millis(row.try_get(2)?) })
+    Ok(Tip {
+        line: row.try_get(0)?,
+        seal: row.try_get(1)?,
+        now: Timestamp::from_millis(row.try_get(2)?),
+        commits: row.try_get::<_, i64>(7)?.cast_unsigned(),
+    })
 }
 
 pub(super) fn id(row: &Row, column: usize) -> Result<ActionId, StoreError> {

@@ -34,6 +34,7 @@ pub struct Disk {
     pub head_seal: Option<Vec<u8>>,
     pub now: Timestamp,
     pub is_locked: bool,
+    pub commits: u64,
     pub calls: u64,
     pub doom: Option<Doom>,
     pub failed: Option<Call>,
@@ -102,7 +103,12 @@ impl Ledger for Connection {
     fn begin(&mut self) -> Result<Tip, StoreError> {
         self.0.lock().unwrap().is_locked = true;
         let disk = self.attempt(Call::Begin)?;
-        Ok(Tip { line: disk.events.last().cloned(), seal: disk.head_seal.clone(), now: disk.now })
+        Ok(Tip {
+            line: disk.events.last().cloned(),
+            seal: disk.head_seal.clone(),
+            now: disk.now,
+            commits: disk.commits,
+        })
     }
 
     fn load_many(&self, wanted: &[RowKey]) -> Result<Vec<(RowKey, Vec<u8>)>, StoreError> {
@@ -129,6 +135,7 @@ impl Ledger for Connection {
             assert_eq!(*seq, disk.events.len() as u64, "an event is stored under the wrong number");
         }
         disk.head_seal = batch.head_seal.clone().or(disk.head_seal.take());
+        disk.commits += 1;
         let reported = disk.attempt(Call::AfterCommit);
         disk.is_locked = false;
         reported

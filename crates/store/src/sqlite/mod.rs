@@ -67,10 +67,15 @@ impl Sqlite {
 }
 
 fn tip(connection: &Connection) -> Result<Tip, StoreError> {
-    let sql = "SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1), head_seal FROM store";
-    Ok(connection
-        .prepare_cached(sql)?
-        .query_row([], |row| Ok(Tip { line: row.get(0)?, seal: row.get(1)?, now: crate::now() }))?)
+    let sql = "SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1), head_seal, probes FROM store";
+    Ok(connection.prepare_cached(sql)?.query_row([], |row| {
+        Ok(Tip {
+            line: row.get(0)?,
+            seal: row.get(1)?,
+            now: crate::now(),
+            commits: row.get::<_, i64>(2)?.cast_unsigned(),
+        })
+    })?)
 }
 
 /// A reader does not migrate, so the store may be from before it had `lookup_key`.

@@ -6,6 +6,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::Sqlite;
 use crate::StoreError;
+use crate::backend::EntryRow;
 use crate::keys::Keys;
 
 const ROWS_AT_ONCE: u32 = 16;
@@ -28,7 +29,7 @@ impl Sqlite {
     }
 
     /// A page of the entries, as they are stored.
-    pub fn entries_after(&self, key: &[u8]) -> Result<Vec<(Vec<u8>, Option<Vec<u8>>)>, StoreError> {
+    pub fn entries_after(&self, key: &[u8]) -> Result<Vec<EntryRow>, StoreError> {
         let mut page = self.0.prepare_cached("SELECT key, sealed FROM entries WHERE key > ? ORDER BY key LIMIT 256")?;
         Ok(page.query_map([key], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
     }

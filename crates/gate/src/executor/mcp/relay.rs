@@ -111,6 +111,8 @@ impl<'a> GoBetween<'a> {
         let (method, mut params, error) = (take("method"), take("params"), take("error"));
         let takes_links = self.capabilities.pointer("/elicitation/url").is_some();
         let severity = |level: Option<&str>| wire::LOG_LEVELS.iter().position(|known| Some(*known) == level);
+        let is_severe_enough = self.log_level.is_some()
+            && severity(params.get("level").and_then(Value::as_str)) >= severity(self.log_level);
         match method.as_str() {
             Some("notifications/progress") => {
                 let is_kept = |key: &str, value: &Value| match key {
@@ -120,10 +122,8 @@ impl<'a> GoBetween<'a> {
                 params.as_object_mut().into_iter().for_each(|params| params.retain(|key, value| is_kept(key, value)));
                 line.say(Said::Notice("notifications/progress", params));
             }
-            Some("notifications/message") if self.log_level.is_some() => {
-                if severity(params.get("level").and_then(Value::as_str)) >= severity(self.log_level) {
-                    line.say(Said::Notice("notifications/message", params));
-                }
+            Some("notifications/message") if is_severe_enough => {
+                line.say(Said::Notice("notifications/message", params))
             }
             Some("notifications/elicitation/complete") if takes_links => {
                 line.say(Said::Notice("notifications/elicitation/complete", params))

@@ -33,6 +33,7 @@ CREATE TABLE trainstop_events (
 -- One row, whose lock is the ledger's. `format` counts the files of this folder that have been applied.
 CREATE TABLE trainstop_store (
     format     integer NOT NULL,
+    commits    bigint NOT NULL DEFAULT 0,
     key_check  bytea,
     lookup_key bytea,
     head_seal  bytea
