@@ -203,6 +203,8 @@ async fn a_record_moved_to_another_row_cannot_be_read_and_costs_only_its_own_com
         drop(fixture.submit(pay(number, &number.to_string())).await.unwrap());
     }
     fixture.sql("UPDATE actions SET sealed = (SELECT sealed FROM actions WHERE rowid = 2) WHERE rowid = 1");
+    // As another writer would, so that this one does not go by what it has in memory.
+    fixture.sql("UPDATE store SET probes = probes + 1");
     let (damaged, sound) = (fixture.submit(pay(3, "1")), fixture.submit(pay(4, "2")));
     assert!(damaged.await.unwrap_err().to_string().contains("seal is broken"));
     assert!(matches!(sound.await.unwrap().reply, Ok(Reply::Action(answer)) if answer.action.id() == id(2)));

@@ -27,7 +27,7 @@ struct Unanswered<'a>(&'a Client, Option<String>);
 
 impl Client {
     pub fn prepare_call(&self, call: &Call<'_>) -> Outgoing {
-        let (id, is_modern) = (self.new_id(), self.generation == Generation::Modern);
+        let (id, is_modern) = (self.new_id(), self.is_modern());
         let meta = [
             call.traceparent.map(|trace| ("traceparent", trace.into())),
             call.wants_progress.then(|| ("progressToken", id.as_str().into())),
@@ -68,6 +68,10 @@ impl Client {
         answer.map_err(
             |failure| if strays == self.signals.stray_questions() { failure } else { failure.after_a_question() },
         )
+    }
+
+    pub fn is_modern(&self) -> bool {
+        self.generation == Generation::Modern
     }
 
     /// Sends a notification, or the response to one of a legacy server's requests.

@@ -151,6 +151,15 @@ fn a_server_that_asks_for_nothing_is_not_sent_the_call_again() {
 }
 
 #[test]
+fn a_legacy_server_has_no_rounds_whatever_its_result_says() {
+    let mock = Mock::desk(Flavour::LegacyHttp);
+    mock.on("add_note", |_| Answer::Result(json!({ "resultType": "input_required", "requestState": "more" })));
+    let gate = Gate::start(&desk_policy(&mock));
+    gate.by("bot").call("add_note", ticket("T-1")).is("unknown", "outcome_unknown");
+    assert_eq!(mock.count(), 1);
+}
+
+#[test]
 fn a_link_that_a_server_needs_visited_first_reaches_only_a_client_that_takes_links() {
     let mock = Mock::desk(Flavour::LegacyHttp);
     let link =

@@ -40,7 +40,7 @@ fn only_an_error_that_proves_no_effect_is_a_refusal(flavour: Flavour) {
     for code in [-32603, -32700, -32000, 1] {
         assert_doubtful(&desk, Answer::Error(code));
     }
-    assert_doubtful(&desk, Answer::Result(json!({ "resultType": "input_required", "requestState": "more" })));
+    assert_doubtful(&desk, Answer::Result(json!({ "resultType": "task", "taskId": "1" })));
     assert_doubtful(&desk, Answer::HangUp);
 }
 

@@ -65,7 +65,7 @@ pub(super) async fn call(
                 return Ok(json!({ "content": [], "structuredContent": scrubber.value(result) }));
             }
             Some("complete") => return Ok(scrubber.value(result)),
-            Some("input_required") => {}
+            Some("input_required") if link.client.is_modern() => {}
             _ => return Err(unfinished("The server answered with a kind of result that the gate did not ask for.")),
         }
         let questions =
@@ -78,7 +78,7 @@ pub(super) async fn call(
                 return between.ask(questions, &scrubber).await;
             }
             // It only wants to be asked again.
-            sleep(FIRST_PAUSE * (1 << round)).await;
+            sleep(FIRST_PAUSE * (1 << round.min(4))).await;
             Some(Map::new())
         };
         let answers = timeout_at(deadline, asking).await.ok().flatten();
