@@ -42,6 +42,7 @@ fn assert_finds(report: &Value, level: &str, subject: &str, detail: &str) {
 
 #[test]
 fn doctor_tries_everything_and_calls_no_tool() {
+    on_sqlite();
     let (api, desk, gate) = healthy();
     let report = doctor(&gate).succeeds().json();
     for subject in ["upstream api", "upstream desk", "command run", "credential key", "file modes", "this account"] {

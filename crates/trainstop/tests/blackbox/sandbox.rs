@@ -143,6 +143,7 @@ fn a_policy_that_is_replaced_from_outside_ends_the_sandbox() {
 
 #[test]
 fn a_layout_that_cannot_be_guarded_is_refused() {
+    on_sqlite();
     let site = Site::new(OUTSIDE, "");
     site.assert_refuses(|sh| sh.env("HOME", &site.absolute("work")), "the whole home folder");
     site.assert_refuses(|sh| sh.within(&site.gate.path("gated/state")), "inside the gate's state");

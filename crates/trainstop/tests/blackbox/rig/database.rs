@@ -13,7 +13,7 @@ pub struct Schema {
     name: String,
 }
 
-/// For a test of SQLite's own files. Its gates use SQLite whatever the others do.
+/// For a test of SQLite's own files, or of what its one server does as it starts. Its gates use SQLite whatever the others do.
 pub fn on_sqlite() {
     NEEDS_SQLITE.set(true);
 }
