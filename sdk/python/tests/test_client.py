@@ -155,6 +155,8 @@ def test_the_environment_names_the_gate_but_never_replaces_an_empty_token(server
         Gate(token="")
     (tmp_path / "token").write_text(server.tokens["BOT_TOKEN"] + "\n")
     monkeypatch.setenv("TRAINSTOP_TOKEN_FILE", str(tmp_path / "token"))
+    assert Gate().propose("echo", {}).raw["run_id"] == run.id
+    monkeypatch.delenv("TRAINSTOP_TOKEN")
     assert Gate().propose("echo", {}).raw["run_id"] == "standing:bot"
 
 

@@ -24,7 +24,7 @@ class _Client:
         timeout_seconds: float = 120,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        """`url` defaults to `TRAINSTOP_URL`, and `token` to `TRAINSTOP_TOKEN_FILE` or else `TRAINSTOP_TOKEN`.
+        """`url` defaults to `TRAINSTOP_URL`, and `token` to `TRAINSTOP_TOKEN` or else `TRAINSTOP_TOKEN_FILE`.
 
         `timeout_seconds` is how long an answer may take beyond a call's `wait_seconds`, so it must outlast the slowest
         tool. `tls` defaults to the system's roots.

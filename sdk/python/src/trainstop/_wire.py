@@ -96,8 +96,10 @@ def find_url(url: str | None) -> str:
 
 def find_token(token: str | None) -> str:
     if token is None:
-        file = os.environ.get("TRAINSTOP_TOKEN_FILE")
-        token = Path(file).read_text().strip() if file else os.environ.get("TRAINSTOP_TOKEN")
+        # In the commands' order: an agent that inherits a reviewer's shell must still use its own token.
+        token, file = os.environ.get("TRAINSTOP_TOKEN"), os.environ.get("TRAINSTOP_TOKEN_FILE")
+        if file and not token:
+            token = Path(file).read_text().strip()
     if not token:
         raise ValueError("There is no token. Pass one, or set TRAINSTOP_TOKEN_FILE or TRAINSTOP_TOKEN.")
     # The HTTP library would refuse it too, and quote it.
