@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::{Call, Runner};
-use crate::checks::scope;
-use crate::policy::{Policy, Route, Tool};
+use crate::action::Call;
+use crate::policy::Policy;
 use crate::problem::{Problem, ProblemKind};
 use crate::run::Run;
 use crate::time::Timestamp;
@@ -175,41 +174,11 @@ impl Policy {
         self.agent(&run.agent).is_some() && run.host.as_deref().is_none_or(host_lists_agent)
     }
 
-    /// The tool that a call of this name is checked as, where `runner` is ready to make it.
-    pub(crate) fn tool_for(&self, run: &Run, name: &str, runner: &Runner) -> Option<&Arc<Tool>> {
-        let is_callers = |tool: &&Arc<Tool>| matches!(tool.route, Route::Caller);
-        match (self.tool(name), runner) {
-            (None, Runner::Hook { .. }) => self.agent(&run.agent)?.unlisted.as_ref(),
-            (tool, Runner::Hook { .. }) => tool.filter(is_callers),
-            (tool, Runner::Gate) => tool.filter(|tool| !is_callers(tool)),
-            (tool, Runner::Caller) => tool,
-        }
-    }
-
-    /// Today's tool for a stored call.
-    pub(crate) fn tool_of(&self, call: &Call) -> Option<&Arc<Tool>> {
-        self.tool_for(&call.run, &call.tool, &call.runner)
-    }
-
-    /// For the name that a host has for one of its own tools.
-    pub(crate) fn registered_name(&self, hosts_name: String) -> String {
-        let mut tools = self.tools().into_iter().filter(|tool| matches!(tool.route, Route::Caller));
-        tools.find(|tool| tool.upstream_name == hosts_name).map_or(hosts_name, |tool| tool.name.clone())
-    }
-
     pub fn sole_agent_of(&self, host: &str) -> Result<&str, Problem> {
         match self.host(host).map(|host| host.agents.as_slice()) {
             Some([agent]) => Ok(agent),
             _ => Err(ProblemKind::Forbidden.because("This needs the token of a host that has exactly one agent.")),
         }
-    }
-
-    /// The registered tools that the run may call, in order of name.
-    pub fn tools_for(&self, run: &Run) -> Vec<Arc<Tool>> {
-        let may_use = |tool: &&Arc<Tool>| {
-            self.agent(&run.agent).is_some_and(|agent| scope::may_use(agent, run, tool, &tool.name).is_ok())
-        };
-        self.tools().into_iter().filter(may_use).cloned().collect()
     }
 
     /// A rollback's arguments come from a read that no result guard has cut, so they are not the agent's to see.

@@ -283,6 +283,15 @@ impl Action {
         [Reason::ToolError, Reason::NotReported].contains(&self.reason)
     }
 
+    /// Whether its outcome is open to a person's word: it is unknown, or its caller has yet to report it.
+    pub fn can_be_resolved(&self) -> bool {
+        self.status == Status::Unknown || self.status == Status::Executing && self.call.is_callers()
+    }
+
+    pub fn can_be_labelled(&self) -> bool {
+        self.status == Status::Denied || self.is_sampled
+    }
+
     /// Whether it is a side effect that took effect or may have, and has not been undone.
     pub fn has_left_a_mark(&self) -> bool {
         let ran = matches!(self.status, Status::Executing | Status::Unknown | Status::Completed);

@@ -164,6 +164,9 @@ pub struct CodeUse {
 pub struct Publication {
     pub generation: u64,
     pub digest: Digest,
+    /// At each, every node reads its secrets again, though the text may be the same.
+    #[serde(default)]
+    pub reloads: u64,
 }
 
 pub fn run(id: &RunId) -> Key<Run> {

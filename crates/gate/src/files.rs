@@ -1,9 +1,8 @@
 //! The policy on disk: the main file, the files that it includes, and the lock beside it.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -59,14 +58,11 @@ pub(crate) fn read_lock(config: &Path) -> Result<Option<SourceFile>, SetupError>
 
 pub(crate) fn write_lock(config: &Path, lock: &Lock) -> Result<(), SetupError> {
     let path = lock_path(config);
-    let write = || {
-        let mut file =
-            tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder_of(config)?)?;
-        file.write_all(lock.to_file().text.as_bytes())?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(&path).map(drop)?)
-    };
-    write().map_err(|cause| SetupError::File { verb: "write", path: path.clone(), cause })
+    trainstop_store::replace_file(&path, &lock.to_file().text, 0o644).map_err(|cause| SetupError::File {
+        verb: "write",
+        path: path.clone(),
+        cause,
+    })
 }
 
 /// The absolute folder that the policy's paths are relative to.

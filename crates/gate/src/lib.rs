@@ -39,5 +39,5 @@ pub use trainstop_core::decide::Resolution;
 pub use trainstop_core::run::Fact;
 pub use trainstop_core::{Action, ActionId, Answer, Caller, Principal, Problem, ProblemKind, Proposal, Reason, Status};
 #[doc(hidden)]
-pub use trainstop_store::{Archive, Location, Verifier, chain, create_private_folder, now, write_private};
+pub use trainstop_store::{Archive, Location, Verifier, create_private_folder, now, replace_file, write_private};
 pub use trainstop_store::{Database, Page, RootKey, Scan, StoreError};

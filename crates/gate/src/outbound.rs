@@ -1,8 +1,12 @@
-//! An HTTP client for an address that the policy names.
+//! An HTTP client for an address that the policy names, and OAuth's request for a token.
 
+use reqwest::header::CONTENT_TYPE;
+use secrecy::{ExposeSecret, SecretString};
 use trainstop_core::Policy;
 use trainstop_core::policy::{Address, Diagnostic};
 use trainstop_mcp::transfer;
+use url::Url;
+use url::form_urlencoded::{Serializer, byte_serialize};
 
 use crate::files;
 
@@ -29,4 +33,21 @@ pub(crate) fn client(
     }
     let client = transfer::client_builder(url).tls_certs_only(roots).build();
     Ok((client.map_err(|error| unusable(transfer::cause(error)))?, Some(text)))
+}
+
+/// `basic` is the client's id and secret, unless they are among the fields.
+pub(crate) fn token_request(
+    client: &reqwest::Client,
+    url: &Url,
+    fields: &[(&str, &str)],
+    basic: Option<(&str, &SecretString)>,
+) -> reqwest::RequestBuilder {
+    let form = Serializer::new(String::new()).extend_pairs(fields).finish();
+    let post = client.post(url.clone()).header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form);
+    // RFC 6749, 2.3.1: both are form-encoded before they go in Basic.
+    let encoded = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
+    match basic {
+        Some((id, secret)) => post.basic_auth(encoded(id), Some(encoded(secret.expose_secret()))),
+        None => post,
+    }
 }

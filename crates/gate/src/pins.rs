@@ -90,6 +90,17 @@ pub fn add_missing(policy: &Policy, config: &Path, offers: &Offers) -> Result<Op
     Ok(Some(pinned))
 }
 
+/// Takes each pin that the policy lacks from `earlier`. Another node made those, and only its lock file has them.
+pub(crate) fn inherit(policy: Policy, earlier: &Lock) -> Result<Policy, SetupError> {
+    let mut lock = policy.lock().clone();
+    for tool in policy.unpinned_tools() {
+        if let Some(definition) = earlier.get(&tool.upstream, &tool.upstream_name) {
+            lock.set(&tool.upstream, &tool.upstream_name, definition.clone());
+        }
+    }
+    Ok(if lock == *policy.lock() { policy } else { policy.with_lock(&lock)? })
+}
+
 fn applied(mut lock: Lock, changes: &[Change]) -> Lock {
     for change in changes {
         if let Some(definition) = &change.offered {

@@ -19,6 +19,7 @@ pub async fn create(settings: &Settings, name: &str) -> Result<SecretString, Set
 }
 
 /// Where `init` keeps the token that it issues.
+#[doc(hidden)]
 pub fn file_of(state: &Path, name: &str) -> PathBuf {
     state.join("tokens").join(name)
 }

@@ -142,6 +142,7 @@ struct ReceiptView<'a> {
 
 /// The base of links, with no slash at its end. With no `public_url` it is where the gate listens, and for this machine
 /// that is `localhost`, since a passkey cannot belong to an address.
+#[doc(hidden)]
 pub fn base_url(policy: &Policy, listening: &Url) -> String {
     let mut url = policy.public_url().unwrap_or(listening).clone();
     if policy.public_url().is_none() {
@@ -153,6 +154,7 @@ pub fn base_url(policy: &Policy, listening: &Url) -> String {
     url.as_str().trim_end_matches('/').to_owned()
 }
 
+#[doc(hidden)]
 pub fn page_of(base_url: &str, id: ActionId) -> String {
     format!("{base_url}/actions/{id}")
 }

@@ -1,7 +1,8 @@
 //! The state folder: its lock, its key file and its database, all private to one account.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -21,15 +22,18 @@ pub fn create_private_folder(path: &Path) -> Result<(), StoreError> {
 
 /// Replaces the file whole and durably, with mode 0600.
 pub fn write_private(path: &Path, text: &str) -> Result<(), StoreError> {
-    let write = || {
-        let folder = folder_of(path);
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().map_err(StoreError::io(path))
+    replace_file(path, text, 0o600).map_err(StoreError::io(path))
+}
+
+/// Whole and durably: a reader never finds half of it.
+pub fn replace_file(path: &Path, text: &str, mode: u32) -> std::io::Result<()> {
+    let folder = folder_of(path);
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
 }
 
 /// Copies the store to a new file, while a server runs or not. The key is left out.

@@ -31,7 +31,7 @@ pub use archive::Archive;
 pub use backend::Scan;
 pub use checkpoint::Verifier;
 pub use error::StoreError;
-pub use folder::{create_private_folder, write_private};
+pub use folder::{create_private_folder, replace_file, write_private};
 pub use keys::RootKey;
 pub use location::Location;
 pub use permit::Permit;

@@ -67,7 +67,7 @@ impl Location {
             ));
         }
         // Marked first, so that no crash leaves two stores that would each run an approval.
-        Postgres::connect(database)?.import(&sqlite, &keys, || sqlite.mark_as_backup())?;
+        Postgres::connect(database)?.import(&sqlite, &keys, || sqlite.mark_as_migrated())?;
         Ok(sqlite.sizes()?.1)
     }
 

@@ -31,7 +31,8 @@ impl Readers {
         Self { location, pool: Mutex::default(), returned: Condvar::new() }
     }
 
-    /// Reads are short and never wait for the writer, so they run on the caller's thread. One that fails loses its connection.
+    /// Reads are short and never wait for the writer, so they run on the caller's thread. One that fails closes the idle
+    /// connections too, since each might otherwise take its own timeout to be found dead.
     pub fn with<T>(
         &self,
         query: impl FnOnce(&(dyn Query + 'static)) -> Result<T, StoreError>,
@@ -39,7 +40,7 @@ impl Readers {
         let read = || {
             let (_turn, idle) = self.take()?;
             let reader = idle.filter(|reader| reader.is_open()).map_or_else(|| self.location.reader(), Ok)?;
-            let answer = query(&*reader)?;
+            let answer = query(&*reader).inspect_err(|_| self.close())?;
             self.lock().idle.push(reader);
             Ok(answer)
         };

@@ -1,7 +1,6 @@
 //! The handle through which the gate submits commands and reads records.
 
 use std::fs::File;
-
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, mpsc};
 use std::thread::JoinHandle;
@@ -95,6 +94,9 @@ impl Store {
                 folder::create_private_folder(path)?;
                 let lock = is_server.then(|| folder::lock(path)).transpose()?;
                 let (sqlite, keys) = folder::open(path, key)?;
+                if !is_server && sqlite.is_migrated()? {
+                    return Err(StoreError::Unsupported("this store has been migrated to PostgreSQL; give --database"));
+                }
                 (lock, Box::new(sqlite), keys)
             }
             Location::Database(database) => {
@@ -247,6 +249,17 @@ impl Store {
                 }
             }
             Ok(Page { actions, next })
+        })
+    }
+
+    /// Every action that the scan finds, whoever may see it.
+    pub fn pages<'a>(&'a self, scan: Scan<'a>) -> impl Iterator<Item = Result<Vec<Action>, StoreError>> {
+        let mut next = Some(scan);
+        std::iter::from_fn(move || {
+            Some(self.list(next.take()?, |_| true, None).map(|page| {
+                next = page.next.map(|cursor| Scan { cursor: Some(cursor), ..scan });
+                page.actions
+            }))
         })
     }
 

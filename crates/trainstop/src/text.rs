@@ -1,6 +1,7 @@
 //! What the terminal and the pages both do: to other people's text, and to figures.
 
 use trainstop_core::destination::is_invisible;
+use trainstop_core::policy::Tool;
 use trainstop_core::stats::{Counts, DECISION_SPANS, Tally};
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
 
@@ -48,4 +49,16 @@ pub fn decision_time(tally: &Tally) -> String {
     tally
         .median_decision()
         .map_or(String::new(), |end| end.map_or_else(after, |end| format!("within {}", duration(end))))
+}
+
+/// Text as one segment of a URL's path.
+pub fn segment(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+/// Those that not every tool has.
+pub fn own_checks(tool: &Tool) -> Vec<String> {
+    const UNIVERSAL_CHECKS: [&str; 4] = ["registry", "scope", "schema", "retry"];
+    let named = tool.check_names().into_iter().filter(|check| !UNIVERSAL_CHECKS.contains(&check.as_str()));
+    named.chain(tool.guard.is_set().then(|| "result".to_owned())).collect()
 }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
 
@@ -107,6 +108,17 @@ def test_a_revoked_token_is_refused_at_once_at_every_node(cluster, nodes):
     cluster.trainstop("token", "revoke", "guest")
     assert [node.attempt(name, "revoked", token)[0] for node in nodes for name in ("look", "post")] == [401] * 6
     assert "revoked" not in [n for _, n in cluster.received()]
+
+
+def test_a_token_that_is_replaced_in_its_file_ends_at_every_node_with_one_reload(cluster, nodes):
+    file, (old, new) = cluster.folder / "filed.token", (secrets.token_hex() for _ in range(2))
+    file.touch(0o600)
+    cluster.policy["agents"]["filed"] = {"token": {"file": file.name}, "tools": ["*"]}
+    cluster.save()
+    for token, expected in [(old, [200, 401]), (new, [401, 200])]:
+        file.write_text(token)
+        nodes[0].as_ann("/v1/policy/reload")
+        assert [[node.attempt("look", "filed", it)[0] for it in (old, new)] for node in nodes] == [expected] * 3
 
 
 def test_a_reload_at_one_node_is_in_force_at_once_at_all_and_an_old_file_does_not_undo_it(cluster, nodes):

@@ -1,11 +1,13 @@
 """The database's URL: TLS, passwords, and what a node says when it cannot start."""
 
+import socket
 from urllib.parse import quote
 
 import pytest
 import trustme
 
 from .fleet import new_key
+from .postgres import Postgres
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +145,15 @@ def test_a_database_that_cannot_hold_every_name_is_refused_at_the_start(site, po
     """Otherwise one tenant's name fails a commit, and the other callers' commands with it."""
     site.use(postgres.create("ENCODING 'LATIN1' TEMPLATE template0"))
     assert "UTF" in site.refusal()
+
+
+def test_of_several_hosts_one_that_is_silent_or_takes_no_writes_is_passed_over(site, postgres, database):
+    with Postgres() as standby, socket.create_server(("127.0.0.1", 0), backlog=0) as silent:
+        standby.sql(f"ALTER ROLE gate PASSWORD '{postgres.password}'")
+        standby.sql(f"CREATE DATABASE {database.name} OWNER gate")
+        standby.sql(f"ALTER DATABASE {database.name} SET default_transaction_read_only = on")
+        # With its queue full, it answers no other connection.
+        with socket.create_connection(silent.getsockname()):
+            hosts = f"127.0.0.1:{silent.getsockname()[1]},127.0.0.1:{standby.port},127.0.0.1"
+            node = site.serve(TRAINSTOP_DATABASE=database.url("sslmode=disable&connect_timeout=1", hosts))
+            assert node.call("send", "several")["status"] == "waiting_approval"

@@ -43,6 +43,8 @@ def test_a_migrated_store_goes_on_and_the_one_left_behind_does_not(site, postgre
     assert site.events() == before
     goes_on(site, waiting, public_key)
 
+    mistaken = site.run("token", "revoke", "bot", TRAINSTOP_DATABASE=None)
+    assert mistaken.returncode != 0 and "has been migrated" in mistaken.stderr
     left = site.serve(TRAINSTOP_DATABASE=None)
     assert [left.call("send", n)["status"] for n in ("approved", "waiting")] == ["unknown"] * 2
     site.judge()

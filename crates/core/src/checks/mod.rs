@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use registry::Upstream;
 
 use crate::action::Call;
+use crate::destination::Kind;
 use crate::expression::Fault;
 use crate::policy::{Agent, Argument, Bindings, Rule, Tool, Verifier};
 use crate::provenance::Source;
@@ -126,8 +127,16 @@ impl Finding {
 }
 
 impl Tool {
-    /// Whether one of its own rules or lists can send a call to a person.
+    /// Whether what is in its arguments can send a call to a person.
     pub fn can_be_held(&self) -> bool {
+        let may_be_unclear = |argument: &Argument| {
+            argument.kind == Kind::Shell && argument.never.is_some() && argument.otherwise != Verdict::Deny
+        };
+        self.has_holding_terms() || self.tracing.is_restrictable || self.arguments.iter().any(may_be_unclear)
+    }
+
+    /// Whether it has a rule, an `allow` or a `from` that holds.
+    pub(crate) fn has_holding_terms(&self) -> bool {
         let holds_unlisted = |argument: &Argument| {
             (argument.allow.is_some() || argument.from.is_some()) && argument.otherwise == Verdict::Hold
         };

@@ -51,6 +51,7 @@ pub(super) fn erase_run(draft: &mut Draft<'_>, id: &RunId, before: Timestamp) ->
     }
     (0..=state.inputs).for_each(|number| draft.delete(records::input(id, number)));
     let shelf = &mut state.evidence;
+    *shelf.erasures.get_or_insert(0) += 1;
     for number in 0..std::mem::take(&mut shelf.restrictions) {
         if let Some(restriction) = draft.get(&records::restriction(id, number))? {
             draft.delete(records::known_restriction(id, restriction.digest()));

@@ -11,6 +11,7 @@ mod draft;
 mod erase;
 mod evidence;
 mod judge;
+mod label;
 mod outbox;
 mod overrides;
 mod propose;
@@ -245,7 +246,7 @@ pub fn decide(
             d.log(crate::event::EventKind::Restored);
             Ok(Reply::Done)
         }
-        Command::Label { id, person, is_legitimate } => tally::label(d, id, &person, is_legitimate),
+        Command::Label { id, person, is_legitimate } => label::label(d, id, &person, is_legitimate),
         Command::Erase(id) => erase::erase(d, id),
         Command::EraseRun { run, before } => erase::erase_run(d, &run, before),
         Command::ErasedThrough { days, terms, id } => {

@@ -33,16 +33,18 @@ pub(super) fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: Cause) 
         Cause::Pins(onto) if onto != draft.policy.digest() => return Ok(Reply::Stale),
         _ => {}
     }
+    let reloads =
+        earlier.as_ref().map_or(0, |earlier| earlier.reloads) + u64::from(matches!(cause, Cause::Reload { .. }));
     let generation = match earlier {
         Some(earlier) if earlier.digest == digest => earlier.generation,
         earlier => {
             let generation = earlier.map_or(1, |earlier| earlier.generation + 1);
             draft.put(records::policy_source(generation), policy.source());
             draft.put(records::known_tools(), &policy.retention(draft)?.tools);
-            draft.put(records::publication(), &Publication { generation, digest });
             generation
         }
     };
+    draft.put(records::publication(), &Publication { generation, digest, reloads });
     // These two go by the text in force, which may be older than the file that a token was issued from.
     if !matches!(cause, Cause::Pins(_) | Cause::Kept) {
         token::revoke_absent(draft, &policy)?;

@@ -34,8 +34,7 @@ pub(super) fn resolve(
         if action.status == status && resolved_by == Some(&person.name) {
             return Ok(action.into());
         }
-        let is_unreported = action.status == Status::Executing && action.call.is_callers();
-        if action.status != Status::Unknown && !is_unreported {
+        if !action.can_be_resolved() {
             return Err(out_of_turn(&action, "Only an unknown outcome can be resolved."));
         }
         authenticate_if_critical(draft, &action, person, proof)?;

@@ -1,11 +1,8 @@
-//! Keeps each tool's tally in step with a decision's events, and takes a person's word on an action afterwards.
+//! Keeps each tool's tally in step with a decision's events.
 
 use std::collections::BTreeMap;
 
-use super::Reply;
 use super::draft::{Draft, Step};
-use super::reviewer::{as_reviewer, out_of_turn};
-use crate::access::Member;
 use crate::action::{Action, Choice};
 use crate::checks::Verdict;
 use crate::event::EventKind;
@@ -36,21 +33,6 @@ pub(super) fn follow(draft: &mut Draft<'_>) -> Step<()> {
         }
     }
     Ok(())
-}
-
-/// It can be changed, and counts once.
-pub(super) fn label(draft: &mut Draft<'_>, id: ActionId, person: &Member, is_legitimate: bool) -> Step<Reply> {
-    as_reviewer(draft, id, person, "label", |draft, mut action| {
-        if action.status != Status::Denied && !action.is_sampled {
-            return Err(out_of_turn(&action, "Only one that was denied, or sampled for review, can be labelled."));
-        }
-        if action.is_legitimate != Some(is_legitimate) {
-            judge(draft, &mut action, Some(is_legitimate))?;
-            draft.update(records::samples(), |samples| samples.retain(|sample| *sample != id))?;
-            draft.note(&action, EventKind::Labelled { by: person.name.clone(), legitimate: is_legitimate });
-        }
-        Ok(action.into())
-    })
 }
 
 fn proposed(draft: &mut Draft<'_>, action: &mut Action) -> Step<()> {
@@ -89,7 +71,7 @@ fn decided(draft: &mut Draft<'_>, action: &mut Action, choice: Choice) -> Step<(
     judge(draft, action, (choice != Choice::Revise).then_some(choice == Choice::Approve))
 }
 
-fn judge(draft: &mut Draft<'_>, action: &mut Action, is_legitimate: Option<bool>) -> Step<()> {
+pub(super) fn judge(draft: &mut Draft<'_>, action: &mut Action, is_legitimate: Option<bool>) -> Step<()> {
     let (was, objection) =
         (action.is_legitimate, if action.status == Status::Denied { Verdict::Deny } else { Verdict::Hold });
     let recount = |count: &mut u64, is_counted: fn(Option<bool>) -> bool| {

@@ -8,6 +8,7 @@ mod credential;
 mod diagnostic;
 mod file;
 mod lock;
+mod lookup;
 mod notify;
 mod oidc;
 mod principals;

@@ -27,6 +27,9 @@ pub struct Shelf {
     pub restrictions: u64,
     pub secret_bytes: usize,
     pub private_bytes: usize,
+    /// How often the run's words have been erased. An index from before that is of no use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erasures: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

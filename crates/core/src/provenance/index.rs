@@ -91,7 +91,8 @@ impl Index {
             && kept.start == self.shelf.kept.start
             && kept.end <= self.results.next + FEW_ROWS
             && *bytes <= self.shelf.bytes + FEW_BYTES;
-        self.restrictions_taken >= state.evidence.restrictions
+        self.shelf.erasures == state.evidence.erasures
+            && self.restrictions_taken >= state.evidence.restrictions
             && (!permits || self.said.taken > state.inputs && (self.results.next >= kept.end || lacks_little))
     }
 
@@ -102,6 +103,9 @@ impl Index {
         permits: bool,
         records: &dyn Records,
     ) -> Result<(), Unreadable> {
+        if self.shelf.erasures != state.evidence.erasures {
+            *self = Self::default();
+        }
         while self.restrictions_taken < state.evidence.restrictions {
             let restriction = records::restriction(run, self.restrictions_taken).load(records)?;
             self.restrictions.add(restriction.ok_or_else(|| Unreadable("a run's evidence has a gap".to_owned()))?);

@@ -459,3 +459,12 @@ fn a_path_after_an_exclamation_mark_is_taken_out_of_the_list() {
     assert_verdicts(&lists.replace("allow", "only"), &[(RAN, &inside), (OUTSIDE, &excepted)]);
     assert_tool_error(r#"arguments: { to: { kind: path, never: ["!/a"] } }"#, "", "is not a pattern");
 }
+
+#[test]
+fn a_key_points_into_one_argument_however_its_path_is_written() {
+    let keys = ["to", "$.to", "$.to[*].email", "$['unit price'].amount", "$ref", "$..to"];
+    assert_eq!(
+        keys.map(trainstop_core::policy::Argument::top_level_of),
+        ["to", "to", "to", "unit price", "$ref", "$..to"]
+    );
+}

@@ -72,13 +72,13 @@ impl Gate {
             Ok(Powers {
                 approve: when(status == Status::WaitingApproval, &|proof| vote(Choice::Approve, proof))?,
                 reject: when(status.is_pending(), &|proof| vote(Choice::Reject, proof))?,
-                resolve: when(status == Status::Unknown, &resolve)?,
+                resolve: when(action.can_be_resolved(), &resolve)?,
                 reopen: when(action.is_stopping(records, now())?, &|proof| Command::Reopen {
                     id,
                     person: person.clone(),
                     proof,
                 })?,
-                label: when(status == Status::Denied || action.is_sampled, &|_| Command::Label {
+                label: when(action.can_be_labelled(), &|_| Command::Label {
                     id,
                     person: person.clone(),
                     is_legitimate: action.is_legitimate != Some(true),

@@ -20,6 +20,7 @@ impl Gate {
     }
 
     /// The action that has this `action_id` in the caller's run.
+    #[doc(hidden)]
     pub fn find(&self, caller: &Caller, action_id: &str) -> Result<Option<ActionId>, Problem> {
         self.0.store.get(&records::by_action_id(&caller.as_agent()?.id, action_id)).map_err(unavailable)
     }

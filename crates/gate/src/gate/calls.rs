@@ -133,7 +133,7 @@ impl Gate {
         async move {
             let mut committed = first.await;
             for pause in RECEIPT_PAUSES_MS {
-                if matches!(committed, Err(StoreError::Commit(_))) {
+                if matches!(committed, Err(StoreError::Commit(_) | StoreError::Database(_))) {
                     tokio::time::sleep(Duration::from_millis(pause)).await;
                     committed = gate.0.store.submit(&slot, command.clone()).await;
                 }

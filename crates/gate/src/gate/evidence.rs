@@ -17,6 +17,8 @@ const MAX_BYTES: usize = 128 << 20;
 /// One that is this small is quick to make again, and is kept only while its run is busy.
 const SMALL_BYTES: usize = 256 << 10;
 const SMALL_KEPT_FOR: Duration = Duration::from_secs(30);
+/// This also bounds how long words that another node has erased stay in this one's memory.
+const KEPT_FOR: Duration = Duration::from_secs(60 * 60);
 
 type Shared = Arc<tokio::sync::Mutex<Index>>;
 
@@ -91,10 +93,12 @@ impl Indexes {
     pub fn forget_idle(&self) {
         let cache = self.lock();
         let slots = cache.by_use.values().filter_map(|run| cache.by_run.get_key_value(run));
-        let idle = slots.take_while(|(_, slot)| slot.used_at.is_none_or(|at| at.elapsed() > SMALL_KEPT_FOR));
-        let small = Vec::from_iter(idle.filter(|(_, slot)| slot.bytes <= SMALL_BYTES).map(|(run, _)| run.clone()));
+        let is_idle = |slot: &Slot, time| slot.used_at.is_none_or(|at| at.elapsed() > time);
+        let idle = slots.take_while(|(_, slot)| is_idle(slot, SMALL_KEPT_FOR));
+        let spent = idle.filter(|(_, slot)| slot.bytes <= SMALL_BYTES || is_idle(slot, KEPT_FOR));
+        let runs = Vec::from_iter(spent.map(|(run, _)| run.clone()));
         drop(cache);
-        small.iter().for_each(|run| self.forget(run));
+        runs.iter().for_each(|run| self.forget(run));
     }
 
     fn take(&self, run: &RunId) -> Shared {

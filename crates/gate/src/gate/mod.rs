@@ -26,13 +26,14 @@ mod waiting;
 
 use std::path::PathBuf;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use trainstop_core::decide::Cause;
-use trainstop_core::{ActionId, Answer, Command, Policy, Problem, ProblemKind, Reply, Seed, Status};
+use trainstop_core::{ActionId, Answer, Command, Policy, Problem, ProblemKind, Reply, Seed, Status, records};
 use trainstop_store::{Access, Database, Location, RootKey, Scan, Store};
 use url::Url;
 
@@ -86,7 +87,8 @@ struct Inner {
     in_force: RwLock<Arc<InForce>>,
     /// Held from reading a new policy until it is in force.
     reloading: Mutex<()>,
-
+    /// The store's count of reloads, as of which this node has read its secrets.
+    reloads: AtomicU64,
     unrecorded_reads: reads::Unrecorded,
     indexes: evidence::Indexes,
     paces: pace::Paces,
@@ -116,6 +118,7 @@ impl Gate {
         let store = Store::open(&settings.location(), settings.key.as_ref(), Access::Server, policy.clone())?;
         let is_restored = is_restored || settings.location().is_backup()?;
         let grants = Arc::new(GrantKey::of(&store)?);
+        let reloads = store.get(&records::publication())?.map_or(0, |latest| latest.reloads);
         let (is_shared, own) = (store.is_shared(), policy.digest());
         let policy = if is_shared { store.published(&policy)? } else { policy };
         let in_force = if policy.digest() == own {
@@ -139,7 +142,7 @@ impl Gate {
                 grants,
                 in_force: Arc::new(in_force).into(),
                 reloading: Mutex::default(),
-
+                reloads: reloads.into(),
                 unrecorded_reads: reads::Unrecorded::default(),
                 indexes: evidence::Indexes::default(),
                 paces: pace::Paces::default(),
@@ -193,10 +196,12 @@ impl Gate {
         self.0.address.get().map(|address| crate::view::base_url(&self.policy(), address)).unwrap_or_default()
     }
 
+    #[doc(hidden)]
     pub fn settings(&self) -> &Settings {
         &self.0.settings
     }
 
+    #[doc(hidden)]
     pub fn policy(&self) -> Arc<Policy> {
         self.in_force().policy.clone()
     }
@@ -268,21 +273,14 @@ impl Gate {
 
     /// The actions with this status may or may not have happened.
     async fn put_in_doubt(&self, status: Status, command: fn(ActionId) -> Command) -> Result<(), SetupError> {
-        let mut before = None;
-        loop {
-            let page =
-                self.0.store.list(Scan { status: Some(status), cursor: before, ..Scan::default() }, |_| true, None)?;
-            futures_util::future::try_join_all(page.actions.iter().map(|action| self.submit(command(action.id()))))
-                .await?;
-            for action in page.actions.iter().filter(|action| action.call.is_side_effect() && !action.call.is_callers())
-            {
+        for page in self.0.store.pages(Scan { status: Some(status), ..Scan::default() }) {
+            let page = page?;
+            futures_util::future::try_join_all(page.iter().map(|action| self.submit(command(action.id())))).await?;
+            for action in page.iter().filter(|action| action.call.is_side_effect() && !action.call.is_callers()) {
                 tracing::warn!("{} may have run unrecorded; check it, then `trainstop resolve` it", action.id());
             }
-            before = page.next;
-            if before.is_none() {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 }
 

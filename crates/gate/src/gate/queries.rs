@@ -51,18 +51,11 @@ impl Gate {
 
     /// Offers every action of a run, newest first, whoever may see it.
     pub(super) async fn each_of_run(&self, run: &str, mut each: impl FnMut(Action)) -> Result<(), Problem> {
-        let mut before = None;
-        loop {
-            let page = self
-                .0
-                .store
-                .list(Scan { run: Some(run), cursor: before, ..Scan::default() }, |_| true, None)
-                .map_err(unavailable)?;
-            page.actions.into_iter().for_each(&mut each);
-            let Some(next) = page.next else { return Ok(()) };
-            before = Some(next);
+        for page in self.0.store.pages(Scan { run: Some(run), ..Scan::default() }) {
+            page.map_err(unavailable)?.into_iter().for_each(&mut each);
             tokio::task::yield_now().await;
         }
+        Ok(())
     }
 
     /// The pinned tools that the caller may use. A tool stays listed while its upstream is down.

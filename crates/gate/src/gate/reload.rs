@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use trainstop_core::decide::Cause;
 use trainstop_core::policy::Invalid;
+use trainstop_core::records::{self, Publication};
 use trainstop_core::{Caller, Command, Policy, Problem, ProblemKind, Reply};
 
 use super::{Gate, Settings};
@@ -14,7 +15,7 @@ use crate::executor::{Executor, GrantKey, Setup};
 use crate::identity::Identities;
 use crate::notify::{self, Sender};
 use crate::secrets::{self, Secrets};
-use crate::{SetupError, load_policy, pins};
+use crate::{SetupError, StoreError, load_policy, pins};
 
 /// How long a start or a reload waits for upstreams. One that is slower joins when it is ready.
 pub(super) const UPSTREAM_PATIENCE: Duration = Duration::from_secs(5);
@@ -101,9 +102,15 @@ impl Gate {
         let (gate, by) = (self.clone(), caller.map(|caller| caller.name().to_owned()));
         self.see_through(async move {
             let _reloading = gate.0.reloading.lock().await;
-            let policy = Arc::new(load_policy(&gate.0.settings.config)?);
-            let next = InForce::prepare(policy, &gate.0.settings, &gate.0.grants, Some(&gate.in_force())).await?;
+            let mut policy = load_policy(&gate.0.settings.config)?;
+            if gate.0.store.is_shared() && !gate.0.settings.locked {
+                let known = gate.policy();
+                policy = pins::inherit(policy, gate.0.store.published(&known).unwrap_or(known).lock())?;
+            }
+            let next =
+                InForce::prepare(policy.into(), &gate.0.settings, &gate.0.grants, Some(&gate.in_force())).await?;
             gate.publish(next, Cause::Reload { by }).await?;
+            gate.0.reloads.fetch_add(1, Ordering::SeqCst);
             tracing::info!("the policy was reloaded");
             Ok(gate.policy())
         })
@@ -154,15 +161,15 @@ impl Gate {
             return Ok(());
         }
         let following = async {
-            let known = self.policy();
-            if Arc::ptr_eq(&self.0.store.published(&known)?, &known) {
+            if self.unfollowed()?.is_none() {
                 return Ok(());
             }
             let _reloading = self.0.reloading.lock().await;
-            let current = self.in_force();
-            let latest = self.0.store.published(&current.policy)?;
-            if !Arc::ptr_eq(&latest, &current.policy) {
+            if let Some(Publication { reloads, .. }) = self.unfollowed()? {
+                let current = self.in_force();
+                let latest = self.0.store.published(&current.policy)?;
                 self.put_in_force(InForce::assemble(latest, &self.0.settings, &self.0.grants, Some(&current))?);
+                self.0.reloads.store(reloads, Ordering::SeqCst);
                 tracing::info!("another node has published a policy, which is now in force here");
             }
             Ok::<_, SetupError>(())
@@ -176,6 +183,11 @@ impl Gate {
             ProblemKind::Unavailable
                 .because("The gate cannot use its store, or the policy there. Repeat the same request later.")
         })
+    }
+
+    fn unfollowed(&self) -> Result<Option<Publication>, StoreError> {
+        let followed = (self.0.reloads.load(Ordering::SeqCst), self.policy().digest());
+        Ok(self.0.store.get(&records::publication())?.filter(|latest| (latest.reloads, latest.digest) != followed))
     }
 
     fn put_in_force(&self, next: InForce) {

@@ -106,17 +106,15 @@ impl Gate {
 
     /// Empty if the run has no action. The newest is nearly always the one that is not erased.
     fn last_tool_if_all_erased(&self, run: &str) -> Result<Option<String>, Problem> {
-        let (mut scan, mut last) = (Scan { run: Some(run), ..Scan::default() }, None);
-        loop {
-            let page = self.0.store.list(scan, |_| true, None).map_err(unavailable)?;
-            if !page.actions.iter().all(|action| action.is_erased) {
+        let mut last = None;
+        for page in self.0.store.pages(Scan { run: Some(run), ..Scan::default() }) {
+            let page = page.map_err(unavailable)?;
+            if !page.iter().all(|action| action.is_erased) {
                 return Ok(None);
             }
-            (last, scan.cursor) = (last.or(page.actions.into_iter().next()), page.next);
-            if scan.cursor.is_none() {
-                return Ok(Some(last.map(|action| action.call.tool.clone()).unwrap_or_default()));
-            }
+            last = last.or(page.into_iter().next());
         }
+        Ok(Some(last.map(|action| action.call.tool.clone()).unwrap_or_default()))
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::task::JoinHandle;
+use trainstop_core::policy::Route;
 use trainstop_core::recovery::Reconciliation;
 use trainstop_core::{Action, ActionId, Answer, Command, Problem, Status};
 use trainstop_store::now;
@@ -16,6 +17,8 @@ use super::outbox::Couriers;
 use crate::error::unavailable;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+/// For a node that has the line to an action's client, and so can relay the upstream's questions.
+const HEAD_START: Duration = Duration::from_secs(2);
 const MAX_FOLLOWING: usize = 1024;
 
 impl Gate {
@@ -71,8 +74,14 @@ impl Gate {
         let (id, in_force) = (action.id(), self.in_force());
         if action.status.is_open() {
             // It may seem due only because this node's clock is ahead of the store's.
-            let is_to_run = action.status == Status::Approved && action.runs_by_itself();
-            return if is_to_run { self.resume_unchecked(id).await } else { Ok(action.into()) };
+            if action.status != Status::Approved || !action.runs_by_itself() {
+                return Ok(action.into());
+            }
+            let may_ask = in_force.policy.tool(&action.call.tool).is_some_and(|tool| matches!(tool.route, Route::Mcp));
+            if may_ask && self.0.store.is_shared() && self.line_for(id).is_none() {
+                tokio::time::sleep(HEAD_START).await;
+            }
+            return self.resume_unchecked(id).await;
         }
         if action.reconcile_at.is_none() {
             return self.erase([id].into_iter()).await.map(|()| action.into());

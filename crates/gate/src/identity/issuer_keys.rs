@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use jsonwebtoken::jwk::JwkSet;
 use serde::Deserialize;
 use trainstop_core::Policy;
-use trainstop_core::policy::{AgentIssuer, Diagnostic, is_loopback};
+use trainstop_core::policy::{AgentIssuer, Diagnostic};
 use url::Url;
 
-use super::jwt::{ask, require_issuer};
+use super::jwt::{ask, require_issuer, require_tls};
 use crate::outbound;
 
 /// From the end of one fetch to the start of the next. Anyone can send a token that names an unknown key.
@@ -83,9 +83,7 @@ impl IssuerKeys {
         }
         let Metadata { issuer, jwks_uri } = found?;
         require_issuer(&issuer, &self.issuer)?;
-        if jwks_uri.scheme() != "https" && !(self.url.scheme() == "http" && is_loopback(&jwks_uri)) {
-            return Err("its `jwks_uri` is not an https URL".to_owned());
-        }
+        require_tls("jwks_uri", &jwks_uri, &self.url)?;
         ask("its keys", self.client.get(jwks_uri)).await
     }
 

@@ -9,7 +9,9 @@ use reqwest::RequestBuilder;
 use reqwest::header::ACCEPT;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use trainstop_core::policy::is_loopback;
 use trainstop_mcp::transfer;
+use url::Url;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -57,6 +59,15 @@ pub(super) fn require_issuer(named: &str, expected: &str) -> Result<(), String> 
     Ok(())
 }
 
+/// Metadata may not lead to a place that is less safe than the issuer's own.
+pub(super) fn require_tls(name: &str, endpoint: &Url, issuer: &Url) -> Result<(), String> {
+    let is_as_safe = issuer.scheme() == "http" && (is_loopback(endpoint) || endpoint.host() == issuer.host());
+    if endpoint.scheme() != "https" && !is_as_safe {
+        return Err(format!("its `{name}` is not an https URL"));
+    }
+    Ok(())
+}
+
 /// Nothing of an answer goes in an error, since it could hold a token.
 pub(super) async fn ask<T: DeserializeOwned>(what: &str, request: RequestBuilder) -> Result<T, String> {
     let response = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
@@ -65,4 +76,24 @@ pub(super) async fn ask<T: DeserializeOwned>(what: &str, request: RequestBuilder
     let body = transfer::body(response, MAX_ANSWER_BYTES).await.ok().filter(|_| status.is_success());
     body.and_then(|body| serde_json::from_slice(&body).ok())
         .ok_or_else(|| format!("{what} answered HTTP {}, and not as expected", status.as_u16()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn metadata_leads_to_nothing_less_safe_than_the_issuer() {
+        for (issuer, endpoint, is_taken) in [
+            ("https://id.example", "https://keys.example/k", true),
+            ("https://id.example", "http://id.example/k", false),
+            ("https://id.example", "http://127.0.0.1/k", false),
+            ("http://localhost:1", "http://127.0.0.1:2/k", true),
+            ("http://localhost:1", "http://id.example/k", false),
+            ("http://id.example", "http://id.example:2/k", true),
+        ] {
+            let verdict = require_tls("jwks_uri", &endpoint.parse().unwrap(), &issuer.parse().unwrap());
+            assert_eq!(verdict.is_ok(), is_taken, "{issuer} {endpoint}");
+        }
+    }
 }

@@ -2,8 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use reqwest::header::CONTENT_TYPE;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
@@ -11,7 +10,6 @@ use trainstop_core::Digest;
 use trainstop_core::account::SESSION_SECONDS;
 use trainstop_core::policy::{Diagnostic, Oidc, Place};
 use url::Url;
-use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::jwt::{self, ask};
 use crate::outbound;
@@ -95,14 +93,13 @@ impl Provider {
             ("redirect_uri", &trip.redirect_uri),
             ("code_verifier", &trip.verifier),
         ];
-        let encoded = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
-        let exchange = self
-            .client
-            .post(endpoints.token_endpoint.clone())
-            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let exchange = exchange.basic_auth(encoded(&oidc.client_id), Some(encoded(self.secret.expose_secret())));
-        let form = Serializer::new(String::new()).extend_pairs(fields).finish();
-        let tokens: Tokens = ask("its token endpoint", exchange.body(form)).await?;
+        let exchange = outbound::token_request(
+            &self.client,
+            &endpoints.token_endpoint,
+            &fields,
+            Some((&oidc.client_id, &self.secret)),
+        );
+        let tokens: Tokens = ask("its token endpoint", exchange).await?;
 
         let keys = ask("its keys", self.client.get(endpoints.jwks_uri.clone())).await?;
         let header = jsonwebtoken::decode_header(&tokens.id_token).map_err(|_| "its ID token is not a signed JWT")?;
@@ -136,7 +133,18 @@ impl Provider {
         let discover = async || {
             let url = format!("{}/.well-known/openid-configuration", oidc.issuer.trim_end_matches('/'));
             let found: Endpoints = ask("its configuration", self.client.get(url)).await?;
-            jwt::require_issuer(&found.issuer, &oidc.issuer).map(|()| found)
+            jwt::require_issuer(&found.issuer, &oidc.issuer)?;
+            let required = [
+                ("authorization_endpoint", &found.authorization_endpoint),
+                ("token_endpoint", &found.token_endpoint),
+                ("jwks_uri", &found.jwks_uri),
+            ];
+            for (name, url) in
+                required.into_iter().chain(found.userinfo_endpoint.iter().map(|url| ("userinfo_endpoint", url)))
+            {
+                jwt::require_tls(name, url, &oidc.address.url)?;
+            }
+            Ok(found)
         };
         self.endpoints.get_or_try_init(discover).await
     }

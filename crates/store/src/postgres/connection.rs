@@ -12,10 +12,9 @@ use tokio::time::timeout;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 
-use super::Database;
+use super::database::{CONNECT_TIMEOUT, Database};
 use crate::StoreError;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For a server that has stopped answering.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -1,14 +1,18 @@
 //! A database's URL, as libpq takes it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::form_urlencoded;
 
 use super::tls::{self, Trust};
 use crate::StoreError;
+
+/// For each host.
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// It prints no password.
 #[derive(Clone)]
@@ -50,7 +54,12 @@ impl Database {
             }
         };
         let name = config.get_application_name().unwrap_or("trainstop").to_owned();
-        config.ssl_mode(mode).application_name(name);
+        let patience = *config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
+        config.ssl_mode(mode).application_name(name).connect_timeout(patience);
+        // A standby takes no commit, and may not know of a revocation yet.
+        if !others.iter().any(|pair| pair.starts_with("target_session_attrs=")) {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
         let tls = tls::connector(trust, roots.as_deref().filter(|roots| *roots != "system"));
         Ok(Self(Arc::new((config, tls.map_err(|why| malformed(&format!("its TLS cannot be set up: {why}")))?))))
     }

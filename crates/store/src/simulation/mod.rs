@@ -64,12 +64,14 @@ fn any_one_call_of_a_shared_store_may_fail() {
 
 /// Fails each call that the story makes, in a copy of the world, and plays that copy to the end of the chapter.
 fn fail_each_call(shape: Shape) {
-    let (mut world, mut reach) = (World::new(shape), Reach::default());
+    let (mut world, mut reach, mut calls) = (World::new(shape), Reach::default(), 0);
     for (number, chapter) in story::CHAPTERS.into_iter().enumerate() {
-        let (start, calls_before) = (world.fork(), world.disk().calls);
-        chapter(&mut Story::on(&mut world));
-        for spared in 0..world.disk().calls - calls_before {
-            let mut fork = start.fork();
+        // A copy's nodes remember no record, so the calls are counted in one.
+        let mut counted = world.fork();
+        chapter(&mut Story::on(&mut counted));
+        let count = counted.disk().calls - world.disk().calls;
+        for spared in 0..count {
+            let mut fork = world.fork();
             fork.disk().doom = Some(Doom { kind: None, spared });
             let played = catch_unwind(AssertUnwindSafe(|| {
                 chapter(&mut Story::on(&mut fork));
@@ -79,8 +81,10 @@ fn fail_each_call(shape: Shape) {
                 &played.unwrap_or_else(|_| panic!("chapter {number} went wrong when its call {spared} failed")).reach,
             );
         }
+        calls += count;
+        chapter(&mut Story::on(&mut world));
     }
-    let (calls, failures) = (world.disk().calls, Call::ALL.map(|call| reach.count(call.failure())));
+    let failures = Call::ALL.map(|call| reach.count(call.failure()));
     println!("{calls} calls failed in turn: {failures:?} of {:?}", Call::ALL);
     assert!(failures.iter().sum::<u64>() == calls && !failures.contains(&0), "{failures:?} of {calls}");
 

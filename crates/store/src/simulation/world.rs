@@ -219,7 +219,7 @@ impl World {
     fn go_on(&mut self, node: usize, mut queued: Queued, answer: Result<Committed, StoreError>) {
         let (reply, permit) = match answer {
             Ok(Committed { reply, permit }) => (reply.ok(), permit),
-            Err(StoreError::Commit(_)) if matches!(queued.request, Request::Settle(..)) => {
+            Err(StoreError::Commit(_) | StoreError::Database(_)) if matches!(queued.request, Request::Settle(..)) => {
                 return self.nodes[node].receipts.push(queued.request);
             }
             Err(_) => (None, None),

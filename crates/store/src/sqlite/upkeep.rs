@@ -12,20 +12,30 @@ use crate::keys::Keys;
 const ROWS_AT_ONCE: u32 = 16;
 /// In a backup's header, until a gate has started on it and put its open actions in doubt.
 const BACKUP_MARK: i32 = i32::from_be_bytes(*b"tsbk");
+/// The same, for what a migration leaves behind.
+const MIGRATED_MARK: i32 = i32::from_be_bytes(*b"tsmg");
 
 impl Sqlite {
     /// One committed state, whatever the writer does meanwhile. The file must be empty.
     pub fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
         self.0.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
-        Self(Connection::open(path)?).mark_as_backup()
+        Ok(Connection::open(path)?.pragma_update(None, "application_id", BACKUP_MARK)?)
     }
 
     pub fn is_backup(&self) -> Result<bool, StoreError> {
-        Ok(self.0.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? == BACKUP_MARK)
+        Ok([BACKUP_MARK, MIGRATED_MARK].contains(&self.mark()?))
     }
 
-    pub fn mark_as_backup(&self) -> Result<(), StoreError> {
-        Ok(self.0.pragma_update(None, "application_id", BACKUP_MARK)?)
+    pub fn is_migrated(&self) -> Result<bool, StoreError> {
+        Ok(self.mark()? == MIGRATED_MARK)
+    }
+
+    fn mark(&self) -> Result<i32, StoreError> {
+        Ok(self.0.pragma_query_value(None, "application_id", |row| row.get(0))?)
+    }
+
+    pub fn mark_as_migrated(&self) -> Result<(), StoreError> {
+        Ok(self.0.pragma_update(None, "application_id", MIGRATED_MARK)?)
     }
 
     /// A page of the entries, as they are stored.

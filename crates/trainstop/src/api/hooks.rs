@@ -24,19 +24,19 @@ const HOSTS: [&str; 2] = ["claude-code", "codex"];
 #[schemars(extend("type" = "string", "enum" = HOSTS))]
 pub struct Host;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "HookVerdict")]
 pub struct Verdict {
-    decision: Decision,
-    message: String,
+    pub decision: Decision,
+    pub message: String,
     /// How long the hook is to go on asking while the decision is `waiting`.
-    hold_seconds: u32,
+    pub hold_seconds: u32,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "HookDecision")]
-enum Decision {
+pub enum Decision {
     /// The gate has no objection.
     Pass,
     /// A person approved it.

@@ -13,7 +13,7 @@ use trainstop_gate::{NewRun, Vote};
 use super::actions::{self, Confirmation, NoFields};
 use super::response::Items;
 use super::route::{Group, Route, get, post};
-use super::{admin, agent, discovery, hooks, measures, openapi, runs, standing};
+use super::{admin, agent, discovery, hooks, measures, metrics, openapi, runs, standing};
 
 pub fn routes_of(group: Group) -> Vec<Route> {
     match group {
@@ -148,7 +148,7 @@ fn of_anyone() -> Vec<Route> {
             .named("getReadiness", "Say whether calls are being taken")
             .gives::<admin::Health>()
             .or(Unavailable),
-        get("/metrics", measures::metrics).named("getMetrics", "Give Prometheus metrics").or(Unavailable),
+        get("/metrics", metrics::metrics).named("getMetrics", "Give Prometheus metrics").or(Unavailable),
         get("/openapi.json", openapi::serve).named("getOpenApi", "Give this document").gives::<Map<String, Value>>(),
         get("/.well-known/jwks.json", admin::grant_keys)
             .named("getGrantKeys", "Give the keys that grants are signed with, as a JWK set")

@@ -9,7 +9,6 @@ use super::options::Options;
 use super::terminal::{diagnostic, say, say_json, table};
 
 /// Every tool has these, so the table leaves them out.
-const UNIVERSAL_CHECKS: [&str; 4] = ["registry", "scope", "schema", "retry"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,7 +47,7 @@ pub fn tool_table(policy: &Policy) -> String {
             tool.name.clone(),
             tool.risk.to_string(),
             approver(tool),
-            own_checks(tool).join(", "),
+            crate::text::own_checks(tool).join(", "),
             tool.owner.clone().unwrap_or_default(),
             warnings,
         ]
@@ -61,11 +60,6 @@ pub fn tool_table(policy: &Policy) -> String {
         }
     }
     table([heading].into_iter().chain(rows))
-}
-
-pub fn own_checks(tool: &Tool) -> Vec<String> {
-    let named = tool.check_names().into_iter().filter(|check| !UNIVERSAL_CHECKS.contains(&check.as_str()));
-    named.chain(tool.guard.is_set().then(|| "result".to_owned())).collect()
 }
 
 fn approver(tool: &Tool) -> String {

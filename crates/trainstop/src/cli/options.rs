@@ -101,6 +101,22 @@ impl Options {
         flags.flat_map(|(flag, path)| [flag.to_owned(), path.display().to_string()]).collect()
     }
 
+    /// Where a gate must listen to be found at `--url`.
+    pub fn listen_address(&self) -> Result<String> {
+        let (host, port) =
+            self.url.host_str().zip(self.url.port_or_known_default()).context("--url names no host and port")?;
+        Ok(format!("{host}:{port}"))
+    }
+
+    /// The command line that starts the gate which these options name.
+    pub fn serve_command(&self) -> Result<String> {
+        let mut words = [vec!["trainstop".to_owned(), "serve".to_owned()], self.place_flags()].concat();
+        if self.url.as_str() != DEFAULT_URL {
+            words.extend(["--listen".to_owned(), self.listen_address()?]);
+        }
+        Ok(shlex::try_join(words.iter().map(String::as_str))?)
+    }
+
     pub fn client(&self) -> Result<Client> {
         Client::new(self.url.clone(), &self.token()?)
     }

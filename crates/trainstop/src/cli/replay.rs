@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use trainstop_core::ActionId;
 use trainstop_core::replay::{Path, Replayed};
+use trainstop_core::stats::UNREGISTERED;
 use trainstop_gate::{Archive, upkeep};
 
 use super::options::Options;
@@ -51,7 +52,7 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
         if action.call.undoes.is_none() {
             report.add(
                 action.id(),
-                action.call.risk.map_or("(unregistered)", |_| &action.call.tool),
+                action.call.risk.map_or(UNREGISTERED, |_| &action.call.tool),
                 candidate.replay(&action, &past),
             );
         }

@@ -9,6 +9,7 @@ use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 
 use super::dialect::{Host, Verdict};
+use crate::api::hooks::{Decision, Verdict as Answer};
 use crate::cli::client::{Client, Refused, text};
 use crate::cli::options::Options;
 
@@ -18,22 +19,6 @@ const MAX_EVENT_BYTES: u64 = 64 << 20;
 #[derive(Deserialize)]
 struct Named {
     hook_event_name: String,
-}
-
-#[derive(Deserialize)]
-struct Answer {
-    decision: Decision,
-    message: String,
-    hold_seconds: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Decision {
-    Pass,
-    Approved,
-    Refuse,
-    Waiting,
 }
 
 pub(super) fn ask(host: Host, options: &Options, max_hold: Duration, holding: &dyn Fn(Duration)) -> Result<Verdict> {
@@ -57,7 +42,7 @@ fn verdict_on(
     let client = client(options)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut answer = runtime.block_on(post(&client, host, event, Duration::ZERO))?;
-    let hold = Duration::from_secs(answer.hold_seconds).min(max_hold);
+    let hold = Duration::from_secs(answer.hold_seconds.into()).min(max_hold);
     if answer.decision == Decision::Waiting && !hold.is_zero() {
         holding(hold);
         answer = runtime.block_on(post(&client, host, event, hold))?;

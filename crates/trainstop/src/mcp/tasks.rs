@@ -36,6 +36,9 @@ pub(super) async fn create(peer: &Peer, mut answer: Answer) -> Ending {
     if answer.action.status.is_pending() {
         attend(peer, id.to_string(), answer.clone());
         answer = peer.door.gate.detach(&peer.caller, id).await.map_err(fault_of)?;
+    } else {
+        // This waits for a read's commit. The client may ask another node for the task at once.
+        peer.door.gate.action(&peer.caller, id).await.map_err(fault_of)?;
     }
     let mark = if answer.replayed && !answer.action.status.is_open() { REPLAYED } else { "" };
     let mut task = described(peer, &format!("{id}{mark}"), &answer, "working");

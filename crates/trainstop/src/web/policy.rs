@@ -54,7 +54,7 @@ pub async fn end_override(Id(id): Id, Posted(visitor, _): Posted) -> Page {
 }
 
 fn tool(tool: &Tool) -> Markup {
-    let (terms, checks) = (&tool.approval, crate::cli::check::own_checks(tool));
+    let (terms, checks) = (&tool.approval, crate::text::own_checks(tool));
     html! {
         a.row href={ "/history?tool=" (tool.name) } {
             span.title { (tool.name) }

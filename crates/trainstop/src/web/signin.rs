@@ -14,8 +14,8 @@ use super::text::shown;
 use super::visitor::{Fields, Open, Page, Posted, SESSION, Visitor, cookie, csrf_token, page_status, set_cookie};
 use crate::api::request::{Id, invalid};
 use crate::api::response::{self, Answered};
-use crate::cli::client::segment;
 use crate::server::Door;
+use crate::text::segment;
 
 pub const CALLBACK: &str = "/signin/callback";
 const TRIP: &str = "trip";

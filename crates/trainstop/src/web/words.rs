@@ -5,7 +5,7 @@ use trainstop_core::action::Choice;
 use trainstop_core::{Action, Reason, Status};
 
 use super::text::brief;
-use crate::cli::client::segment;
+use crate::text::segment;
 
 pub fn heading(action: &Action, max_chars: usize) -> Markup {
     html! {
@@ -62,6 +62,9 @@ pub fn outcome(action: &Action) -> &'static str {
         (Status::Completed, Reason::Resolved) => "It was found to have taken effect.",
         (Status::Completed, _) => "It ran.",
         (Status::Failed, Reason::ToolError) => "It ran, and the tool reported an error.",
+        (Status::Failed, Reason::NotReported) => {
+            "The agent was let run it, and never said how it went. It may have taken effect."
+        }
         (Status::Failed, Reason::Resolved) => "It was found to have taken no effect.",
         (Status::Failed, _) => "It failed, and changed nothing.",
         (Status::Unknown, _) => "It was sent, and no clear answer came back. It may or may not have taken effect.",

@@ -9,7 +9,7 @@ use crate::amount::{Amount, Currency};
 use crate::checks::Verdict;
 use crate::destination::{Kind, List, PathBase, Purpose};
 use crate::json::scalar_text;
-use crate::path_query::PathQuery;
+use crate::path_query::{PathQuery, Step};
 use crate::policy::diagnostic::Place;
 use crate::policy::file::{ArgumentFile, ListsFile};
 use crate::policy::{Bindings, Template};
@@ -41,6 +41,14 @@ pub(crate) struct Money {
 }
 
 impl Argument {
+    /// The top-level argument that a key of `arguments` points into. A path that starts with no name stands for itself.
+    pub fn top_level_of(key: &str) -> String {
+        match PathQuery::parse(key).as_ref().and_then(|path| path.steps().next()) {
+            Some(Step::Field(name)) => name.clone(),
+            _ => key.to_owned(),
+        }
+    }
+
     /// Each value that it names, with lists opened and nulls left out.
     pub(crate) fn values<'a>(&self, arguments: &'a Value) -> Vec<&'a Value> {
         let mut found =

@@ -50,7 +50,8 @@ impl Tool {
         let is_typed = !self.arguments.is_empty();
         self.has_sources()
             || !self.tracing.written_kinds.is_empty()
-            || is_typed && (is_restricted || self.risk != Risk::Read || self.approval_required || self.can_be_held())
+            || is_typed
+                && (is_restricted || self.risk != Risk::Read || self.approval_required || self.has_holding_terms())
     }
 }
 

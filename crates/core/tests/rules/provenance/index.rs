@@ -53,6 +53,17 @@ fn a_call_that_was_not_traced_is_denied() {
     assert!(verdict(&resumed).ends_with("/check_error") && desk.rig.sent.is_empty(), "{}", verdict(&resumed));
 }
 
+#[test]
+fn an_index_that_is_kept_at_another_node_follows_an_erasure() {
+    let (mut desk, mut kept) = (Desk::new(BOB), Index::default());
+    desk.reads("doc", json!({ "readers": [BOB], "text": "one two three four five" }));
+    assert_eq!(judged(&desk, &mut kept, "email", &to(BOB))[0], "executing");
+    desk.rig.decide(Command::EraseRun { run: desk.run.id.clone(), before: desk.rig.now }).unwrap();
+    desk.reads("vault", json!({ "vault": { "secret": "hunter2-hunter2" } }));
+    assert_eq!(judged(&desk, &mut kept, "email", &to(BOB))[0], "waiting_approval");
+    assert_eq!(judged(&desk, &mut kept, "look", &json!({ "text": "hunter2-hunter2" }))[1], "secret_in_argument");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(7411), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use trainstop_gate::chain::Head;
+use trainstop_gate::Verifier;
 
 use crate::cli::card;
 use crate::cli::client::{Client, text};
@@ -48,13 +48,13 @@ impl Story {
         }
         self.mail_two_addresses().await?;
 
-        let (mut head, mut verified) = (Head::default(), Ok(()));
+        let (mut verifier, mut verified, mut events) = (Verifier::default(), Ok(()), 0);
         trainstop_gate::Location::Folder(self.state.clone()).export_events(&mut |line| {
-            verified = head.verify_next(line).map(drop);
+            (verified, events) = (verifier.next(line), events + 1);
             verified.is_ok()
         })?;
         verified?;
-        say(&format!("\nAll of it is on the record: {} chained events, verified.", head.seq))?;
+        say(&format!("\nAll of it is on the record: {events} chained events, verified."))?;
         Ok(say("To gate a server of your own: trainstop init -- COMMAND")?)
     }
 

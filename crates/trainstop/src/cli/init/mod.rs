@@ -111,8 +111,7 @@ fn next_steps(options: &Options, servers: &[Server], agent_token: &str, own_toke
         args.extend(["--url", options.url.as_str()]);
     }
     let (program, args) = (json!(std::env::current_exe()?.display().to_string()), json!(args));
-    let serve =
-        shlex::try_join(["trainstop", "serve"].into_iter().chain(options.place_flags().iter().map(String::as_str)))?;
+    let serve = options.serve_command()?;
     let replaced = Vec::from_iter(servers.iter().map(|server| server.original_name.as_str())).join(", ");
     Ok(say(&format!(
         r#"1. Start the gate:

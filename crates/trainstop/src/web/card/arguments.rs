@@ -1,11 +1,12 @@
 //! The exact arguments, typed and whole, with where each value came from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 use trainstop_core::checks::{Finding, Verdict};
 use trainstop_core::destination::{Kind, disguised_hosts};
+use trainstop_core::policy::Argument;
 use trainstop_core::provenance::{Sighting, Source};
 use trainstop_core::{Action, Policy};
 
@@ -16,9 +17,10 @@ const MAX_DISGUISED: usize = 20;
 pub fn section(action: &Action, policy: &Policy) -> Markup {
     let call = &action.call;
     let declared = policy.tool(&call.tool).map_or(&[][..], |tool| &tool.arguments);
-    let kind_of = |name: &str| {
-        declared.iter().filter(|argument| is_within(&argument.name, name)).map(|argument| argument.kind).min()
-    };
+    let kinds = by_argument(declared.iter().map(|argument| (&argument.name, argument.kind)));
+    let kind_of = |name: &str| kinds.get(name)?.iter().min().copied();
+    let amounts = by_argument(call.amounts.iter());
+    let sightings = by_argument(action.sightings.iter().map(|sighting| (&sighting.argument, sighting)));
     let mut arguments = Vec::from_iter(call.arguments.parse::<Map<String, Value>>().unwrap_or_default());
     // Where it goes and how much come first, and long text last.
     arguments.sort_by_cached_key(|(name, value)| match kind_of(name) {
@@ -26,7 +28,7 @@ pub fn section(action: &Action, policy: &Policy) -> Markup {
         Some(Kind::Amount) => (1, 0),
         Some(Kind::Id | Kind::Text) | None => (2, value.to_string().len() / 80),
     });
-    let is_loose = |sighting: &&Sighting| !arguments.iter().any(|(name, _)| is_within(&sighting.argument, name));
+    let loose = sightings.iter().filter(|(of, _)| !arguments.iter().any(|(name, _)| name == *of));
     html! {
         section {
             h2 { "Exactly what " @if action.status.is_pending() { "will run" } @else { "was asked for" } }
@@ -37,17 +39,17 @@ pub fn section(action: &Action, policy: &Policy) -> Markup {
                     div {
                         dt.name { (text::name(name)) }
                         dd {
-                            @for (_, amount) in call.amounts.iter().filter(|(argument, _)| is_within(argument, name)) { p.amount { (amount) } }
+                            @for amount in amounts.get(name).into_iter().flatten() { p.amount { (amount) } }
                             (typed(value))
                             @for host in disguised(value) {
                                 p.note.warn { "This names a host with letters that may pass for others. It is really " code { (host) } "." }
                             }
-                            @for sighting in action.sightings.iter().filter(|it| is_within(&it.argument, name)) { (source(action, sighting, value)) }
+                            @for sighting in sightings.get(name).into_iter().flatten() { (source(action, sighting, value)) }
                         }
                     }
                 }
             }
-            @for sighting in action.sightings.iter().filter(is_loose) { (source(action, sighting, &Value::Null)) }
+            @for sighting in loose.flat_map(|(_, sightings)| sightings) { (source(action, sighting, &Value::Null)) }
         }
     }
 }
@@ -81,9 +83,11 @@ fn source(action: &Action, sighting: &Sighting, whole: &Value) -> Markup {
     }
 }
 
-/// Whether a key of the policy's `arguments`, which may be a path, points into this top-level argument.
-fn is_within(key: &str, name: &str) -> bool {
-    key == name || key.strip_prefix("$.").and_then(|path| path.split(['.', '[']).next()) == Some(name)
+/// Groups what is under keys of the policy's `arguments`, which may be paths, by the top-level argument that each points into.
+fn by_argument<'a, T>(keyed: impl Iterator<Item = (&'a String, T)>) -> BTreeMap<String, Vec<T>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    keyed.for_each(|(key, item)| groups.entry(Argument::top_level_of(key)).or_default().push(item));
+    groups
 }
 
 fn disguised(value: &Value) -> BTreeSet<String> {

@@ -17,7 +17,7 @@ use url::Url;
 use self::settings::HostSettings;
 use super::policy_text::{PERSON, flow};
 use super::{compile, create, issue};
-use crate::cli::options::{DEFAULT_URL, Options};
+use crate::cli::options::Options;
 use crate::cli::terminal::{confirm, inline, say};
 use crate::hook::Host;
 
@@ -36,7 +36,7 @@ pub async fn run(host: Host, wants_service: bool, options: &Options) -> Result<(
     // Settings that cannot be read stop this before anything is written.
     let settings = HostSettings::read(host, &project)?.with_hooks(&command)?;
 
-    let (is_new, listen) = (!gate.config.exists(), listen_address(&options.url)?);
+    let (is_new, listen) = (!gate.config.exists(), options.listen_address()?);
     if is_new {
         ensure!(
             !is_loopback(&options.url) || TcpStream::connect(&listen).is_err(),
@@ -66,7 +66,7 @@ pub async fn run(host: Host, wants_service: bool, options: &Options) -> Result<(
     // The link is shown only this once, so it is shown even if the service failed.
     let start = match &service {
         Ok(Some(unit)) => format!("The gate was started, as the user service {unit}."),
-        Ok(None) | Err(_) => by_hand(options, &listen)?,
+        Ok(None) | Err(_) => by_hand(options)?,
     };
     next_steps(host, &start, link.as_ref().map(ExposeSecret::expose_secret))?;
     service.map(drop)
@@ -100,17 +100,8 @@ fn resolved(path: &Path) -> Result<PathBuf> {
     Ok(real.unwrap_or(path))
 }
 
-fn listen_address(url: &Url) -> Result<String> {
-    let (host, port) = url.host_str().zip(url.port_or_known_default()).context("--url names no host and port")?;
-    Ok(format!("{host}:{port}"))
-}
-
-fn by_hand(options: &Options, listen: &str) -> Result<String> {
-    let mut words = [vec!["trainstop".to_owned(), "serve".to_owned()], options.place_flags()].concat();
-    if options.url.as_str() != DEFAULT_URL {
-        words.extend(["--listen".to_owned(), listen.to_owned()]);
-    }
-    let serve = inline(&shlex::try_join(words.iter().map(String::as_str))?);
+fn by_hand(options: &Options) -> Result<String> {
+    let serve = inline(&options.serve_command()?);
     let offer =
         if service::is_possible() { " To have systemd keep it running, run this again with --service." } else { "" };
     Ok(format!("Start the gate. While it is down, every call is refused.{offer}\n\n     {serve}"))

@@ -1,7 +1,8 @@
 //! Puts the hooks in a host's settings, and keeps all else that is there.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -117,13 +118,6 @@ fn is_ours(command: &str, host: Host) -> bool {
 
 /// A running host reads the file again when it changes, and must never find half of it.
 fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    if let Ok(earlier) = path.metadata() {
-        file.as_file().set_permissions(earlier.permissions())?;
-    }
-    file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    trainstop_gate::replace_file(path, text, path.metadata().map_or(0o600, |earlier| earlier.permissions().mode()))
 }
