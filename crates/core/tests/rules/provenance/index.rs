@@ -60,8 +60,12 @@ fn an_index_that_is_kept_at_another_node_follows_an_erasure() {
     assert_eq!(judged(&desk, &mut kept, "email", &to(BOB))[0], "executing");
     desk.rig.decide(Command::EraseRun { run: desk.run.id.clone(), before: desk.rig.now }).unwrap();
     desk.reads("vault", json!({ "vault": { "secret": "hunter2-hunter2" } }));
-    assert_eq!(judged(&desk, &mut kept, "email", &to(BOB))[0], "waiting_approval");
-    assert_eq!(judged(&desk, &mut kept, "look", &json!({ "text": "hunter2-hunter2" }))[1], "secret_in_argument");
+    for (tool, arguments, reason) in
+        [("email", to(BOB), "untrusted_source"), ("look", json!({ "text": "hunter2-hunter2" }), "secret_in_argument")]
+    {
+        let checks = &judged(&desk, &mut kept, tool, &arguments)[2];
+        assert!(checks.as_array().unwrap().iter().any(|check| check["reason"] == reason), "{checks}");
+    }
 }
 
 proptest! {
