@@ -468,3 +468,39 @@ fn a_key_points_into_one_argument_however_its_path_is_written() {
         ["to", "to", "to", "unit price", "$ref", "$..to"]
     );
 }
+
+#[test]
+fn a_target_ends_and_is_unescaped_as_its_own_markup_says() {
+    let lists = r#"{ kind: text, links: { only: ["https://x.example/v1/*"] } }"#;
+    // With `%2e` for its dot, a host is found as a target alone.
+    let escapes = [
+        r"[a](//x%2eexample/v1/(b)/../../admin)",
+        r"[a](//x%2eexample/v1/\)/../../admin)",
+        r"[a](//x%2eexample/admin\\)/../../../v1/a)",
+        r"[a](https://x.example/v1/>/../../admin)",
+        r"[a](<//x%2eexample/v1/\>/../../admin>)",
+        r"[a](//x%2eexample/v1/a/\%2e\%2e/\%2e\%2e/admin)",
+        r"<a href=//x%2eexample/v1/)/../../admin>",
+        r#"<a href="//x%2eexample/v1/a\..\..\admin">"#,
+        r"other\-x.example/v1/a",
+    ];
+    let inside = [
+        "[a](//x.example/v1/(b))",
+        "[a](//x.example/v1/b)(c)",
+        r"\[[a](<https://x.example/v1/b>)\]\.",
+        "(with src=https://x.example/v1/b).",
+        "<a href=https://x.example/v1/(b)>c</a>",
+    ];
+    let hidden_user = [r"[a](//x%2eexample\v1\@other%2ecom)", r"[a](//x%2eexample\v1\a@other%2ecom)"];
+    assert_verdicts(lists, &[(RAN, &inside), (OUTSIDE, &escapes), (OUTSIDE, &hidden_user)]);
+}
+
+#[test]
+fn a_host_that_could_pass_for_another_is_given_in_punycode() {
+    let hosts = |text| Vec::from_iter(trainstop_core::destination::disguised_hosts(text));
+    for text in ["See https://ex\u{430}mple.com/a@b.", "Bob <bob@ex\u{430}mple.com>", "Hi,\nbob@ex\u{430}mple.com now"]
+    {
+        assert_eq!(hosts(text), ["xn--exmple-4nf.com"], "{text}");
+    }
+    assert_eq!(hosts("Café: https://example.com/é, josé@example.com or xn--exmple-4nf.com"), [""; 0]);
+}

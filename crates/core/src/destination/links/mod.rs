@@ -4,6 +4,7 @@
 //! round a list, so this looks for every start that some client takes, and leaves the judging to the URL parser.
 
 mod bare;
+mod escapes;
 mod markup;
 mod prose;
 mod script;
@@ -19,7 +20,13 @@ pub(super) fn find(text: &str) -> Result<Vec<String>, Malformed> {
     let mut finder = Finder { links: Vec::new(), bytes_left: (1 << 20) + 16 * text.len() };
     finder.search(text)?;
     if memchr2(b'&', b'\\', text.as_bytes()).is_some() {
-        finder.search(&unescaped(text))?;
+        let [html, markdown] = escapes::readings(text);
+        if html != text {
+            finder.search(&html)?;
+        }
+        if markdown != html {
+            finder.search(&markdown)?;
+        }
     }
     for target in markup::targets(text) {
         finder.charge(target)?;
@@ -28,11 +35,6 @@ pub(super) fn find(text: &str) -> Result<Vec<String>, Malformed> {
     finder.links.sort();
     finder.links.dedup();
     Ok(finder.links)
-}
-
-/// Markdown and HTML take escapes out before they make a link.
-fn unescaped(text: &str) -> String {
-    htmlize::unescape(text).replace("\\.", ".").replace("\\:", ":").replace("\\/", "/").replace("\\@", "@")
 }
 
 struct Finder {

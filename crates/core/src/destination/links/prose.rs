@@ -6,7 +6,7 @@ use super::bare::can_exist;
 use super::script::{is_in_label, is_script_change};
 use crate::destination::url::{authority, host_of};
 
-const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
+pub(super) const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
 
 /// Adds the link at the start of `word`, which has no spaces, and gives its length. `scheme` is for a link that is
 /// written without one.
