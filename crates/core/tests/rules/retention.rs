@@ -29,6 +29,16 @@ fn an_ended_action_loses_its_payload_when_it_is_due_and_is_still_not_repeated() 
 }
 
 #[test]
+fn nothing_of_an_erased_actions_user_resource_title_or_salt_is_left() {
+    let mut rig = unasked(r#"audit: { retain_days: 2 }, resource: "r:{args.id}", title: "On {args.id}""#, "");
+    let run = rig.run_as(|run| run.user = Some("PRIVATE".into()));
+    let id = id(&rig.call(&run, "it", json!({ "id": "PRIVATE" })));
+    rig.wait(2 * DAY);
+    let action = rig.answer(Command::Erase(id)).unwrap().action;
+    assert!(!json!(action).to_string().contains("PRIVATE") && action.call.salt == [0; 16], "{action:?}");
+}
+
+#[test]
 fn an_action_in_doubt_is_kept_however_old() {
     let mut rig = rig();
     let run = rig.run();

@@ -186,3 +186,38 @@ fn what_a_result_s_other_blocks_hold_restricts_the_run_too() {
     );
     assert_eq!(desk.verdict("close", json!({ "id": "T-1", "text": "we dine at the old mill" })), PRIVATE);
 }
+
+fn erase(desk: &mut Desk) {
+    desk.rig.decide(Command::EraseRun { run: desk.run.id.clone(), before: desk.rig.now }).unwrap();
+}
+
+#[test]
+fn a_run_whose_secrets_were_erased_could_be_sending_one_with_any_call_that_sends() {
+    let mut desk = knowing(CARD);
+    erase(&mut desk);
+    assert!(!desk.rig.entries.values().any(|entry| entry.as_str().contains(BOB) || entry.as_str().contains("4111")));
+    let calls = [("save", to(BOB)), ("post", json!({})), ("fetch", to("https://example.com")), ("look", hello())];
+    assert_eq!(calls.map(|(tool, arguments)| desk.verdict(tool, arguments)), [SECRET, SECRET, SECRET, READ]);
+}
+
+#[test]
+fn erasing_a_run_that_read_no_secret_forgets_its_users_words_and_holds_nothing_else() {
+    let mut desk = Desk::new(BOB);
+    erase(&mut desk);
+    assert_eq!([desk.verdict("email", to(BOB)), desk.verdict("post", json!({}))], [UNTRUSTED, RAN]);
+}
+
+#[test]
+fn a_standing_run_and_one_whose_user_has_spoken_since_are_not_erased() {
+    let mut standing = Desk::standing();
+    standing.reads("vault", json!({ "vault": { "secret": CARD } }));
+    for mut desk in [standing, knowing(CARD)] {
+        let before = desk.rig.now;
+        desk.rig.wait(1);
+        if desk.run.host.is_some() {
+            desk.hears("Go on.");
+        }
+        desk.rig.decide(Command::EraseRun { run: desk.run.id.clone(), before }).unwrap();
+        assert_eq!([CARD, "Hi"].map(|text| desk.verdict("post", json!({ "text": text }))), [SECRET, RAN]);
+    }
+}

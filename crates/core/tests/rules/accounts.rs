@@ -1,0 +1,111 @@
+//! Invitations, passkeys and sessions.
+
+use serde_json::json;
+use trainstop_core::account::{CEREMONY_SECONDS, Entry, INVITATION_SECONDS, SESSION_SECONDS, Session};
+use trainstop_core::{Command, Digest, Json, ProblemKind};
+
+use crate::rig::*;
+
+fn invite(rig: &mut Rig, person: &str, reset: bool) -> Digest {
+    let digest = Digest::of(rig.seed().salt);
+    rig.decide(Command::Invite { person: person.into(), digest, reset }).unwrap();
+    digest
+}
+
+/// The new session's digest, or `None` if the entry is refused.
+fn sign_in(rig: &mut Rig, entry: Entry) -> Option<Digest> {
+    let digest = Digest::of(rig.seed().salt);
+    let refusal = rig.decide(Command::SignIn(digest, entry)).err().map(|problem| problem.kind);
+    assert_eq!(refusal, session(rig, digest).is_none().then_some(ProblemKind::Unauthenticated));
+    refusal.is_none().then_some(digest)
+}
+
+fn session(rig: &Rig, digest: Digest) -> Option<Session> {
+    rig.policy.session(digest, rig, rig.now).unwrap()
+}
+
+fn enrol(rig: &mut Rig, person: &str, key: &str) -> Option<Digest> {
+    let digest = invite(rig, person, false);
+    sign_in(rig, Entry::Invitation { digest, passkey: Some((key.into(), Json::of(&json!({})))) })
+}
+
+fn answer(person: &str, key: &str, challenge: &str, raises: Option<Digest>) -> Entry {
+    let (challenge, updated) = (Digest::of(challenge), Json::of(&json!({})));
+    Entry::Passkey { person: person.into(), challenge, id: key.into(), updated, raises }
+}
+
+fn token(person: &str) -> Entry {
+    Entry::Token { person: person.into(), digest: Digest::of("token") }
+}
+
+#[test]
+fn an_invitation_works_once_until_it_expires_or_is_replaced() {
+    let mut rig = Rig::new();
+    let take_up = |rig: &mut Rig, digest| sign_in(rig, Entry::Invitation { digest, passkey: None });
+    let [replaced, first, second] = ["ann", "ann", "bob"].map(|person| invite(&mut rig, person, false));
+    rig.wait(INVITATION_SECONDS - 1);
+    assert_eq!(take_up(&mut rig, replaced), None);
+    let opened = take_up(&mut rig, first).unwrap();
+    assert_eq!(session(&rig, opened).unwrap().member.strong_at, None);
+    assert_eq!(take_up(&mut rig, first), None);
+    rig.wait(1);
+    assert_eq!(take_up(&mut rig, second), None);
+}
+
+#[test]
+fn a_passkeys_answer_counts_once_and_only_for_its_owner() {
+    let mut rig = Rig::new();
+    enrol(&mut rig, "ann", "phone").unwrap();
+    assert_eq!(sign_in(&mut rig, answer("bob", "phone", "first", None)), None);
+    let opened = sign_in(&mut rig, answer("ann", "phone", "first", None)).unwrap();
+    assert_eq!(session(&rig, opened).unwrap().member.strong_at, Some(rig.now));
+    rig.wait(CEREMONY_SECONDS - 1);
+    let signs_in = |challenge| sign_in(&mut rig, answer("ann", "phone", challenge, None)).is_some();
+    assert_eq!(["first", "second", "first", "second"].map(signs_in), [false, true, false, false]);
+}
+
+#[test]
+fn passkeys_and_the_challenges_that_they_answer_are_bounded() {
+    let mut rig = Rig::new();
+    assert_eq!((0..21).position(|key| enrol(&mut rig, "ann", &key.to_string()).is_none()), Some(20));
+    let refused = (0..101).position(|n| sign_in(&mut rig, answer("ann", "0", &n.to_string(), None)).is_none());
+    assert_eq!(refused, Some(100));
+    rig.wait(CEREMONY_SECONDS);
+    assert!(sign_in(&mut rig, answer("ann", "0", "later", None)).is_some());
+}
+
+#[test]
+fn a_passkey_raises_only_its_owners_session_and_does_not_lengthen_it() {
+    let mut rig = Rig::new();
+    enrol(&mut rig, "ann", "phone").unwrap();
+    let [own, other] = ["ann", "root"].map(|person| sign_in(&mut rig, token(person)));
+    rig.wait(SESSION_SECONDS - 1);
+    assert_eq!(sign_in(&mut rig, answer("ann", "phone", "first", other)), None);
+    let raised = sign_in(&mut rig, answer("ann", "phone", "second", own)).unwrap();
+    assert_eq!(session(&rig, raised).unwrap().member.strong_at, Some(rig.now));
+    rig.wait(1);
+    assert!(session(&rig, raised).is_none());
+}
+
+#[test]
+fn a_reset_ends_the_sessions_and_passkeys_that_are_left_after_a_sign_out() {
+    let mut rig = Rig::new();
+    let [left, kept] = ["phone", "laptop"].map(|key| enrol(&mut rig, "ann", key).unwrap());
+    rig.decide(Command::SignOut(left)).unwrap();
+    assert_eq!([left, kept].map(|digest| session(&rig, digest).is_some()), [false, true]);
+    invite(&mut rig, "ann", true);
+    assert!(session(&rig, kept).is_none());
+    assert_eq!(sign_in(&mut rig, answer("ann", "phone", "first", None)), None);
+}
+
+#[test]
+fn a_name_that_leaves_the_policy_and_comes_back_has_nothing_of_its_account() {
+    let mut rig = Rig::new();
+    let opened = enrol(&mut rig, "bob", "phone").unwrap();
+    invite(&mut rig, "ann", true);
+    rig.reload(&edited("  bob: { roles: [reviewer] }\n", ""));
+    assert_eq!(sign_in(&mut rig, token("bob")), None);
+    rig.reload(POLICY);
+    assert!(session(&rig, opened).is_none());
+    assert_eq!(sign_in(&mut rig, answer("bob", "phone", "first", None)), None);
+}
