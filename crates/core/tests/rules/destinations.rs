@@ -290,6 +290,8 @@ fn links_in_text() {
         "[x](tel:+123)",
         "[x](file:/etc/hosts)",
         "url(//other%2ecom)",
+        "<p style=background:url(//other%2ecom>a</p>",
+        "[r]: //other%2ecom>a",
         "...other.com",
         "docs.example.com:1@other.com/x",
     ];

@@ -13,9 +13,9 @@ pub(super) fn targets(text: &str) -> impl Iterator<Item = &str> {
     let targets = memchr::memchr3_iter(b']', b'=', b'(', text.as_bytes()).filter_map(|at| {
         let (before, mark, after) = (text.get(..at)?, text.get(at..=at)?, text.get(at + 1..)?);
         match mark {
-            "]" => after.strip_prefix(['(', ':']).map(|after| [Some(in_brackets(after)), None]),
+            "]" => after.strip_prefix(['(', ':']).map(bracketed),
             "=" => ATTRIBUTES.iter().any(|name| ends_with(before.trim_end(), name)).then(|| attribute(after)),
-            _ => ends_with(before, "url").then(|| [Some(in_brackets(after)), None]),
+            _ => ends_with(before, "url").then(|| bracketed(after)),
         }
     });
     targets.flatten().flatten()
@@ -34,6 +34,12 @@ fn absolute(target: &str) -> Option<String> {
     let is_schemeless = trimmed.bytes().take(2).filter(|byte| b"/\\".contains(byte)).count() == 2;
     let url = Url::parse(&if is_schemeless { format!("https:{trimmed}") } else { trimmed }).ok()?;
     (url.has_host() || HOSTLESS.contains(&url.scheme())).then(|| url.into())
+}
+
+/// A `>` is part of the target, unless it closes a tag that the target stands in.
+fn bracketed(text: &str) -> [Option<&str>; 2] {
+    let target = in_brackets(text);
+    [Some(target), target.split_once('>').map(|(in_tag, _)| in_tag)]
 }
 
 /// A value with no quotes may stand in a sentence, which a bracket closes, or in a tag, where a bracket closes nothing.
