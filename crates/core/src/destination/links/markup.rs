@@ -26,7 +26,9 @@ pub(super) fn resolve(target: &str) -> impl Iterator<Item = String> {
     let [html, markdown] = super::escapes::readings(target);
     // A browser takes a backslash for a slash, unless Markdown has encoded it first.
     let encoded = markdown.replace('\\', "%5C");
-    [html, markdown, encoded].into_iter().filter_map(|reading| absolute(&reading))
+    let mut readings = vec![html, markdown, encoded];
+    readings.dedup();
+    readings.into_iter().filter_map(|reading| absolute(&reading))
 }
 
 fn absolute(target: &str) -> Option<String> {
