@@ -15,6 +15,7 @@ mod guards;
 mod json;
 mod laws;
 mod lifecycle;
+mod links;
 mod overrides;
 mod policy;
 mod provenance;

@@ -1,0 +1,157 @@
+//! What counts as a link in text, and where it leads.
+
+use serde_json::json;
+
+use crate::destinations::{OUTSIDE, assert_verdicts};
+use crate::rig::*;
+
+#[test]
+fn links_in_text() {
+    let clean = [
+        "See https://docs.example.com/faq.",
+        "(https://docs.example.com), or <https://docs.example.com/a_(b)>!",
+        "**https://docs.example.com**?",
+        "[docs.example.com](https://docs.example.com/a?b=c&amp;d=e)",
+        "'https://docs.example.com', \"https://docs.example.com/a\"",
+        "Go to DOCS.example.com.",
+        "请看https://docs.example.com。谢谢",
+        "请看https://docs.example.com/faq，或docs.example.com了解更多。",
+        "詳しくはhttps://docs.example.comをご覧ください",
+        "docs.example.com에서 확인",
+        "देखें https://docs.example.com।",
+        "راجع https://docs.example.com؟",
+        "«https://docs.example.com»…",
+        "ดูที่docs.example.comครับ",
+        "Edit src/main.rs, README.md, setup.py, run.sh and notes.txt; send report.zip.",
+        "Use Node.js/Express, e.g. v1.2.3 or 3.14, i.e. 10.0.0.1 at 9 a.m.",
+        "Write to first.name@other.com or a.b@other.co.uk.",
+        "Wait...what? The .env file, and/or the https:// prefix. Data: none. U.S.A.",
+        "价格是3.5元.好的",
+        "<https://docs.example.com|docs.example.com>",
+        "x = //comment",
+        "Reviews:5, Windows:yes, HTTP:404",
+        "first.name+tag@other.com",
+        "Dockerfile.dev, .env.dev, config.prod and main.rs:42:7",
+        "[1]: see above, [a](#top), a[i](x:y)",
+        r#"<img src="https://docs.example.com/a.png" alt="x">"#,
+        "C:\\Users\\me\\file.txt",
+    ];
+    let linked = [
+        "https://other.example",
+        "HTTPS://other.example.",
+        "www.other.example",
+        "www.other.zz",
+        "Visit other.com!",
+        "other.example/x",
+        "other.sh/x",
+        "other.co.uk",
+        "other.Com",
+        "![x](https://other.example/p.png)",
+        "[https://docs.example.com](https://other.example)",
+        "[x](//other.example)",
+        "<a href='//other.zz'>",
+        "ftp://other.example",
+        "https://docs.example.com@other.example",
+        "https://docs.example.com,@other.example",
+        "https://docs.example.com\\@other.example",
+        "https://docs.example.com.other.example",
+        "https://docs.example.com。other。example",
+        "https://docs.example.com。恶意。中国",
+        "https://docs.example.com，other.com",
+        "https://docs.example.com/a,https://other.example",
+        "请看https://other.example了解",
+        "请看other.com了解",
+        "恶意.com",
+        "пример.рф",
+        "docs.ex\u{430}mple.com",
+        "oth\u{200b}er.com",
+        "https://a_b.other.example",
+        "_other.com_",
+        "https:other.example",
+        "https:\\\\other.example",
+        "[x](https&#58;//other&#46;example)",
+        "[x](https\\://other\\.example)",
+        "xhttps://other.example",
+        "192.0.2.1/x",
+        "192.0.2.1:8080",
+        "http://[::1]/",
+        "mailto:a@other.example",
+        "[x](javascript:go())",
+        "docs.example.com:8443/x",
+        "@other.com",
+        "other.com@",
+        "other.sh?d=1",
+        "other.sh:8080/x",
+        "https://docs.example.com,@intranet/x",
+        "![x](https://docs.example.com!@other%2ecom)a",
+        "[x](https://docs.example.com。other。com)a",
+        "![x][r]\n\n[r]: //other%2ecom/",
+        "![x](\n//other%2ecom/a)",
+        "<img src=\" //other%2ecom/a\">",
+        "<img src=\"https://docs.example.com @other.sh\">",
+        "<a HREF = '&#104ttps&#58//other&#46com'>",
+        "[x](tel:+123)",
+        "[x](file:/etc/hosts)",
+        "url(//other%2ecom)",
+        "<p style=background:url(//other%2ecom>a</p>",
+        "[r]: //other%2ecom>a",
+        "...other.com",
+        "docs.example.com:1@other.com/x",
+    ];
+    assert_verdicts("{ kind: text, links: { only: [docs.example.com] } }", &[(RAN, &clean), (OUTSIDE, &linked)]);
+
+    let by_path = r#"{ kind: text, links: { only: ["https://x.example/faq", "https://x.example/v1/*"] } }"#;
+    let escapes = ["https://x.example/v1/。/../../admin", "https://x.example/v1/..", "x.example/admin"];
+    assert_verdicts(by_path, &[(RAN, &["请看https://x.example/faq。谢谢", "x.example/v1/中文."]), (OUTSIDE, &escapes)]);
+}
+
+#[test]
+fn text_of_any_shape_is_judged() {
+    for piece in [
+        "a.",
+        "a.中",
+        "https://",
+        "https://docs.example.com/",
+        "docs.example.com/",
+        "é.\u{200b}",
+        "](//",
+        "&#46;",
+        ".",
+        "中.",
+        "=",
+    ] {
+        let mut rig = unasked("arguments: { to: { kind: text, links: { never: [bad.example] } } }", "");
+        let run = rig.run();
+        assert_eq!(
+            verdict(&rig.call(&run, "it", json!({ "to": piece.repeat(5000) + " bad.example" }))),
+            OUTSIDE,
+            "{piece}"
+        );
+    }
+}
+
+#[test]
+fn a_target_ends_and_is_unescaped_as_its_own_markup_says() {
+    let lists = r#"{ kind: text, links: { only: ["https://x.example/v1/*"] } }"#;
+    // With `%2e` for its dot, a host is found as a target alone.
+    let escapes = [
+        r"[a](//x%2eexample/v1/(b)/../../admin)",
+        r"[a](//x%2eexample/v1/\)/../../admin)",
+        r"[a](//x%2eexample/admin\\)/../../../v1/a)",
+        r"[a](https://x.example/v1/>/../../admin)",
+        r"[a](<//x%2eexample/v1/\>/../../admin>)",
+        r"[a](//x%2eexample/v1/a/\%2e\%2e/\%2e\%2e/admin)",
+        r"<a href=//x%2eexample/v1/)/../../admin>",
+        r#"<a href="//x%2eexample/v1/a\..\..\admin">"#,
+        r"other\-x.example/v1/a",
+    ];
+    let inside = [
+        "[a](//x.example/v1/(b))",
+        "[a](//x.example/v1/b)(c)",
+        r"\[[a](<https://x.example/v1/b>)\]\.",
+        "(with src=https://x.example/v1/b).",
+        "<a href=https://x.example/v1/(b)>c</a>",
+    ];
+    let hidden_user = [r"[a](//x%2eexample\v1\@other%2ecom)", r"[a](//x%2eexample\v1\a@other%2ecom)"];
+    assert_verdicts(lists, &[(RAN, &inside), (OUTSIDE, &escapes), (OUTSIDE, &hidden_user)]);
+}
