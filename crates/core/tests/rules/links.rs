@@ -119,6 +119,12 @@ fn text_of_any_shape_is_judged() {
         ".",
         "中.",
         "=",
+        "//a.",
+        " //",
+        "<a:",
+        "<a srcset=,",
+        "\n> ",
+        "\"https://a.example\",",
     ] {
         let mut rig = unasked("arguments: { to: { kind: text, links: { never: [bad.example] } } }", "");
         let run = rig.run();
@@ -154,4 +160,73 @@ fn a_target_ends_and_is_unescaped_as_its_own_markup_says() {
     ];
     let hidden_user = [r"[a](//x%2eexample\v1\@other%2ecom)", r"[a](//x%2eexample\v1\a@other%2ecom)"];
     assert_verdicts(lists, &[(RAN, &inside), (OUTSIDE, &escapes), (OUTSIDE, &hidden_user)]);
+}
+
+#[test]
+fn a_long_run_of_dots_and_dashes_is_read_once() {
+    let lists = "{ kind: text, links: { only: [docs.example.com] } }";
+    assert_verdicts(
+        lists,
+        &[(RAN, &["-._.".repeat(100_000).as_str()]), (OUTSIDE, &["-.-. other.com-.", "-._.other.com"])],
+    );
+}
+
+#[test]
+fn a_link_is_found_wherever_some_renderer_makes_one() {
+    let linked = [
+        "> ![x](\n> \\/\\/intranet/a)",
+        "> ![x](\n> //intranet/a)",
+        "![x][r]\n\n> [r]:\r\n> //intranet/a",
+        "> <img src\n> =\"//intranet/a\">",
+        "- <img src=\"/\n  /intranet/a\">",
+        "<https://docs.example.com\u{a0}a@other.com>",
+        "<http:other%2ecom/a>",
+        "<http:docs.example.com|@other%2ecom>",
+        "<tel:+123>",
+        "<javascript:alert(1)>",
+        "See https://docs.example.com>a@other.com",
+        "\"https://docs.example.com\"a@other%2ecom/x?d=1",
+        "\\<a href=\"https://docs.example.com\">a@other.com",
+        "<b> x=\"https://docs.example.com\">a@other.com",
+        "![x](&nbsp;//intranet)",
+        "![x](\u{feff}//intranet/a)",
+        "![x](//intranet\u{a0})",
+        "<img srcset=\"a.png 1x, //intranet 2x\">",
+        "<img srcset=\"a.png 1x,//intranet\">",
+        "<a ping=\"/a //intranet\">",
+        "<p style=\"background:url(&quot;//intranet/a&quot;)\">",
+        "<p style=\"background:url&#40;//intranet/a)\">",
+        "<iframe srcdoc=\"&lt;img src&#61;//intranet/a>\">",
+        "<meta http-equiv=refresh content=\"0;url=//other%2ecom/a\">",
+        "<style>@import \"///other%2ecom/a\";</style>",
+        "//other.sh",
+    ];
+    let clean = [
+        "<a href=\"https://docs.example.com\">help@example.com</a>",
+        "<a href=https://docs.example.com>help@example.com</a>",
+        "> See\n> [a](https://docs.example.com/a).",
+        r#"{"url":"https://docs.example.com/a","to":"a@other.com"}"#,
+        "https://docs.example.com\u{3000}a@other.com",
+        r"[a](https://docs.example.com/Foo_\(bar\)) and https://docs.example.com/a\_b",
+        "(data=https://docs.example.com),see",
+        "[Source]: https://docs.example.com, page 3",
+        "Use src=https://docs.example.com, or `src=https://docs.example.com`",
+        "std::vector<std::string>, <svg:rect>, //console.log(x) and src//main.rs",
+    ];
+    assert_verdicts("{ kind: text, links: { only: [docs.example.com] } }", &[(RAN, &clean), (OUTSIDE, &linked)]);
+
+    let by_path = r#"{ kind: text, links: { only: ["https://x.example/faq", "https://x.example/v1/*"] } }"#;
+    let escapes = [
+        "<https://x.example/v1/\u{a0}/../../admin>",
+        "https://x.example/v1/>/../../admin",
+        r"https://x.example/v1/a\..\..\admin",
+    ];
+    let many = json!(vec!["https://x.example/faq"; 2000]).to_string();
+    let inside = [
+        "(see src=https://x.example/faq)。谢谢",
+        "<img srcset=\"https://x.example/faq 2x, https://x.example/v1/a,b\">",
+        "<https://x.example/faq|FAQ>",
+        &many,
+    ];
+    assert_verdicts(by_path, &[(RAN, &inside), (OUTSIDE, &escapes)]);
 }

@@ -1,4 +1,4 @@
-//! Links with no scheme: `www.` names, hosts with a path, and names under a public top-level domain.
+//! Links with no scheme: `//` and `www.` names, hosts with a path, and names under a public top-level domain.
 
 use std::net::Ipv4Addr;
 
@@ -50,6 +50,7 @@ const MAX_LOCAL_PART_BYTES: usize = 64;
 
 pub(super) struct Name<'a> {
     pub start: usize,
+    /// Past the dots and dashes that trail it, so that none is looked at twice.
     pub end: usize,
     /// The part of it that a client would link, if any.
     pub host: Option<&'a str>,
@@ -61,7 +62,8 @@ pub(super) struct Name<'a> {
 pub(super) fn next_name(text: &str, from: usize) -> Option<Name<'_>> {
     let mut dots = memchr::memchr_iter(b'.', text.get(from..)?.as_bytes()).map(|dot| from + dot);
     let (start, end) = name_around(text, from, dots.find(|dot| text.split_at(dot + 1).1.starts_with(is_in_label))?);
-    let (before, name, after) = (text.get(..start)?, text.get(start..end)?, text.get(end..)?);
+    let name = text.get(start..end)?.trim_end_matches(['.', '-', '_']);
+    let (before, after) = (text.get(..start)?, text.get(start + name.len()..)?);
     let after_port =
         after.strip_prefix(':').map_or(after, |port| port.trim_start_matches(|digit: char| digit.is_ascii_digit()));
     let has_port = after.len() > after_port.len() + 1;
@@ -74,6 +76,20 @@ pub(super) fn next_name(text: &str, from: usize) -> Option<Name<'_>> {
     let host = host_in(name, has_path || has_port && name.parse::<Ipv4Addr>().is_ok())
         .filter(|_| !is_domain_of_address && !starts_address(after));
     Some(Name { start, end, host, goes_on: (has_port || has_path) && host == Some(name) })
+}
+
+/// Where each host starts that follows a `//` with no scheme. Whatever it ends in, it is no file's name there.
+pub(super) fn after_slashes(text: &str) -> impl Iterator<Item = usize> {
+    let starts = memchr::memmem::find_iter(text.as_bytes(), b"//").filter_map(|at| {
+        let (before, rest) = (text.get(..at)?, text.get(at..)?);
+        let is_inside = before.ends_with(|last: char| last.is_ascii_alphanumeric() || ":/".contains(last));
+        (!is_inside).then(|| text.len() - rest.trim_start_matches('/').len())
+    });
+    starts.filter(|start| {
+        let name = text.split_at(*start).1.split(|next| !is_in_label(next) && next != '.' && next != '%').next();
+        let host = Host::parse(name.unwrap_or_default()).map(|host| host.to_string()).unwrap_or_default();
+        host.trim_end_matches('.').rsplit_once('.').is_some_and(|(_, ending)| can_exist(ending))
+    })
 }
 
 /// Whether a top-level domain is one that a name can be resolved under.
@@ -104,9 +120,8 @@ fn name_around(text: &str, floor: usize, dot: usize) -> (usize, usize) {
     let (before, after) = (text.get(floor..dot).unwrap_or_default(), text.split_at(dot + 1).1);
     let label =
         before.split_at(before.len() - length(&mut before.chars().rev(), false)).1.trim_start_matches(['-', '_']);
-    let rest = after.split_at(length(&mut after.chars(), true)).0.trim_end_matches(['.', '-', '_']);
     // With no label before it, as in `.env` or after `...`, the name starts after the dot.
-    (if label.is_empty() { dot + 1 } else { dot - label.len() }, dot + 1 + rest.len())
+    (if label.is_empty() { dot + 1 } else { dot - label.len() }, dot + 1 + length(&mut after.chars(), true))
 }
 
 /// The part of a dotted name that a client would link, if any.

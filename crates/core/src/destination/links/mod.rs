@@ -17,49 +17,52 @@ const MAX_SCHEME_BYTES: usize = 32;
 
 /// Gives each link as a URL. Links inside links could take quadratic time, so far too many of those are an error.
 pub(super) fn find(text: &str) -> Result<Vec<String>, Malformed> {
-    let mut finder = Finder { links: Vec::new(), bytes_left: (1 << 20) + 16 * text.len() };
+    let mut finder = Finder { links: Vec::new(), bytes_left: (1 << 20) + 16 * text.len(), could_climb: false };
     finder.search(text)?;
+    finder.follow_markup(text)?;
     if memchr2(b'&', b'\\', text.as_bytes()).is_some() {
         let [html, markdown] = escapes::readings(text);
         if html != text {
             finder.search(&html)?;
+            // An attribute's value may be CSS, or a whole page.
+            finder.follow_markup(&html)?;
         }
         if markdown != html {
             finder.search(&markdown)?;
         }
     }
-    for target in markup::targets(text) {
-        finder.charge(target)?;
-        finder.links.extend(markup::resolve(target));
-    }
-    finder.links.sort();
-    finder.links.dedup();
-    Ok(finder.links)
+    let mut links = Vec::from_iter(finder.links.into_iter().flat_map(escapes::without_backslashes));
+    links.sort();
+    links.dedup();
+    Ok(links)
 }
 
 struct Finder {
     links: Vec<String>,
     bytes_left: usize,
+    /// Whether the text that is being searched has a dot segment anywhere.
+    could_climb: bool,
 }
 
 impl Finder {
     /// Every scheme starts a link, even inside another. Bare names count only between links.
     fn search(&mut self, text: &str) -> Result<(), Malformed> {
+        self.could_climb = prose::could_climb(text);
         let mut covered = 0;
         for start in memchr_iter(b':', text.as_bytes()).filter_map(|colon| scheme_start(text, colon)) {
             self.bare_names(text.get(covered..start).unwrap_or_default())?;
-            let (before, rest) = text.split_at(start);
-            covered = covered.max(start + self.take(rest, "", before.ends_with('"'))?);
+            covered = covered.max(self.take(text, start, "")?);
         }
         self.bare_names(text.split_at(covered).1)
     }
 
     fn bare_names(&mut self, text: &str) -> Result<(), Malformed> {
+        bare::after_slashes(text).try_for_each(|start| self.take(text, start, "https://").map(drop))?;
         let mut covered = 0;
         while let Some(name) = bare::next_name(text, covered) {
             covered = name.end;
             if name.goes_on {
-                covered = covered.max(name.start + self.take(text.split_at(name.start).1, "https://", true)?);
+                covered = covered.max(self.take(text, name.start, "https://")?);
             } else {
                 self.links.extend(name.host.map(|host| format!("https://{host}")));
             }
@@ -67,12 +70,30 @@ impl Finder {
         Ok(())
     }
 
-    /// Takes the link at the start of `text`, and gives its length.
-    fn take(&mut self, text: &str, scheme: &str, is_quoted: bool) -> Result<usize, Malformed> {
-        let ends = |next: char| next.is_whitespace() || next == '<' || next == '>' || is_quoted && next == '"';
-        let word = text.split(ends).next().unwrap_or_default();
-        self.charge(word)?;
-        Ok(prose::take(word, scheme, &mut self.links))
+    fn follow_markup(&mut self, text: &str) -> Result<(), Malformed> {
+        let unindented = text.contains(['\n', '\r']).then(|| escapes::unindented(text)).filter(|it| it != text);
+        for target in [text].into_iter().chain(unindented.as_deref()).flat_map(markup::targets) {
+            self.charge(target)?;
+            self.links.extend(markup::resolve(target));
+        }
+        Ok(())
+    }
+
+    /// Takes the link at `start`, and gives its end.
+    fn take(&mut self, text: &str, start: usize, scheme: &str) -> Result<usize, Malformed> {
+        let (before, rest) = text.split_at(start);
+        let is_quoted = !scheme.is_empty() || before.ends_with('"');
+        let ends_all = |next: char| next.is_whitespace() || next == '<';
+        let word =
+            rest.split(|next| ends_all(next) || next == '>' || is_quoted && next == '"').next().unwrap_or_default();
+        // Some clients go on past a quote or a `>`. Only a dot segment can make what follows the next slash matter.
+        let beyond = rest.split_at(word.len()).1;
+        let beyond = if beyond.starts_with(['"', '>']) && !markup::opens_value(before) { beyond } else { "" };
+        let more = beyond.split_inclusive(|next| ends_all(next) || next == '/' && !self.could_climb).next();
+        let more = more.unwrap_or_default().trim_end_matches(ends_all);
+        let widest = rest.split_at(word.len() + more.len()).0;
+        self.charge(widest)?;
+        Ok(start + prose::take(word, widest, scheme, &mut self.links))
     }
 
     fn charge(&mut self, looked_at: &str) -> Result<(), Malformed> {

@@ -9,17 +9,18 @@ use crate::destination::url::{authority, host_of};
 pub(super) const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
 
 /// Adds the link at the start of `word`, which has no spaces, and gives its length. `scheme` is for a link that is
-/// written without one.
-pub(super) fn take(word: &str, scheme: &str, links: &mut Vec<String>) -> usize {
+/// written without one. `widest` starts with `word`, and is the most that any client takes.
+pub(super) fn take(word: &str, widest: &str, scheme: &str, links: &mut Vec<String>) -> usize {
     let after_scheme = word
         .split_once(':')
         .filter(|_| scheme.is_empty())
         .map_or(word, |(_, rest)| rest.trim_start_matches(['/', '\\']));
     let host_starts = word.len() - after_scheme.len();
-    let (as_read, whole) = (as_a_person_reads(word, host_starts), word.trim_end_matches(PROSE_PUNCTUATION));
+    let as_read = as_a_person_reads(word, host_starts);
     let link = [scheme, as_read].concat();
     // Some clients link the whole word. That matters if it leads somewhere else, and somewhere that can exist.
-    if whole.len() > as_read.len() {
+    let wholes = [word, widest].map(|whole| whole.trim_end_matches(PROSE_PUNCTUATION));
+    for whole in wholes.into_iter().filter(|whole| whole.len() > as_read.len()) {
         links.extend(Some([scheme, whole].concat()).filter(|whole| leads_elsewhere(whole, &link)));
     }
     links.extend((as_read.len() > host_starts).then_some(link));
@@ -55,13 +56,17 @@ fn as_a_person_reads(word: &str, host_starts: usize) -> &str {
     if link.ends_with("/..") { link } else { trimmed }
 }
 
+pub(super) fn could_climb(text: &str) -> bool {
+    ["/..", "\\..", "%2e", "%2E"].iter().any(|step| text.contains(step))
+}
+
 fn leads_elsewhere(whole: &str, as_read: &str) -> bool {
     let Some((url, host)) = Url::parse(whole).ok().and_then(|url| host_of(&url).map(|host| (url, host))) else {
         return false;
     };
     let has_user = authority(whole).is_some_and(|authority| authority.contains('@'));
     if !has_user && Url::parse(as_read).ok().as_ref().and_then(host_of).as_ref() == Some(&host) {
-        return whole.contains("/..") || whole.to_ascii_lowercase().contains("%2e");
+        return could_climb(whole);
     }
     !matches!(url.host(), Some(Host::Domain(_)))
         || host.rsplit('.').next().is_some_and(can_exist)
