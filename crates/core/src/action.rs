@@ -12,6 +12,7 @@ use crate::digest::Digest;
 use crate::ids::ActionId;
 use crate::json::Json;
 use crate::policy::{ApprovalTerms, Execute, is_valid_tool_name};
+use crate::problem::{Problem, ProblemKind};
 use crate::provenance::Sighting;
 use crate::records::Instance;
 use crate::run::Run;
@@ -300,6 +301,23 @@ impl Action {
 }
 
 impl Answer {
+    /// For a caller that has been waiting. If the gate ran the action by itself meanwhile, that was for this caller, and is no repeat.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn awaited(self) -> Self {
+        Self { replayed: self.replayed && !self.action.runs_by_itself(), ..self }
+    }
+
+    /// For a door whose callers make no calls themselves. Resuming a caller's action there would use up its one turn.
+    #[doc(hidden)]
+    pub fn unless_callers(self) -> Result<Self, Problem> {
+        if self.action.call.is_callers() {
+            let detail = "That action is not one of these tools'. Repeat the call that made it.";
+            return Err(ProblemKind::InvalidRequest.because(detail));
+        }
+        Ok(self)
+    }
+
     /// Whether this is the one answer that lets the caller make the call.
     pub fn is_callers_turn(&self) -> bool {
         self.action.call.is_callers() && self.action.status == Status::Executing && !self.replayed

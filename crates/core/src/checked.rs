@@ -9,29 +9,18 @@ use crate::action::{Action, Call, Claims, Receipt, Runner};
 use crate::checks::provenance::{self, Trail};
 use crate::checks::{self, Finding, Upstream, Verdict};
 use crate::digest::Digest;
-use crate::ids::{ActionId, validate_name};
-use crate::json::{self, Json};
+use crate::ids::ActionId;
+use crate::json::Json;
 use crate::outcome::Outcome;
 use crate::policy::{Bindings, Policy, Route, Tool};
 use crate::problem::{Problem, ProblemKind};
+use crate::proposal::Proposal;
 use crate::provenance::{Harvest, Index};
 use crate::reads::{Reading, Readings};
 use crate::records::{self, Records, RunState, Unreadable};
 use crate::run::Run;
 use crate::status::{Reason, Risk, Status};
 use crate::time::Timestamp;
-
-/// What an agent asks for.
-#[derive(Clone, Debug)]
-pub struct Proposal {
-    tool: String,
-    /// An object, with its keys sorted at every level.
-    arguments: Arc<Value>,
-    action_id: Option<String>,
-    traceparent: Option<String>,
-    /// Who is ready to make the call. With `Caller`, that or the gate is.
-    runner: Runner,
-}
 
 /// The randomness that a new action needs.
 #[derive(Clone, Copy, Debug)]
@@ -77,56 +66,6 @@ pub struct ReadPass {
 /// A read that has run, and has yet to be put on the record.
 #[derive(Clone, Debug)]
 pub struct FinishedRead(pub(crate) Action, pub(crate) Harvest);
-
-impl Proposal {
-    pub fn new(tool: String, arguments: Map<String, Value>, action_id: Option<String>) -> Result<Self, Problem> {
-        validate_name("tool", &tool)?;
-        action_id.iter().try_for_each(|id| validate_name("action_id", id))?;
-        let mut arguments = Value::Object(arguments);
-        arguments.sort_all_objects();
-        Ok(Self { tool, arguments: arguments.into(), action_id, traceparent: None, runner: Runner::Caller })
-    }
-
-    /// The call again, through the same door, with these arguments.
-    pub fn like(call: &Call, arguments: Map<String, Value>, action_id: Option<String>) -> Result<Self, Problem> {
-        let runner = if call.is_hooked() { call.runner.clone() } else { Runner::Caller };
-        Ok(Self { runner, ..Self::new(call.tool.clone(), arguments, action_id)? })
-    }
-
-    /// From a door whose callers make no calls themselves. To it, a caller's tools do not exist.
-    #[must_use]
-    pub fn for_the_gate(self) -> Self {
-        Self { runner: Runner::Gate, ..self }
-    }
-
-    /// From a host that is about to make the call. To it, only a caller's tools exist.
-    #[must_use]
-    pub fn by_hook(self, remark: Option<&str>) -> Self {
-        Self { runner: Runner::Hook { remark: remark.map(str::to_owned) }, ..self }
-    }
-
-    /// Anything but a well-formed `traceparent` of version 0 is dropped, as W3C Trace Context says.
-    #[must_use]
-    pub fn in_trace(self, traceparent: Option<&str>) -> Self {
-        let is_hex = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit() || (b'a'..=b'f').contains(&byte));
-        let is_valid = |text: &&str| {
-            text.starts_with("00-") && text.split('-').map(str::len).eq([2, 32, 16, 2]) && text.split('-').all(is_hex)
-        };
-        Self { traceparent: traceparent.filter(is_valid).map(str::to_owned), ..self }
-    }
-
-    pub fn tool(&self) -> &str {
-        &self.tool
-    }
-
-    fn content(&self) -> Digest {
-        let mut arguments = self.arguments.clone();
-        if let Runner::Hook { remark: Some(remark) } = &self.runner {
-            Arc::make_mut(&mut arguments).as_object_mut().map(|fields| fields.shift_remove(remark));
-        }
-        Digest::of_parts([self.tool.as_bytes(), json::by_value(&arguments).as_ref()])
-    }
-}
 
 impl Policy {
     /// Fixes what the call is, and takes its fingerprint. The time that this takes is linear in the arguments.

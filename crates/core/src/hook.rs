@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::checked::Proposal;
 use crate::destination::{CommandLine, path_from};
 use crate::policy::Policy;
 use crate::problem::{Problem, ProblemKind};
+use crate::proposal::Proposal;
 
 /// How both hosts name the tools of `trainstop mcp`, which the gate checks when they are called.
 const BRIDGE_PREFIX: &str = "mcp__trainstop__";

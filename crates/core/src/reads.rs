@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::checked::{Checked, Proposal, ReadPass, Seed};
+use crate::checked::{Checked, ReadPass, Seed};
 use crate::checks::workflow::{self, RealState};
 use crate::checks::{self, Finding, Upstream, Verdict, rollback, verify};
 use crate::json::Json;
 use crate::policy::{Bindings, OwnRead, Policy, StateFrom, Tool, Verifier};
+use crate::proposal::Proposal;
 
 /// `decide`'s request for the reads.
 #[derive(Clone, Debug)]

@@ -50,7 +50,11 @@ pub struct Key<T> {
 
 impl<T: DeserializeOwned> Key<T> {
     pub fn load(&self, records: &(impl Records + ?Sized)) -> Result<Option<T>, Unreadable> {
-        records.entry(&self.raw)?.map(|json| json.parse().map_err(|error| Unreadable(error.to_string()))).transpose()
+        self.parse(records.entry(&self.raw)?.as_ref())
+    }
+
+    pub(crate) fn parse(&self, entry: Option<&Json>) -> Result<Option<T>, Unreadable> {
+        entry.map(|json| json.parse().map_err(|error| Unreadable(error.to_string()))).transpose()
     }
 
     fn global(name: String) -> Self {

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::action::Action;
-use crate::checked::{Checked, Proposal, ReadPass, Seed};
+use crate::checked::{Checked, ReadPass, Seed};
 use crate::checks::{Verdict, verify};
 use crate::decide::Undoing;
 use crate::ids::ActionId;
 use crate::outcome::data_of;
 use crate::policy::{Bindings, Policy, Shape};
+use crate::proposal::Proposal;
 use crate::reads::Reading;
 
 /// The read that could settle an unknown outcome.

@@ -3,13 +3,14 @@
 //! The checks that need only the call are run afresh. The others depended on the world as it was, which is not recorded. So
 //! each keeps its recorded verdict if the candidate sets it up just as it was then, and otherwise cannot be judged.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::action::Action;
-use crate::checked::{Checked, Proposal, Seed};
+use crate::action::{Action, Call};
+use crate::checked::{Checked, Seed};
 use crate::checks::{self, Finding, Upstream, Verdict, provenance};
 use crate::digest::Digest;
 use crate::policy::{Argument, Policy, Tool};
+use crate::proposal::Proposal;
 use crate::provenance::Source;
 use crate::status::{Reason, Status, words};
 
@@ -24,7 +25,10 @@ words! {
 
 /// How each version of each tool set up the checks that need the world. Feed it the policies that were in force.
 #[derive(Default)]
-pub struct Past(HashMap<Digest, BTreeMap<String, Digest>>);
+pub struct Past {
+    setups: HashMap<Digest, BTreeMap<String, Digest>>,
+    tools: HashSet<String>,
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Replayed {
@@ -40,11 +44,17 @@ impl Past {
     pub fn add(&mut self, policy: &Policy) {
         for tool in policy.tools() {
             // A tool's digest leaves out the other tools' labels. Where those have differed, which were in force is not known.
-            self.0
+            self.setups
                 .entry(tool.digest)
                 .or_insert_with(|| tool.setups.clone())
                 .retain(|check, setup| tool.setups.get(check) == Some(setup));
+            self.tools.insert(tool.name.clone());
         }
+    }
+
+    /// As in the statistics, but a tool that the candidate drops keeps its name.
+    pub fn name_of<'a>(&self, call: &'a Call, candidate: &Policy) -> &'a str {
+        if self.tools.contains(&call.tool) { &call.tool } else { candidate.counted_as(call) }
     }
 }
 
@@ -83,7 +93,7 @@ impl Policy {
         // An edit always waits for a person, and a tool with no pin has no schema to hold the call against.
         verdicts.extend((tool.approval_required || action.edit.is_some()).then_some(Verdict::Hold));
         let mut unjudged = Vec::from_iter((tool.schema.is_none() && !call.is_callers()).then(|| "schema".to_owned()));
-        let then = call.policy.and_then(|digest| past.0.get(&digest));
+        let then = call.policy.and_then(|digest| past.setups.get(&digest));
         for (check, setup) in &tool.setups {
             let verdict = match then.filter(|then| then.get(check) == Some(setup)) {
                 Some(_) if check == provenance::NAME => sources(tool, &checked, action),

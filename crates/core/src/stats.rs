@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::action::Call;
 use crate::policy::Policy;
 use crate::records::{self, Records, Unreadable};
 
@@ -59,6 +60,12 @@ pub struct Rate {
 pub struct Stats(pub BTreeMap<String, Tally>);
 
 impl Policy {
+    /// The name that a call is counted under.
+    pub(crate) fn counted_as<'a>(&self, call: &'a Call) -> &'a str {
+        let is_unlisted = call.is_hooked() && self.tool(&call.tool).is_none();
+        if call.risk.is_some() && !is_unlisted { &call.tool } else { UNREGISTERED }
+    }
+
     pub fn stats(&self, records: &dyn Records) -> Result<Stats, Unreadable> {
         let known = self.retention(records)?.tools;
         let names = known.keys().map(String::as_str).chain([UNREGISTERED]);

@@ -57,17 +57,17 @@ impl<'a> Draft<'a> {
         self.set(key.raw, None);
     }
 
-    /// Changes an entry. One that is left as it was is not written, and one that is left empty is deleted.
+    /// Changes an entry. One whose text stays the same is not written, and one that is left empty is deleted.
     pub fn update<T>(&mut self, key: Key<T>, change: impl FnOnce(&mut T)) -> Step<()>
     where
         T: Serialize + DeserializeOwned + Default,
     {
-        let mut value = self.get_or_default(&key)?;
-        let before = Json::of(&value);
+        let before = self.entry(&key.raw)?;
+        let mut value = key.parse(before.as_ref())?.unwrap_or_default();
         change(&mut value);
-        let after = Json::of(&value);
+        let after = Some(Json::of(&value)).filter(|after| *after != Json::of(&T::default()));
         if after != before {
-            self.set(key.raw, Some(after).filter(|after| *after != Json::of(&T::default())));
+            self.set(key.raw, after);
         }
         Ok(())
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::draft::{Draft, Step};
 use crate::action::{Action, Choice};
 use crate::checks::Verdict;
-use crate::event::EventKind;
+use crate::event::{Event, EventKind};
 use crate::ids::ActionId;
 use crate::records::{self, Key, Records};
-use crate::stats::{DECISION_SPANS, Tally, UNREGISTERED};
+use crate::stats::{DECISION_SPANS, Tally};
 use crate::status::Status;
 
 /// How many sampled actions wait for a look, and how many of a tool's judged ones are kept in view for suggestions.
@@ -16,10 +16,11 @@ const MAX_SAMPLES: usize = 500;
 const MAX_JUDGED: usize = 200;
 
 pub(super) fn follow(draft: &mut Draft<'_>) -> Step<()> {
-    for event in draft.events().to_vec() {
-        let is_counted =
-            matches!(event.kind, EventKind::Proposed { .. } | EventKind::Voted { .. } | EventKind::Expired);
-        let Some(stamp) = event.action.filter(|_| is_counted) else { continue };
+    let is_counted = |event: &&Event| {
+        matches!(event.kind, EventKind::Proposed { .. } | EventKind::Voted { .. } | EventKind::Expired)
+    };
+    for event in Vec::from_iter(draft.events().iter().filter(is_counted).cloned()) {
+        let Some(stamp) = event.action else { continue };
         let Some(mut action) = draft.action(stamp.action)?.filter(|action| action.call.undoes.is_none()) else {
             continue;
         };
@@ -92,7 +93,8 @@ pub(super) fn judge(draft: &mut Draft<'_>, action: &mut Action, is_legitimate: O
     })?;
     action.is_legitimate = is_legitimate;
     draft.keep(action);
-    draft.update(records::judged(tool_of(draft, action)), |judged| remember(judged, action.id(), MAX_JUDGED))
+    let judged = records::judged(draft.policy.counted_as(&action.call));
+    draft.update(judged, |judged| remember(judged, action.id(), MAX_JUDGED))
 }
 
 /// A check with several findings counts once, by its strictest.
@@ -111,11 +113,6 @@ fn remember(ids: &mut Vec<ActionId>, id: ActionId, max: usize) {
     ids.drain(..ids.len().saturating_sub(max));
 }
 
-fn tool_of<'a>(draft: &Draft<'_>, action: &'a Action) -> &'a str {
-    let is_unlisted = action.call.is_hooked() && draft.policy.tool(&action.call.tool).is_none();
-    if action.call.risk.is_some() && !is_unlisted { &action.call.tool } else { UNREGISTERED }
-}
-
 fn key(draft: &Draft<'_>, action: &Action) -> Key<Tally> {
-    records::tally(tool_of(draft, action))
+    records::tally(draft.policy.counted_as(&action.call))
 }

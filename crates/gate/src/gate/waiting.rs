@@ -41,8 +41,7 @@ impl Gate {
             self.identify(token.expose_secret()).await?;
             answer.action = self.stored(id)?;
             if answer.action.status == Status::Approved || answer.action.superseded_by.is_some() {
-                answer = self.resume_unchecked(id).await?;
-                answer.replayed &= !answer.action.runs_by_itself();
+                answer = self.resume_unchecked(id).await?.awaited();
             } else if answer.action.status == before {
                 tokio::select! {
                     () = watch.changed() => {}

@@ -8,7 +8,6 @@ use serde::Serialize;
 use serde_json::json;
 use trainstop_core::ActionId;
 use trainstop_core::replay::{Path, Replayed};
-use trainstop_core::stats::UNREGISTERED;
 use trainstop_gate::{Archive, upkeep};
 
 use super::options::Options;
@@ -50,11 +49,7 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
         bar.inc(1);
         // A rollback was a person's request, and no proposal.
         if action.call.undoes.is_none() {
-            report.add(
-                action.id(),
-                action.call.risk.map_or(UNREGISTERED, |_| &action.call.tool),
-                candidate.replay(&action, &past),
-            );
+            report.add(action.id(), past.name_of(&action.call, &candidate), candidate.replay(&action, &past));
         }
         anyhow::Ok(())
     })?;

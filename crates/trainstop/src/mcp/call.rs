@@ -98,13 +98,9 @@ async fn begin(job: &Job, tool: String, arguments: Map<String, Value>) -> Result
         }
     };
     let (gate, caller) = (&job.gate, &job.peer.caller);
-    // Resuming would use up its one turn, and an MCP client makes no calls itself.
-    if gate.action(caller, id).await?.action.call.is_callers() {
-        return Err(invalid("That action is not one of these tools'. Repeat the call that made it."));
-    }
-    let mut answer = gate.resume(caller, id).await?;
-    answer.replayed &= job.linked.is_none() || !answer.action.runs_by_itself();
-    Ok(answer)
+    gate.action(caller, id).await?.unless_callers()?;
+    let answer = gate.resume(caller, id).await?;
+    Ok(if job.linked.is_some() { answer.awaited() } else { answer })
 }
 
 /// A URL elicitation for the action's page, where that is of use. The link holds no secret, and accepting it approves nothing.

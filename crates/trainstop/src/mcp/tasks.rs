@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
-use trainstop_core::{Action, Answer, Problem, ProblemKind, Status};
+use trainstop_core::{Action, Answer, ProblemKind, Status};
 use trainstop_gate::Wait;
 use trainstop_gate::line::{Line, Questions, Said};
 use trainstop_gate::view::page_of;
@@ -123,9 +123,9 @@ async fn find<'a>(peer: &Peer, params: &'a Map<String, Value>) -> Result<(&'a st
     let id = params.get("taskId").and_then(Value::as_str).unwrap_or_default();
     let mut next = id.trim_end_matches(REPLAYED).parse().map_err(fault_of)?;
     loop {
-        let answer = peer.door.gate.action(&peer.caller, next).await.map_err(fault_of)?;
+        let answer =
+            peer.door.gate.action(&peer.caller, next).await.and_then(Answer::unless_callers).map_err(fault_of)?;
         match answer.action.superseded_by {
-            _ if answer.action.call.is_callers() => return Err(fault_of(Problem::no_such_action())),
             Some(edit) => next = edit,
             None => {
                 // The task may have been made before a restart, or at another node.

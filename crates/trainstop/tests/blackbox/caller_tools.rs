@@ -85,3 +85,16 @@ fn a_check_cannot_read_through_a_callers_tool() {
     gate.write_policy(&shop_policy(&mock, &TOOLS.replace("\n  refund: { risk: external }", verify)));
     gate.cli(&["check"]).fails(2, "the gate cannot call `look`");
 }
+
+#[test]
+fn an_mcp_client_cannot_use_up_a_callers_turn() {
+    let (_mock, gate) = shop(TOOLS);
+    let waiting = gate.by("bot").call("send", json!({})).is_waiting();
+    gate.by("ana").approve(&waiting);
+    let (client, id) = (McpClient::connect(gate.by("bot"), Generation::Modern), &waiting["id"]);
+    let resumed = client.call("trainstop_resume", json!({ "id": id }));
+    assert_eq!(resumed["result"]["_meta"]["trainstop/action"]["reason"], "invalid_request");
+    let tasks = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
+    assert_eq!(client.ask("tasks/get", json!({ "taskId": id }), &tasks)["error"]["code"], -32602);
+    assert!(may_run(&gate.by("bot").resume(&waiting)));
+}
