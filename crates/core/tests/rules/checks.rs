@@ -100,3 +100,12 @@ fn a_refusal_names_the_argument_and_quotes_no_allowlist() {
         call("schema: { properties: { to: { enum: [hidden@example.com] } } }", json!({ "to": "x" })).unwrap().message();
     assert!(message.contains("`to`") && !message.contains("hidden"), "{message}");
 }
+
+#[test]
+fn to_a_door_whose_callers_make_no_calls_a_callers_tool_does_not_exist() {
+    let mut rig = Rig::adding("  own: { upstream: caller, risk: read }");
+    let (run, seed) = (rig.run(), rig.seed());
+    let proposal = Proposal::new("own".into(), Default::default(), None).unwrap().for_the_gate();
+    let checked = rig.examine(rig.policy.bind(&run, &proposal, seed).unwrap(), Upstream::Unasked);
+    assert_eq!(verdict(&rig.answer(Command::Propose(checked))), "denied/unknown_tool");
+}

@@ -38,6 +38,12 @@ fn a_rule_is_exact_and_denies_when_it_errs() {
         ("args.amount + 1 > 2.5", r#"{"amount": 2}"#, MATCHED),
         ("args.amount / 100 > 5", r#"{"amount": 550.0}"#, MATCHED),
         ("args.amount / 100.0 > 5", r#"{"amount": 550}"#, MATCHED),
+        ("args.amount / 4 == 2.5", r#"{"amount": 10}"#, MATCHED),
+        (
+            "timestamp(args.text) - duration('24h') == timestamp('2030-12-31T00:00:00Z')",
+            r#"{"text": "2031-01-01T00:00:00Z"}"#,
+            MATCHED,
+        ),
         ("1 / args.amount > 5", r#"{"amount": 0}"#, ERRED),
         ("has(args.amount) && args.amount > 1", "{}", RAN),
         ("double(args.amount) > 100", r#"{"amount": "100.5"}"#, MATCHED),
@@ -250,4 +256,34 @@ fn checks_that_never_finished_deny() {
         rig.policy.bind(&run, &proposal, Seed { id: ActionId::from_bytes([9; 16]), salt: [0; 16] }).unwrap();
     assert!(unexamined.as_read(&rig).unwrap().is_none());
     assert_eq!(verdict(&rig.answer(Command::Propose(unexamined))), "denied/check_timeout");
+}
+
+#[test]
+fn an_amount_that_came_as_text_is_a_number_to_a_verifier() {
+    let mut rig = unasked(&format!("arguments: {{ amount: {{ kind: amount }} }}, {VERIFY}"), "");
+    rig.record = order(10.1);
+    let run = rig.run();
+    let verdicts =
+        ["10.00", "10.01"].map(|amount| verdict(&rig.call(&run, "it", json!({ "id": "A", "amount": amount }))));
+    assert_eq!(verdicts, [RAN, "denied/verification_failed"]);
+}
+
+#[test]
+fn a_reading_that_was_made_while_another_action_ran_does_not_count() {
+    for has_ended in [false, true] {
+        let (mut rig, arguments) = (unasked(VERIFY, ""), json!({ "id": "T-1", "amount": 1 }));
+        rig.record = order(10.1);
+        let run = rig.run();
+        let checked = rig.check(&run, "it", arguments, None);
+        let Ok(Reply::Read(order)) = rig.decide(Command::Propose(checked.clone())) else { panic!("nothing was read") };
+        let other = id(&rig.propose(&run, "close", hello(), None));
+        let checked = rig.read(checked, order);
+        if has_ended {
+            rig.settle(other, success()).unwrap();
+        }
+        match rig.decide(Command::Propose(checked)).unwrap() {
+            Reply::Action(answer) => assert!(!has_ended && answer.action.reason == Reason::ResourceBusy),
+            reply => assert!(has_ended && matches!(reply, Reply::Read(_))),
+        }
+    }
 }

@@ -355,3 +355,36 @@ fn a_host_that_could_pass_for_another_is_given_in_punycode() {
     }
     assert_eq!(hosts("Café: https://example.com/é, josé@example.com or xn--exmple-4nf.com"), [""; 0]);
 }
+
+#[test]
+fn a_list_that_forbids_takes_in_what_is_below_and_what_is_like() {
+    let paths = "{ kind: path, never: [/srv/Secret] }";
+    assert_verdicts(paths, &[(OUTSIDE, &["/srv/Secret/a/b", "/srv/secret/a"]), (RAN, &["/srv/Secrets"])]);
+    let sites = r#"{ kind: url, never: ["x.example:8443"] }"#;
+    assert_verdicts(sites, &[(OUTSIDE, &["https://x.example:8443/a"]), (RAN, &["https://x.example/a"])]);
+    let names = r#"{ kind: name, never: ["Ｅve Ad\u200bams"] }"#;
+    assert_verdicts(names, &[(OUTSIDE, &["eve adams"]), (RAN, &["Ann Adams"])]);
+}
+
+#[test]
+fn a_list_that_permits_takes_in_nothing_more() {
+    let paths = "{ kind: path, only: [/srv/Work] }";
+    assert_verdicts(paths, &[(RAN, &["/srv/Work"]), (OUTSIDE, &["/srv/Work/a", "/srv/work"])]);
+    let sites = r#"{ kind: url, only: ["https://x.example/a", "http://x.example:81/b"] }"#;
+    let crossed = ["https://x.example/b", "http://x.example:81/a"];
+    assert_verdicts(sites, &[(RAN, &["https://x.example/a", "http://x.example:81/b"]), (OUTSIDE, &crossed)]);
+}
+
+#[test]
+fn no_value_carries_a_line_break_or_is_empty() {
+    let addresses = [
+        "Bob\r\n <bob@x.example>",
+        "Bob\u{2028} <bob@x.example>",
+        "=?utf-8?q?Bob=0D=0A?= <bob@x.example>",
+        "=?utf-8?q?=3D=3Futf-8=3Fq=3Fa=3F=3D?= <bob@x.example>",
+        "bob@x..example",
+    ];
+    assert_verdicts(r#"{ kind: email, only: ["*@*"] }"#, &[(OUTSIDE, &addresses), (RAN, &["Bob <bob@x.example>"])]);
+    let ids = [json!(""), json!("a\nb"), json!(true), json!("a".repeat(100_000))];
+    assert_verdicts(r#"{ kind: id, only: ["*"] }"#, &[(OUTSIDE, &ids), (RAN, &[json!("a"), json!(7)])]);
+}

@@ -49,3 +49,9 @@ fn spellings_of_one_number_are_one_value() {
         values.push(by_value(&parsed[0]));
     }
 }
+
+#[test]
+fn every_kind_of_value_reads_back_as_it_was_written() {
+    let text = r#"[null,true,false,-7,7,-0.50,"a",{"b":[]}]"#;
+    assert_eq!(trainstop_core::json::parse(text.as_bytes(), 9).unwrap().to_string(), text);
+}

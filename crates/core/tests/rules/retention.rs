@@ -1,7 +1,7 @@
 //! Erasing what has been kept long enough.
 
 use serde_json::json;
-use trainstop_core::{Command, Status};
+use trainstop_core::{Command, Outcome, Status};
 
 use crate::rig::*;
 
@@ -47,4 +47,32 @@ fn an_action_in_doubt_is_kept_however_old() {
     rig.wait(100 * DAY);
     let action = rig.answer(Command::Erase(id)).unwrap().action;
     assert!(action.status == Status::Unknown && action.call.arguments.as_str().contains("PRIVATE"));
+}
+
+#[test]
+fn what_an_erased_action_read_is_forgotten_and_a_later_ones_is_kept() {
+    let typed = "audit: { retain_days: 2 }, arguments: { to: { kind: email, from: [record] } }";
+    let mut rig = unasked(&format!(r#"{typed}, result: {{ labels: {{ "$.a": {{ label: record, kind: id }} }} }}"#), "");
+    let run = rig.run();
+    let actions = ["FIRST", "SECOND", "THIRD"].map(|text| {
+        let action = id(&rig.propose(&run, "it", json!({}), Some(text)));
+        let result = trainstop_core::outcome::result_with(json!({ "a": text }), false);
+        id(&rig.settle(action, Outcome::of_result(result, &rig.policy.tool("it").unwrap().clone(), &run)))
+    });
+    rig.wait(2 * DAY);
+    actions.iter().take(2).for_each(|action| drop(rig.answer(Command::Erase(*action))));
+    let is_kept = |text| rig.entries.values().any(|entry| entry.as_str().contains(text));
+    assert_eq!(["FIRST", "SECOND", "THIRD"].map(is_kept), [false, false, true]);
+}
+
+#[test]
+fn an_erased_actions_id_still_tells_a_repeat_from_another_call() {
+    let mut rig = unasked("audit: { retain_days: 2 }, arguments: { amount: { kind: amount, currency: USD } }", "");
+    let run = rig.run();
+    let proposed = rig.propose(&run, "it", json!({ "amount": 731 }), Some("once"));
+    let id = id(&rig.finish(proposed));
+    rig.wait(2 * DAY);
+    assert!(rig.answer(Command::Erase(id)).unwrap().action.call.amounts.is_empty());
+    let again = [731, 732].map(|amount| verdict(&rig.propose(&run, "it", json!({ "amount": amount }), Some("once"))));
+    assert_eq!(again, [RAN, "action_changed"]);
 }

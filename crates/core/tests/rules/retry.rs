@@ -114,3 +114,16 @@ fn an_unknown_outcome_holds_that_tool_on_that_target_in_every_run() {
         assert_eq!(attempt(&rig, &other, tool, hello()), RAN);
     }
 }
+
+#[test]
+fn a_later_rejection_keeps_an_earlier_ones_hold_on_other_runs() {
+    let mut rig = Rig::new();
+    let [first, second, third] = [(); 3].map(|()| rig.run());
+    let [earlier, later] = [&first, &second].map(|run| id(&rig.call(run, "send", hello())));
+    for action in [earlier, later] {
+        rig.vote(action, "ann", Choice::Reject).unwrap();
+        rig.wait(1);
+    }
+    rig.reopen(later, "ann").unwrap();
+    assert_eq!(attempt(&rig, &third, "close", hello()), HELD);
+}

@@ -309,3 +309,31 @@ fn a_star_in_a_path_does_not_climb_out_of_its_folder() {
     let lists = r#"{ kind: shell, allow: ["./scripts/*"] }"#;
     assert_verdicts(lists, &[(RAN, &["./scripts/ci/lint"]), (HELD, &["./scripts/../../bin/rm x"])]);
 }
+
+#[test]
+fn a_listed_program_does_not_make_an_assignment_or_an_odd_redirection_harmless() {
+    let lines = [
+        "export PATH=.",
+        "[[ -n a ]]; ls",
+        "((1)); ls",
+        "((ls))",
+        "cat <<'E F'\na\nE F",
+        "cat <<'E'F\na\nEF",
+        "ls {a[1]}>/dev/null",
+        "ls {a_b}>/dev/null",
+        "echo {Z..a}",
+        "cat < ~/notes",
+        "cat < note[s]",
+    ];
+    let plain =
+        ["cat <<'END_1'\na\nEND_1", "echo {} {a}b a..b} {a.. '{a..b}'", "cat < a~b", "cat < a[", "ls 0<&- 1>&2"];
+    let lists = "{ kind: shell, allow: [ls, cat, echo, export] }";
+    assert_verdicts(lists, &[(HELD, &lines), (RAN, &plain)]);
+}
+
+#[test]
+fn never_sees_through_arithmetic_quoting_and_redirected_files() {
+    let forbidden = ["[[ -n $(rm -rf a) ]]", "command rm -rf a", "rm $'-rf' a", "ls > .env", "(ls) > .env"];
+    let lists = r#"{ kind: shell, never: [rm -rf, "* .env"] }"#;
+    assert_verdicts(lists, &[(OUTSIDE, &forbidden), (RAN, &["command -v rm -rf"])]);
+}

@@ -93,8 +93,9 @@ fn guessing_codes_locks_the_person_out_for_a_while() {
     let run = rig.run();
     let action = id(&rig.call(&run, "deploy", hello()));
     (0..10).for_each(|_| drop(with_code(&mut rig, action, "kim", Proof::WrongCode)));
+    rig.wait(15 * 60 - 1);
     assert_eq!(with_code(&mut rig, action, "kim", Proof::Code { step: 1 }), "authentication_stale");
-    rig.wait(15 * 60);
+    rig.wait(1);
     assert_eq!(with_code(&mut rig, action, "kim", Proof::Code { step: 1 }), "waiting_approval/approval_required");
 }
 
@@ -181,4 +182,30 @@ fn an_action_is_seen_only_by_those_it_concerns() {
         assert!(!rig.policy.may_see(&caller, call.audience()), "{caller:?}");
         assert!(rig.answer(Command::Cancel { id: call.id, caller }).is_err());
     }
+}
+
+#[test]
+fn an_edit_rides_only_on_a_revision_of_the_same_tool_in_the_same_run() {
+    let mut rig = Rig::new();
+    let (run, other_run) = (rig.run(), rig.run());
+    let action = id(&rig.call(&run, "send", hello()));
+    for (choice, run, tool) in [(Approve, &run, "send"), (Revise, &run, "mail"), (Revise, &other_run, "send")] {
+        let mut ballot = rig.ballot(action, choice);
+        ballot.edit = Some(rig.check(run, tool, json!({ "id": "T-2" }), None));
+        assert_eq!(verdict(&rig.cast(action, "ann", Proof::None, ballot)), "invalid_request");
+    }
+    assert_eq!(rig.standing(action), HELD);
+}
+
+#[test]
+fn a_note_is_bounded() {
+    let mut rig = Rig::new();
+    let run = rig.run();
+    let action = id(&rig.call(&run, "send", hello()));
+    let verdicts = [4097, 4096].map(|bytes| {
+        let mut ballot = rig.ballot(action, Approve);
+        ballot.note = Some("a".repeat(bytes));
+        verdict(&rig.cast(action, "ann", Proof::None, ballot))
+    });
+    assert_eq!(verdicts, ["invalid_request", "approved/approved"]);
 }

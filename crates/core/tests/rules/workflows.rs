@@ -160,3 +160,29 @@ fn a_write_to_a_workflow_s_resource_that_names_no_workflow_is_warned_of() {
     let warned = rig.policy.warnings().iter().filter(|warning| warning.message.contains("names no workflow"));
     assert_eq!(Vec::from_iter(warned.map(|warning| warning.tool.as_deref().unwrap())), ["send", "close"]);
 }
+
+#[test]
+fn a_late_receipt_makes_its_move_only_if_none_has_been_made_since() {
+    for since in [None, Some("refunded")] {
+        let mut rig = orders("initial: new");
+        go(&mut rig, "paid").unwrap();
+        let run = rig.run();
+        let late = id(&rig.propose(&run, "it", json!({ "id": "A", "to": "shipped" }), None));
+        rig.answer(Command::Abandon(late)).unwrap();
+        rig.resolve(late, "ann", Resolution::Failed).unwrap();
+        since.into_iter().for_each(|to| assert_eq!(verdict(&go(&mut rig, to)), RAN));
+        rig.settle(late, success()).unwrap();
+        assert_eq!(state_for(&rig, "root").unwrap(), since.unwrap_or("shipped"));
+    }
+}
+
+fn state_for(rig: &Rig, person: &str) -> Result<String, ProblemKind> {
+    let of = Selector { resource: Some("order:A".into()), ..Selector::default() };
+    let position = rig.policy.position(&person.into(), "order", &of, rig).unwrap();
+    position.map(|position| position.state.unwrap()).map_err(|problem| problem.kind)
+}
+
+#[test]
+fn a_person_who_is_kept_to_a_tenant_sees_no_other_state() {
+    assert_eq!(state_for(&orders("initial: new"), "acme-lead"), Err(ProblemKind::Forbidden));
+}

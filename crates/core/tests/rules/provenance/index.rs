@@ -116,3 +116,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn only_a_read_that_has_passed_need_not_wait_for_evidence_that_is_still_on_its_way() {
+    let tools = "  peek: { risk: read, arguments: &typed { to: { kind: email, from: [user] } } }
+  asked: { risk: read, approval: { required: true }, arguments: *typed }";
+    let desk = Desk::adding(tools, BOB);
+    let is_cleared = |(tool, address)| {
+        let checked = untraced(&desk, tool, &to(address));
+        assert!(checked.could_use_late_evidence());
+        checked.trace(&mut Index::default(), &desk.rig, desk.rig.now).unwrap().is_a_cleared_read()
+    };
+    let calls = [("peek", BOB), ("peek", EVE), ("asked", BOB), ("email", BOB)];
+    assert_eq!(calls.map(is_cleared), [true, false, false, false]);
+}

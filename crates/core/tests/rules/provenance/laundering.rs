@@ -140,3 +140,34 @@ fn a_small_count_in_a_write_spoils_no_id() {
     desk.reads("ticket", json!({ "id": 3 }));
     assert_eq!(desk.source("id", 3), "record");
 }
+
+#[test]
+fn what_could_be_a_guess_is_remembered_and_what_could_not_is_spared() {
+    let tools = r#"
+  file: { risk: external, approval: *unasked, arguments: { to: { kind: id, of: order } } }
+  note: { risk: external, approval: *unasked, arguments: { to: { kind: id, of: ticket } } }
+  pay: { risk: external, approval: *unasked, arguments: { to: { kind: amount, currency: USD, minor_units: true } } }"#;
+    let iban = "GB29NWBK60161331926819";
+    let cases = [
+        // A small count, a key, and another thing's id.
+        ("post", to(999), "id", "id", json!(999), "record"),
+        ("post", to(json!({ "T-9": 1 })), "id", "id", json!("T-9"), "record"),
+        ("file", to("T-9"), "id", "id", json!("T-9"), "record"),
+        ("post", to(1000), "id", "id", json!(1000), "model"),
+        ("post", to(7), "total", "amount", json!(7), "model"),
+        ("note", to("T-9"), "id", "id", json!("T-9"), "model"),
+        // An address or an account is one, whatever it is called.
+        ("post", to(json!({ EVE: 1 })), "email", "email", json!(EVE), "model"),
+        ("file", to(EVE), "email", "email", json!(EVE), "model"),
+        ("file", to(iban), "iban", "account", json!(iban), "model"),
+        // Cents that come back as whole units.
+        ("pay", to(9950), "total", "amount", json!(99.5), "model"),
+    ];
+    let fresh = Desk::adding(tools, "");
+    for (tool, arguments, field, kind, value, expected) in cases {
+        let mut desk = fresh.clone();
+        desk.writes(tool, arguments.clone(), json!({}));
+        desk.reads("ticket", json!({ field: value }));
+        assert_eq!(desk.source(kind, value), expected, "{tool} {arguments}");
+    }
+}

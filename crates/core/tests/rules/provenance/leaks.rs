@@ -221,3 +221,27 @@ fn a_standing_run_and_one_whose_user_has_spoken_since_are_not_erased() {
         assert_eq!([CARD, "Hi"].map(|text| desk.verdict("post", json!({ "text": text }))), [SECRET, RAN]);
     }
 }
+
+#[test]
+fn a_secret_in_the_name_of_an_argument_that_the_tool_lacks_is_found() {
+    assert_eq!(knowing(CARD).verdict("look", json!({ CARD: true })), SECRET);
+}
+
+#[test]
+fn an_id_does_not_stand_in_for_the_recipient_of_private_text() {
+    let tool = "  share: { risk: external, approval: *unasked, arguments: { to: { kind: email }, id: { kind: id } } }";
+    let mut desk = Desk::adding(tool, "");
+    desk.reads("doc", json!({ "readers": [BOB], "text": PLAN }));
+    let share = |to| desk.verdict("share", json!({ "to": to, "id": "T-1", "text": PLAN }));
+    assert_eq!([BOB, EVE].map(share), [RAN, PRIVATE]);
+    assert_eq!(desk.verdict("close", json!({ "id": "T-1", "text": PLAN })), PRIVATE);
+}
+
+#[test]
+fn words_that_two_records_share_may_go_to_the_readers_of_either() {
+    let mut desk = Desk::new("");
+    desk.reads("doc", json!({ "readers": [BOB], "text": PLAN }));
+    desk.reads("doc", json!({ "readers": [EVE], "text": PLAN }));
+    let verdicts = [BOB, EVE, "kim@example.com"].map(|to| desk.verdict("save", letter(to, PLAN)));
+    assert_eq!(verdicts, [RAN, RAN, PRIVATE]);
+}

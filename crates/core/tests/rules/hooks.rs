@@ -1,0 +1,60 @@
+//! What a coding agent's call is checked as.
+
+use serde_json::{Value, json};
+use trainstop_core::checks::Upstream;
+use trainstop_core::hook::ToolUse;
+
+use crate::destinations::OUTSIDE;
+use crate::rig::*;
+
+const TOOLS: &str = r#"
+  Bash:
+    upstream: caller
+    risk: external
+    approval: { required: false }
+    arguments: { cd: &inside { kind: path, only: ["/work/**"] } }
+  apply_patch: { upstream: caller, risk: external, approval: { required: false }, arguments: { paths: *inside } }
+"#;
+const LET_RUN: &str = "executing/policy_allowed";
+
+fn hooked(rig: &Rig, tool: &str, input: Value) -> String {
+    let mut rig = rig.clone();
+    let (run, seed) = (rig.run(), rig.seed());
+    let event = ToolUse { id: "call-1".into(), tool: tool.into(), input, cwd: Some("/work".into()) };
+    let answered = rig.policy.proposal_of(event).and_then(|proposal| {
+        let checked = rig.examine(rig.policy.bind(&run, &proposal.unwrap(), seed)?, Upstream::Unasked);
+        rig.answer(trainstop_core::Command::Propose(checked))
+    });
+    verdict(&answered)
+}
+
+#[test]
+fn every_file_that_a_patch_names_is_checked() {
+    let rig = Rig::adding(TOOLS);
+    for (patch, expected) in [
+        ("*** Add File: a.txt\n+a\n*** Delete File: /work/b.txt", LET_RUN),
+        ("*** Update File: a.txt\n*** Move to: src/b.txt\n*** Note: ../x", LET_RUN),
+        ("*** Add File: a.txt\n+a\n*** Delete File: ../b.txt", OUTSIDE),
+        ("*** Update File: a.txt\n*** Move to: /etc/b.txt", OUTSIDE),
+        ("*** Add File: ~/a.txt", OUTSIDE),
+        ("+a", "invalid_request"),
+    ] {
+        let input = json!({ "command": patch, "paths": ["/work/claimed.txt"] });
+        assert_eq!(hooked(&rig, "apply_patch", input), expected, "{patch}");
+    }
+}
+
+#[test]
+fn a_cd_that_may_not_have_lasted_is_not_counted_on() {
+    let rig = Rig::adding(TOOLS);
+    for (line, expected) in [
+        ("cd src && cd ..", LET_RUN),
+        ("cd src; cd ..", OUTSIDE),
+        ("cd src | cat && cd ..", OUTSIDE),
+        ("! cd src && cd ..", OUTSIDE),
+        ("while ls; do cd src; done", OUTSIDE),
+        ("cd -", OUTSIDE),
+    ] {
+        assert_eq!(hooked(&rig, "Bash", json!({ "command": line })), expected, "{line}");
+    }
+}
