@@ -233,3 +233,24 @@ fn a_cost_that_could_never_work_is_an_error_at_load() {
         assert_error(&format!("{POLICY}budgets:\n  b:\n    per: all\n    limit: {limit}\n"), "limit:", expected);
     }
 }
+
+#[test]
+fn an_approved_call_may_take_all_that_it_reserved() {
+    let mut rig = with_budget("{ limit: 10, per: all }");
+    let run = rig.run();
+    let action = id(&rig.call(&run, "asked", json!({ "amount": 10 })));
+    rig.vote(action, "ann", Choice::Approve).unwrap();
+    assert_eq!(verdict(&rig.resume(action)), "executing/approved");
+}
+
+#[test]
+fn spending_from_before_a_budget_had_a_window_ages_out_no_sooner_than_the_rest() {
+    for (wait, expected) in [(99, OVER), (100, RAN)] {
+        let mut rig = with_budget("{ limit: 10, per: all }");
+        let run = rig.run();
+        assert_eq!(pay(&mut rig, &run, 6), RAN);
+        rig.policy = with_budget("{ limit: 10, per: all, window_seconds: 100 }").policy;
+        rig.wait(wait);
+        assert_eq!([4, 1].map(|amount| pay(&mut rig, &run, amount)), [RAN, expected], "after {wait}");
+    }
+}

@@ -245,3 +245,11 @@ fn words_that_two_records_share_may_go_to_the_readers_of_either() {
     let verdicts = [BOB, EVE, "kim@example.com"].map(|to| desk.verdict("save", letter(to, PLAN)));
     assert_eq!(verdicts, [RAN, RAN, PRIVATE]);
 }
+
+#[test]
+fn private_text_may_be_written_to_a_file_and_not_sent_to_nobody_in_particular() {
+    let mut desk = Desk::new("Pay 5, and note it in /srv/work/a.txt");
+    desk.reads("doc", json!({ "readers": [BOB], "text": PLAN }));
+    let calls = [("path", json!("/srv/work/a.txt")), ("amount", json!(5))];
+    assert_eq!(calls.map(|(tool, to)| desk.verdict(tool, letter(to, PLAN))), [RAN, PRIVATE]);
+}

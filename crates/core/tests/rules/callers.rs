@@ -1,0 +1,54 @@
+//! Calls that their caller makes: each is let run once, and only to the one who asked.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use trainstop_core::action::Choice;
+use trainstop_core::checks::Upstream;
+use trainstop_core::*;
+
+use crate::rig::*;
+
+fn rig() -> Rig {
+    Rig::adding("  own: { upstream: caller, risk: external }\n  free: { upstream: caller, risk: read }")
+}
+
+fn by_hook(rig: &mut Rig, run: &Arc<Run>, try_id: &str) -> Answered {
+    let proposal = Proposal::new("own".into(), Default::default(), Some(try_id.into())).unwrap().by_hook(None);
+    let seed = rig.seed();
+    let checked = rig.examine(rig.policy.bind(run, &proposal, seed).unwrap(), Upstream::Unasked);
+    rig.answer(Command::Propose(checked))
+}
+
+#[test]
+fn when_the_user_speaks_only_the_unreported_calls_are_closed() {
+    let mut rig = rig();
+    let run = rig.run();
+    let [reported, lost] = ["a", "b"].map(|name| id(&rig.propose(&run, "free", json!({}), Some(name))));
+    rig.settle(reported, success()).unwrap();
+    rig.hears(&run);
+    assert_eq!([reported, lost].map(|action| rig.standing(action)), ["completed/auto_allowed", "failed/not_reported"]);
+}
+
+#[test]
+fn only_a_hook_joins_a_hooks_request_and_only_until_it_has_been_let_run() {
+    let mut rig = rig();
+    let run = rig.run();
+    let request = id(&by_hook(&mut rig, &run, "1"));
+    assert_eq!(id(&by_hook(&mut rig, &run, "2")), request);
+    assert_ne!(id(&rig.clone().propose(&run, "own", json!({}), Some("3"))), request);
+    rig.vote(request, "ann", Choice::Approve).unwrap();
+    assert!(rig.resume(request).unwrap().is_callers_turn());
+    assert_eq!(verdict(&by_hook(&mut rig, &run, "4")), HELD);
+}
+
+#[test]
+fn the_gate_never_takes_a_callers_turn_for_it() {
+    let mut rig = rig();
+    let run = rig.run();
+    let runs_by_itself = ["own", "mail"].map(|tool| {
+        let action = id(&rig.call(&run, tool, json!({})));
+        rig.answer(Command::Detach(action)).unwrap().action.runs_by_itself()
+    });
+    assert_eq!(runs_by_itself, [false, true]);
+}

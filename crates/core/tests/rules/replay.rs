@@ -1,0 +1,37 @@
+//! What a candidate policy would have made of a recorded action.
+
+use serde_json::json;
+use trainstop_core::replay::{Past, Path};
+
+use crate::rig::*;
+
+fn past_of(rig: &Rig) -> Past {
+    let mut past = Past::default();
+    past.add(&rig.policy);
+    past
+}
+
+#[test]
+fn a_check_that_needs_the_world_keeps_its_verdict_only_while_it_is_set_up_the_same() {
+    let with_limit =
+        |limit| unasked("cost: { calls: 1 }", &format!("budgets: {{ calls: {{ limit: {limit}, per: run }} }}"));
+    let mut rig = with_limit(1);
+    let run = rig.run();
+    let [ran, denied] = [1, 2].map(|id| rig.call(&run, "it", json!({ "id": id })).unwrap().action);
+    let under = |limit, action| {
+        let replayed = with_limit(limit).policy.replay(action, &past_of(&rig)).unwrap();
+        (replayed.was, replayed.now, replayed.unjudged.join(" "))
+    };
+    assert_eq!(under(1, &ran), (Path::Runs, Path::Runs, String::new()));
+    assert_eq!(under(1, &denied), (Path::Denied, Path::Denied, String::new()));
+    assert_eq!(under(2, &denied), (Path::Denied, Path::Runs, "budget".to_owned()));
+}
+
+#[test]
+fn a_tool_that_needs_a_person_would_ask_again() {
+    let mut rig = Rig::new();
+    let run = rig.run();
+    let held = rig.call(&run, "send", hello()).unwrap().action;
+    let replayed = rig.policy.replay(&held, &past_of(&rig)).unwrap();
+    assert_eq!((replayed.was, replayed.now), (Path::Asks, Path::Asks));
+}
