@@ -163,12 +163,15 @@ fn a_target_ends_and_is_unescaped_as_its_own_markup_says() {
 }
 
 #[test]
-fn a_long_run_of_dots_and_dashes_is_read_once() {
+fn no_stretch_of_text_is_read_again_without_bound() {
     let lists = "{ kind: text, links: { only: [docs.example.com] } }";
     assert_verdicts(
         lists,
         &[(RAN, &["-._.".repeat(100_000).as_str()]), (OUTSIDE, &["-.-. other.com-.", "-._.other.com"])],
     );
+    let nested =
+        [("ping=<", " "), ("src=", ")")].map(|(open, rest)| format!("<a {}{}", open.repeat(100), rest.repeat(100_000)));
+    assert_verdicts(lists, &[(OUTSIDE, &nested)]);
 }
 
 #[test]
@@ -199,7 +202,25 @@ fn a_link_is_found_wherever_some_renderer_makes_one() {
         "<iframe srcdoc=\"&lt;img src&#61;//intranet/a>\">",
         "<meta http-equiv=refresh content=\"0;url=//other%2ecom/a\">",
         "<style>@import \"///other%2ecom/a\";</style>",
-        "//other.sh",
+        "//other.sh/a",
+        "<style>@import '//a@intranet';</style>",
+        "<p style='background:image-set(\"//other。com\" 1x)'>",
+        "<meta http-equiv=refresh content=\"0;url=//other。com/a\">",
+        "<img srcset=\"a.png (a,b),http:other%2ecom/a\">",
+        r"[a](https://docs.example.com/a\()www.other.com/x",
+        "*https://docs.example.com/a*WWW.other.com",
+        "https://docs.example.com/a[//other.com)",
+        r#"{"text":"See https://docs.example.com/a\nwww.other.com/x"}"#,
+        "www.other%2ecom/x?d=1",
+        "www.a@other.com",
+        "<a =https://docs.example.com>a@other%2ecom/x",
+        "`<a` x=https://docs.example.com>a@other%2ecom/x",
+        "if a<b, see x=\"https://docs.example.com\">a@other.com",
+        "<a href=\"https://docs.example.com\"a@other.com",
+        "<a href=\"https://docs.example.com>a@other.com",
+        "https://docs.example.com\u{85}@other%2ecom/x",
+        "https://docs.example.com>a@other.com&x;",
+        "https://docs.example.com>a@intranet/x",
     ];
     let clean = [
         "<a href=\"https://docs.example.com\">help@example.com</a>",
@@ -211,7 +232,13 @@ fn a_link_is_found_wherever_some_renderer_makes_one() {
         "(data=https://docs.example.com),see",
         "[Source]: https://docs.example.com, page 3",
         "Use src=https://docs.example.com, or `src=https://docs.example.com`",
-        "std::vector<std::string>, <svg:rect>, //console.log(x) and src//main.rs",
+        "std::vector<std::string>, <svg:rect>, <ws:Request>, <http:listener/> and <file:line>",
+        "//console.log(x) //items.map(f); //re.test(s) //main.rs (a+b)//self.data",
+        "Edit www.conf, see https://docs.example.com/?site=www.other.com, or write to a@www.other.com",
+        "请访问<https://docs.example.com>或发邮件至help@example.com。",
+        "<a title=\"Help > Docs\" href=\"https://docs.example.com\">help@example.com</a>",
+        "<b>Note</b> (with src=https://docs.example.com).",
+        r#"["https://docs.example.com","README.md"]"#,
     ];
     assert_verdicts("{ kind: text, links: { only: [docs.example.com] } }", &[(RAN, &clean), (OUTSIDE, &linked)]);
 
@@ -220,8 +247,10 @@ fn a_link_is_found_wherever_some_renderer_makes_one() {
         "<https://x.example/v1/\u{a0}/../../admin>",
         "https://x.example/v1/>/../../admin",
         r"https://x.example/v1/a\..\..\admin",
+        "<https://x.example/v1/|/../..>",
+        "https://x.example/v1/>https://x.example/v1/a/../../../../../../../admin",
     ];
-    let many = json!(vec!["https://x.example/faq"; 2000]).to_string();
+    let many = json!(["../a", vec!["https://x.example/faq"; 2000], "https://x.example/v1/a%2Eb"]).to_string();
     let inside = [
         "(see src=https://x.example/faq)。谢谢",
         "<img srcset=\"https://x.example/faq 2x, https://x.example/v1/a,b\">",

@@ -78,18 +78,37 @@ pub(super) fn next_name(text: &str, from: usize) -> Option<Name<'_>> {
     Some(Name { start, end, host, goes_on: (has_port || has_path) && host == Some(name) })
 }
 
-/// Where each host starts that follows a `//` with no scheme. Whatever it ends in, it is no file's name there.
+/// Where each host starts that follows a `//` with no scheme. Most of what does is code that has been commented out.
 pub(super) fn after_slashes(text: &str) -> impl Iterator<Item = usize> {
-    let starts = memchr::memmem::find_iter(text.as_bytes(), b"//").filter_map(|at| {
-        let (before, rest) = (text.get(..at)?, text.get(at..)?);
-        let is_inside = before.ends_with(|last: char| last.is_ascii_alphanumeric() || ":/".contains(last));
-        (!is_inside).then(|| text.len() - rest.trim_start_matches('/').len())
-    });
-    starts.filter(|start| {
-        let name = text.split_at(*start).1.split(|next| !is_in_label(next) && next != '.' && next != '%').next();
-        let host = Host::parse(name.unwrap_or_default()).map(|host| host.to_string()).unwrap_or_default();
-        host.trim_end_matches('.').rsplit_once('.').is_some_and(|(_, ending)| can_exist(ending))
+    memchr::memmem::find_iter(text.as_bytes(), b"//").filter_map(|at| {
+        let (before, rest) = text.split_at(at);
+        if before.ends_with(|last: char| last.is_ascii_alphanumeric() || ":/".contains(last)) {
+            return None;
+        }
+        let rest = rest.trim_start_matches('/');
+        let (name, after) = rest.split_at(rest.find(|next| !is_in_host(next)).unwrap_or(rest.len()));
+        let is_surely_a_link = after.starts_with(['/', '?']) || before.ends_with(['"', '\'']);
+        host_in(Host::parse(name).ok()?.to_string().trim_end_matches('.'), is_surely_a_link)?;
+        Some(text.len() - rest.len())
     })
+}
+
+/// Where each `www.` starts that a client takes as it would a scheme, even where another link seems to go on.
+pub(super) fn www_starts(text: &str) -> impl Iterator<Item = usize> {
+    let starts = memchr::memchr_iter(b'.', text.as_bytes()).filter_map(|dot| dot.checked_sub(3));
+    starts.filter(|start| text.get(*start..start + 3).is_some_and(|it| it.eq_ignore_ascii_case("www"))).filter(
+        |start| {
+            let (before, rest) = (text.split_at(*start).0, text.split_at(start + 4).1);
+            let is_inside = before.ends_with(|last: char| last.is_ascii_alphanumeric() || "/.-@=".contains(last));
+            let after_label = rest.trim_start_matches(is_in_label);
+            let goes_on = after_label.strip_prefix(['.', '%', '@']).is_some_and(|more| more.starts_with(is_in_label));
+            goes_on && (!is_inside || ["\\n", "\\r", "\\t"].iter().any(|escape| before.ends_with(escape)))
+        },
+    )
+}
+
+fn is_in_host(character: char) -> bool {
+    is_in_label(character) || character == '.' || character == '%'
 }
 
 /// Whether a top-level domain is one that a name can be resolved under.

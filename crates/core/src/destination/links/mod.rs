@@ -45,9 +45,12 @@ struct Finder {
 }
 
 impl Finder {
-    /// Every scheme starts a link, even inside another. Bare names count only between links.
+    /// Every scheme, `//` and `www.` starts a link, even inside another. Bare names count only between links.
     fn search(&mut self, text: &str) -> Result<(), Malformed> {
         self.could_climb = prose::could_climb(text);
+        for start in bare::after_slashes(text).chain(bare::www_starts(text)) {
+            self.take(text, start, "https://")?;
+        }
         let mut covered = 0;
         for start in memchr_iter(b':', text.as_bytes()).filter_map(|colon| scheme_start(text, colon)) {
             self.bare_names(text.get(covered..start).unwrap_or_default())?;
@@ -57,7 +60,6 @@ impl Finder {
     }
 
     fn bare_names(&mut self, text: &str) -> Result<(), Malformed> {
-        bare::after_slashes(text).try_for_each(|start| self.take(text, start, "https://").map(drop))?;
         let mut covered = 0;
         while let Some(name) = bare::next_name(text, covered) {
             covered = name.end;
@@ -74,7 +76,7 @@ impl Finder {
         let unindented = text.contains(['\n', '\r']).then(|| escapes::unindented(text)).filter(|it| it != text);
         for target in [text].into_iter().chain(unindented.as_deref()).flat_map(markup::targets) {
             self.charge(target)?;
-            self.links.extend(markup::resolve(target));
+            self.links.extend(Some(target).filter(|it| !it.is_empty()).into_iter().flat_map(markup::resolve));
         }
         Ok(())
     }
@@ -83,23 +85,35 @@ impl Finder {
     fn take(&mut self, text: &str, start: usize, scheme: &str) -> Result<usize, Malformed> {
         let (before, rest) = text.split_at(start);
         let is_quoted = !scheme.is_empty() || before.ends_with('"');
-        let ends_all = |next: char| next.is_whitespace() || next == '<';
-        let word =
-            rest.split(|next| ends_all(next) || next == '>' || is_quoted && next == '"').next().unwrap_or_default();
-        // Some clients go on past a quote or a `>`. Only a dot segment can make what follows the next slash matter.
-        let beyond = rest.split_at(word.len()).1;
-        let beyond = if beyond.starts_with(['"', '>']) && !markup::opens_value(before) { beyond } else { "" };
-        let more = beyond.split_inclusive(|next| ends_all(next) || next == '/' && !self.could_climb).next();
-        let more = more.unwrap_or_default().trim_end_matches(ends_all);
-        let widest = rest.split_at(word.len() + more.len()).0;
+        let word = rest.split(|next| ends_any_link(next) || next == '>' || is_quoted && next == '"').next();
+        let (word, after) = rest.split_at(word.unwrap_or_default().len());
+        let is_autolink = scheme.is_empty() && before.ends_with('<') && !before.ends_with("\\<");
+        let goes_on = after.starts_with(['"', '>']) && !is_autolink && !markup::ends_a_tag(before, after);
+        let widest = rest.split_at(word.len() + if goes_on { self.reach(after) } else { 0 }).0;
         self.charge(widest)?;
         Ok(start + prose::take(word, widest, scheme, &mut self.links))
     }
 
+    /// Some clients go on past a quote or a `>`. That can change the host, or with a dot segment the path. Past the next scheme,
+    /// whatever leads this link out of its path leads that one out too.
+    fn reach(&self, after: &str) -> usize {
+        let is_enough = |passed: &str| match self.could_climb {
+            true => passed.ends_with("http://") || passed.ends_with("https://"),
+            false => passed.chars().nth_back(1) == Some('/'),
+        };
+        let end = after.char_indices().find(|(at, next)| ends_any_link(*next) || is_enough(after.split_at(*at).0));
+        end.map_or(after.len(), |(at, _)| at)
+    }
+
     fn charge(&mut self, looked_at: &str) -> Result<(), Malformed> {
-        self.bytes_left = self.bytes_left.checked_sub(looked_at.len()).ok_or(Malformed)?;
+        self.bytes_left = self.bytes_left.checked_sub(looked_at.len() + 1).ok_or(Malformed)?;
         Ok(())
     }
+}
+
+/// To JavaScript, in which most renderers are written, U+0085 is no white space.
+fn ends_any_link(next: char) -> bool {
+    next.is_whitespace() && next != '\u{85}' || next == '<'
 }
 
 /// Where the scheme starts, if the colon ends one: any before `//`, and a few that work without.

@@ -6,7 +6,7 @@ use super::bare::can_exist;
 use super::script::{is_in_label, is_script_change};
 use crate::destination::url::{authority, host_of};
 
-pub(super) const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
+const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
 
 /// Adds the link at the start of `word`, which has no spaces, and gives its length. `scheme` is for a link that is
 /// written without one. `widest` starts with `word`, and is the most that any client takes.
@@ -19,10 +19,13 @@ pub(super) fn take(word: &str, widest: &str, scheme: &str, links: &mut Vec<Strin
     let as_read = as_a_person_reads(word, host_starts);
     let link = [scheme, as_read].concat();
     // Some clients link the whole word. That matters if it leads somewhere else, and somewhere that can exist.
-    let wholes = [word, widest].map(|whole| whole.trim_end_matches(PROSE_PUNCTUATION));
-    for whole in wholes.into_iter().filter(|whole| whole.len() > as_read.len()) {
-        links.extend(Some([scheme, whole].concat()).filter(|whole| leads_elsewhere(whole, &link)));
-    }
+    let whole = |word| [scheme, without_punctuation(word, &PROSE_PUNCTUATION)].concat();
+    let is_longer = |whole: &String| whole.len() > link.len() && leads_elsewhere(whole, &link);
+    // As in `"https://example.com","a.md"`.
+    let is_a_list =
+        |whole: &String| Url::parse(whole).is_ok_and(|url| url.host_str().is_some_and(|it| it.contains('"')));
+    links.extend(Some(whole(word)).filter(is_longer));
+    links.extend((widest.len() > word.len()).then(|| whole(widest)).filter(|it| is_longer(it) && !is_a_list(it)));
     links.extend((as_read.len() > host_starts).then_some(link));
     as_read.len()
 }
@@ -51,9 +54,12 @@ fn as_a_person_reads(word: &str, host_starts: usize) -> &str {
         ends
     });
     let link = end.map_or(word, |(at, _)| word.split_at(at).0);
-    let trimmed = link.trim_end_matches(|last| PROSE_PUNCTUATION.contains(&last) && !")]".contains(last));
-    // A path may end in a dot segment, which is no full stop.
-    if link.ends_with("/..") { link } else { trimmed }
+    without_punctuation(link, PROSE_PUNCTUATION.strip_suffix(&[')', ']']).unwrap_or_default())
+}
+
+/// A path may end in a dot segment, which is no full stop.
+fn without_punctuation<'a>(link: &'a str, marks: &[char]) -> &'a str {
+    if link.ends_with("/..") { link } else { link.trim_end_matches(marks) }
 }
 
 pub(super) fn could_climb(text: &str) -> bool {
@@ -69,6 +75,6 @@ fn leads_elsewhere(whole: &str, as_read: &str) -> bool {
         return could_climb(whole);
     }
     !matches!(url.host(), Some(Host::Domain(_)))
-        || host.rsplit('.').next().is_some_and(can_exist)
+        || host.rsplit('.').next().and_then(|ending| ending.split('&').next()).is_some_and(can_exist)
         || has_user && url.path() != "/"
 }
