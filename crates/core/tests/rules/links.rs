@@ -123,6 +123,8 @@ fn text_of_any_shape_is_judged() {
         " //",
         "<a:",
         "<a srcset=,",
+        "<a content=1",
+        "@import,'",
         "\n> ",
         "\"https://a.example\",",
     ] {
@@ -221,6 +223,29 @@ fn a_link_is_found_wherever_some_renderer_makes_one() {
         "https://docs.example.com\u{85}@other%2ecom/x",
         "https://docs.example.com>a@other.com&x;",
         "https://docs.example.com>a@intranet/x",
+        "<p style=\"background:url(//secret.other。com\">x</p>",
+        "<p style='background:url(http:secret.other%2ecom' id=a>x</p>",
+        "<style>p{background:url(//intranet</style>",
+        "<meta http-equiv=refresh content=\"0;url=//intranet\">",
+        "<meta http-equiv=refresh content=\"0;//other。com/a\">",
+        "<meta http-equiv=refresh content=\"0; URL = //docs.example.com @intranet\">",
+        "<meta http-equiv=refresh content=\"0;url=&quot;//intranet&quot;\">",
+        "<p style='background:image-set(\"a.png\" 1x, \"//other。com/a\" 2x)'>",
+        "<p style='background:image-set(/**/\"//other。com/a\" 1x)'>",
+        "<style>@import/**/\"//other。com/a\";</style>",
+        "<img alt=\"a > b\" src=//intranet>",
+        "> <img\n> src=//intranet>",
+        "<a x='https://docs.example.com>a@other.com",
+        "<a x=https://docs.example.com'>a@other.com",
+        "<a\n\nhref=\"https://docs.example.com\">a@other.com",
+        "# <a\nhref=\"https://docs.example.com\">a@other.com",
+        "<a x=\"\n\n\" href=\"https://docs.example.com\">a@other%2ecom/x",
+        "<https://docs.example.com\u{1}>a@other.com",
+        r"https://docs.example.com>\a@other.com",
+        r"https://docs.example.com|\a@other%2ecom/x",
+        r#""https://docs.example.com"\a@other.com"#,
+        "www.other。com/x",
+        "<http:2130706433>",
     ];
     let clean = [
         "<a href=\"https://docs.example.com\">help@example.com</a>",
@@ -239,22 +264,33 @@ fn a_link_is_found_wherever_some_renderer_makes_one() {
         "<a title=\"Help > Docs\" href=\"https://docs.example.com\">help@example.com</a>",
         "<b>Note</b> (with src=https://docs.example.com).",
         r#"["https://docs.example.com","README.md"]"#,
+        "<a href='https://docs.example.com'>help@example.com</a>",
+        "<http:listener-config>, <file:outbound-endpoint/>, <ws:GetUser2> and <ws:get_user>",
+        "Run <cmd> with url=https://docs.example.com—then wait",
+        "<b>Note</b> Set **url=https://docs.example.com** first",
+        "let v: Vec<u8>; let url = \"file:test.db\";",
+        "<meta name=description content=\"Tel: 123\"><meta http-equiv=refresh content=\"5; url=https://docs.example.com\">",
+        "<style>@import \"https://docs.example.com\"; p{font-family:\"A\", \"B\";background:url('https://docs.example.com')}</style>",
+        "编辑www.conf。然后重启",
     ];
     assert_verdicts("{ kind: text, links: { only: [docs.example.com] } }", &[(RAN, &clean), (OUTSIDE, &linked)]);
 
-    let by_path = r#"{ kind: text, links: { only: ["https://x.example/faq", "https://x.example/v1/*"] } }"#;
+    let by_path = r#"{ kind: text, links: { only: ["https://x.example/faq", "https://x.example/v1/*", y.example] } }"#;
     let escapes = [
+        "https://x.example/v1/>https://y.example/../../../../admin",
+        "https://x.example/v1/>a%2f.%2E%2f..%2fadmin",
         "<https://x.example/v1/\u{a0}/../../admin>",
         "https://x.example/v1/>/../../admin",
         r"https://x.example/v1/a\..\..\admin",
         "<https://x.example/v1/|/../..>",
         "https://x.example/v1/>https://x.example/v1/a/../../../../../../../admin",
     ];
-    let many = json!(["../a", vec!["https://x.example/faq"; 2000], "https://x.example/v1/a%2Eb"]).to_string();
+    let many = json!(["../../a", vec!["https://x.example/faq"; 2000], "https://x.example/v1/a%2Eb"]).to_string();
     let inside = [
         "(see src=https://x.example/faq)。谢谢",
         "<img srcset=\"https://x.example/faq 2x, https://x.example/v1/a,b\">",
         "<https://x.example/faq|FAQ>",
+        "<b>Note</b> (see src=https://x.example/faq).",
         &many,
     ];
     assert_verdicts(by_path, &[(RAN, &inside), (OUTSIDE, &escapes)]);

@@ -46,6 +46,8 @@ const FILE_ENDINGS: &[&str] = &[
 const FILE_STARTS: &[&str] = &["Dockerfile", "Makefile", "env"];
 /// Names that are in no public list, and that a private network can resolve.
 const PRIVATE_ENDINGS: &[&str] = &["example", "internal", "invalid", "local", "localhost", "onion", "test"];
+/// A browser takes these for a dot in a host.
+const WIDE_DOTS: [char; 3] = ['。', '．', '｡'];
 const MAX_LOCAL_PART_BYTES: usize = 64;
 
 pub(super) struct Name<'a> {
@@ -101,7 +103,10 @@ pub(super) fn www_starts(text: &str) -> impl Iterator<Item = usize> {
             let (before, rest) = (text.split_at(*start).0, text.split_at(start + 4).1);
             let is_inside = before.ends_with(|last: char| last.is_ascii_alphanumeric() || "/.-@=".contains(last));
             let after_label = rest.trim_start_matches(is_in_label);
-            let goes_on = after_label.strip_prefix(['.', '%', '@']).is_some_and(|more| more.starts_with(is_in_label));
+            let goes_on = after_label.strip_prefix(['.', '%', '@']).is_some_and(|more| more.starts_with(is_in_label))
+                || after_label
+                    .strip_prefix(WIDE_DOTS)
+                    .is_some_and(|more| more.starts_with(|next: char| next.is_ascii_alphabetic()));
             goes_on && (!is_inside || ["\\n", "\\r", "\\t"].iter().any(|escape| before.ends_with(escape)))
         },
     )

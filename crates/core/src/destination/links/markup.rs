@@ -1,5 +1,6 @@
 //! Where Markdown and HTML say outright that a link goes. Each target is read whole, as a browser would read it.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -7,43 +8,66 @@ use url::Url;
 
 const ATTRIBUTES: &[&str] = &["action", "background", "cite", "data", "formaction", "href", "poster", "src", "url"];
 const LISTS: &[&str] = &["ping", "srcset"];
+const BEFORE_CSS_STRINGS: &[&str] = &["@import", "image-set(", ",", "*/"];
+/// CSS closes whatever is open where its attribute or element ends.
+const ENDS_OF_STYLE: [char; 4] = ['>', '<', '"', '\''];
 const MAX_TAG_BYTES: usize = 1024;
 /// The schemes that do something with no host. Any other word before a colon is more likely code than a link.
 const HOSTLESS: &[&str] = &["data", "facetime", "file", "intent", "javascript", "mailto", "sms", "tel", "vbscript"];
 
-/// A tag as Markdown takes one, up to the start of a value. A backquote could make code of its `<`.
-static OPEN_TAG: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let (name, value) = (r"[ \t\r\n]+[A-Za-z_:][A-Za-z0-9_.:-]*", r#"(?:"[^"`]*"|'[^'`]*'|[^\s"'=<>`]+)"#);
-    Regex::new(&format!(r#"(?:^|[^\\])<[A-Za-z][A-Za-z0-9-]*(?:{name}(?: *= *{value})?)*{name} *= *["']?/*$"#)).ok()
+/// A tag that Markdown is sure to take for one. A backquote could make code of its `<`, and a `|` or a new line could split it.
+static TAG: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let value = r#"(?:"[^"`|\r\n]*"|'[^'`|\r\n]*'|[^\s"'=<>`|]+)"#;
+    Regex::new(&format!(r"(?:^|[^\\])<[A-Za-z][A-Za-z0-9-]*(?:[ \t]+[A-Za-z_:][A-Za-z0-9_.:-]*(?: *= *{value})?)+/?>$"))
+        .ok()
 });
+
+/// What may be open at a place in the text.
+#[derive(Default)]
+struct Context {
+    in_tag: bool,
+    /// From then on, a `>` may be part of a value.
+    tag_has_quote: bool,
+    /// Whether CSS has begun that takes a string for a link.
+    in_css: bool,
+}
 
 /// The text of each target in `[a](target)`, `[a]: target`, `<scheme:target>`, `href="target"`, `url(target)` and the like.
 pub(super) fn targets(text: &str) -> impl Iterator<Item = &str> {
-    let mut has_tags = false;
-    text.match_indices([']', '=', '(', '<', '@']).flat_map(move |(at, mark)| {
+    let mut context = Context::default();
+    let is_mark = |byte: &u8| matches!(byte, b']' | b'=' | b'(' | b'<' | b'>' | b'@' | b'"' | b'\'');
+    text.bytes().enumerate().filter(move |(_, byte)| is_mark(byte)).flat_map(move |(at, mark)| {
         let (before, after) = (text.split_at(at).0, text.split_at(at + 1).1);
-        has_tags |= mark == "<" && starts_with_letter(after);
         let follows = |name: &&str| ends_with(before.trim_end(), name);
         match mark {
-            "]" => after.strip_prefix(['(', ':']).map(bracketed).unwrap_or_default(),
-            "<" => Vec::from_iter(autolink(after)),
-            "=" if has_tags && LISTS.iter().any(follows) => candidates(attribute(after)).collect(),
-            "=" if has_tags && ATTRIBUTES.iter().any(follows) => vec![attribute(after)],
-            "(" if ends_with(before, "url") || ends_with(before, "image-set") => bracketed(after),
-            "@" if after.get(..6).is_some_and(|word| word.eq_ignore_ascii_case("import")) => {
-                bracketed(after.split_at(6).1)
+            b'<' => context.in_tag |= starts_with_letter(after),
+            b'>' => context.in_tag &= context.tag_has_quote,
+            b'"' | b'\'' => context.tag_has_quote |= context.in_tag,
+            b'(' => context.in_css |= follows(&"image-set"),
+            b'@' => context.in_css |= without_prefix(after, "import").is_some(),
+            _ => {}
+        }
+        match mark {
+            b']' => after.strip_prefix(['(', ':']).map(|target| bracketed(target, &['>'])).unwrap_or_default(),
+            b'<' => Vec::from_iter(autolink(after)),
+            b'=' if context.in_tag && LISTS.iter().any(follows) => candidates(attribute(after)).collect(),
+            b'=' if context.in_tag && ATTRIBUTES.iter().any(follows) => vec![attribute(after)],
+            b'=' if context.in_tag && follows(&"content") => Vec::from_iter(refresh(after)),
+            b'(' if ends_with(before, "url") => bracketed(after, &ENDS_OF_STYLE),
+            b'"' | b'\'' if context.in_css && BEFORE_CSS_STRINGS.iter().any(follows) => {
+                bracketed(text.split_at(at).1, &ENDS_OF_STYLE)
             }
             _ => Vec::new(),
         }
     })
 }
 
-/// Whether a link between these is an attribute's value, and its tag closes right after it.
-pub(super) fn ends_a_tag(before: &str, after: &str) -> bool {
-    let near = before.split_at(before.ceil_char_boundary(before.len().saturating_sub(MAX_TAG_BYTES))).1;
-    let closed = if near.trim_end_matches('/').ends_with('"') { after.strip_prefix('"') } else { Some(after) };
-    closed.is_some_and(|rest| rest.starts_with('>') || rest.starts_with("/>"))
-        && OPEN_TAG.as_ref().is_some_and(|tag| tag.is_match(near))
+/// Whether the link is an attribute's value, and its tag closes right after it.
+pub(super) fn ends_a_tag(text: &str, link: Range<usize>) -> bool {
+    let close = [">", "\">", "\"/>"].into_iter().find(|close| text.split_at(link.end).1.starts_with(close));
+    let start = text.ceil_char_boundary(link.start.saturating_sub(MAX_TAG_BYTES));
+    let near = close.and_then(|close| text.get(start..link.end + close.len()));
+    near.zip(TAG.as_ref()).is_some_and(|(near, tag)| tag.is_match(near))
 }
 
 /// Where each reading of a target leads. One that is relative stays with whoever shows it, and is left out.
@@ -72,7 +96,8 @@ fn autolink(text: &str) -> Option<&str> {
     let (target, rest) = text.split_at(text.find(|next| next <= ' ' || next == '<' || next == '>')?);
     let after_scheme = target.split_once(':')?.1;
     let is_plain = after_scheme.starts_with("//") && !target.contains(char::is_whitespace);
-    let is_xml = after_scheme.trim_end_matches('/').bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_in_name = |next: char| next.is_ascii_alphanumeric() || next == '-' || next == '_';
+    let is_xml = starts_with_letter(after_scheme) && after_scheme.trim_end_matches('/').chars().all(is_in_name);
     (rest.starts_with('>') && starts_with_letter(target) && !is_plain && !is_xml).then_some(target)
 }
 
@@ -82,10 +107,19 @@ fn candidates(list: &str) -> impl Iterator<Item = &str> {
     words.flat_map(|word| [word.trim_matches(',')].into_iter().chain(word.split(',').skip(1)))
 }
 
-/// A `>` is part of the target, unless it closes a tag that the target stands in.
-fn bracketed(text: &str) -> Vec<&str> {
+/// What follows the delay in a value such as `"0; url=target"`.
+fn refresh(text: &str) -> Option<&str> {
+    let is_delay = |next: char| next.is_ascii_digit() || next == '.';
+    let is_refresh = text.trim_start().trim_start_matches(['"', '\'']).trim_start().starts_with(is_delay);
+    let rest = is_refresh.then(|| attribute(text))?.trim_start().trim_start_matches(is_delay);
+    let rest = rest.trim_start_matches(|next: char| next.is_whitespace() || next == ';' || next == ',');
+    Some(without_prefix(rest, "url").and_then(|named| named.trim_start().strip_prefix('=')).unwrap_or(rest))
+}
+
+/// Each of the `marks` is part of the target, unless it ends the markup that the target stands in.
+fn bracketed<'a>(text: &'a str, marks: &[char]) -> Vec<&'a str> {
     let target = in_brackets(text);
-    [target].into_iter().chain(target.split_once('>').map(|(in_tag, _)| in_tag)).collect()
+    [target].into_iter().chain(marks.iter().filter_map(|mark| Some(target.split_once(*mark)?.0))).collect()
 }
 
 fn attribute(text: &str) -> &str {
@@ -125,6 +159,10 @@ fn opened(text: &str) -> Option<(&str, char)> {
 
 fn starts_with_letter(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
+}
+
+fn without_prefix<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.split_at_checked(name.len()).filter(|(start, _)| start.eq_ignore_ascii_case(name)).map(|(_, rest)| rest)
 }
 
 fn ends_with(text: &str, name: &str) -> bool {

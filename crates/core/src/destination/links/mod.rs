@@ -9,6 +9,8 @@ mod markup;
 mod prose;
 mod script;
 
+use std::collections::HashSet;
+
 use memchr::{memchr_iter, memchr2};
 
 use super::Malformed;
@@ -17,7 +19,7 @@ const MAX_SCHEME_BYTES: usize = 32;
 
 /// Gives each link as a URL. Links inside links could take quadratic time, so far too many of those are an error.
 pub(super) fn find(text: &str) -> Result<Vec<String>, Malformed> {
-    let mut finder = Finder { links: Vec::new(), bytes_left: (1 << 20) + 16 * text.len(), could_climb: false };
+    let mut finder = Finder { links: Vec::new(), bytes_left: (1 << 20) + 16 * text.len(), last_climb: None };
     finder.search(text)?;
     finder.follow_markup(text)?;
     if memchr2(b'&', b'\\', text.as_bytes()).is_some() {
@@ -40,14 +42,14 @@ pub(super) fn find(text: &str) -> Result<Vec<String>, Malformed> {
 struct Finder {
     links: Vec<String>,
     bytes_left: usize,
-    /// Whether the text that is being searched has a dot segment anywhere.
-    could_climb: bool,
+    /// Where the last dot segment is, in the text that is being searched.
+    last_climb: Option<usize>,
 }
 
 impl Finder {
     /// Every scheme, `//` and `www.` starts a link, even inside another. Bare names count only between links.
     fn search(&mut self, text: &str) -> Result<(), Malformed> {
-        self.could_climb = prose::could_climb(text);
+        self.last_climb = prose::last_climb(text);
         for start in bare::after_slashes(text).chain(bare::www_starts(text)) {
             self.take(text, start, "https://")?;
         }
@@ -74,9 +76,12 @@ impl Finder {
 
     fn follow_markup(&mut self, text: &str) -> Result<(), Malformed> {
         let unindented = text.contains(['\n', '\r']).then(|| escapes::unindented(text)).filter(|it| it != text);
+        let mut seen = HashSet::from([""]);
         for target in [text].into_iter().chain(unindented.as_deref()).flat_map(markup::targets) {
             self.charge(target)?;
-            self.links.extend(Some(target).filter(|it| !it.is_empty()).into_iter().flat_map(markup::resolve));
+            if seen.insert(target) {
+                self.links.extend(markup::resolve(target));
+            }
         }
         Ok(())
     }
@@ -87,28 +92,27 @@ impl Finder {
         let is_quoted = !scheme.is_empty() || before.ends_with('"');
         let word = rest.split(|next| ends_any_link(next) || next == '>' || is_quoted && next == '"').next();
         let (word, after) = rest.split_at(word.unwrap_or_default().len());
-        let is_autolink = scheme.is_empty() && before.ends_with('<') && !before.ends_with("\\<");
-        let goes_on = after.starts_with(['"', '>']) && !is_autolink && !markup::ends_a_tag(before, after);
-        let widest = rest.split_at(word.len() + if goes_on { self.reach(after) } else { 0 }).0;
+        let is_opened = scheme.is_empty() && before.ends_with('<') && !before.ends_with("\\<");
+        let is_autolink = is_opened && !word.contains(char::is_control);
+        let end = start + word.len();
+        let goes_on = after.starts_with(['"', '>']) && !is_autolink && !markup::ends_a_tag(text, start..end);
+        let could_climb = self.last_climb.is_some_and(|climb| climb > end);
+        let widest = rest.split_at(word.len() + if goes_on { reach(after, could_climb) } else { 0 }).0;
         self.charge(widest)?;
         Ok(start + prose::take(word, widest, scheme, &mut self.links))
-    }
-
-    /// Some clients go on past a quote or a `>`. That can change the host, or with a dot segment the path. Past the next scheme,
-    /// whatever leads this link out of its path leads that one out too.
-    fn reach(&self, after: &str) -> usize {
-        let is_enough = |passed: &str| match self.could_climb {
-            true => passed.ends_with("http://") || passed.ends_with("https://"),
-            false => passed.chars().nth_back(1) == Some('/'),
-        };
-        let end = after.char_indices().find(|(at, next)| ends_any_link(*next) || is_enough(after.split_at(*at).0));
-        end.map_or(after.len(), |(at, _)| at)
     }
 
     fn charge(&mut self, looked_at: &str) -> Result<(), Malformed> {
         self.bytes_left = self.bytes_left.checked_sub(looked_at.len() + 1).ok_or(Malformed)?;
         Ok(())
     }
+}
+
+/// Some clients go on past a quote or a `>`. That can change the host, or with a dot segment the path.
+fn reach(after: &str, could_climb: bool) -> usize {
+    let is_enough = |passed: &str| !could_climb && passed.chars().nth_back(1) == Some('/');
+    let end = after.char_indices().find(|(at, next)| ends_any_link(*next) || is_enough(after.split_at(*at).0));
+    end.map_or(after.len(), |(at, _)| at)
 }
 
 /// To JavaScript, in which most renderers are written, U+0085 is no white space.

@@ -1,5 +1,8 @@
 //! Where a link in running text ends.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use url::{Host, Url};
 
 use super::bare::can_exist;
@@ -7,6 +10,10 @@ use super::script::{is_in_label, is_script_change};
 use crate::destination::url::{authority, host_of};
 
 const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
+
+/// `/..`, however it is encoded.
+static DOT_SEGMENT: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?:[/\\]|%(?:25)*(?:2[fF]|5[cC]))(?:\.|%(?:25)*2[eE]){2}").ok());
 
 /// Adds the link at the start of `word`, which has no spaces, and gives its length. `scheme` is for a link that is
 /// written without one. `widest` starts with `word`, and is the most that any client takes.
@@ -19,13 +26,19 @@ pub(super) fn take(word: &str, widest: &str, scheme: &str, links: &mut Vec<Strin
     let as_read = as_a_person_reads(word, host_starts);
     let link = [scheme, as_read].concat();
     // Some clients link the whole word. That matters if it leads somewhere else, and somewhere that can exist.
-    let whole = |word| [scheme, without_punctuation(word, &PROSE_PUNCTUATION)].concat();
+    let wholes = |word| {
+        let whole = [scheme, without_punctuation(word, &PROSE_PUNCTUATION)].concat();
+        // Markdown encodes a backslash, which then ends no host.
+        whole.contains('\\').then(|| whole.replace('\\', "%5C")).into_iter().chain([whole])
+    };
     let is_longer = |whole: &String| whole.len() > link.len() && leads_elsewhere(whole, &link);
     // As in `"https://example.com","a.md"`.
     let is_a_list =
         |whole: &String| Url::parse(whole).is_ok_and(|url| url.host_str().is_some_and(|it| it.contains('"')));
-    links.extend(Some(whole(word)).filter(is_longer));
-    links.extend((widest.len() > word.len()).then(|| whole(widest)).filter(|it| is_longer(it) && !is_a_list(it)));
+    links.extend(wholes(word).filter(is_longer));
+    if widest.len() > word.len() {
+        links.extend(wholes(widest).filter(|it| is_longer(it) && !is_a_list(it)));
+    }
     links.extend((as_read.len() > host_starts).then_some(link));
     as_read.len()
 }
@@ -62,8 +75,8 @@ fn without_punctuation<'a>(link: &'a str, marks: &[char]) -> &'a str {
     if link.ends_with("/..") { link } else { link.trim_end_matches(marks) }
 }
 
-pub(super) fn could_climb(text: &str) -> bool {
-    ["/..", "\\..", "%2e", "%2E"].iter().any(|step| text.contains(step))
+pub(super) fn last_climb(text: &str) -> Option<usize> {
+    Some(DOT_SEGMENT.as_ref()?.find_iter(text).last()?.start())
 }
 
 fn leads_elsewhere(whole: &str, as_read: &str) -> bool {
@@ -72,7 +85,7 @@ fn leads_elsewhere(whole: &str, as_read: &str) -> bool {
     };
     let has_user = authority(whole).is_some_and(|authority| authority.contains('@'));
     if !has_user && Url::parse(as_read).ok().as_ref().and_then(host_of).as_ref() == Some(&host) {
-        return could_climb(whole);
+        return last_climb(whole).is_some();
     }
     !matches!(url.host(), Some(Host::Domain(_)))
         || host.rsplit('.').next().and_then(|ending| ending.split('&').next()).is_some_and(can_exist)
