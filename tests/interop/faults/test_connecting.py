@@ -148,12 +148,22 @@ def test_a_database_that_cannot_hold_every_name_is_refused_at_the_start(site, po
 
 
 def test_of_several_hosts_one_that_is_silent_or_takes_no_writes_is_passed_over(site, postgres, database):
-    with Postgres() as standby, socket.create_server(("127.0.0.1", 0), backlog=0) as silent:
+    with (
+        Postgres() as standby,
+        socket.create_server(("127.0.0.1", 0), backlog=0) as silent,
+        socket.create_server(("127.0.0.1", 0)) as frozen,
+    ):
         standby.sql(f"ALTER ROLE gate PASSWORD '{postgres.password}'")
         standby.sql(f"CREATE DATABASE {database.name} OWNER gate")
         standby.sql(f"ALTER DATABASE {database.name} SET default_transaction_read_only = on")
-        # With its queue full, it answers no other connection.
+        # With its queue full, it answers no other connection. The frozen one's kernel accepts, and nothing follows.
         with socket.create_connection(silent.getsockname()):
-            hosts = f"127.0.0.1:{silent.getsockname()[1]},127.0.0.1:{standby.port},127.0.0.1"
+            ports = [silent.getsockname()[1], frozen.getsockname()[1], standby.port]
+            hosts = "".join(f"127.0.0.1:{port}," for port in ports) + "127.0.0.1"
             node = site.serve(TRAINSTOP_DATABASE=database.url("sslmode=disable&connect_timeout=1", hosts))
             assert node.call("send", "several")["status"] == "waiting_approval"
+        # Later connections go straight to the host that answered.
+        frozen.setblocking(False)
+        frozen.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            frozen.accept()

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 
-use super::database::{CONNECT_TIMEOUT, Database};
+use super::database::Database;
 use crate::StoreError;
 
 /// For a server that has stopped answering.
@@ -42,9 +42,8 @@ impl Connection {
     pub fn open(database: &Database, hear: impl Fn(&str) + Send + 'static) -> Result<Self, StoreError> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = Own(Some(runtime.map_err(|error| StoreError::Database(error.to_string()))?));
-        let (config, tls) = database.parts();
         let connecting = async {
-            let (client, mut connection) = config.connect(tls.clone()).await?;
+            let (client, mut connection) = database.connect().await?;
             let driver = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
                     if let AsyncMessage::Notification(notification) = message {
@@ -52,15 +51,14 @@ impl Connection {
                     }
                 }
             });
-            client.batch_execute(SETTINGS).await.map(|()| (client, driver.abort_handle()))
+            let set = timeout(ANSWER_TIMEOUT, client.batch_execute(SETTINGS)).await.map_err(|_| "it did not answer")?;
+            set.map(|()| (client, driver.abort_handle())).map_err(|error| cause(&error))
         };
-        let unreachable = |why: &str| StoreError::Database(format!("cannot connect to {database}: {why}"));
-        let patience = config
-            .get_connect_timeout()
-            .unwrap_or(&CONNECT_TIMEOUT)
-            .saturating_mul(config.get_hosts().len().max(1) as u32);
-        let connected = runtime.within(patience, connecting).ok_or_else(|| unreachable("it did not answer"))?;
-        let (client, driver) = connected.map_err(|error| unreachable(&cause(&error)))?;
+        // Each step has a timeout of its own.
+        let connected =
+            runtime.within(Duration::MAX, connecting).unwrap_or_else(|| Err("it did not answer".to_owned()));
+        let (client, driver) =
+            connected.map_err(|why| StoreError::Database(format!("cannot connect to {database}: {why}")))?;
         Ok(Self { client, statements: RefCell::default(), driver, runtime })
     }
 

@@ -1,22 +1,35 @@
 //! A database's URL, as libpq takes it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio_postgres::Config;
+use tokio::time::timeout;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::form_urlencoded;
 
+use super::connection::cause;
 use super::tls::{self, Trust};
 use crate::StoreError;
 
 /// For each host.
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Connected = (Client, Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>);
 
 /// It prints no password.
 #[derive(Clone)]
-pub struct Database(Arc<(Config, MakeRustlsConnect)>);
+pub struct Database(Arc<Servers>);
+
+struct Servers {
+    /// One for each host. The driver would take several, but it waits for good on one that accepts and then says nothing.
+    configs: Vec<Config>,
+    tls: MakeRustlsConnect,
+    last_reached: AtomicUsize,
+}
 
 impl Database {
     /// `sslmode` and `sslrootcert` mean what they do to libpq.
@@ -33,9 +46,10 @@ impl Database {
             let pairs = ours.iter().flat_map(|pair| form_urlencoded::parse(pair.as_bytes()));
             pairs.filter(|(name, _)| name == key).last().map(|(_, value)| value.into_owned())
         };
-        let mut config: Config = format!("{address}?{}", others.join("&"))
-            .parse()
-            .map_err(|error| malformed(&super::connection::cause(&error)))?;
+        let has = |key: &str| others.iter().any(|pair| pair.starts_with(key));
+        let addresses = if has("hostaddr=") { vec![address.to_owned()] } else { one_for_each_host(address) };
+        let configs = addresses.iter().map(|address| format!("{address}?{}", others.join("&")).parse());
+        let mut configs: Vec<Config> = configs.collect::<Result<_, _>>().map_err(|error| malformed(&cause(&error)))?;
         if address.matches('@').count() > 1 {
             return Err(malformed("write an @ in a password as %40"));
         }
@@ -53,30 +67,58 @@ impl Database {
                 return Err(malformed("sslmode is one of disable, prefer, require, verify-ca and verify-full"));
             }
         };
-        let name = config.get_application_name().unwrap_or("trainstop").to_owned();
-        let patience = *config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
-        config.ssl_mode(mode).application_name(name).connect_timeout(patience);
-        // A standby takes no commit, and may not know of a revocation yet.
-        if !others.iter().any(|pair| pair.starts_with("target_session_attrs=")) {
-            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        for config in &mut configs {
+            let name = config.get_application_name().unwrap_or("trainstop").to_owned();
+            let patience = *config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT);
+            config.ssl_mode(mode).application_name(name).connect_timeout(patience);
+            // A standby takes no commit, and may not know of a revocation yet.
+            if !has("target_session_attrs=") {
+                config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+            }
         }
         let tls = tls::connector(trust, roots.as_deref().filter(|roots| *roots != "system"));
-        Ok(Self(Arc::new((config, tls.map_err(|why| malformed(&format!("its TLS cannot be set up: {why}")))?))))
+        let tls = tls.map_err(|why| malformed(&format!("its TLS cannot be set up: {why}")))?;
+        Ok(Self(Arc::new(Servers { configs, tls, last_reached: AtomicUsize::new(0) })))
     }
 
-    pub(super) fn parts(&self) -> &(Config, MakeRustlsConnect) {
-        &self.0
+    /// Tries each host, from the one that was reached last. An error is the last one's.
+    pub(super) async fn connect(&self) -> Result<Connected, String> {
+        let Servers { configs, tls, last_reached } = &*self.0;
+        let (first, mut why) = (last_reached.load(Ordering::Relaxed), String::new());
+        for (index, config) in configs.iter().enumerate().cycle().skip(first).take(configs.len()) {
+            let hosts = config.get_hosts().len().max(config.get_hostaddrs().len());
+            // A name may have two addresses, of which the first is silent.
+            let tries = hosts.max(configs.len().min(2)) as u32;
+            let patience = config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT).saturating_mul(tries);
+            why = match timeout(patience, config.connect(tls.clone())).await {
+                Ok(Ok(connected)) => {
+                    last_reached.store(index, Ordering::Relaxed);
+                    return Ok(connected);
+                }
+                Ok(Err(error)) => cause(&error),
+                Err(_) => "it did not answer".to_owned(),
+            };
+        }
+        Err(why)
     }
+}
+
+/// `postgres://me@one,two/gate` gives `postgres://me@one/gate` and `postgres://me@two/gate`.
+fn one_for_each_host(address: &str) -> Vec<String> {
+    let starts = address.find('@').or_else(|| Some(address.find("//")? + 1)).map_or(0, |at| at + 1);
+    let (before, rest) = address.split_at(starts);
+    let (hosts, name) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    hosts.split(',').map(|host| [before, host, name].concat()).collect()
 }
 
 impl std::fmt::Display for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let config = &self.0.0;
-        let hosts = config.get_hosts().iter().map(|host| match host {
+        let configs = &self.0.configs;
+        let hosts = configs.iter().flat_map(Config::get_hosts).map(|host| match host {
             Host::Tcp(name) => name.clone(),
             Host::Unix(path) => path.display().to_string(),
         });
-        let name = config.get_dbname().or(config.get_user()).unwrap_or_default();
+        let name = configs.first().and_then(|config| config.get_dbname().or(config.get_user())).unwrap_or_default();
         write!(f, "the database {name} on {}", Vec::from_iter(hosts).join(" or "))
     }
 }
