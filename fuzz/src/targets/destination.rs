@@ -60,6 +60,7 @@ pub const PATTERN: Target = Target {
         "url\nhttps://*.example.com:8443/V1/%41*\nhttps://a.example.com:8443/V1/%41b",
         "path\n./da?a/**/[a-z]*.md\ndata/a/b.md",
         "shell\ngit log -n <n> --for*\ngit log -n 5 --format=a",
+        "shell\npython*\npython3/x",
         "account\nDE89 3704-0044\nde8937040044",
         "name\nZoë *\nZOË  Smith",
         "id\nT-[0-9]*\nT-102",

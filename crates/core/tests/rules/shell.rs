@@ -337,3 +337,11 @@ fn never_sees_through_arithmetic_quoting_and_redirected_files() {
     let lists = r#"{ kind: shell, never: [rm -rf, "* .env"] }"#;
     assert_verdicts(lists, &[(OUTSIDE, &forbidden), (RAN, &["command -v rm -rf"])]);
 }
+
+#[test]
+fn a_star_in_a_programs_name_admits_no_other_program() {
+    let listed = ["python3 -V", "python3.12 a/b.py", "./build.sh", "ci/unit-test-all"];
+    let others = ["python3/x", "python3/../../bin/rm x", "python3/python3", "a-test-b/x"];
+    assert_verdicts(r#"{ kind: shell, allow: ["python*", "*.sh", "*-test-*"] }"#, &[(RAN, &listed), (HELD, &others)]);
+    assert_verdicts(r#"{ kind: shell, allow: ["*"] }"#, &[(RAN, &["/bin/ls"])]);
+}

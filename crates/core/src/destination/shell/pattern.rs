@@ -55,6 +55,7 @@ impl Pattern {
     pub fn permits(&self, command: &[Word]) -> bool {
         command.split_at_checked(self.words.len()).is_some_and(|(start, rest)| {
             self.words.iter().zip(start).all(|(shape, word)| word.is(|text| shape.is(text) && !shape.is_left_by(text)))
+                && !self.words.iter().zip(start).take(1).any(|(name, word)| name.is_a_folder_in(&word.text))
                 && !self.excluded.iter().any(|shape| rest.iter().any(|word| shape.could_be(word)))
         })
     }
@@ -102,6 +103,12 @@ impl Shape {
     fn is_left_by(&self, text: &str) -> bool {
         let climbs = |path: &str| path.split('/').filter(|segment| *segment == "..").count();
         self.text.contains('/') && climbs(text) > climbs(&self.text)
+    }
+
+    /// Whether what was meant for a program's name fits only its folder, as `python*` does `python3/x`.
+    fn is_a_folder_in(&self, program: &str) -> bool {
+        let is_named = |name| self.text.starts_with('*') && self.is(name);
+        !self.text.contains('/') && program.rsplit_once('/').is_some_and(|(_, name)| !is_named(name))
     }
 
     /// As [`Shape::is`], and also an option as programs take it: in a cluster, with its value, or cut short.
