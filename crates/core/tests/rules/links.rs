@@ -279,6 +279,9 @@ fn a_link_is_found_wherever_some_renderer_makes_one() {
     let escapes = [
         "https://x.example/v1/>https://y.example/../../../../admin",
         "https://x.example/v1/>a%2f.%2E%2f..%2fadmin",
+        "https://x.example/v1/>/%2e%25%32%65/%2e%25%32%65/admin",
+        "https://x.example/v1/>/%2%65%2%65/%%32e%%32e/admin",
+        "https://x.example/v1/>%252f..%252f..%252fadmin",
         "<https://x.example/v1/\u{a0}/../../admin>",
         "https://x.example/v1/>/../../admin",
         r"https://x.example/v1/a\..\..\admin",

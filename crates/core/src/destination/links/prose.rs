@@ -11,9 +11,9 @@ use crate::destination::url::{authority, host_of};
 
 const PROSE_PUNCTUATION: [char; 13] = ['.', ',', ';', ':', '!', '?', '*', '_', '~', '\'', '"', ')', ']'];
 
-/// `/..`, however it is encoded.
+/// `/..`, encoded or not, or a `%` that is left after one decoding and so could hide one.
 static DOT_SEGMENT: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?:[/\\]|%(?:25)*(?:2[fF]|5[cC]))(?:\.|%(?:25)*2[eE]){2}").ok());
+    LazyLock::new(|| Regex::new(r"(?i)(?:[/\\]|%2f|%5c)(?:\.|%2e){2}|%25|%[0-9a-f]?%").ok());
 
 /// Adds the link at the start of `word`, which has no spaces, and gives its length. `scheme` is for a link that is
 /// written without one. `widest` starts with `word`, and is the most that any client takes.
