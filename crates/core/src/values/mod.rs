@@ -4,5 +4,6 @@ pub mod amount;
 pub mod destination;
 pub mod field_parts;
 pub(crate) mod path_query;
+pub mod secret_search;
 pub(crate) mod secrets;
 pub mod sql;
