@@ -20,8 +20,8 @@ use crate::admission::Admission;
 use crate::config::files::load_policy;
 use crate::config::{Settings, store_location};
 use crate::error::SetupError;
-use crate::executor::GrantKey;
 use crate::executor::client_channel::ClientChannel;
+use crate::executor::{GrantKey, Requester};
 use crate::identity::{Callers, Passkeys, Sealer, SignIn};
 use crate::policy_sync::{PolicySync, StaleRetry};
 use crate::queries::{Catalog, Filter, Queries, StatsQueries};
@@ -34,9 +34,8 @@ use crate::workers::{Sweeper, recover_open_actions};
 #[derive(Clone)]
 pub struct Gate {
     state: Arc<GateState>,
-    /// The MCP client for which this handle makes calls. It is `None` unless the handle came from
-    /// [`Gate::with_client`].
-    client: Option<Arc<ClientChannel>>,
+    /// The MCP client or sandboxed program for which this handle makes calls, if it is the handle of one request.
+    client: Option<Arc<Requester>>,
 }
 
 impl Gate {
@@ -220,7 +219,15 @@ impl Gate {
     /// Returns a handle to the same gate whose calls send their upstream's questions to this MCP client.
     #[must_use]
     pub fn with_client(&self, client: ClientChannel) -> Self {
-        Self { state: self.state.clone(), client: Some(client.into()) }
+        self.for_requester(Requester::Mcp(client))
+    }
+
+    pub(crate) fn for_requester(&self, requester: Requester) -> Self {
+        Self { state: self.state.clone(), client: Some(requester.into()) }
+    }
+
+    pub(crate) fn state(&self) -> &Arc<GateState> {
+        &self.state
     }
 
     /// Activates any policy that another node has published to a shared store.

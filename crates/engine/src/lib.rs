@@ -5,6 +5,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `proxy` | Turning a sandboxed program's request into a call, and the outcome into its response |
 //! | `gate` | [`Gate`], the entry point, which starts and stops everything else |
 //! | `workers` | Background tasks: expiring actions, sending notices and erasing old payloads |
 //! | `admin` | Budgets, workflows and overrides, and the commands that an operator runs beside the server |
@@ -37,6 +38,7 @@ mod gate;
 mod identity;
 mod notify;
 mod policy_sync;
+mod proxy;
 mod queries;
 mod review;
 mod runs;
@@ -50,9 +52,11 @@ pub use config::files::{compile_policy, load_policy, read_file};
 pub use config::secrets::sandbox_variables;
 pub use config::{Settings, store_location};
 pub use error::SetupError;
+pub use executor::proxy::ProxyResponse;
 pub use executor::{client_channel, pins};
 pub use gate::Gate;
 pub use identity::{Callers, PasskeyCeremony, Passkeys, Protocol, Sealer, SignIn};
+pub use proxy::{ProxyAnswer, SandboxTraffic};
 pub use queries::{Catalog, Filter, MetricsSnapshot, Queries, SandboxPaths, StatsQueries};
 pub use review::{AvailableDecisions, DecisionAccess, RememberedApprovals, Review, ReviewQueries, VoteRequest};
 pub use runs::{NewRun, Runs};

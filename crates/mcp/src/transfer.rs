@@ -27,8 +27,12 @@ const CONTENT_CODINGS: [&str; 10] =
 pub fn client_builder(url: &Url) -> ClientBuilder {
     // The system's root certificates are loaded only for HTTPS. Loading them takes longer than most calls, and fails on
     // a machine that has none.
-    let builder = if url.scheme() == "https" { Client::builder() } else { Client::builder().tls_certs_only([]) };
-    builder
+    if url.scheme() == "https" { tls_client_builder() } else { tls_client_builder().tls_certs_only([]) }
+}
+
+/// Works like [`client_builder`], for a client that trusts the system's root certificates and may be sent anywhere.
+pub fn tls_client_builder() -> ClientBuilder {
+    Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())

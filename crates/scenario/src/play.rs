@@ -103,6 +103,8 @@ impl ScenarioPlayer<'_> {
         let proof = StrongAuthProof::SignedIn { at: self.now };
         let reply = if let Some(call) = &step.call {
             let proposal = Proposal::new(call.tool.clone(), call.arguments.clone(), call.action_id.clone())?;
+            let is_proxys = self.policy.tool(&call.tool).is_some_and(|tool| tool.proxy_route().is_some());
+            let proposal = if is_proxys { proposal.for_proxy() } else { proposal };
             let checked = self.check(&self.run.clone(), &proposal)?;
             let reply = self.decide_checked(checked, Command::Propose)?;
             let reply = self.resume_if_pending(reply)?;

@@ -8,6 +8,7 @@ mod console;
 mod door;
 mod hook;
 mod mcp;
+mod proxy;
 mod server;
 mod text;
 mod tls;

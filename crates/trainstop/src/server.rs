@@ -1,4 +1,4 @@
-//! The HTTP server accepts connections, routes their requests to the API, MCP and web doors, and shuts down together
+//! The HTTP server accepts connections, routes their requests to the API, MCP, proxy and web doors, and shuts down together
 //! with the gate.
 
 mod connections;
@@ -8,6 +8,7 @@ mod request_limits;
 use std::time::Duration;
 
 use axum::middleware::{from_fn_with_state, map_request};
+use axum::routing::post;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -22,7 +23,7 @@ use trainstop_engine::Gate;
 use self::connections::OpenConnections;
 use crate::door::Door;
 use crate::tls::ServerTls;
-use crate::{api, mcp, web};
+use crate::{api, mcp, proxy, web};
 
 /// How long a connection may stay open without sending the complete headers of a request. Clients' connection pools
 /// drop an idle connection sooner, so they do not reuse one that the server is closing.
@@ -45,7 +46,8 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
     gate.set_address(format!("http://{}", listener.local_addr()?).parse()?);
     let door = Door { gate: gate.clone(), address: listener.local_addr()?, has_tls: tls.is_some() };
     let challenges = from_fn_with_state(door.clone(), api::discovery::complete_challenge);
-    let routes = api::routes().route("/mcp", mcp::handlers(door.clone())).layer(challenges).merge(
+    let routes = api::routes().route("/v1/sandbox/requests", post(proxy::request));
+    let routes = routes.route("/mcp", mcp::handlers(door.clone())).layer(challenges).merge(
         web::routes()
             .route_layer(map_request(request_limits::mark_page))
             .route_layer(from_fn_with_state(door.clone(), web::sync_policy)),

@@ -12,11 +12,11 @@ const CRATES: &[&str] = &["trainstop", "gate", "engine", "sandbox", "scenario", 
 
 /// A folder, and its modules from the top down. A module may import only from those that come after it.
 const LAYERS: &[(&str, &str)] = &[
-    ("trainstop/src", "cli server hook web mcp api console door tls text"),
+    ("trainstop/src", "cli server hook web mcp api proxy console door tls text"),
     ("gate/src", "gate view tokens vote action remembered policy proposal caller values"),
     (
         "engine/src",
-        "gate workers admin review actions queries runs identity policy_sync state executor notify authenticators admission view config error",
+        "proxy gate workers admin review actions queries runs identity policy_sync state executor notify authenticators admission view config error",
     ),
     ("sandbox/src", "agent bubblewrap inside mounts proxy plan control environment paths error"),
     ("core/src/decide", "command commands steps bookkeeping draft decision reply dispatch"),

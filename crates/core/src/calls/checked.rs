@@ -14,6 +14,7 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::base::time::Timestamp;
 use crate::calls::gate_reads::ReadFindings;
 use crate::calls::outcome::Outcome;
+use crate::calls::proxy;
 use crate::checks::covers::{self, LiftableHold};
 use crate::checks::provenance::{self, ProvenanceNotes};
 use crate::checks::{self, ReadResult, UpstreamDefinition};
@@ -41,6 +42,8 @@ pub struct CheckedCall {
     pub(crate) call: Arc<Call>,
     pub(crate) tool: Option<Arc<Tool>>,
     arguments: Arc<Value>,
+    /// The denial that the proposal came with. It takes the place of the checks.
+    refusal: Option<Finding>,
     /// The user's words, if `with_user_input` has loaded them.
     pub(super) user_input: Option<Arc<str>>,
     pub(crate) findings: Vec<Finding>,
@@ -91,10 +94,14 @@ pub(crate) fn bind_in_environment(
 ) -> CheckedCall {
     let tool = policy.tool_for(run, &proposal.tool, &proposal.runner);
     let runner = match (&proposal.runner, tool.map(|tool| &tool.route)) {
-        (Runner::Caller, Some(Route::Caller)) | (Runner::Hook { .. }, _) => proposal.runner.clone(),
+        (Runner::Caller, Some(Route::Caller)) | (Runner::Hook { .. } | Runner::Proxy, _) => proposal.runner.clone(),
         (Runner::Caller | Runner::Gate, _) => Runner::Gate,
     };
-    let bindings = Bindings::new(&proposal.arguments, run, environment);
+    let checked_arguments = match runner {
+        Runner::Proxy => proxy::with_derived_arguments(&proposal.arguments, policy.limits().json_depth),
+        Runner::Gate | Runner::Caller | Runner::Hook { .. } => proposal.arguments.clone(),
+    };
+    let bindings = Bindings::new(&checked_arguments, run, environment);
     let arguments = Json::of(&proposal.arguments);
     let mut call = Call {
         id: seed.id,
@@ -123,7 +130,8 @@ pub(crate) fn bind_in_environment(
     CheckedCall {
         call: Arc::new(call),
         tool: tool.cloned(),
-        arguments: proposal.arguments.clone(),
+        arguments: checked_arguments,
+        refusal: proposal.refusal.clone(),
         user_input: None,
         findings: vec![checks::timeout_finding()],
         policy: policy.digest(),
@@ -162,14 +170,16 @@ impl CheckedCall {
     /// Runs the checks that need no stored state. For an approved action, `upstream` must be a fresh lookup, not a
     /// cached one. If `policy` is not the policy that the call was bound under, the call stays denied.
     pub fn run_stateless_checks(mut self, policy: &Policy, upstream: UpstreamDefinition) -> Self {
-        if policy.digest() == self.policy {
+        if let Some(refusal) = &self.refusal {
+            self.findings = vec![refusal.clone()];
+        } else if policy.digest() == self.policy {
             // A rollback is the gate's own call, so the agent does not need access to its tool.
             let agent = policy.agent(&self.call.run.agent).filter(|_| self.call.undoes.is_none());
             self.findings = checks::run_stateless(agent, self.tool.as_ref(), upstream, &self.call, self.bindings());
             if let Some(tool) = self.tool.as_ref().filter(|tool| tool.remember.is_some()) {
-                let same_call = covers::same_call_cover(tool, &self.call, self.bindings());
-                self.liftable = covers::stateless_holds(tool, same_call.clone(), self.bindings(), &self.findings);
-                self.covers = covers::all_covers(tool, same_call, self.bindings());
+                let of_approval = covers::approval_covers(tool, &self.call, self.bindings());
+                self.liftable = covers::stateless_holds(tool, of_approval.clone(), self.bindings(), &self.findings);
+                self.covers = covers::all_covers(tool, of_approval, self.bindings());
             }
             self.is_unreachable = upstream == UpstreamDefinition::Unreachable;
             // The gate supplies a rollback's values itself, so the `provenance` check does not apply to a rollback.

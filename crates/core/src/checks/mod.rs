@@ -22,6 +22,7 @@ pub(crate) mod budget;
 pub(crate) mod covers;
 mod destination;
 pub(crate) mod provenance;
+pub(crate) mod proxy;
 mod read_result;
 mod registry;
 pub mod retry;
@@ -47,9 +48,10 @@ pub use read_result::ReadResult;
 pub use registry::UpstreamDefinition;
 
 /// The order in which an action lists its findings. The first denial in this order gives the action its reason.
-const ORDER: [&str; 12] = [
+const ORDER: [&str; 13] = [
     "registry",
     "scope",
+    proxy::NAME,
     "schema",
     retry::NAME,
     destination::NAME,
@@ -75,6 +77,7 @@ pub(crate) fn run_stateless(
     findings.push(Finding::new("registry", registry::check(tool, upstream)));
     if let Some(tool) = tool {
         findings.push(Finding::new("scope", scope::check(agent, tool, call, bindings)));
+        findings.extend(proxy::finding(agent, tool, bindings.args));
         // Two kinds of tool have no schema. A tool that the caller runs then accepts any arguments. Any other tool has
         // no pin, and the gate never sends a call to it.
         findings

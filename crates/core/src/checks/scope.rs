@@ -7,7 +7,7 @@ use super::{Objection, abridged};
 use crate::model::call::Call;
 use crate::model::run::Run;
 use crate::model::status::Reason;
-use crate::policy::{Agent, Bindings, Policy, Tool, UnboundPlaceholder};
+use crate::policy::{Agent, Bindings, Policy, Tool, TrafficKind, UnboundPlaceholder};
 
 pub(super) fn check(agent: Option<&Agent>, tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Result<(), Objection> {
     let scope = &tool.scope;
@@ -50,7 +50,15 @@ pub(super) fn check(agent: Option<&Agent>, tool: &Tool, call: &Call, bindings: B
 /// Runs the part of the check that does not depend on the arguments. It also decides which tools a run is shown.
 pub(crate) fn may_use(agent: &Agent, run: &Run, tool: &Tool, name: &str) -> Result<(), Objection> {
     let is_unlisted = agent.unlisted.as_deref().is_some_and(|unlisted| std::ptr::eq(unlisted, tool));
-    if !(is_unlisted || agent.tools.contains(name)) || !run.allows_tool(name) {
+    // The agent's `sandbox` key, and not its `tools`, says whether it may reach hosts that are not upstreams.
+    let of_sandbox = tool.proxy_route().filter(|route| route.upstream.is_none()).map(|route| route.kind);
+    let is_agents = is_unlisted || of_sandbox.is_some() || agent.tools.contains(name);
+    if !is_agents || !run.allows_tool(name) && of_sandbox != Some(TrafficKind::Tunnel) {
+        if tool.proxy_route().is_some() {
+            return Err(out_of_scope(format!(
+                "This request needs the tool `{name}`, which is not available in this run. Tell the user."
+            )));
+        }
         return Err(out_of_scope("This tool is not available in this run. Use one from the list of tools."));
     }
     if !is_permitted(&tool.scope.environments, &agent.environment) {
@@ -59,11 +67,12 @@ pub(crate) fn may_use(agent: &Agent, run: &Run, tool: &Tool, name: &str) -> Resu
     Ok(())
 }
 
-/// Returns the policy's tools that the run may call, sorted by name.
+/// Returns the policy's tools that the run may call, sorted by name. The tools of the sandbox's proxy are left out,
+/// because an agent never calls them by name.
 pub fn available_tools(policy: &Policy, run: &Run) -> Vec<Arc<Tool>> {
     let is_available =
         |tool: &&Arc<Tool>| policy.agent(&run.agent).is_some_and(|agent| may_use(agent, run, tool, &tool.name).is_ok());
-    policy.tools().into_iter().filter(is_available).cloned().collect()
+    policy.tools().into_iter().filter(|tool| tool.proxy_route().is_none()).filter(is_available).cloned().collect()
 }
 
 fn is_permitted(permitted: &Option<Vec<String>>, name: &str) -> bool {

@@ -90,7 +90,12 @@ impl Call {
 
     /// Returns whether the caller makes the call itself, either as a program or as a coding agent with a hook.
     pub fn is_run_by_caller(&self) -> bool {
-        !self.runner.is_gate()
+        matches!(self.runner, Runner::Caller | Runner::Hook { .. })
+    }
+
+    /// Returns whether the call is a program's own request, which the sandbox's proxy has passed to the gate.
+    pub fn is_proxied(&self) -> bool {
+        self.runner == Runner::Proxy
     }
 
     /// Returns whether a coding agent's hook proposed the call.
@@ -146,6 +151,9 @@ pub enum Runner {
     /// The gate sends the call to the upstream.
     #[default]
     Gate,
+    /// The gate sends a request that a program in a sandbox has made. The arguments describe that request, so only the
+    /// sandbox's proxy may propose them, and no reviewer may edit them.
+    Proxy,
     /// The program that proposed the call makes it, using the arguments in the gate's answer.
     Caller,
     /// A coding agent that asked through a hook makes the call. It can make only the call that it proposed, so it

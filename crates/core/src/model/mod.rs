@@ -21,3 +21,4 @@ pub mod reservations;
 pub mod run;
 pub mod status;
 pub mod tool_result;
+pub mod traffic;

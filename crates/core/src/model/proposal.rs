@@ -9,6 +9,7 @@ use crate::base::ids::validate_name;
 use crate::base::json;
 use crate::base::problem::Problem;
 use crate::model::call::{Call, Runner};
+use crate::model::finding::Finding;
 
 /// An agent's request that a tool be called with certain arguments.
 #[derive(Clone, Debug)]
@@ -25,6 +26,8 @@ pub struct Proposal {
     pub(crate) runner: Runner,
     /// The root folder of the coding agent's project, if its hook made the proposal.
     pub(crate) project: Option<String>,
+    /// The denial of a request from a sandbox that cannot be sent. Such a request is proposed so that it is recorded.
+    pub(crate) refusal: Option<Finding>,
 }
 
 impl Proposal {
@@ -45,13 +48,14 @@ impl Proposal {
             traceparent: None,
             runner: Runner::Caller,
             project: None,
+            refusal: None,
         })
     }
 
-    /// Creates a proposal for the same tool as `call`, with the given arguments. If `call` came from a hook, so does
-    /// the proposal.
+    /// Creates a proposal for the same tool as `call`, with the given arguments. If `call` came from a hook or from the
+    /// sandbox's proxy, so does the proposal.
     pub fn from_call(call: &Call, arguments: Map<String, Value>, action_id: Option<String>) -> Result<Self, Problem> {
-        let runner = if call.is_from_hook() { call.runner.clone() } else { Runner::Caller };
+        let runner = if call.is_from_hook() || call.is_proxied() { call.runner.clone() } else { Runner::Caller };
         Ok(Self { runner, project: call.project.clone(), ..Self::new(call.tool.clone(), arguments, action_id)? })
     }
 
@@ -60,6 +64,12 @@ impl Proposal {
     #[must_use]
     pub fn gate_run_only(self) -> Self {
         Self { runner: Runner::Gate, ..self }
+    }
+
+    /// Marks the proposal as coming from the sandbox's proxy. Only the proxy's own tools then count as known.
+    #[must_use]
+    pub fn for_proxy(self) -> Self {
+        Self { runner: Runner::Proxy, ..self }
     }
 
     /// Marks the proposal as coming from the hook of a coding agent that is about to make the call itself. Only tools

@@ -37,6 +37,8 @@ pub enum Cover {
     /// The tool's `approval.required`, for calls with exactly these arguments. This is the cover of a tool that takes a
     /// program, so `values` holds every string too.
     ExactCall { resource: Option<String>, values: BTreeMap<String, String> },
+    /// The approval of a push, for the pushes that create this branch or only add commits to it.
+    Branch { repository: String, branch: String },
     /// The tool's `approval.required`, for every call.
     WholeTool,
 }

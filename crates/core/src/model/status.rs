@@ -67,6 +67,8 @@ words! {
         RepeatedCall = "repeated_call",
         DestinationNotAllowed = "destination_not_allowed",
         UncheckedMarkup = "unchecked_markup",
+        UncheckedBody = "unchecked_body",
+        MalformedRequest = "malformed_request",
         RuleMatched = "rule_matched",
         UntrustedSource = "untrusted_source",
         SecretInArgument = "secret_in_argument",

@@ -140,7 +140,8 @@ pub(super) fn warn_about_sandbox_bypass(
 ) {
     for (name, agent) in agents {
         let is_reachable = |upstream: &UpstreamConfig| {
-            upstream.server.address().is_some_and(|address| agent.sandbox.hosts.contains(&address.url))
+            upstream.proxy.is_none()
+                && upstream.server.address().is_some_and(|address| agent.sandbox.hosts.contains(&address.url))
         };
         for (upstream, _) in upstreams.iter().filter(|(_, upstream)| is_reachable(upstream)) {
             let message = format!("from its sandbox, `{name}` can reach the upstream `{upstream}` without the gate");

@@ -70,6 +70,8 @@ impl Policy {
         let agent_issuer = AgentIssuer::compile(&file, public_url.as_ref(), &mut diagnostics);
         let channels = notify::compile(&file, &written, &mut diagnostics);
         let upstreams = upstream::compile(&file, &mut diagnostics);
+        tool::traffic::add_entries(&file, &upstreams, &mut entries, &mut diagnostics);
+        report_missing_risk(&entries, &mut diagnostics);
         let credentials = credential::compile(&file.credentials, &mut diagnostics);
         let mut agents = principals::compile(&file, &entries, &mut diagnostics);
 
@@ -166,7 +168,7 @@ fn gather_tools(
             );
         }
         let written = written.get("tools").and_then(|tools| tools.get(&name)).cloned().unwrap_or_default();
-        entries.insert(name, ToolEntry { file, written, key_path, exposed_content: None });
+        entries.insert(name, ToolEntry { file, written, key_path, exposed_content: None, proxy_route: None });
     }
     for (index, included) in source.included.iter().enumerate() {
         let (file, written): (ToolFile, Value) = (yaml::read(included)?, yaml::read(included)?);
@@ -186,11 +188,18 @@ fn gather_tools(
                 );
             }
             Some(name) => {
-                entries.insert(name, ToolEntry { file, written, key_path, exposed_content: None });
+                entries.insert(name, ToolEntry { file, written, key_path, exposed_content: None, proxy_route: None });
             }
         }
     }
     Ok(entries)
+}
+
+fn report_missing_risk(entries: &BTreeMap<String, ToolEntry>, diagnostics: &mut Diagnostics<'_>) {
+    for entry in entries.values().filter(|entry| entry.written.get("risk").is_none()) {
+        let hint = "add `risk`, and write read, staged, reversible, external or critical";
+        diagnostics.error(&entry.key_path, "`risk` is missing", hint);
+    }
 }
 
 /// Reports each key that has no value. Such a key would be deserialized as absent, so a restriction that its author
@@ -248,6 +257,10 @@ fn validate_limits(limits: &Limits, diagnostics: &mut Diagnostics<'_>) {
         limits.requests_per_minute,
         100_000_000,
     );
+    if limits.upload_bytes == 0 {
+        let key_path = KeyPath::section("limits").at("upload_bytes");
+        diagnostics.error(&key_path, "`upload_bytes` is out of range", "give a number from 1 upwards");
+    }
     for (key, value, max) in bounds {
         diagnostics.in_range(&KeyPath::section("limits").at(key), Some(u32::try_from(value).unwrap_or(u32::MAX)), max);
     }

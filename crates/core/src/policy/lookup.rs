@@ -10,14 +10,17 @@ impl Policy {
     /// Returns the tool whose policy applies to a call of `name` that `runner` would execute.
     ///
     /// A hook can only use tools that their caller runs, and falls back to the agent's `unlisted` tool for a name that
-    /// is not registered. The gate can only execute tools that their caller does not run.
+    /// is not registered. The gate can only execute tools that their caller does not run. The proxy's tools
+    /// trust their arguments to describe a real request, so no other door may call them.
     pub(crate) fn tool_for(&self, run: &Run, name: &str, runner: &Runner) -> Option<&Arc<Tool>> {
         let is_callers = |tool: &&Arc<Tool>| matches!(tool.route, Route::Caller);
+        let is_proxys = |tool: &&Arc<Tool>| tool.proxy_route().is_some();
         match (self.tool(name), runner) {
             (None, Runner::Hook { .. }) => self.agent(&run.agent)?.unlisted.as_ref(),
             (tool, Runner::Hook { .. }) => tool.filter(is_callers),
-            (tool, Runner::Gate) => tool.filter(|tool| !is_callers(tool)),
-            (tool, Runner::Caller) => tool,
+            (tool, Runner::Proxy) => tool.filter(is_proxys),
+            (tool, Runner::Gate) => tool.filter(|tool| !is_callers(tool) && !is_proxys(tool)),
+            (tool, Runner::Caller) => tool.filter(|tool| !is_proxys(tool)),
         }
     }
 

@@ -18,6 +18,7 @@ mod notify;
 mod oidc;
 mod principals;
 mod program;
+mod proxy;
 pub mod request;
 pub mod result_guard;
 mod schema;
@@ -42,7 +43,8 @@ pub use credential::{Credential, CredentialSource, OAuth2, Vault};
 pub(crate) use diagnostic::spelling_hint;
 pub use diagnostic::{Diagnostic, Diagnostics, InvalidPolicy, KeyPath};
 pub use file::{
-    ClientAuth, CredentialChoice, EmailFile, Limits, PlainOrSecret, RelayKind, SecretRef, TlsFile, json_schema,
+    ClientAuth, CredentialChoice, EmailFile, HoldOrDeny, Limits, PackageRegistry, PlainOrSecret, RelayKind, SecretRef,
+    TlsFile, json_schema,
 };
 pub use lock::{LockFile, Pin};
 pub use notify::{DeliveryMethod, NoticeChannel};
@@ -50,14 +52,15 @@ pub use oidc::Oidc;
 pub(crate) use oidc::VERIFIED_CLAIMS;
 pub use principals::{Agent, Host, Person};
 pub use program::{AllowedHostNames, EnvVariable, Program, SandboxRules};
+pub use proxy::{CREDENTIAL_PLACEHOLDER, ProxiedUpstream, ProxyRules};
 pub use schema::ArgumentSchema;
 pub use source::{PolicySource, SourceFile};
 pub(crate) use template::value_at_path;
 pub use template::{Bindings, JsonTemplate, RunField, Template, UnboundPlaceholder};
 pub(crate) use tool::SqlSettings;
 pub use tool::{
-    ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, Rollback, Route, Rule, Tool, ToolScope,
-    UNREGISTERED, Verifier, WorkflowStep, takes_program, words_of,
+    ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, ProxyRoute, Rollback, Route, Rule, Tool,
+    ToolScope, TrafficKind, UNREGISTERED, Verifier, WorkflowStep, takes_program, words_of,
 };
 pub use upstream::{InstancePer, RelayRules, ServerAddress, UpstreamConfig, UpstreamServer, is_loopback};
 pub use workflow::{StateFrom, Workflow};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use url::Url;
 
 use super::diagnostic::{Diagnostics, KeyPath};
-use super::file::{PlainOrSecret, SandboxFile};
+use super::file::{HoldOrDeny, PlainOrSecret, SandboxFile};
 use crate::values::destination::{DestinationList, PathBase, Purpose, ValueKind};
 
 /// A program that the gate starts, either as an MCP server or as a command tool.
@@ -32,6 +32,8 @@ pub struct EnvVariable {
 #[derive(Clone, Debug, Default)]
 pub struct SandboxRules {
     pub hosts: AllowedHostNames,
+    /// Whether a request to any other host is held for a reviewer. If this is false, the request is denied.
+    pub holds_other_hosts: bool,
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub env: Vec<EnvVariable>,
@@ -53,6 +55,8 @@ impl Program {
         key_path: &KeyPath,
         diagnostics: &mut Diagnostics<'_>,
     ) -> Self {
+        let other_hosts = [("other_hosts", sandbox.is_some_and(|file| file.other_hosts.is_some()))];
+        diagnostics.misplaced_keys(&key_path.at("sandbox"), other_hosts, "on a program that the gate starts");
         let sandbox = sandbox.map(|file| SandboxRules::compile(file, &key_path.at("sandbox"), diagnostics));
         let mut env = compile_env(env, &key_path.at("env"), diagnostics);
         env.extend(sandbox.iter().flat_map(|rules| rules.env.clone()));
@@ -74,6 +78,7 @@ impl SandboxRules {
         }
         Self {
             hosts: AllowedHostNames { written: file.hosts.clone(), list: Some(list.into()) },
+            holds_other_hosts: file.other_hosts == Some(HoldOrDeny::Hold),
             read: file.read.clone(),
             write: file.write.clone(),
             env: compile_env(&file.env, &key_path.at("env"), diagnostics),
@@ -107,10 +112,14 @@ fn compile_env(
     diagnostics: &mut Diagnostics<'_>,
 ) -> Vec<EnvVariable> {
     let variable = |(name, value): (&String, &PlainOrSecret)| {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            diagnostics.error(&key_path.at(name), format!("{name:?} cannot be a variable's name"), "write NAME: value");
-        }
+        validate_variable_name(name, &key_path.at(name), "write NAME: value", diagnostics);
         EnvVariable { name: name.clone(), value: value.clone(), key_path: key_path.at(name) }
     };
     written.iter().map(variable).collect()
+}
+
+pub(super) fn validate_variable_name(name: &str, key_path: &KeyPath, hint: &str, diagnostics: &mut Diagnostics<'_>) {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        diagnostics.error(key_path, format!("{name:?} cannot be a variable's name"), hint);
+    }
 }

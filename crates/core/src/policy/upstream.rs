@@ -1,12 +1,14 @@
 //! Compiles the `upstreams` section, which lists the servers that run tools.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use url::{Host, Url};
 
 use super::diagnostic::{Diagnostics, KeyPath};
 use super::file::{CredentialChoice, HttpFile, McpFile, PolicyFile, RelayKind, UpstreamFile};
 use super::program::Program;
+use super::proxy::{self, ProxyRules};
 use super::tool::CALLER;
 use crate::base::words::words;
 
@@ -17,6 +19,8 @@ pub struct UpstreamConfig {
     pub credential: Option<CredentialChoice>,
     pub relay: RelayRules,
     pub per: InstancePer,
+    /// What programs in a sandbox may send to the upstream, or `None` if they cannot reach it.
+    pub proxy: Option<Arc<ProxyRules>>,
 }
 
 /// The rules for which of an MCP server's requests the gate passes on to the agent's client.
@@ -150,9 +154,12 @@ pub(super) fn compile(policy: &PolicyFile, diagnostics: &mut Diagnostics<'_>) ->
         // default each run gets its own instance when roots are relayed.
         let usual = if relay.kinds.contains(&RelayKind::Roots) { InstancePer::Run } else { InstancePer::Tenant };
         let per = file.mcp.as_ref().and_then(|mcp| mcp.per).unwrap_or(usual);
-        Some((name.clone(), UpstreamConfig { server, credential: file.credential.clone(), relay, per }))
+        let proxy = file.proxy.as_ref().and_then(|it| proxy::compile(it, &server, &key_path.at("proxy"), diagnostics));
+        Some((name.clone(), UpstreamConfig { server, credential: file.credential.clone(), relay, per, proxy }))
     };
-    policy.upstreams.iter().filter_map(compiled).collect()
+    let upstreams = policy.upstreams.iter().filter_map(compiled).collect();
+    proxy::report_shared_urls(&upstreams, diagnostics);
+    upstreams
 }
 
 /// Parses an `http` or `https` URL that has no user name or password, and reports an error for anything else.

@@ -27,6 +27,14 @@ fn describe_outcome(answer: &Answer) -> String {
         }
         Status::Denied => format!("Not run: action {id} was denied.{detail}"),
         Status::Blocked => format!("Not run: action {id} was blocked.{detail}"),
+        Status::WaitingApproval if action.call.is_proxied() => format!(
+            "Not sent yet: action {id} is waiting for a person's approval, and has not been refused.{history} \
+             Tell the user, then run the same command again."
+        ),
+        Status::Approved if action.call.is_proxied() && action.waits_for_resume() => format!(
+            "Not sent yet: action {id} is approved, but it did not reach its server.{detail} The approval is still valid. \
+             Run the same command again."
+        ),
         Status::WaitingApproval if action.call.is_from_hook() => format!(
             "Not run yet: action {id} is waiting for a person's approval, and has not been refused.{history} \
              Tell the user, then repeat the same call."

@@ -24,6 +24,9 @@ pub fn describe_cover(cover: &Cover) -> String {
                 if matches!(cover, Cover::SameCall { .. }) { "whatever its other text" } else { "and nothing else" };
             format!("any call{on}{with}, {rest}")
         }
+        Cover::Branch { repository, branch } => {
+            format!("any push that only adds commits to the branch {branch:?} of {repository:?}")
+        }
         Cover::WholeTool => "every call, whatever its arguments".to_owned(),
     }
 }

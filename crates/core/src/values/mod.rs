@@ -3,7 +3,8 @@
 pub mod amount;
 pub mod destination;
 pub mod field_parts;
+pub mod ip_address;
 pub(crate) mod path_query;
 pub mod secret_search;
-pub(crate) mod secrets;
+pub mod secrets;
 pub mod sql;

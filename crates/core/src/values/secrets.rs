@@ -5,8 +5,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-use regex::bytes::RegexSet;
+use regex::bytes::{Regex, RegexSet};
 
 /// The format of one kind of secret.
 struct SecretFormat {
@@ -84,17 +83,51 @@ static SECRETS: LazyLock<Option<RegexSet>> = LazyLock::new(|| {
 });
 
 /// Returns whether the text has the start of any secret. If it does not, [`find_secret`] finds nothing in it.
-pub(crate) fn has_secret_prefix(text: &str) -> bool {
-    PREFIXES.as_ref().is_none_or(|prefixes| prefixes.is_match(text))
+pub(crate) fn has_secret_prefix(text: impl AsRef<[u8]>) -> bool {
+    PREFIXES.as_ref().is_none_or(|prefixes| prefixes.is_match(text.as_ref()))
 }
 
 /// Returns what a message should call a secret in the text, such as "a GitHub token", if the text has one.
 pub(crate) fn find_secret(text: &str) -> Option<&'static str> {
+    find_secret_in_bytes(text.as_bytes())
+}
+
+fn find_secret_in_bytes(text: &[u8]) -> Option<&'static str> {
     if !has_secret_prefix(text) {
         return None;
     }
     // The patterns are fixed and tested. If they still failed to compile, the check must not pass everything.
     let Some(secrets) = SECRETS.as_ref() else { return Some("something that may be a secret") };
-    let index = secrets.matches(text.as_bytes()).into_iter().next()?;
+    let index = secrets.matches(text).into_iter().next()?;
     FORMATS.get(index).map(|format| format.name)
+}
+
+/// Looks for a secret in a stream of bytes that is too long to hold in memory.
+#[derive(Default)]
+pub struct SecretScanner {
+    /// The bytes that have not been searched yet, preceded by the end of those that have.
+    window: Vec<u8>,
+    found: Option<&'static str>,
+}
+
+impl SecretScanner {
+    const WINDOW_BYTES: usize = 256 << 10;
+    /// The number of bytes that two windows share. It is more than any format needs in order to be recognized.
+    const OVERLAP_BYTES: usize = 1024;
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        if self.found.is_some() {
+            return;
+        }
+        self.window.extend_from_slice(bytes);
+        if self.window.len() >= Self::WINDOW_BYTES {
+            self.found = find_secret_in_bytes(&self.window);
+            self.window.drain(..self.window.len() - Self::OVERLAP_BYTES);
+        }
+    }
+
+    /// Returns what a message should call the first secret in the stream, if the stream had one.
+    pub fn finish(self) -> Option<&'static str> {
+        self.found.or_else(|| find_secret_in_bytes(&self.window))
+    }
 }

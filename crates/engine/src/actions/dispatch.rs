@@ -10,19 +10,19 @@ use trainstop_mcp::shares::ShareOwner;
 use trainstop_store::{Permit, Slot};
 
 use crate::error::unavailable;
-use crate::executor::client_channel::ClientChannel;
+use crate::executor::Requester;
 use crate::state::{ActivePolicy, GateState};
 
 /// Submits the commands that can lead to a call, and makes the calls that they permit.
 #[derive(Clone)]
 pub(crate) struct Dispatcher {
     state: Arc<GateState>,
-    /// The MCP client that made the request, or `None` if the request came through another door.
-    client: Option<Arc<ClientChannel>>,
+    /// The MCP client or sandboxed program that made the request, or `None` if the request came through another door.
+    client: Option<Arc<Requester>>,
 }
 
 impl Dispatcher {
-    pub fn new(state: &Arc<GateState>, client: Option<&Arc<ClientChannel>>) -> Self {
+    pub fn new(state: &Arc<GateState>, client: Option<&Arc<Requester>>) -> Self {
         Self { state: state.clone(), client: client.cloned() }
     }
 
@@ -113,9 +113,9 @@ impl Dispatcher {
         reply
     }
 
-    /// Returns the MCP client that receives the upstream's questions. That is the client that made this request or, if
-    /// there is no such client, a client that is waiting for the action.
-    fn client_for(&self, id: ActionId) -> Option<Arc<ClientChannel>> {
+    /// Returns the client with which the call exchanges more than its outcome. That is the client that made this request
+    /// or, if there is no such client, a client that is waiting for the action.
+    fn client_for(&self, id: ActionId) -> Option<Arc<Requester>> {
         self.client.clone().or_else(|| self.state.waiting_clients.get(id))
     }
 }

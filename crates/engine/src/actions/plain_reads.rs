@@ -11,7 +11,7 @@ use trainstop_mcp::shares::ShareOwner;
 use trainstop_store::now;
 
 use crate::error::unavailable;
-use crate::executor::client_channel::ClientChannel;
+use crate::executor::Requester;
 use crate::state::{ActionIdClaim, ActivePolicy, GateState};
 
 /// A read that may run before anything about it has been committed.
@@ -24,12 +24,12 @@ pub(crate) struct PlainRead {
 /// Recognizes plain reads, and runs them.
 pub(crate) struct PlainReads<'a> {
     state: &'a Arc<GateState>,
-    /// The MCP client that made the request, or `None` if the request came through another door.
-    client: Option<&'a Arc<ClientChannel>>,
+    /// The MCP client or sandboxed program that made the request, or `None` if the request came through another door.
+    client: Option<&'a Arc<Requester>>,
 }
 
 impl<'a> PlainReads<'a> {
-    pub fn new(state: &'a Arc<GateState>, client: Option<&'a Arc<ClientChannel>>) -> Self {
+    pub fn new(state: &'a Arc<GateState>, client: Option<&'a Arc<Requester>>) -> Self {
         Self { state, client }
     }
 

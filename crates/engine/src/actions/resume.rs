@@ -6,8 +6,7 @@ use trainstop_core::calls::checked::{bind_stored_action, resume_target};
 use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, Reply, Status};
 
 use super::{Checker, Dispatcher};
-use crate::executor::Freshness;
-use crate::executor::client_channel::ClientChannel;
+use crate::executor::{Freshness, Requester};
 use crate::policy_sync::{PolicySync, StaleRetry};
 use crate::queries::Queries;
 use crate::state::GateState;
@@ -19,7 +18,7 @@ pub struct Resumer {
 }
 
 impl Resumer {
-    pub(crate) fn new(state: &Arc<GateState>, client: Option<&Arc<ClientChannel>>) -> Self {
+    pub(crate) fn new(state: &Arc<GateState>, client: Option<&Arc<Requester>>) -> Self {
         Self { state: state.clone(), dispatcher: Dispatcher::new(state, client) }
     }
 

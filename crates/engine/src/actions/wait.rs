@@ -9,7 +9,8 @@ use trainstop_core::{Answer, Caller, Problem, Status};
 
 use super::Resumer;
 use crate::admission::MemoryCost;
-use crate::executor::client_channel::{ClientChannel, ClientEvent};
+use crate::executor::Requester;
+use crate::executor::client_channel::ClientEvent;
 use crate::identity::Callers;
 use crate::state::{GateState, WaitingClient};
 
@@ -30,12 +31,12 @@ pub struct Wait {
 /// Keeps a caller waiting until its action has an outcome.
 pub struct Waiter {
     state: Arc<GateState>,
-    /// The MCP client that is waiting, or `None` if the request came through another door.
-    client: Option<Arc<ClientChannel>>,
+    /// The MCP client or sandboxed program that is waiting, or `None` if the request came through another door.
+    client: Option<Arc<Requester>>,
 }
 
 impl Waiter {
-    pub(crate) fn new(state: &Arc<GateState>, client: Option<&Arc<ClientChannel>>) -> Self {
+    pub(crate) fn new(state: &Arc<GateState>, client: Option<&Arc<Requester>>) -> Self {
         Self { state: state.clone(), client: client.cloned() }
     }
 
@@ -87,7 +88,9 @@ impl Waiter {
                 && registered.as_ref().is_none_or(|registered| registered.action != id)
             {
                 registered = Some(self.state.waiting_clients.register(id, client));
-                client.notify(ClientEvent::Waiting);
+                if let Some(channel) = client.mcp() {
+                    channel.notify(ClientEvent::Waiting);
+                }
             }
             let mut watch = self.state.store.watch(id);
             Callers::new(&self.state).identify(token.expose_secret()).await?;

@@ -159,8 +159,12 @@ fn diagnose_file_modes(policy: &Policy, state: &Path) -> Vec<Diagnosis> {
 async fn diagnose_sandboxes(policy: &Policy, state: &Path, gate: &Url) -> Vec<Diagnosis> {
     let mut found = Vec::new();
     for (name, agent) in policy.agent_names().filter_map(|name| Some((name, policy.agent(name)?))) {
-        let SandboxRules { hosts, read, write, env } = &agent.sandbox;
-        let is_set_up = *hosts != Default::default() || !read.is_empty() || !write.is_empty() || !env.is_empty();
+        let SandboxRules { hosts, holds_other_hosts, read, write, env } = &agent.sandbox;
+        let is_set_up = *hosts != Default::default()
+            || *holds_other_hosts
+            || !read.is_empty()
+            || !write.is_empty()
+            || !env.is_empty();
         let folder = std::env::current_dir().unwrap_or(policy.folder().to_owned());
         let plan = SandboxPlan::for_agent(policy, vec![state.to_owned()], &agent.sandbox, folder, gate.clone());
         let subject = format!("sandbox for {name}");

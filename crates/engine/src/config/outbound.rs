@@ -14,13 +14,22 @@ use super::files;
 /// that file, and the file's text is returned with the client.
 pub(crate) fn client(
     policy: &Policy,
-    ServerAddress { url, ca, key_path: place }: &ServerAddress,
+    address: &ServerAddress,
+) -> Result<(reqwest::Client, Option<String>), Diagnostic> {
+    client_from(transfer::client_builder(&address.url), policy, address)
+}
+
+/// Works like [`client`], with a builder on which the caller has changed some settings.
+pub(crate) fn client_from(
+    builder: reqwest::ClientBuilder,
+    policy: &Policy,
+    ServerAddress { ca, key_path: place, .. }: &ServerAddress,
 ) -> Result<(reqwest::Client, Option<String>), Diagnostic> {
     let fault = |place, message, hint| policy.source().diagnose(place, message, hint);
     let Some(file) = ca else {
         let hint = "install the system's certificates, or name a `ca`";
         let unusable = |error| fault(place, format!("TLS cannot be set up: {}", transfer::cause(error)), hint);
-        return Ok((transfer::client_builder(url).build().map_err(unusable)?, None));
+        return Ok((builder.build().map_err(unusable)?, None));
     };
     let place = &place.at("ca");
     let unusable = |why: String| {
@@ -32,7 +41,7 @@ pub(crate) fn client(
     if roots.is_empty() {
         return Err(unusable("it holds no certificate".to_owned()));
     }
-    let client = transfer::client_builder(url).tls_certs_only(roots).build();
+    let client = builder.tls_certs_only(roots).build();
     Ok((client.map_err(|error| unusable(transfer::cause(error)))?, Some(text)))
 }
 

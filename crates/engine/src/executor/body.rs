@@ -89,8 +89,7 @@ pub(super) async fn reserve_for_text(
 /// Decodes a body as text, or returns the bytes as the error if they are not text. A declared charset is used only with
 /// a textual media type, because some servers declare a charset on every response.
 async fn decode(bytes: Vec<u8>, content_type: &str) -> Result<String, Vec<u8>> {
-    let media_type = media_type(content_type);
-    if media_type.starts_with("text/") || TEXT_ENDINGS.iter().any(|ending| media_type.ends_with(ending)) {
+    if is_textual(media_type(content_type)) {
         return transfer::text(bytes, content_type).await;
     }
     if bytes.contains(&0) || str::from_utf8(&bytes).is_err() {
@@ -113,6 +112,10 @@ async fn data_url(bytes: Vec<u8>, media_type: &str, outbound: &OutboundCall<'_>,
     Ok(result_from_data(scrubber.text(format!("data:{media_type};base64,{}", STANDARD.encode(bytes))).into(), false))
 }
 
-fn media_type(content_type: &str) -> &str {
+pub(super) fn media_type(content_type: &str) -> &str {
     content_type.split(';').next().unwrap_or_default().trim()
+}
+
+pub(super) fn is_textual(media_type: &str) -> bool {
+    media_type.starts_with("text/") || TEXT_ENDINGS.iter().any(|ending| media_type.ends_with(ending))
 }

@@ -9,6 +9,7 @@ use trainstop_mcp::transfer;
 use url::{Position, Url};
 
 use super::credentials::{CredentialProvider, CredentialRequest};
+use super::proxy::{ProxyClients, share_with_program};
 use super::scrub::Scrubber;
 use super::{OutboundCall, SendResult, body, timed_out};
 
@@ -16,6 +17,8 @@ use super::{OutboundCall, SendResult, body, timed_out};
 pub(super) struct HttpUpstream {
     pub base_url: Url,
     pub client: reqwest::Client,
+    /// The clients for the requests of sandboxed programs, if the upstream has `proxy`.
+    pub proxy: Option<ProxyClients>,
 }
 
 impl HttpUpstream {
@@ -55,7 +58,13 @@ impl HttpUpstream {
 
         let mut timer = ResponseTimer::new(outbound.deadline()?, outbound.memory);
         let response = timer.run(outgoing.send()).await.ok_or_else(timed_out)?;
-        let response = response.map_err(|error| no_response_outcome(outbound, error))?;
+        let mut response = response.map_err(|error| no_response_outcome(outbound, error))?;
+        if let Some(exchange) = outbound.exchange() {
+            response = timer
+                .run(share_with_program(response, exchange, outbound, &scrubber))
+                .await
+                .ok_or_else(timed_out)??;
+        }
         if response.status().is_success() {
             return timer.run(body::result(response, outbound, &scrubber)).await.ok_or_else(timed_out)?;
         }
@@ -88,10 +97,14 @@ impl HttpUpstream {
 }
 
 /// Returns the outcome of a request that got no response. The outcome is unknown unless the request was never sent.
-fn no_response_outcome(outbound: &OutboundCall<'_>, error: reqwest::Error) -> Outcome {
+pub(super) fn no_response_outcome(outbound: &OutboundCall<'_>, error: reqwest::Error) -> Outcome {
     if !error.is_connect() && !error.is_builder() {
         return Outcome::Unknown("The connection was lost before the server answered.".to_owned());
     }
-    tracing::warn!("upstream {} cannot be reached: {}", outbound.tool.upstream, transfer::cause(error));
+    let cause = transfer::cause(error);
+    tracing::warn!("the server of {} cannot be reached: {cause}", outbound.tool.name);
+    if cause.contains("invalid peer certificate") {
+        return Outcome::NotSent("The server's certificate is not valid, so nothing was sent to it.".to_owned());
+    }
     Outcome::unreachable()
 }

@@ -49,7 +49,7 @@ impl Executor {
         let backends = self.upstreams.iter().chain(&self.commands).map(async |(name, backend)| match &backend.kind {
             BackendKind::Http(api) => Some((format!("upstream {name}"), api.probe().await)),
             BackendKind::Command(launcher) => Some((format!("command {name}"), launcher.probe().await)),
-            BackendKind::Mcp(_) => None,
+            BackendKind::Mcp(_) | BackendKind::OtherHosts(_) => None,
         });
         let mut wanted = BTreeSet::new();
         for tool in policy.tools() {

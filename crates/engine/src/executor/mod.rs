@@ -11,6 +11,8 @@ mod launcher;
 mod mcp;
 mod outbound_call;
 pub mod pins;
+pub(crate) mod proxy;
+mod requester;
 mod scrub;
 mod setup;
 
@@ -23,18 +25,19 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
 use trainstop_core::calls::checked::ReadPermission;
 use trainstop_core::checks::{ReadResult, UpstreamDefinition};
-use trainstop_core::policy::{CredentialChoice, Route, Tool};
+use trainstop_core::model::tool_result::result_from_data;
+use trainstop_core::policy::{CredentialChoice, Route, Tool, TrafficKind};
 use trainstop_core::{Outcome, Problem, ProblemKind, Run};
 use trainstop_mcp::memory::ResponseMemory;
 use trainstop_mcp::shares::{FairPool, PoolShare, ShareOwner};
 use trainstop_store::Permit;
 
-use self::client_channel::ClientChannel;
 use self::credentials::CredentialProvider;
 use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
 
 pub(crate) use self::credentials::GrantKey;
 pub(crate) use self::mcp::Freshness;
+pub(crate) use self::requester::Requester;
 pub(crate) use self::setup::ExecutorBuilder;
 
 /// The longest that a call waits for its upstream to start, or to list its tools.
@@ -48,6 +51,8 @@ pub(crate) struct Executor {
     upstreams: BTreeMap<String, Backend>,
     /// The backend of each command tool, by the tool's name.
     commands: BTreeMap<String, Backend>,
+    /// The backend of the sandboxes' requests to hosts that are not upstreams, if the policy lets such requests be held.
+    other_hosts: Option<Backend>,
     credentials: BTreeMap<String, Arc<CredentialProvider>>,
     /// Limits the number of calls in flight to all tools together.
     call_slots: Arc<FairPool>,
@@ -71,6 +76,7 @@ enum BackendKind {
     Mcp(mcp::McpUpstream),
     Http(http::HttpUpstream),
     Command(Box<launcher::Launcher>),
+    OtherHosts(proxy::ProxyClients),
 }
 
 impl Executor {
@@ -78,7 +84,7 @@ impl Executor {
     /// compare the definition with the pin.
     pub async fn upstream_definition(&self, tool: &Tool, run: &Run, freshness: Freshness) -> UpstreamDefinition {
         let Some(backend) = self.backend(tool) else {
-            return if let Route::Caller = tool.route {
+            return if let Route::Caller | Route::Proxy(_) = tool.route {
                 UpstreamDefinition::NotAsked
             } else {
                 UpstreamDefinition::Unreachable
@@ -139,13 +145,20 @@ impl Executor {
         &self,
         permit: Permit,
         is_resend: bool,
-        channel: Option<&ClientChannel>,
+        requester: Option<&Requester>,
         memory: &ResponseMemory,
     ) -> (Outcome, Option<Duration>) {
         let (call, tool, authorization) =
             (permit.call(), permit.tool(), Authorization::Permit { permit: &permit, is_resend });
-        let outbound =
-            OutboundCall { call, tool, authorization, is_an_action: true, max_bytes: self.max_bytes, memory, channel };
+        let outbound = OutboundCall {
+            call,
+            tool,
+            authorization,
+            is_an_action: true,
+            max_bytes: self.max_bytes,
+            memory,
+            requester,
+        };
         let outcome =
             self.send(&outbound).await.map_or_else(identity, |result| Outcome::from_result(result, tool, &call.run));
         let pause = permit.pause_before_resend(&outcome);
@@ -156,11 +169,11 @@ impl Executor {
     pub async fn read(
         &self,
         permission: &ReadPermission,
-        channel: Option<&ClientChannel>,
+        requester: Option<&Requester>,
         memory: &ResponseMemory,
     ) -> Outcome {
         let outbound = OutboundCall {
-            channel,
+            requester,
             ..self.outbound_read(permission, after_seconds(permission.timeout_seconds()), memory)
         };
         let read = self.send(&outbound).await;
@@ -204,11 +217,15 @@ impl Executor {
             is_an_action: true,
             max_bytes: self.max_bytes,
             memory,
-            channel: None,
+            requester: None,
         }
     }
 
     async fn send(&self, outbound: &OutboundCall<'_>) -> SendResult {
+        // The gate only decides on a tunnel and records it. The sandbox then makes the connection.
+        if outbound.tool.proxy_route().is_some_and(|route| route.kind == TrafficKind::Tunnel) {
+            return Ok(result_from_data(serde_json::Value::Null, false));
+        }
         let backend = self.backend(outbound.tool).ok_or_else(Outcome::unreachable)?;
         let credential = self.credential(backend, &outbound.call.run).inspect_err(|_| {
             tracing::warn!(
@@ -223,6 +240,10 @@ impl Executor {
                 api.send(outbound, request, credential.map(Arc::as_ref)).await
             }
             (BackendKind::Command(launcher), Route::Command(_, words)) => command::run(outbound, launcher, words).await,
+            (BackendKind::Http(http::HttpUpstream { proxy: Some(clients), .. }), Route::Proxy(route))
+            | (BackendKind::OtherHosts(clients), Route::Proxy(route)) => {
+                clients.send(outbound, route, credential.map(Arc::as_ref)).await
+            }
             _ => Err(Outcome::unreachable()),
         };
         sent.inspect_err(|_| outbound.memory.release())
@@ -234,10 +255,12 @@ impl Executor {
     }
 
     fn backend(&self, tool: &Tool) -> Option<&Backend> {
-        if let Route::Command(..) = tool.route {
-            self.commands.get(&tool.name)
-        } else {
-            self.upstreams.get(&tool.upstream)
+        match &tool.route {
+            Route::Command(..) => self.commands.get(&tool.name),
+            Route::Proxy(route) if route.upstream.is_none() => self.other_hosts.as_ref(),
+            Route::Mcp | Route::McpContent(_) | Route::Http(_) | Route::Proxy(_) | Route::Caller => {
+                self.upstreams.get(&tool.upstream)
+            }
         }
     }
 

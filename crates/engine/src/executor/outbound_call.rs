@@ -9,9 +9,10 @@ use trainstop_mcp::memory::ResponseMemory;
 use trainstop_mcp::transfer::UpstreamRefusal;
 use trainstop_store::Permit;
 
-use super::after_seconds;
 use super::credentials::{CredentialProvider, CredentialRequest};
+use super::proxy::ProxyExchange;
 use super::scrub::Scrubber;
+use super::{Requester, after_seconds};
 use crate::executor::client_channel::ClientChannel;
 
 /// The number of characters of an upstream's error message that are passed on to the agent.
@@ -31,7 +32,7 @@ pub(super) struct OutboundCall<'a> {
     pub max_bytes: usize,
     /// The memory reservation against which the tool's response is counted.
     pub memory: &'a ResponseMemory,
-    pub channel: Option<&'a ClientChannel>,
+    pub requester: Option<&'a Requester>,
 }
 
 /// The authority under which a call is sent: a permit, or a read's deadline. It also decides when the call times out.
@@ -51,6 +52,16 @@ impl<'a> OutboundCall<'a> {
             Authorization::Permit { .. } => Ok(after_seconds(self.tool.timeout_seconds)),
             Authorization::ReadUntil(deadline) => Ok(deadline),
         }
+    }
+
+    /// Returns the MCP client for which the call is made, if there is one.
+    pub fn channel(&self) -> Option<&'a ClientChannel> {
+        self.requester?.mcp()
+    }
+
+    /// Returns the open request of the sandboxed program for which the call is made, if there is one.
+    pub fn exchange(&self) -> Option<&'a ProxyExchange> {
+        self.requester?.exchange()
     }
 
     pub fn arguments(&self) -> Result<Value, Outcome> {

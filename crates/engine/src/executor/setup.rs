@@ -5,11 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use trainstop_core::Policy;
-use trainstop_core::policy::{Diagnostic, InvalidPolicy, Route, ServerAddress, UpstreamConfig, UpstreamServer};
+use trainstop_core::policy::{
+    Diagnostic, InvalidPolicy, Route, ServerAddress, TrafficKind, UpstreamConfig, UpstreamServer,
+};
 use trainstop_mcp::shares::FairPool;
 
 use super::credentials::{CredentialProvider, GrantKey};
 use super::launcher::Launcher;
+use super::proxy::ProxyClients;
 use super::{Backend, BackendKind, Executor, http, mcp};
 use crate::config::outbound;
 
@@ -48,10 +51,12 @@ impl ExecutorBuilder<'_> {
                 commands.insert(tool.name.clone(), Backend { kind, credential: None, call_slots: places });
             }
         }
+        let other_hosts = self.other_hosts(previous.and_then(|previous| previous.other_hosts.as_ref()))?;
         let places = previous.map_or_else(|| FairPool::new(MAX_CALLS), |previous| previous.call_slots.clone());
         Ok(Executor {
             upstreams,
             commands,
+            other_hosts,
             credentials,
             call_slots: places,
             max_bytes: self.policy.limits().result_bytes,
@@ -73,6 +78,9 @@ impl ExecutorBuilder<'_> {
             UpstreamServer::Http(address) => BackendKind::Http(http::HttpUpstream {
                 base_url: address.url.clone(),
                 client: self.http_client(address)?,
+                proxy: (config.proxy.is_some())
+                    .then(|| ProxyClients::for_upstream(self.policy, address, config.credential.is_some()))
+                    .transpose()?,
             }),
             UpstreamServer::McpUrl(address) => {
                 let (client, roots) = outbound::client(self.policy, address)?;
@@ -82,8 +90,16 @@ impl ExecutorBuilder<'_> {
                 mcp(mcp::UpstreamTransport::Command(Launcher::new(program, self)?.into(), args.clone()))
             }
         };
-        let places =
-            previous.map_or_else(|| FairPool::new(MAX_CALLS_TO_AN_UPSTREAM), |previous| previous.call_slots.clone());
-        Ok(Backend { kind, credential: config.credential.clone(), call_slots: places })
+        Ok(Backend { kind, credential: config.credential.clone(), call_slots: upstream_slots(previous) })
     }
+
+    fn other_hosts(&self, previous: Option<&Backend>) -> Result<Option<Backend>, Diagnostic> {
+        let Some(tool) = self.policy.tool(&TrafficKind::Read.tool_name(None)) else { return Ok(None) };
+        let kind = BackendKind::OtherHosts(ProxyClients::for_other_hosts(self.policy, &tool.key_path)?);
+        Ok(Some(Backend { kind, credential: None, call_slots: upstream_slots(previous) }))
+    }
+}
+
+fn upstream_slots(previous: Option<&Backend>) -> Arc<FairPool> {
+    previous.map_or_else(|| FairPool::new(MAX_CALLS_TO_AN_UPSTREAM), |previous| previous.call_slots.clone())
 }

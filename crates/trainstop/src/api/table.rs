@@ -16,6 +16,7 @@ use super::actions::{self, Confirmation, NoFields};
 use super::route::{ApiRoute, RouteGroup, get, post};
 use super::{admin, agent, controls, discovery, hooks, metrics, openapi, remembered, runs, statistics};
 use crate::door::response::Items;
+use crate::proxy;
 
 pub fn routes_of(group: RouteGroup) -> Vec<ApiRoute> {
     match group {
@@ -73,6 +74,10 @@ fn agent_routes() -> Vec<ApiRoute> {
         get("/v1/sandbox", agent::sandbox_paths)
             .named("getSandbox", "Name the paths that a sandbox must guard")
             .responds_with::<agent::SandboxPathsView>(),
+        post("/v1/sandbox/tunnels", proxy::tunnel)
+            .named("openTunnel", "Decide and record a sandbox's connection to a host in `sandbox.hosts`")
+            .request_body::<proxy::TunnelRequest>()
+            .responds_with::<ActionView>(),
     ]
 }
 

@@ -156,7 +156,7 @@ pub fn invalid(detail: impl Into<String>) -> Problem {
     ProblemKind::InvalidRequest.because(detail)
 }
 
-fn bearer(headers: &HeaderMap) -> Result<&str, Problem> {
+pub fn bearer(headers: &HeaderMap) -> Result<&str, Problem> {
     let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
     token.ok_or_else(|| ProblemKind::Unauthenticated.because("Send a token, as `Authorization: Bearer TOKEN`."))

@@ -5,13 +5,16 @@
 //! accepts, and `approval.required`. This module has covers for nothing else, so any other hold needs a reviewer.
 
 mod same_call;
+mod traffic;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::same_call::same_call_cover;
+use self::same_call::same_call_cover;
+use self::traffic::traffic_covers;
 use super::destination;
 use super::provenance::{self, UntrustedValues};
 use crate::base::digest::Digest;
+use crate::model::call::Call;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::remembered::Cover;
 use crate::model::status::Reason;
@@ -39,17 +42,25 @@ pub(crate) fn approval_finding() -> Finding {
     Finding::new(APPROVAL, Err(objection))
 }
 
+/// Returns the covers that together lift the tool's `approval.required`. The set is empty if nothing can lift it.
+pub(crate) fn approval_covers(tool: &Tool, call: &Call, bindings: Bindings<'_>) -> BTreeSet<Cover> {
+    match tool.proxy_route() {
+        Some(route) => traffic_covers(route, bindings.args).filter(|_| tool.approval_required).unwrap_or_default(),
+        None => same_call_cover(tool, call, bindings).into_iter().collect(),
+    }
+}
+
 /// Returns the liftable holds among the findings of the stateless checks, and `approval.required` if it can be lifted.
-/// `same_call` is the result of [`same_call_cover`].
+/// `of_approval` is the result of [`approval_covers`].
 pub(crate) fn stateless_holds(
     tool: &Tool,
-    same_call: Option<Cover>,
+    of_approval: BTreeSet<Cover>,
     bindings: Bindings<'_>,
     findings: &[Finding],
 ) -> Vec<LiftableHold> {
     let mut holds = Vec::new();
-    if let Some(cover) = same_call {
-        holds.push(LiftableHold { finding: approval_finding(), covers: [cover].into() });
+    if !of_approval.is_empty() {
+        holds.push(LiftableHold { finding: approval_finding(), covers: of_approval });
     }
     for (finding, argument) in held_arguments(tool, findings, destination::NAME, Reason::DestinationNotAllowed) {
         let covers = destinations(argument, bindings).and_then(|all| {
@@ -88,8 +99,8 @@ pub(crate) fn provenance_holds(
 }
 
 /// Returns the digest of each cover that applies to the call, whether or not the call is held for it.
-pub(crate) fn all_covers(tool: &Tool, same_call: Option<Cover>, bindings: Bindings<'_>) -> Vec<Digest> {
-    let mut covers = Vec::from_iter(same_call);
+pub(crate) fn all_covers(tool: &Tool, of_approval: BTreeSet<Cover>, bindings: Bindings<'_>) -> Vec<Digest> {
+    let mut covers = Vec::from_iter(of_approval);
     for argument in tool.arguments.iter().filter(|argument| argument.has_lists()) {
         let all = destinations(argument, bindings).unwrap_or_default();
         covers.extend(BTreeSet::from_iter(all.iter().filter_map(|(destination, _)| cover_of(argument, destination))));

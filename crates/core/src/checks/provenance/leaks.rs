@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::Objection;
 use super::values::TracedValue;
+use crate::checks::proxy::has_content_elsewhere;
 use crate::checks::searched_texts::{decoded_forms, written_texts_of};
 use crate::model::status::{Reason, Risk};
 use crate::policy::{Bindings, Tool};
@@ -28,7 +29,15 @@ pub(super) fn objections(
         (name.as_str(), written_texts_of(Some(name.as_str()).filter(|name| is_stray(name)), value))
     }));
     let private = reader_objection(tool, &texts, values, query).or_else(|| link_objection(tool, &texts, values, query));
-    [secret_objection(tool, &texts, values, query), private]
+    let secret = secret_objection(tool, &texts, values, query).or_else(|| unsearched_objection(tool, bindings));
+    [secret, private]
+}
+
+/// Holds an upload or a push in a run that has read secrets or private text. Its content is not in its arguments, so
+/// the gate cannot search it for them.
+fn unsearched_objection(tool: &Tool, bindings: Bindings<'_>) -> Option<Objection> {
+    let message = "The run has read a secret or a private record, and this upload or push could contain it.";
+    has_content_elsewhere(tool, bindings.args).then(|| Objection::hold(Reason::SecretInArgument, message))
 }
 
 /// The name of each argument, with the texts in it.

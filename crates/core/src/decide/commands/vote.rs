@@ -100,6 +100,10 @@ fn validate(ballot: &Ballot, action: &Action) -> Result<(), Problem> {
     if ballot.edit.as_ref().is_some_and(|edit| ballot.choice != Choice::Revise || !is_edit_of_action(edit)) {
         return Err(ProblemKind::InvalidRequest.because("Only a `revise` vote may carry `arguments`."));
     }
+    if ballot.edit.is_some() && action.call.is_proxied() {
+        let detail = "A program's own request cannot be edited. Ask for changes in a note instead.";
+        return Err(ProblemKind::InvalidRequest.because(detail));
+    }
     if !ballot.fingerprint.eq_ignore_ascii_case(&action.call.fingerprint.to_string()) {
         return Err(
             ProblemKind::FingerprintMismatch.because("That is not this action's fingerprint. Look at it again.")

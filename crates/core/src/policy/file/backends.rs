@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{PlainOrSecret, ReadFile, SecretRef};
+use super::{HoldOrDeny, PlainOrSecret, ProxyFile, ReadFile, SecretRef};
 use crate::base::words::words;
 use crate::policy::request::{BodyEncoding, HttpMethod};
 use crate::policy::upstream::InstancePer;
@@ -19,6 +19,7 @@ pub struct UpstreamFile {
     pub http: Option<HttpFile>,
     /// The credential that the gate adds to each request to this upstream.
     pub credential: Option<CredentialChoice>,
+    pub proxy: Option<ProxyFile>,
 }
 
 /// An MCP server. Give `url` to connect to a running server, or `command` to have the gate start the server.
@@ -168,6 +169,9 @@ pub struct GrantFile {
 pub struct SandboxFile {
     /// The host names that the program may connect to, such as `api.example.com` or `*.example.com:8443`.
     pub hosts: Vec<String>,
+    /// The verdict for an agent's request to any other host. The default is `deny`. A request that is held never goes
+    /// to a private address, and carries no credential.
+    pub other_hosts: Option<HoldOrDeny>,
     /// The additional paths that the program may read.
     pub read: Vec<String>,
     /// The additional paths that the program may write to.

@@ -6,6 +6,7 @@
 mod backends;
 mod checks;
 mod people;
+mod proxy;
 mod secret;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,8 @@ pub use self::backends::{ClientAuth, CredentialChoice, RelayKind};
 pub(super) use self::checks::*;
 pub(super) use self::people::*;
 pub use self::people::{EmailFile, TlsFile};
+pub(super) use self::proxy::ProxyFile;
+pub use self::proxy::{HoldOrDeny, PackageRegistry};
 pub use self::secret::{PlainOrSecret, SecretRef};
 
 /// Returns the JSON Schema of the main policy file. The schema of an included file is `$defs/ToolFile` within it.
@@ -108,6 +111,8 @@ pub struct Limits {
     pub json_depth: usize,
     /// The largest result that the gate accepts from a tool, in bytes. The default is 16 MiB.
     pub result_bytes: usize,
+    /// The largest body that a program in a sandbox may send, in bytes. A git push counts too. The default is 256 MiB.
+    pub upload_bytes: u64,
     /// The number of one run's calls that may be waiting for approval, or approved but not yet sent. The default is
     /// 100.
     pub waiting_per_run: usize,
@@ -127,6 +132,7 @@ impl Default for Limits {
             request_bytes: 4 << 20,
             json_depth: 64,
             result_bytes: 16 << 20,
+            upload_bytes: 256 << 20,
             waiting_per_run: 100,
             tool_timeout_seconds: 60,
             read_timeout_seconds: 5,
@@ -194,6 +200,9 @@ pub(super) struct ToolFile {
     pub description: Option<String>,
     /// The person or team that is responsible for the tool.
     pub owner: Option<String>,
+    // The proxy's own tools need no `risk`. For any other tool, `report_missing_risk` makes leaving it out an error.
+    #[serde(default = "risk_until_checked")]
+    #[schemars(!default)]
     pub risk: Risk,
     /// A template for the heading that a reviewer sees, such as `Refund order {args.id}`.
     pub title: Option<String>,
@@ -351,6 +360,10 @@ pub(super) struct ReviewFile {
 
 /// The value of a key that only documents a guarantee. The value is a list of names or `true`, and has no effect.
 pub(super) type DocumentedGuarantee = Value;
+
+const fn risk_until_checked() -> Risk {
+    Risk::External
+}
 
 /// Deserializes a section that has nothing under it, as when all its entries are commented out, as an empty section.
 fn null_as_default<'de, D: de::Deserializer<'de>, T: Deserialize<'de> + Default>(

@@ -17,6 +17,7 @@ pub(super) mod resources_and_prompts;
 mod result;
 mod route;
 mod scope;
+pub(super) mod traffic;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -50,6 +51,7 @@ pub use self::reservations::{Cost, WorkflowStep};
 pub use self::resources_and_prompts::{ExposedContent, McpContentKind};
 pub use self::route::Route;
 pub use self::scope::ToolScope;
+pub use self::traffic::{ProxyRoute, TrafficKind};
 
 /// The name under which all calls of unregistered tools are counted. They share one name because an agent can invent
 /// any number of names.
@@ -127,6 +129,8 @@ pub(super) struct ToolEntry {
     pub key_path: KeyPath,
     /// The MCP resources or prompts that the entry stands for, if the entry was generated for them.
     pub exposed_content: Option<ExposedContent>,
+    /// The traffic that the entry stands for, if the entry was generated for the sandbox's proxy.
+    pub proxy_route: Option<ProxyRoute>,
 }
 
 /// The parts of the policy that a tool's entry can refer to. The methods of this type compile tools.
@@ -177,7 +181,13 @@ impl Tool {
 impl ToolEntry {
     /// Builds the entry of a tool that the policy does not write out, but that the key at `key_path` implies.
     pub fn implied(written: Value, key_path: KeyPath) -> Option<Self> {
-        Some(Self { file: serde_json::from_value(written.clone()).ok()?, written, key_path, exposed_content: None })
+        Some(Self {
+            file: serde_json::from_value(written.clone()).ok()?,
+            written,
+            key_path,
+            exposed_content: None,
+            proxy_route: None,
+        })
     }
 }
 
@@ -200,7 +210,8 @@ impl ToolCompiler<'_> {
         self.validate_credential_scope(entry, diagnostics);
         self.validate_promotion(entry, diagnostics);
         let (approval_required, mut approval) = approval::compile(name, entry, self.file, diagnostics);
-        if self.is_run_by_caller(entry) {
+        let needs_program = entry.proxy_route.as_ref().is_some_and(|route| route.kind != TrafficKind::Write);
+        if self.is_run_by_caller(entry) || needs_program {
             approval.execute = DispatchTrigger::OnResume;
         }
         let (timeout_seconds, repeat_seconds) = self.timing(entry, diagnostics);

@@ -1,9 +1,9 @@
-//! Compiles the keys that say where a tool runs: on an MCP server, as an HTTP request, as a local command, or in its
-//! caller.
+//! Compiles the keys that say where a tool runs: on an MCP server, as an HTTP request, as a local command, through the
+//! sandbox's proxy, or in its caller.
 
 use serde_json::{Value, json};
 
-use super::{CALLER, EntryParser, ExposedContent, MAX_TIMEOUT_SECONDS, ToolCompiler, ToolEntry};
+use super::{CALLER, EntryParser, ExposedContent, MAX_TIMEOUT_SECONDS, ProxyRoute, ToolCompiler, ToolEntry};
 use crate::model::status::Risk;
 use crate::policy::diagnostic::{Diagnostics, KeyPath};
 use crate::policy::file::{HttpRequestFile, UpstreamFile};
@@ -21,6 +21,8 @@ pub enum Route {
     Http(RequestTemplate),
     /// The gate runs this program with these arguments.
     Command(Program, Vec<Template>),
+    /// The gate sends on a request that a program in a sandbox has made.
+    Proxy(ProxyRoute),
     /// The program that proposed the call runs the tool itself, and reports the outcome.
     Caller,
 }
@@ -28,7 +30,10 @@ pub enum Route {
 impl ToolEntry {
     /// Returns true if the tool's definition comes from the policy and not from an MCP server.
     pub(super) fn is_defined_by_policy(&self) -> bool {
-        self.file.request.is_some() || self.file.command.is_some() || self.exposed_content.is_some()
+        self.file.request.is_some()
+            || self.file.command.is_some()
+            || self.exposed_content.is_some()
+            || self.proxy_route.is_some()
     }
 
     /// Builds the schema of an HTTP or command tool that has no `schema` key. The schema defines exactly the arguments
@@ -52,6 +57,9 @@ impl ToolCompiler<'_> {
         let ToolEntry { file, key_path, .. } = entry;
         if let Some(offer) = &entry.exposed_content {
             return Route::McpContent(offer.clone());
+        }
+        if let Some(route) = &entry.proxy_route {
+            return Route::Proxy(route.clone());
         }
         if self.is_run_by_caller(entry) {
             let of_the_gate = [
@@ -111,7 +119,8 @@ impl ToolCompiler<'_> {
         self.upstream_of(entry) == Some(CALLER)
     }
 
-    /// Reports an error if `tool` is run by its caller. The gate cannot call such a tool for a check or a rollback.
+    /// Reports an error if `tool` is run by its caller, or belongs to the sandbox's proxy. The gate cannot call such a
+    /// tool for a check or a rollback.
     pub(super) fn report_if_run_by_caller(&self, tool: &str, key_path: &KeyPath, diagnostics: &mut Diagnostics<'_>) {
         if self.entries.get(tool).is_some_and(|entry| self.is_run_by_caller(entry)) {
             diagnostics.error(
@@ -120,11 +129,18 @@ impl ToolCompiler<'_> {
                 "name a tool that has a server or a command",
             );
         }
+        if self.entries.get(tool).is_some_and(|entry| entry.proxy_route.is_some()) {
+            let message = format!("the gate cannot call `{tool}`, which only a program in a sandbox uses");
+            diagnostics.error(key_path, message, "name a tool that has a `request`");
+        }
     }
 
     /// Returns the name of the tool's upstream: the entry's own, or else the default, or else the policy's only
-    /// upstream. A command tool has no upstream.
+    /// upstream. A command tool has no upstream, and nor has a tool for a sandbox's traffic to other hosts.
     pub(super) fn upstream_of<'s>(&'s self, entry: &'s ToolEntry) -> Option<&'s str> {
+        if entry.proxy_route.is_some() {
+            return entry.file.upstream.as_deref();
+        }
         let only = self.file.upstreams.keys().next().filter(|_| self.file.upstreams.len() == 1);
         let named = entry.file.upstream.as_ref().or(self.file.defaults.upstream.as_ref());
         named.or(only).map(String::as_str).filter(|_| entry.file.command.is_none())

@@ -122,7 +122,7 @@ fn request<'a>(outbound: &OutboundCall<'a>, pin: &'a Pin, relay: &Relay<'a>) -> 
         params,
         tool,
         traceparent: outbound.call.traceparent.as_deref(),
-        wants_progress: outbound.channel.is_some_and(|channel| channel.wants_progress),
+        wants_progress: outbound.channel().is_some_and(|channel| channel.wants_progress),
         owner: outbound.call.run.id.as_str(),
         memory: outbound.memory,
         capabilities: relay.capabilities.clone(),

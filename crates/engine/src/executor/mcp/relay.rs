@@ -41,12 +41,12 @@ pub(super) struct Relay<'a> {
 impl<'a> Relay<'a> {
     pub fn new(outbound: &OutboundCall<'a>, relay: &RelayRules) -> Self {
         let is_guarded = outbound.tool.guard.hides_upstream_messages();
-        let open = outbound.channel.filter(|_| !is_guarded);
+        let open = outbound.channel().filter(|_| !is_guarded);
         let relayed = |channel: &ClientChannel| {
             capabilities::keep_only(&channel.capabilities, relay.kinds.iter().map(|kind| kind.as_str()))
         };
         Self {
-            channel: outbound.channel,
+            channel: outbound.channel(),
             is_guarded,
             can_be_cancelled: matches!(outbound.authorization, Authorization::ReadUntil(_)),
             only_confirms: relay.side_effects_only_confirm && outbound.call.is_side_effect(),

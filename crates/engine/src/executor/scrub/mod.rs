@@ -1,7 +1,5 @@
 //! Removes secrets from an upstream's output, in case the upstream repeats a credential that the gate gave it.
 
-#![cfg_attr(not(test), expect(dead_code, reason = "nothing streams a response yet"))]
-
 mod stream;
 #[cfg(test)]
 mod tests;

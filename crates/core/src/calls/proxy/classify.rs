@@ -1,0 +1,114 @@
+//! Decides which tool a sandboxed program's request is a call of. Whatever cannot be shown to be a read is a write.
+
+use std::io::Read;
+
+use flate2::read::MultiGzDecoder;
+
+use super::proposal_of;
+use super::request::{ProxiedRequest, refuse_method_override};
+use crate::base::problem::Problem;
+use crate::checks::proxy::{host_denial, malformed_finding};
+use crate::model::proposal::Proposal;
+use crate::model::run::Run;
+use crate::model::traffic::{ProxiedBody, RequestArguments, Upload};
+use crate::policy::{Policy, TrafficKind};
+
+/// The largest body of a write that is stored and shown as text. A larger body is treated as an upload.
+const MAX_SHOWN_BODY_BYTES: usize = 256 << 10;
+
+/// A request's body, after the gate has received all of it.
+pub struct ReceivedBody {
+    /// The bytes, or `None` if there are more than `limits.request_bytes` of them.
+    pub bytes: Option<Vec<u8>>,
+    pub upload: Upload,
+}
+
+/// Returns the proposal that records and refuses a request to a host that the agent may not reach. Returns `None` if
+/// the request may go on, in which case its body is worth reading.
+pub fn refuse_host(policy: &Policy, run: &Run, request: &ProxiedRequest) -> Result<Option<Proposal>, Problem> {
+    if policy.proxied_upstream_of(&request.url).is_some() {
+        return Ok(None);
+    }
+    let kind = if has_safe_method(request) { TrafficKind::Read } else { TrafficKind::Write };
+    let Some(denial) = host_denial(policy.agent(&run.agent), kind, &request.url) else { return Ok(None) };
+    let proposal = proposal_of(kind.tool_name(None), &arguments_of(policy, kind, request.clone()))?;
+    Ok(Some(Proposal { refusal: Some(denial), ..proposal }))
+}
+
+/// Returns the proposal for a request that is not a git push.
+pub fn propose_request(
+    policy: &Policy,
+    _run: &Run,
+    head: ProxiedRequest,
+    body: ReceivedBody,
+) -> Result<Proposal, Problem> {
+    let sent_headers = head.headers.clone();
+    let mut request = with_body(head, body.bytes, &body.upload, policy.limits().request_bytes);
+    let upstream = policy.proxied_upstream_of(&request.url);
+    let fault = match &request.body {
+        ProxiedBody::Text(form) if request.media_type() == "application/x-www-form-urlencoded" => {
+            refuse_method_override(form).err()
+        }
+        ProxiedBody::Text(_) | ProxiedBody::Upload(_) => None,
+    };
+
+    let kind = kind_of(&request);
+    // A write is sent byte for byte. If its body was inflated or is too long to show, it is bound by its digest instead.
+    let is_shown = matches!(&request.body, ProxiedBody::Text(text) if text.len() <= MAX_SHOWN_BODY_BYTES);
+    if kind == TrafficKind::Write && (!is_shown || request.headers != sent_headers) {
+        request = ProxiedRequest { headers: sent_headers, body: ProxiedBody::Upload(body.upload), ..request };
+    }
+    let arguments = arguments_of(policy, kind, request);
+    let proposal = proposal_of(kind.tool_name(upstream.map(|upstream| upstream.name)), &arguments)?;
+    Ok(Proposal { refusal: fault.as_deref().map(malformed_finding), ..proposal })
+}
+
+fn kind_of(request: &ProxiedRequest) -> TrafficKind {
+    if has_safe_method(request) && request.body.is_empty() { TrafficKind::Read } else { TrafficKind::Write }
+}
+
+fn has_safe_method(request: &ProxiedRequest) -> bool {
+    ["GET", "HEAD", "OPTIONS"].contains(&request.method.as_str())
+}
+
+/// Gives the request its body: as text if it is text, or else as the upload. A body in gzip is inflated, as git's
+/// fetches and npm's audits need, and the request then loses its `Content-Encoding`.
+fn with_body(mut request: ProxiedRequest, bytes: Option<Vec<u8>>, upload: &Upload, max_bytes: usize) -> ProxiedRequest {
+    let plain = match request.headers.get("content-encoding").map(|name| name.to_ascii_lowercase()).as_deref() {
+        None | Some("identity") => bytes,
+        Some("gzip") => bytes.and_then(|bytes| inflate(&bytes, max_bytes)),
+        Some(_) => None,
+    };
+    match plain.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|text| !text.contains('\0')) {
+        Some(text) => {
+            request.headers.retain(|name, value| name != "content-encoding" || value.eq_ignore_ascii_case("identity"));
+            ProxiedRequest { body: ProxiedBody::Text(text), ..request }
+        }
+        None if upload.bytes == 0 => request,
+        None => ProxiedRequest { body: ProxiedBody::Upload(upload.clone()), ..request },
+    }
+}
+
+fn inflate(bytes: &[u8], max_bytes: usize) -> Option<Vec<u8>> {
+    let mut plain = Vec::new();
+    MultiGzDecoder::new(bytes).take(max_bytes as u64 + 1).read_to_end(&mut plain).ok()?;
+    (plain.len() <= max_bytes).then_some(plain)
+}
+
+fn arguments_of(policy: &Policy, kind: TrafficKind, request: ProxiedRequest) -> RequestArguments {
+    let ProxiedRequest { method, url, mut headers, body } = request;
+    let upstream = policy.proxied_upstream_of(&url);
+    // The gate must see the whole answer as it is, in order to remove the credential from it or to store it.
+    if kind != TrafficKind::Read || upstream.is_some_and(|upstream| upstream.has_credential) {
+        headers.retain(|name, _| !["accept-encoding", "range", "if-range"].contains(&name.replace('_', "-").as_str()));
+    }
+    RequestArguments {
+        origin: upstream.is_none().then(|| url.origin().ascii_serialization()),
+        method,
+        path: upstream.and_then(|upstream| upstream.path_of(&url)).unwrap_or(url.path()).to_owned(),
+        query: url.query().unwrap_or_default().to_owned(),
+        headers,
+        body,
+        mutations: Vec::new(),
+    }
+}

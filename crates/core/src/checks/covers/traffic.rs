@@ -1,0 +1,40 @@
+//! Works out the covers that lift `approval.required` for a sandboxed program's request. A read is remembered by its
+//! host and a push by its branches. Nothing else is ever remembered.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::model::remembered::Cover;
+use crate::model::traffic::{PushArguments, RefUpdate, UpdateKind};
+use crate::policy::{ProxyRoute, TrafficKind};
+
+pub(super) fn traffic_covers(route: &ProxyRoute, arguments: &Value) -> Option<BTreeSet<Cover>> {
+    match route.kind {
+        TrafficKind::Read => {
+            let origin = match &route.upstream {
+                Some(rules) => rules.base_url.origin().ascii_serialization(),
+                None => arguments.get("origin")?.as_str()?.to_owned(),
+            };
+            let host = origin.strip_prefix("https://").unwrap_or(&origin).to_owned();
+            Some([Cover::Host { argument: "url".to_owned(), host }].into())
+        }
+        TrafficKind::Push => {
+            // An option can ask the server for more than the push, such as merging the branch.
+            let push = PushArguments::deserialize(arguments).ok().filter(|push| push.options.is_empty())?;
+            push.updates.iter().map(|update| branch_cover(&push.repository, update)).collect()
+        }
+        TrafficKind::Write | TrafficKind::Tunnel => None,
+    }
+}
+
+fn branch_cover(repository: &str, update: &RefUpdate) -> Option<Cover> {
+    match update.kind {
+        UpdateKind::Create | UpdateKind::FastForward => {
+            let branch = update.name.strip_prefix("refs/heads/")?.to_owned();
+            Some(Cover::Branch { repository: repository.to_owned(), branch })
+        }
+        UpdateKind::Force | UpdateKind::Delete => None,
+    }
+}

@@ -1,0 +1,117 @@
+//! The `proxy` check: the policy must let a sandboxed program send this kind of request to this host, and the gate must
+//! be able to read the parts of the request that the tool's rules are about. No override lifts this check.
+
+use serde::Deserialize;
+use serde_json::Value;
+use url::{Host, Url};
+
+use super::{Objection, abridged};
+use crate::model::finding::{Finding, Verdict};
+use crate::model::status::Reason;
+use crate::model::traffic::{PushArguments, Upload};
+use crate::policy::{Agent, HoldOrDeny, ProxyRoute, ProxyRules, Tool, TrafficKind, is_loopback};
+use crate::values::ip_address::is_private_address;
+
+pub(crate) const NAME: &str = "proxy";
+
+/// Returns the finding for a call of one of the proxy's tools. A call of any other tool gets no finding.
+pub(super) fn finding(agent: Option<&Agent>, tool: &Tool, arguments: &Value) -> Option<Finding> {
+    let route = tool.proxy_route()?;
+    let result = check_destination(agent, route, arguments).and_then(|()| check_content(tool, route.kind, arguments));
+    Some(Finding::new(NAME, result))
+}
+
+/// Returns the denial of a request that the gate will not send whatever the policy says. `fault` is a clause about the
+/// request, such as "it asks to switch to another protocol".
+pub(crate) fn malformed_finding(fault: &str) -> Finding {
+    let message = format!("trainstop's sandbox refused the request, because {}.", abridged(fault));
+    Finding::new(NAME, Err(Objection::deny(Reason::MalformedRequest, message)))
+}
+
+/// Returns the denial of a request that fits a registered tool, but also carries something that the tool does not name.
+#[expect(dead_code, reason = "no request is matched with a registered tool yet")]
+pub(crate) fn violation_finding(message: &str) -> Finding {
+    Finding::new("schema", Err(Objection::deny(Reason::SchemaViolation, message)))
+}
+
+/// Returns the denial of a tunnel or a request to a host that is not an upstream, if the agent may not reach that host.
+pub(crate) fn host_denial(agent: Option<&Agent>, kind: TrafficKind, url: &Url) -> Option<Finding> {
+    check_host(agent, kind, url).err().map(|objection| Finding::new(NAME, Err(objection)))
+}
+
+/// Returns the kind of well-known secret that the gate found in an upload or a push, with the argument to blame.
+pub(super) fn secret_in_content(tool: &Tool, arguments: &Value) -> Option<(&'static str, String)> {
+    match tool.proxy_route()?.kind {
+        TrafficKind::Push => Some(("commits", arguments.get("secret")?.as_str()?.to_owned())),
+        TrafficKind::Read | TrafficKind::Write | TrafficKind::Tunnel => Some(("body", upload_in(arguments)?.secret?)),
+    }
+}
+
+/// Returns whether the call sends content that is not in its arguments, as an upload and a push do.
+pub(super) fn has_content_elsewhere(tool: &Tool, arguments: &Value) -> bool {
+    tool.proxy_route().is_some_and(|route| route.kind == TrafficKind::Push || upload_in(arguments).is_some())
+}
+
+fn check_destination(agent: Option<&Agent>, route: &ProxyRoute, arguments: &Value) -> Result<(), Objection> {
+    if let Some(rules) = &route.upstream {
+        return check_upstream(rules, route.kind);
+    }
+    let origin = arguments.get("origin").and_then(Value::as_str).and_then(|origin| Url::parse(origin).ok());
+    let origin = origin.ok_or_else(|| Objection::deny(Reason::SchemaViolation, "`origin` is not a URL."))?;
+    check_host(agent, route.kind, &origin)
+}
+
+fn check_upstream(rules: &ProxyRules, kind: TrafficKind) -> Result<(), Objection> {
+    let what = match kind {
+        TrafficKind::Read if rules.reads == Verdict::Deny => "read from",
+        TrafficKind::Write | TrafficKind::Push if rules.writes == HoldOrDeny::Deny => "change anything on",
+        TrafficKind::Read | TrafficKind::Write | TrafficKind::Push | TrafficKind::Tunnel => return Ok(()),
+    };
+    let message = format!("The policy does not let a program in the sandbox {what} this host. Tell the user.");
+    Err(Objection::deny(Reason::OutOfScope, message))
+}
+
+fn check_host(agent: Option<&Agent>, kind: TrafficKind, url: &Url) -> Result<(), Objection> {
+    let is_private = match url.host() {
+        Some(Host::Ipv4(address)) => is_private_address(address.into()),
+        Some(Host::Ipv6(address)) => is_private_address(address.into()),
+        // The executor refuses any other name that leads to a private address. The name is not looked up before a
+        // reviewer has seen it, because the lookup itself could carry data out.
+        Some(Host::Domain(_)) | None => is_loopback(url),
+    };
+    let why = match agent.map(|agent| &agent.sandbox) {
+        Some(sandbox) if kind == TrafficKind::Tunnel && sandbox.hosts.contains(url) => return Ok(()),
+        Some(sandbox) if kind != TrafficKind::Tunnel && sandbox.holds_other_hosts && !is_private => return Ok(()),
+        Some(sandbox) if kind != TrafficKind::Tunnel && sandbox.holds_other_hosts => {
+            "it is a private address, and the policy does not list it under `sandbox.hosts`"
+        }
+        Some(_) | None => "the policy does not list it under `sandbox.hosts`",
+    };
+    let (host, port) = (abridged(url.host_str().unwrap_or_default()), url.port_or_known_default().unwrap_or_default());
+    let message = format!("trainstop's sandbox refused {host}:{port}: {why}. Tell the user if you need it.");
+    Err(Objection::deny(Reason::DestinationNotAllowed, message))
+}
+
+/// Holds a call whose arguments leave something out, if the tool has rules. Otherwise a program could get past a rule
+/// by making its request too large for the rule to see.
+fn check_content(tool: &Tool, kind: TrafficKind, arguments: &Value) -> Result<(), Objection> {
+    if tool.rules.is_empty() && tool.verifiers.is_empty() && !tool.arguments.iter().any(|it| it.has_lists()) {
+        return Ok(());
+    }
+    let is_abridged =
+        |push: PushArguments| push.commits.len() < push.commit_count || push.files.len() < push.file_count;
+    let message = match kind {
+        TrafficKind::Push if PushArguments::deserialize(arguments).is_ok_and(is_abridged) => {
+            "The push has more commits or files than the gate lists, so the tool's rules have not seen them all."
+        }
+        _ if upload_in(arguments).is_some() => {
+            "The body is large or is not text, so the tool's rules have not seen it."
+        }
+        _ => return Ok(()),
+    };
+    Err(Objection::hold(Reason::UncheckedBody, message))
+}
+
+fn upload_in(arguments: &Value) -> Option<Upload> {
+    Upload::deserialize(arguments.get("body").filter(|body| body.is_object())?).ok()
+}

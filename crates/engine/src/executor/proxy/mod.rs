@@ -1,0 +1,141 @@
+//! Sends the requests that programs in a sandbox have made, and gives each program the server's own response.
+
+mod exchange;
+mod public_resolver;
+mod response;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::CONTENT_LENGTH;
+use reqwest::{Client, Method, RequestBuilder, StatusCode};
+use serde::Deserialize;
+use trainstop_core::model::traffic::{ProxiedBody, RequestArguments};
+use trainstop_core::policy::{Diagnostic, KeyPath, ProxyRoute, ServerAddress, TrafficKind};
+use trainstop_core::{Outcome, Policy};
+use trainstop_mcp::timer::ResponseTimer;
+use trainstop_mcp::transfer;
+use url::{Position, Url};
+
+use self::public_resolver::PublicResolver;
+use super::credentials::{CredentialProvider, CredentialRequest};
+use super::http::no_response_outcome;
+use super::scrub::Scrubber;
+use super::{OutboundCall, SendResult, timed_out};
+use crate::config::outbound;
+
+pub use self::exchange::ProxyResponse;
+pub(crate) use self::exchange::{ProxyExchange, SpooledUpload};
+pub(super) use self::response::share_with_program;
+pub(crate) use self::response::stored_response;
+
+/// How long a connection is kept for the next read. Many servers close an idle connection after five seconds.
+const KEEP_CONNECTION: Duration = Duration::from_secs(4);
+
+/// The HTTP clients with which the requests to one upstream, or to all other hosts, are sent.
+pub(super) struct ProxyClients {
+    /// The client for reads, which keeps its connections.
+    reads: Client,
+    /// The client for writes. It drops an idle connection at once, because the outcome of a write would be unknown if
+    /// the server closed the connection just as the write was sent.
+    writes: Client,
+}
+
+impl ProxyClients {
+    pub fn for_upstream(policy: &Policy, address: &ServerAddress, has_credential: bool) -> Result<Self, Diagnostic> {
+        // A compressed response is inflated only if it must be searched for the credential.
+        let builder = || transfer::client_builder(&address.url);
+        let reads = builder().gzip(has_credential).deflate(has_credential).pool_idle_timeout(KEEP_CONNECTION);
+        let (reads, _) = outbound::client_from(reads, policy, address)?;
+        let (writes, _) = outbound::client_from(builder(), policy, address)?;
+        Ok(Self { reads, writes })
+    }
+
+    /// Builds the clients for hosts that are not upstreams. They never connect to a private address.
+    pub fn for_other_hosts(policy: &Policy, key_path: &KeyPath) -> Result<Self, Diagnostic> {
+        let build = |builder: reqwest::ClientBuilder| {
+            builder.dns_resolver(Arc::new(PublicResolver)).build().map_err(|error| {
+                let message = format!("TLS cannot be set up: {}", transfer::cause(error));
+                policy.source().diagnose(key_path, message, "install the system's certificates")
+            })
+        };
+        let reads = transfer::tls_client_builder().no_gzip().no_deflate().pool_idle_timeout(KEEP_CONNECTION);
+        Ok(Self { reads: build(reads)?, writes: build(transfer::tls_client_builder())? })
+    }
+
+    pub async fn send(
+        &self,
+        outbound: &OutboundCall<'_>,
+        route: &ProxyRoute,
+        credential: Option<&CredentialProvider>,
+    ) -> SendResult {
+        let arguments = RequestArguments::deserialize(outbound.arguments()?).map_err(|_| Outcome::unreachable())?;
+        let is_read = route.kind == TrafficKind::Read;
+        if is_read && outbound.exchange().is_none() {
+            return Err(program_has_gone());
+        }
+        let url = url_of(route, &arguments).ok_or_else(Outcome::unreachable)?;
+        let credential_request = CredentialRequest {
+            target: Some((&arguments.method, &url[Position::BeforePath..])),
+            body: if let ProxiedBody::Text(text) = &arguments.body { Some(text.as_bytes()) } else { None },
+            ..outbound.credential_request()
+        };
+        let mut scrubber = Scrubber::default();
+        let authorization = outbound.authorize(credential, &credential_request, &mut scrubber).await?;
+
+        let client = if is_read { &self.reads } else { &self.writes };
+        let request =
+            request_of(client, url.clone(), &arguments, outbound)?.headers(authorization.into_iter().collect());
+        let mut timer = ResponseTimer::new(outbound.deadline()?, outbound.memory);
+        let response = timer.run(request.send()).await.ok_or_else(timed_out)?.map_err(|error| {
+            public_resolver::refusal_in(&error).unwrap_or_else(|| no_response_outcome(outbound, error))
+        })?;
+        if let (Some(credential), StatusCode::UNAUTHORIZED) = (credential, response.status()) {
+            credential.clear_cache();
+        }
+
+        let scrubber = credential.map(|_| scrubber);
+        if is_read {
+            return response::stream_read(response, outbound, scrubber);
+        }
+        let is_graphql = !arguments.mutations.is_empty();
+        response::store_write(response, outbound, scrubber, is_graphql, &mut timer).await
+    }
+}
+
+/// Returns the outcome of a call that cannot be sent without the program's open request. It keeps an approval valid.
+fn program_has_gone() -> Outcome {
+    Outcome::NotSent("Only the program that made the request can have it sent.".to_owned())
+}
+
+fn url_of(route: &ProxyRoute, arguments: &RequestArguments) -> Option<Url> {
+    let mut url = match &route.upstream {
+        Some(rules) => rules.base_url.clone(),
+        None => Url::parse(arguments.origin.as_ref()?).ok()?,
+    };
+    url.set_path(&[url.path().trim_end_matches('/'), &arguments.path].concat());
+    url.set_query(Some(arguments.query.as_str()).filter(|query| !query.is_empty()));
+    Some(url)
+}
+
+fn request_of(
+    client: &Client,
+    url: Url,
+    arguments: &RequestArguments,
+    outbound: &OutboundCall<'_>,
+) -> Result<RequestBuilder, Outcome> {
+    let method = Method::from_bytes(arguments.method.as_bytes()).map_err(|_| Outcome::unreachable())?;
+    // Some servers refuse a POST, PUT or PATCH that does not state its length, even if it has no body.
+    let states_length = [Method::POST, Method::PUT, Method::PATCH].contains(&method);
+    let request =
+        arguments.headers.iter().fold(client.request(method, url), |it, (name, value)| it.header(name, value));
+    Ok(match &arguments.body {
+        ProxiedBody::Text(text) if text.is_empty() && !states_length => request,
+        ProxiedBody::Text(text) => request.header(CONTENT_LENGTH, text.len()).body(text.clone()),
+        ProxiedBody::Upload(upload) => {
+            let body =
+                outbound.exchange().and_then(|exchange| exchange.body_of(upload)).ok_or_else(program_has_gone)?;
+            request.header(CONTENT_LENGTH, upload.bytes).body(body)
+        }
+    })
+}

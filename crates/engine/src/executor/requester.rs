@@ -1,0 +1,24 @@
+//! Defines the party for which a call is made, where it needs more from the call than the outcome.
+
+use std::sync::Arc;
+
+use super::client_channel::ClientChannel;
+use super::proxy::ProxyExchange;
+
+/// A caller that stays in touch with a call while the call runs.
+pub(crate) enum Requester {
+    /// An MCP client, which is sent the upstream's notifications and questions.
+    Mcp(ClientChannel),
+    /// A program in a sandbox, which supplies a large body and is given the server's own response.
+    Proxy(Arc<ProxyExchange>),
+}
+
+impl Requester {
+    pub fn mcp(&self) -> Option<&ClientChannel> {
+        if let Self::Mcp(channel) = self { Some(channel) } else { None }
+    }
+
+    pub fn exchange(&self) -> Option<&ProxyExchange> {
+        if let Self::Proxy(exchange) = self { Some(exchange) } else { None }
+    }
+}

@@ -1,0 +1,115 @@
+//! The proxy door receives the requests of sandboxed programs from `trainstop sandbox`, which has ended their TLS.
+//!
+//! A program's request travels inside a POST to the gate. Its method and URL are in the headers `trainstop-method` and
+//! `trainstop-url`, and each of its own headers has the prefix `proxied-`. The response travels the same way, with its
+//! status in `trainstop-status`. The program's headers therefore never mix with those that the gate itself reads.
+
+use std::io;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::TryStreamExt;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::json;
+use trainstop_core::calls::proxy::RawRequest;
+use trainstop_core::report::agent_message::agent_message;
+use trainstop_core::{Answer, Problem, Reason, Status};
+use trainstop_engine::{Protocol, ProxyAnswer, ProxyResponse, SandboxTraffic};
+
+use crate::door::Door;
+use crate::door::request::{AuthenticatedRequest, bearer, invalid};
+use crate::door::response::{self, ApiResult, JSON};
+
+const PROXIED: &str = "proxied-";
+/// The ASCII characters that are percent-encoded when a message is put in a header.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Tunnel")]
+pub struct TunnelRequest {
+    /// The scheme, host and port to connect to, such as `https://api.example.com`.
+    url: String,
+}
+
+pub async fn request(State(door): State<Door>, request: Request) -> ApiResult {
+    let (parts, body) = request.into_parts();
+    let token = SecretString::from(bearer(&parts.headers)?);
+    let caller = door.gate.callers().admit(token.expose_secret(), Protocol::Api).await?;
+    door.gate.callers().authorize_calls(&caller)?;
+    let raw = unwrap_request(&parts.headers)?;
+    let body = body.into_data_stream().map_err(io::Error::other);
+    let ProxyAnswer { answer, response } = SandboxTraffic::new(&door.gate, &caller, &token).request(&raw, body).await?;
+    let is_refusal = response.is_none() || answer.action.lease.is_none() && answer.action.call.is_side_effect();
+    let message = is_refusal.then(|| agent_message(&answer));
+    let response = response.unwrap_or_else(|| refusal(&raw, &answer, message.as_deref().unwrap_or_default()));
+    Ok(wrap_response(response, message.as_deref()))
+}
+
+pub async fn tunnel(State(door): State<Door>, mut request: AuthenticatedRequest) -> ApiResult {
+    door.gate.callers().authorize_calls(&request.caller)?;
+    let url = url::Url::parse(&request.fields::<TunnelRequest>()?.url).ok().filter(|url| url.origin().is_tuple());
+    let url = url.ok_or_else(|| invalid("`url` must be an http or https URL."))?;
+    response::action(&door, &SandboxTraffic::new(&door.gate, &request.caller, &request.token).tunnel(&url).await?)
+}
+
+fn unwrap_request(headers: &HeaderMap) -> Result<RawRequest, Problem> {
+    let text = |name| Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()).into_owned());
+    let required = |name| text(name).ok_or_else(|| invalid(format!("The header `{name}` is missing.")));
+    let own = headers
+        .iter()
+        .filter_map(|(name, value)| Some((name.as_str().strip_prefix(PROXIED)?.to_owned(), value.as_bytes().to_vec())));
+    Ok(RawRequest {
+        method: required("trainstop-method")?,
+        url: required("trainstop-url")?,
+        headers: own.collect(),
+        fault: text("trainstop-fault"),
+    })
+}
+
+fn wrap_response(ProxyResponse { status, headers, body }: ProxyResponse, refusal: Option<&str>) -> Response {
+    let mut wrapped = HeaderMap::from_iter(
+        headers
+            .iter()
+            .filter_map(|(name, value)| Some((HeaderName::try_from(format!("{PROXIED}{name}")).ok()?, value.clone()))),
+    );
+    wrapped.insert("trainstop-status", status.as_u16().into());
+    let encoded = refusal.map(|message| utf8_percent_encode(message, ESCAPED).to_string());
+    if let Some(message) = encoded.and_then(|message| HeaderValue::try_from(message).ok()) {
+        wrapped.insert("trainstop-refusal", message);
+    }
+    wrapped.insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
+    (wrapped, Body::from_stream(body)).into_response()
+}
+
+/// Builds the response for a request that has no response from its server, in a form that the program will print.
+fn refusal(request: &RawRequest, Answer { action, .. }: &Answer, message: &str) -> ProxyResponse {
+    let has_server_failed = action.status == Status::Unknown
+        || action.status == Status::Completed
+        || [Reason::UpstreamUnreachable, Reason::UpstreamError].contains(&action.reason);
+    let status = if has_server_failed { StatusCode::BAD_GATEWAY } else { StatusCode::FORBIDDEN };
+    let is_from = |program: &str| {
+        request.headers.iter().any(|(name, value)| name == "user-agent" && value.starts_with(program.as_bytes()))
+    };
+    let (content_type, body) = if is_from("git/") {
+        // Git prints the body of an error only if it is plain text.
+        ("text/plain; charset=utf-8", format!("{message}\n"))
+    } else {
+        let fields = [
+            ("id", json!(action.id())),
+            ("status", json!(action.status)),
+            ("reason", json!(action.reason)),
+            ("message", json!(message)),
+        ];
+        // npm prints only a field named `error`.
+        let fields = fields.into_iter().chain(is_from("npm/").then(|| ("error", json!(message))));
+        (JSON, format!("{}\n", serde_json::Value::from_iter(fields)))
+    };
+    ProxyResponse::whole(status, HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]), body)
+}
