@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// The crates, from the top down. A crate may depend only on those that come after it.
-const CRATES: &[&str] = &["trainstop", "gate", "engine", "sandbox", "scenario", "mcp", "store", "core"];
+const CRATES: &[&str] = &["trainstop", "gate", "engine", "sandbox", "git", "scenario", "mcp", "store", "core"];
 
 /// A folder, and its modules from the top down. A module may import only from those that come after it.
 const LAYERS: &[(&str, &str)] = &[
@@ -26,6 +26,10 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     ("core/src/decide/bookkeeping", "save tally reservations notices"),
     ("core/src", "report decide calls checks provenance access state policy model values base"),
+    (
+        "git/src",
+        "serve send scan describe quarantine mirror folders repository remote report request pkt_line names command error",
+    ),
     ("scenario/src", "play validate file memory result"),
     (
         "store/src",

@@ -8,6 +8,7 @@
 mod audit;
 mod cel;
 mod destination;
+mod git;
 mod hook;
 mod json;
 mod loading;
@@ -40,6 +41,7 @@ pub const ALL: &[Target] = &[
     cel::CEL,
     loading::POLICY,
     loading::SCENARIO,
+    git::PUSH,
     hook::HOOK,
     mcp::MESSAGE,
     mcp::HEADERS,

@@ -1,0 +1,171 @@
+//! Works out what a push does, from its objects. Nothing here depends on how the program packed them, so the same push
+//! to the same refs always has the same description.
+
+use std::collections::BTreeSet;
+
+use tokio::time::Instant;
+
+use crate::error::GitError;
+use crate::names::ObjectId;
+use crate::quarantine::Quarantine;
+use crate::request::RefCommand;
+
+const MAX_LISTED_COMMITS: usize = 100;
+const MAX_LISTED_FILES: usize = 1000;
+/// The most characters of an author or a subject, and of a path.
+const MAX_LINE_CHARS: usize = 200;
+const MAX_PATH_CHARS: usize = 1000;
+
+/// What a push would do to the server.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PushDescription {
+    pub updates: Vec<DescribedUpdate>,
+    /// The commits that the server does not have yet.
+    pub new: ChangeList,
+    /// The commits that the server already has, and that the push adds to an existing ref. Moving `main` to the tip of
+    /// another branch brings only these.
+    pub moved: ChangeList,
+}
+
+/// What a push would do to one ref.
+#[derive(Debug, PartialEq, Eq)]
+pub struct DescribedUpdate {
+    pub command: RefCommand,
+    pub change: RefChange,
+    /// How many commits the ref would no longer reach, or `None` if the mirror does not have its old commit.
+    pub lost_commits: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefChange {
+    Create,
+    FastForward,
+    /// The update moves a tag, or cannot be shown to keep all of the ref's history.
+    Force,
+    Delete,
+}
+
+/// Some commits, and the files that any of them touches. The lists are cut short, and the counts are not.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct ChangeList {
+    /// The commits, each before its parents.
+    pub commits: Vec<DescribedCommit>,
+    pub commit_count: usize,
+    /// The paths, in order. A merge touches every file in which it differs from any of its parents.
+    pub files: Vec<String>,
+    pub file_count: usize,
+}
+
+/// One commit. Its author and its subject are whatever the commit claims.
+#[derive(Debug, PartialEq, Eq)]
+pub struct DescribedCommit {
+    pub id: ObjectId,
+    pub author: String,
+    pub subject: String,
+}
+
+impl Quarantine {
+    pub async fn describe(&self, deadline: Instant) -> Result<PushDescription, GitError> {
+        let new = self.list_commits(self.new_revisions(), deadline).await?;
+        let mut seen = BTreeSet::from_iter(new.iter().cloned());
+        let (mut updates, mut moved) = (Vec::new(), Vec::new());
+        for command in &self.request.commands {
+            updates.push(self.describe_update(command, deadline).await?);
+            if let (Some(_), Some(new)) = (&command.old, &command.new) {
+                let old = self.commit_behind(command.old.as_ref()).map_or_else(String::new, |old| format!("^{old}\n"));
+                let gained = self.list_commits(format!("{new}\n{old}"), deadline).await?;
+                moved.extend(gained.into_iter().filter(|id| seen.insert(id.clone())));
+            }
+        }
+        Ok(PushDescription {
+            updates,
+            new: self.list_changes(&new, deadline).await?,
+            moved: self.list_changes(&moved, deadline).await?,
+        })
+    }
+
+    async fn describe_update(&self, command: &RefCommand, deadline: Instant) -> Result<DescribedUpdate, GitError> {
+        let old_commit = self.commit_behind(command.old.as_ref());
+        let change = match (&command.old, &command.new) {
+            (None, _) => RefChange::Create,
+            (Some(_), None) => RefChange::Delete,
+            (Some(old), Some(new)) if !command.name.is_tag() && self.is_ancestor(old, new, deadline).await? => {
+                RefChange::FastForward
+            }
+            (Some(_), Some(_)) => RefChange::Force,
+        };
+        let lost_commits = match (change, old_commit) {
+            (RefChange::Create | RefChange::FastForward, _) => Some(0),
+            (RefChange::Force | RefChange::Delete, None) => None,
+            (RefChange::Force | RefChange::Delete, Some(old)) => {
+                let kept = command.new.iter().map(|new| format!("^{new}"));
+                let count = self.git(deadline).args(["rev-list", "--count", old.as_str()]).args(kept).text().await?;
+                Some(count.trim().parse().map_err(|_| GitError::unexpected_output())?)
+            }
+        };
+        Ok(DescribedUpdate { command: command.clone(), change, lost_commits })
+    }
+
+    fn commit_behind(&self, id: Option<&ObjectId>) -> Option<&ObjectId> {
+        self.commits.get(id?)
+    }
+
+    /// Returns whether both ids are commits, not tags of commits, and `new` reaches `old`.
+    async fn is_ancestor(&self, old: &ObjectId, new: &ObjectId, deadline: Instant) -> Result<bool, GitError> {
+        if [old, new].into_iter().any(|id| self.commits.get(id) != Some(id)) {
+            return Ok(false);
+        }
+        let git = self.git(deadline).args(["merge-base", "--is-ancestor", old.as_str(), new.as_str()]);
+        Ok(git.output().await?.status.success())
+    }
+
+    async fn list_commits(&self, revisions: String, deadline: Instant) -> Result<Vec<ObjectId>, GitError> {
+        let listed = self.git(deadline).args(["rev-list", "--topo-order", "--stdin"]).input(revisions).text().await?;
+        listed.lines().map(|line| ObjectId::parse(line).ok_or_else(GitError::unexpected_output)).collect()
+    }
+
+    async fn list_changes(&self, commits: &[ObjectId], deadline: Instant) -> Result<ChangeList, GitError> {
+        if commits.is_empty() {
+            return Ok(ChangeList::default());
+        }
+        let first = |count| String::from_iter(commits.iter().take(count).map(|id| format!("{id}\n")));
+        let log = ["log", "--no-walk=unsorted", "-z", "--format=%H%n%an <%ae>%n%s", "--stdin"];
+        let log = self.git(deadline).args(log).input(first(MAX_LISTED_COMMITS)).text().await?;
+
+        let diff = ["diff-tree", "--stdin", "-r", "-m", "--root", "--no-renames", "--ignore-submodules=none"];
+        let git = self.git(deadline).args(diff).args(["--no-commit-id", "--name-only", "-z"]);
+        let paths = git.input(first(commits.len())).run().await.map_err(|error| match error {
+            GitError::TooMuchOutput => GitError::unacceptable("it touches too many files to be described"),
+            other => other,
+        })?;
+        let mut files = BTreeSet::new();
+        files.extend(paths.split(|byte| *byte == 0).filter(|path| !path.is_empty()));
+
+        Ok(ChangeList {
+            commits: log.split_terminator('\0').map(parse_commit).collect::<Result<_, _>>()?,
+            commit_count: commits.len(),
+            files: files.iter().take(MAX_LISTED_FILES).map(|path| path_text(path)).collect(),
+            file_count: files.len(),
+        })
+    }
+}
+
+fn parse_commit(entry: &str) -> Result<DescribedCommit, GitError> {
+    let mut lines = entry.splitn(3, '\n');
+    let id = lines.next().and_then(ObjectId::parse).ok_or_else(GitError::unexpected_output)?;
+    let mut next_line = || shorten(lines.next().unwrap_or_default(), MAX_LINE_CHARS);
+    Ok(DescribedCommit { id, author: next_line(), subject: next_line() })
+}
+
+/// Converts a path to text, and writes each byte that is not valid UTF-8 as an escape such as `\xff`.
+fn path_text(path: &[u8]) -> String {
+    let pieces = path.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
+    shorten(&String::from_iter(pieces), MAX_PATH_CHARS)
+}
+
+fn shorten(text: &str, max_chars: usize) -> String {
+    let mut characters = text.chars();
+    let mut kept = String::from_iter(characters.by_ref().take(max_chars));
+    kept.extend(characters.next().map(|_| '…'));
+    kept
+}
