@@ -107,6 +107,9 @@ fn check_content(tool: &Tool, kind: TrafficKind, arguments: &Value) -> Result<()
         _ if upload_in(arguments).is_some() => {
             "The body is large or is not text, so the tool's rules have not seen it."
         }
+        _ if has_unparsed_json(arguments) => {
+            "The body looks like JSON, but a server could read it in more than one way, so the tool's rules have not seen it."
+        }
         _ => return Ok(()),
     };
     Err(Objection::hold(Reason::UncheckedBody, message))
@@ -114,4 +117,9 @@ fn check_content(tool: &Tool, kind: TrafficKind, arguments: &Value) -> Result<()
 
 fn upload_in(arguments: &Value) -> Option<Upload> {
     Upload::deserialize(arguments.get("body").filter(|body| body.is_object())?).ok()
+}
+
+fn has_unparsed_json(arguments: &Value) -> bool {
+    let body = arguments.get("body").and_then(Value::as_str).unwrap_or_default();
+    body.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '[']) && arguments.get("json").is_none()
 }

@@ -43,6 +43,7 @@ mod overrides;
 mod pins;
 mod process;
 mod provenance;
+mod proxy_requests;
 mod remembered;
 mod repeats;
 mod reported_elsewhere;

@@ -50,6 +50,13 @@ impl Pending {
         Response { status: line.split(' ').nth(1).unwrap().parse().unwrap(), headers, body }
     }
 
+    /// Returns the response's headers and its unparsed body. The body is `None` if the connection was broken off.
+    pub fn headers_and_bytes(mut self) -> (Headers, Option<Vec<u8>>) {
+        let (_, headers) = read_head(&mut self.0).expect("the gate did not answer");
+        let mut body = Vec::new();
+        (headers, self.0.read_to_end(&mut body).ok().map(|_| body))
+    }
+
     pub fn next_event(&mut self) -> Option<Value> {
         let mut lines = self.0.by_ref().lines().map(Result::unwrap);
         lines.find_map(|line| Some(serde_json::from_str(line.strip_prefix("data:")?).unwrap()))

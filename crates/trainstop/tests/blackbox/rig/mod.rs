@@ -26,7 +26,7 @@ pub use self::command::Command;
 pub use self::database::require_sqlite;
 pub use self::gate::Gate;
 pub use self::hook::HOSTS;
-pub use self::http::{Headers, Response, send};
+pub use self::http::{Headers, Pending, Response, send};
 pub use self::mcp::{Generation, McpClient, verdict};
 pub use self::mock::{Answer, Flavour, McpMock, become_pipe_if_asked, definition};
 pub use self::policy::{TOTP_SECRET, base_policy, desk_policy, message, policy, ticket, token, totp};
