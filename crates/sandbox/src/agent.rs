@@ -4,17 +4,19 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use secrecy::{ExposeSecret, SecretString};
+use trainstop_core::policy::CREDENTIAL_PLACEHOLDER;
 use trainstop_mcp::client::LaunchSpec;
 
 use crate::environment::inherited_variables;
 use crate::paths::PROGRAM;
 use crate::plan::SandboxPlan;
+use crate::{git, trust};
 
 /// The only variables that an agent inherits from the user's own environment.
 const AGENT_INHERITS: [&str; 7] = ["PATH", "HOME", "TERM", "COLORTERM", "LANG", "LC_ALL", "TZ"];
 
-/// Returns the agent's command, with an environment that holds its token, the gate's address, and the
-/// `policy_variables` that the policy gives the agent.
+/// Returns the agent's command, with an environment that holds its token, the gate's address, and what programs need to
+/// work through the proxy. The `policy_variables`, which the policy gives the agent, override the last of those.
 pub fn agent_launch(
     command: &[OsString],
     plan: &SandboxPlan,
@@ -22,6 +24,9 @@ pub fn agent_launch(
     policy_variables: Vec<(OsString, OsString)>,
 ) -> LaunchSpec {
     let mut env = inherited_variables(&AGENT_INHERITS);
+    env.extend(trust::variables().chain(git::variables(&plan.upstreams)));
+    let placeholders = plan.upstreams.iter().flat_map(|upstream| &upstream.env);
+    env.extend(placeholders.map(|name| (name.into(), CREDENTIAL_PLACEHOLDER.into())));
     env.extend(policy_variables);
     // The `trainstop` program goes first on the PATH, so that `trainstop mcp` works inside.
     let mut path = OsString::from(Path::new(PROGRAM).with_file_name("").components().as_path());

@@ -4,6 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+/// The folders whose programs may run outside a sandbox. No earlier sandbox could have written to them.
+const TRUSTED_FOLDERS: [&str; 4] = ["/usr/bin", "/usr/local/bin", "/bin", "/nix/store"];
+
+/// Returns whether `real_path`, which has no symbolic links in it, is the system's own program of this name.
+pub(crate) fn is_system_program(real_path: &Path, name: &str) -> bool {
+    real_path.ends_with(name) && TRUSTED_FOLDERS.iter().any(|folder| real_path.starts_with(folder))
+}
+
 /// Returns those of the named variables that are set in this process, with their values.
 pub fn inherited_variables(names: &[&str]) -> Vec<(OsString, OsString)> {
     names.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?))).collect()

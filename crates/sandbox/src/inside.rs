@@ -1,27 +1,33 @@
-//! Implements the first process (PID 1) inside the sandbox. It blocks dangerous system calls, starts the command, and
-//! forwards the command's connections to the proxy. When this process exits, the kernel kills every other process in
-//! the sandbox.
+//! Implements the first process (PID 1) inside the sandbox. It blocks dangerous system calls, makes the sockets on which
+//! the proxy listens, and starts the command. When this process exits, the kernel kills every other process in the
+//! sandbox.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader, IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType, sendmsg, socket_with,
+};
 use rustix::process::{DumpableBehavior, Pid, WaitOptions, set_dumpable_behavior, wait};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
-use tokio::net::{TcpListener, UnixStream};
-use tokio::sync::mpsc;
+use serde::de::DeserializeOwned;
 
-use crate::control::{CommandExit, StartRequest, ValidatedPath};
-use crate::paths::{CONTROL_SOCKET, PROXY_SOCKET, SOCKETS};
+use crate::control::{CommandExit, SetupRequest, StartRequest, ValidatedPath, encode_line};
+use crate::paths::{CONTROL_SOCKET, OWN_FILES};
 
 const MOUNTS: &str = "/proc/self/mountinfo";
 /// How often the list of mounts is read again. The kernel announces a removed mount, but not a mount whose file is
@@ -29,20 +35,25 @@ const MOUNTS: &str = "/proc/self/mountinfo";
 const MOUNTS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Receives the command over the control socket, runs it, and reports how it ended.
-pub async fn run() -> io::Result<()> {
+pub fn run() -> io::Result<()> {
     if !rustix::process::getpid().is_init() {
         return Err(io::Error::other("this command is for `trainstop sandbox` to run"));
     }
-    let (mut control, mut order) = (UnixStream::connect(Path::new(SOCKETS).join(CONTROL_SOCKET)).await?, Vec::new());
-    control.read_to_end(&mut order).await?;
-    let ending = match start(serde_json::from_slice(&order)?).await {
-        Ok(mut endings) => {
-            endings.recv().await.unwrap_or_else(|| Err(io::Error::other("the command's exit status could not be read")))
+    let control = UnixStream::connect(Path::new(OWN_FILES).join(CONTROL_SOCKET))?;
+    let mut requests = BufReader::new(&control);
+    let setup: SetupRequest = read_line(&mut requests)?;
+    for address in &setup.addresses {
+        send_socket(&control, address)?;
+    }
+    let command: Result<StartRequest, String> = read_line(&mut requests)?;
+    let ending = match command.map_err(io::Error::other).and_then(|command| start(&setup, command)) {
+        Ok(endings) => {
+            endings.recv().unwrap_or_else(|_| Err(io::Error::other("the command's exit status could not be read")))
         }
         Err(why) => Ok(CommandExit::NotStarted(why.to_string())),
     };
     let ending = ending.unwrap_or_else(|why| CommandExit::Aborted(why.to_string()));
-    control.write_all(&serde_json::to_vec(&ending)?).await?;
+    (&control).write_all(&encode_line(&ending)?)?;
     // The reason is also returned as an error, for a parent that sees only this process's output, as the gate does for
     // an MCP server.
     if let CommandExit::NotStarted(why) | CommandExit::Aborted(why) = ending {
@@ -52,10 +63,29 @@ pub async fn run() -> io::Result<()> {
     }
 }
 
+fn read_line<T: DeserializeOwned>(requests: &mut impl BufRead) -> io::Result<T> {
+    let mut line = String::new();
+    requests.read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+/// Sends one byte, with a new socket that suits `address` if the kernel has that kind. This process keeps no copy.
+fn send_socket(control: &UnixStream, address: &SocketAddr) -> io::Result<()> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let socket = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None).ok();
+    let sockets = Vec::from_iter(socket.as_ref().map(AsFd::as_fd));
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    attached.push(SendAncillaryMessage::ScmRights(&sockets));
+    sendmsg(control, &[IoSlice::new(&[0])], &mut attached, SendFlags::empty())?;
+    Ok(())
+}
+
 /// Starts the command. The first message on the returned channel says how it ended: either it exited, or a protective
 /// mount was lost.
-async fn start(
-    StartRequest { port, program, args, env, shown }: StartRequest,
+fn start(
+    SetupRequest { shown, unguarded, scratch_files, .. }: &SetupRequest,
+    StartRequest { program, args, env }: StartRequest,
 ) -> io::Result<mpsc::Receiver<io::Result<CommandExit>>> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     seccompiler::apply_filter_all_threads(&seccomp_filter().map_err(io::Error::other)?).map_err(io::Error::other)?;
@@ -64,20 +94,23 @@ async fn start(
     if let Some((path, _)) = shown.iter().find(is_swapped) {
         return Err(io::Error::other(format!("{} changed while the sandbox was being set up", path.display())));
     }
-    let (listener, mounted) = (TcpListener::bind(("127.0.0.1", port)).await?, mount_points()?);
+    for (path, contents) in scratch_files {
+        File::create_new(path)?.write_all(contents.as_bytes())?;
+    }
+    let mut mounted = mount_points()?;
+    mounted.retain(|point| !unguarded.iter().any(|path| path == Path::new(point)));
     let child = Command::new(&program).args(args).envs(env).spawn().map_err(|cause| {
         let hint = "If it is outside /usr and the working folder, add its folder under `sandbox.read`";
         io::Error::other(format!("cannot start {} in the sandbox: {cause}. {hint}", program.display()))
     })?;
 
-    let (ended, endings) = mpsc::channel(2);
-    let unguarded = ended.clone();
-    std::thread::spawn(move || ended.blocking_send(reap_until(Pid::from_child(&child))));
+    let (ended, endings) = mpsc::sync_channel(2);
+    let aborted = ended.clone();
+    std::thread::spawn(move || ended.send(reap_until(Pid::from_child(&child))));
     std::thread::spawn(move || {
         let why = "was replaced from outside, and the sandbox could no longer guard it. Start the sandbox again";
-        unguarded.blocking_send(wait_for_lost_mount(&mounted).map(|lost| CommandExit::Aborted(format!("{lost} {why}"))))
+        aborted.send(wait_for_lost_mount(&mounted).map(|lost| CommandExit::Aborted(format!("{lost} {why}"))))
     });
-    tokio::spawn(forward(listener));
     Ok(endings)
 }
 
@@ -104,17 +137,6 @@ fn reap_until(command: Pid) -> io::Result<CommandExit> {
             let signalled = || CommandExit::Signalled(status.terminating_signal().unwrap_or_default());
             return Ok(status.exit_status().map_or_else(signalled, CommandExit::Exited));
         }
-    }
-}
-
-/// Forwards each connection on the sandbox's loopback port to the proxy's socket.
-async fn forward(mut listener: TcpListener) {
-    loop {
-        let (mut inner, _) = axum::serve::Listener::accept(&mut listener).await;
-        tokio::spawn(async move {
-            inner.set_nodelay(true)?;
-            copy_bidirectional(&mut inner, &mut UnixStream::connect(Path::new(SOCKETS).join(PROXY_SOCKET)).await?).await
-        });
     }
 }
 

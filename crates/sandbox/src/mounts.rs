@@ -11,7 +11,7 @@ use trainstop_core::policy::LockFile;
 
 use crate::control::ValidatedPath;
 use crate::error::SandboxError;
-use crate::paths::{PROGRAM, SOCKETS};
+use crate::paths::{OWN_FILES, PROGRAM};
 use crate::plan::SandboxPlan;
 
 /// The system folders that every sandbox can read. `/run` and `/var` are left out because they hold other programs'
@@ -36,6 +36,8 @@ enum Mount {
     /// The path is a read-only folder that contains only the entries that are mounted in it one by one.
     PerEntry,
     Link(PathBuf),
+    /// The path shows this other file, read-only.
+    Covered(PathBuf),
 }
 
 /// The planned mounts, sorted by real path so that a folder is mounted before its contents.
@@ -51,10 +53,22 @@ pub(crate) struct MountLayout {
     /// The policy file and secret files that are in a writable folder. They lose their protection briefly if they are
     /// replaced.
     pub exposed: Vec<PathBuf>,
+    /// The real paths of the system's files that are covered by the sandbox's own.
+    pub covered: Vec<PathBuf>,
+    /// The real path of `~/.gitconfig`, if a file there would exist only inside the sandbox.
+    pub scratch_git_config: Option<PathBuf>,
 }
 
 /// Works out the mounts for `plan`. Fails if the sandboxed program could read a secret or change what the gate does.
-pub(crate) fn lay_out(plan: &SandboxPlan, bubblewrap: &Path, sockets: &Path) -> Result<MountLayout, SandboxError> {
+///
+/// `own_files` is the folder of files that the parent makes for this sandbox. Each of `covers` is one of the system's
+/// files, and the name of the file in that folder to show in its place.
+pub(crate) fn lay_out(
+    plan: &SandboxPlan,
+    bubblewrap: &Path,
+    own_files: &Path,
+    covers: &[(&Path, &str)],
+) -> Result<MountLayout, SandboxError> {
     let mut mounts = Mounts::with_system_folders(plan.home.as_deref());
     let listed = plan
         .read
@@ -82,7 +96,7 @@ pub(crate) fn lay_out(plan: &SandboxPlan, bubblewrap: &Path, sockets: &Path) -> 
         .iter()
         .chain(&plan.secrets)
         .map(PathBuf::as_path)
-        .chain([sockets])
+        .chain([own_files])
         .try_for_each(|path| mounts.hide(path))?;
 
     let (folder, program) = (real_path(&plan.folder)?, std::env::current_exe()?);
@@ -96,12 +110,24 @@ pub(crate) fn lay_out(plan: &SandboxPlan, bubblewrap: &Path, sockets: &Path) -> 
     };
     let exposed = guarded.filter(is_exposed).cloned().collect();
 
+    let mut covered = Vec::new();
+    for (system_file, name) in covers {
+        if let Some(real) = system_file.canonicalize().ok().filter(|real| mounts.at(real) == Some(&Mount::Readable)) {
+            mounts.by_path.insert(real.clone(), Mount::Covered(own_files.join(name)));
+            covered.push(real);
+        }
+    }
+
+    let git_config = plan.home.as_ref().map(|home| home.canonicalize().unwrap_or(home.clone()).join(".gitconfig"));
+    let scratch_git_config = git_config.filter(|file| mounts.at(file) == Some(&Mount::Scratch));
+
     let mut options = mounts.into_options();
     let word = OsStr::new;
-    let own = [word("--ro-bind"), program.as_ref(), word(PROGRAM), word("--ro-bind"), sockets.as_ref(), word(SOCKETS)];
+    let own =
+        [word("--ro-bind"), program.as_ref(), word(PROGRAM), word("--ro-bind"), own_files.as_ref(), word(OWN_FILES)];
     let last = ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/", "--chdir"].map(word);
     options.extend(own.into_iter().chain(last).chain([folder.as_ref()]).map(OsStr::to_owned));
-    Ok(MountLayout { options, shown, exposed })
+    Ok(MountLayout { options, shown, exposed, covered, scratch_git_config })
 }
 
 impl Mounts {
@@ -150,7 +176,7 @@ impl Mounts {
             )));
         }
         let home = plan.home.as_ref().and_then(|home| home.canonicalize().ok());
-        if home.is_some_and(|home| home.starts_with(&real)) || Path::new(SOCKETS).starts_with(&real) {
+        if home.is_some_and(|home| home.starts_with(&real)) || Path::new(OWN_FILES).starts_with(&real) {
             let advice = "Work in a project's own folder, and name narrower paths under `sandbox`";
             return Err(SandboxError(format!(
                 "{} holds the whole home folder, or the system's sockets. {advice}",
@@ -297,6 +323,7 @@ impl Mounts {
                 Mount::Readable => ("--ro-bind", Some(path.as_path())),
                 Mount::Writable => ("--bind", Some(path.as_path())),
                 Mount::Link(target) => ("--symlink", Some(target.as_path())),
+                Mount::Covered(file) => ("--ro-bind", Some(file.as_path())),
                 Mount::Hidden if !path.is_dir() => ("--ro-bind", Some(Path::new("/dev/null"))),
                 Mount::Hidden | Mount::Scratch | Mount::PerEntry => ("--tmpfs", None),
             };

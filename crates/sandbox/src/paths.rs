@@ -2,9 +2,11 @@
 
 /// The path at which the `trainstop` program is mounted.
 pub const PROGRAM: &str = "/run/trainstop/bin/trainstop";
-/// The folder that holds the proxy socket and the control socket.
-pub const SOCKETS: &str = "/run/trainstop/sockets";
-/// The name of the socket that leads to the proxy.
-pub const PROXY_SOCKET: &str = "proxy";
-/// The name of the socket over which the sandbox's first process receives the command to run, and reports how it ended.
+/// The read-only folder that holds the files which the parent makes for one sandbox. Their names follow.
+pub const OWN_FILES: &str = "/run/trainstop/files";
+/// The socket over which the sandbox's first process receives the command to run, and reports how it ended.
 pub const CONTROL_SOCKET: &str = "control";
+/// The trusted root certificates, with the sandbox's own authority among them.
+pub const BUNDLE_FILE: &str = "ca-bundle.pem";
+/// The file that takes the place of `/etc/hosts`.
+pub const HOSTS_FILE: &str = "hosts";

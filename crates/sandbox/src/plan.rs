@@ -35,6 +35,18 @@ pub struct SandboxPlan {
     pub(crate) hosts: AllowedHostNames,
     /// The gate's address, or `None` if the program may not reach the gate.
     pub(crate) gate: Option<Url>,
+    /// The upstreams that the program reaches through the gate.
+    pub(crate) upstreams: Vec<SandboxUpstream>,
+}
+
+/// What a sandbox needs to know about an upstream that has `proxy`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SandboxUpstream {
+    pub base_url: Url,
+    /// The variables that hold a placeholder instead of the upstream's credential.
+    pub env: Vec<String>,
+    /// The start of the upstream's ssh remotes, if the policy gives it.
+    pub ssh: Option<String>,
 }
 
 impl SandboxPlan {
@@ -43,6 +55,11 @@ impl SandboxPlan {
     pub fn for_agent(policy: &Policy, hidden: Vec<PathBuf>, rules: &SandboxRules, folder: PathBuf, gate: Url) -> Self {
         let mut plan = Self { gate: Some(gate), ..Self::new(policy, hidden, rules, folder.clone()) };
         plan.write.push(folder);
+        plan.upstreams.extend(policy.proxied_upstreams().map(|upstream| SandboxUpstream {
+            base_url: upstream.base_url.clone(),
+            env: upstream.rules.env.clone(),
+            ssh: upstream.rules.ssh.clone(),
+        }));
         // A coding agent's settings refer to the hook by this executable's path, so the path must exist inside too.
         plan.read.extend(std::env::current_exe());
         plan
@@ -57,13 +74,15 @@ impl SandboxPlan {
     }
 
     /// Returns the port of the proxy inside the sandbox. The gate's own port is used where possible, so that a client's
-    /// configuration needs no change.
+    /// configuration needs no change. Otherwise it is a port that no upstream has.
     pub(crate) fn port(&self) -> u16 {
+        let is_free = |port: &u16| self.upstreams.iter().all(|upstream| upstream.base_url.port() != Some(*port));
         self.gate
             .as_ref()
             .filter(|gate| is_loopback(gate))
             .and_then(Url::port)
             .filter(|port| *port >= 1024)
+            .or_else(|| (DEFAULT_PORT..u16::MAX).find(is_free))
             .unwrap_or(DEFAULT_PORT)
     }
 
@@ -112,6 +131,7 @@ impl SandboxPlan {
             included: source.include_patterns().unwrap_or_default().iter().map(|pattern| beside(pattern)).collect(),
             hosts: rules.hosts.clone(),
             gate: None,
+            upstreams: Vec::new(),
             policy_folder: policy.folder().to_owned(),
             folder,
             home,

@@ -18,7 +18,12 @@ const LAYERS: &[(&str, &str)] = &[
         "engine/src",
         "proxy gate workers admin review actions queries runs identity policy_sync state executor notify authenticators admission view config error",
     ),
-    ("sandbox/src", "agent bubblewrap inside mounts proxy plan control environment paths error"),
+    (
+        "sandbox/src",
+        "agent bubblewrap inside mounts proxy http1 authority trust git network plan control environment paths error",
+    ),
+    ("sandbox/src/proxy", "inspect listed gate_link relay refusal"),
+    ("sandbox/src/http1", "connection response reader parser head"),
     ("core/src/decide", "command commands steps bookkeeping draft decision reply dispatch"),
     (
         "core/src/decide/steps",

@@ -10,6 +10,7 @@ mod cel;
 mod destination;
 mod git;
 mod hook;
+mod http_request;
 mod json;
 mod loading;
 mod mcp;
@@ -43,6 +44,7 @@ pub const ALL: &[Target] = &[
     loading::SCENARIO,
     git::PUSH,
     hook::HOOK,
+    http_request::HTTP_REQUEST,
     mcp::MESSAGE,
     mcp::HEADERS,
     mcp::LINES,

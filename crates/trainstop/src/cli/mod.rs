@@ -156,7 +156,7 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Rollback(args) => rollback::run(args, options).await,
         CliCommand::Sandbox(args) => sandbox::run(&args, options).await,
         #[cfg(target_os = "linux")]
-        CliCommand::SandboxInside => Ok(trainstop_sandbox::inside::run().await?),
+        CliCommand::SandboxInside => Ok(trainstop_sandbox::inside::run()?),
         CliCommand::Doctor => doctor::run(options).await,
         CliCommand::Reload(args) => reload::run(&args, options).await,
         CliCommand::Pin(args) => pin::run(&args, options).await,

@@ -51,8 +51,9 @@ pub async fn run(args: &SandboxArgs, options: &GlobalOptions) -> Result<()> {
     for file in Sandbox::probe(&plan).await?.iter() {
         print_stderr(&format!("warning: {}.", exposure_warning(file)));
     }
-    let launch = agent_launch(&args.command, &plan, &options.token()?, sandbox_variables(&policy, agent)?);
-    let (launch, sandbox) = Sandbox::prepare(&plan, launch)?;
+    let token = options.token()?;
+    let launch = agent_launch(&args.command, &plan, &token, sandbox_variables(&policy, agent)?);
+    let (launch, sandbox) = Sandbox::prepare_for_agent(&plan, launch, &token).await?;
     launch.command().status().await?;
     let code = match sandbox.command_exit().await {
         CommandExit::Exited(0) => return Ok(()),

@@ -179,7 +179,8 @@ fn the_environment_is_clean_but_for_the_agents_own_token_and_what_the_policy_add
     let site = SandboxFixture::new(OUTSIDE, "env: { PLAIN: written, MODEL_KEY: { env: OUTER_KEY } }");
     let env = site.cli(&["sandbox", "--", "env"]).by("bot").env("OUTER_KEY", "the-model-key").env("LANG", "C");
     let printed = env.succeeds().stdout;
-    let names = printed.lines().filter_map(|line| line.split('=').next());
+    let is_for_the_proxy = |line: &&str| line.starts_with("GIT_") || line.ends_with("/ca-bundle.pem");
+    let names = printed.lines().filter(|line| !is_for_the_proxy(line)).filter_map(|line| line.split('=').next());
     let mut names = Vec::from_iter(names.filter(|name| !name.to_lowercase().ends_with("_proxy") && *name != "PWD"));
     names.sort_unstable();
     assert_eq!(names, ["HOME", "LANG", "MODEL_KEY", "PATH", "PLAIN", "TRAINSTOP_TOKEN", "TRAINSTOP_URL"]);
@@ -231,11 +232,11 @@ fn a_listed_host_is_reached_and_any_other_is_refused_and_logged() {
     assert_eq!(output.stdout, r#"{"ok":true}"#.repeat(2), "{output:?}");
     let heard = Vec::from_iter(listed.requests().iter().map(|request| format!("{} {}", request.line, request.body)));
     assert_eq!(heard, ["POST /plain one", "POST /tunnel two", "GET /moved "]);
-    assert_eq!(output.stderr.matches(&format!("refused a connection to {}", unlisted.address)).count(), 3);
+    assert_eq!(output.stderr.matches(&format!("stopped a request to {}", unlisted.address)).count(), 3);
     // The list of allowed hosts applies only to that agent. Another agent's sandbox has its own loopback interface,
     // where nothing listens, and the proxy refuses its requests.
     site.sh(&format!("curl -fsS {good}")).by("reader").fails(7, "");
-    site.sh(&format!("curl -fsS --noproxy '' {good}")).by("reader").fails(22, "refused a connection");
+    site.sh(&format!("curl -fsS --noproxy '' {good}")).by("reader").fails(22, "stopped a request");
     assert_eq!((listed.lines().len(), unlisted.connections()), (3, 0));
 }
 
