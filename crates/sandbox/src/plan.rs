@@ -8,6 +8,7 @@ use trainstop_core::Policy;
 use trainstop_core::policy::{AllowedHostNames, LockFile, SandboxRules, SecretRef, is_loopback};
 use url::Url;
 
+use crate::credential_programs::credential_files;
 use crate::environment::find_program;
 
 const DEFAULT_PORT: u16 = 7411;
@@ -119,7 +120,7 @@ impl SandboxPlan {
             .filter_map(|name| if name.contains('/') { Some(beside(name)) } else { on_the_path(name) });
         let kept =
             files.chain(programs).chain(policy.addresses().filter_map(|address| Some(beside(address.ca.as_ref()?))));
-        let mut kept = Vec::from_iter(kept.chain(std::env::current_exe()));
+        let mut kept = Vec::from_iter(kept.chain(credential_files(policy)).chain(std::env::current_exe()));
         let mut secrets = Vec::from_iter(secret_files(policy));
         kept.sort();
         secrets.sort();

@@ -20,7 +20,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "sandbox/src",
-        "agent bubblewrap inside mounts proxy http1 authority trust git network plan control environment paths error",
+        "agent bubblewrap inside mounts proxy http1 authority trust git network plan control credential_programs environment paths error",
     ),
     ("sandbox/src/proxy", "inspect listed gate_link relay refusal"),
     ("sandbox/src/http1", "connection response reader parser head"),

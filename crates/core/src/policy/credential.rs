@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::diagnostic::{Diagnostics, KeyPath};
 use super::file::{ClientAuth, CredentialFile, OAuth2File, SecretRef, VaultFile};
+use super::program::Program;
 use super::upstream::ServerAddress;
 use crate::policy::request::{is_http_token, is_reserved_header};
 
@@ -17,9 +18,16 @@ pub struct Credential {
     pub issuer: CredentialSource,
     /// The name of the HTTP header that carries the credential, in lower case.
     pub header: String,
-    /// The text before the credential in the header, such as `"Bearer "` with its trailing space. The prefix may be
-    /// empty.
-    pub prefix: String,
+    pub scheme: CredentialScheme,
+}
+
+/// The way in which a credential is written in its header.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CredentialScheme {
+    /// The credential follows this text, such as `"Bearer "` with its trailing space. The text may be empty.
+    Prefix(String),
+    /// The credential is a password for HTTP Basic authentication. If the policy names no user, Git does.
+    Basic { username: Option<String> },
 }
 
 /// The source from which the gate obtains a credential.
@@ -32,6 +40,14 @@ pub enum CredentialSource {
     Grant {
         audience: String,
     },
+    Command(CredentialCommand),
+}
+
+/// A program that prints a credential.
+#[derive(Clone, Debug)]
+pub struct CredentialCommand {
+    pub program: Program,
+    pub args: Vec<String>,
 }
 
 /// The settings for fetching an access token from an OAuth 2.0 server.
@@ -58,12 +74,13 @@ pub struct Vault {
 }
 
 impl Credential {
-    /// Returns the secrets that the credential consists of, or that are needed to fetch it.
+    /// Returns the secrets that the credential consists of, or that are needed to fetch it. Those in the environment of
+    /// a command belong to its [`Program`].
     pub fn secrets(&self) -> Vec<&SecretRef> {
         match &self.issuer {
             CredentialSource::Static(secret) | CredentialSource::Vault(Vault { token: secret, .. }) => vec![secret],
             CredentialSource::OAuth2(oauth) => [&oauth.client_secret].into_iter().chain(&oauth.subject_token).collect(),
-            CredentialSource::Grant { .. } => Vec::new(),
+            CredentialSource::Grant { .. } | CredentialSource::Command(_) => Vec::new(),
         }
     }
 
@@ -72,8 +89,13 @@ impl Credential {
         match &self.issuer {
             CredentialSource::OAuth2(OAuth2 { token_url: address, .. })
             | CredentialSource::Vault(Vault { address, .. }) => Some(address),
-            CredentialSource::Static(_) | CredentialSource::Grant { .. } => None,
+            CredentialSource::Static(_) | CredentialSource::Grant { .. } | CredentialSource::Command(_) => None,
         }
+    }
+
+    /// Returns the command that prints the credential, if a command does.
+    pub fn command(&self) -> Option<&CredentialCommand> {
+        if let CredentialSource::Command(command) = &self.issuer { Some(command) } else { None }
     }
 
     /// Returns true if the credential cannot be fetched without a scope.
@@ -84,6 +106,14 @@ impl Credential {
     /// Returns true if a scope affects which credential is fetched.
     pub fn uses_scope(&self) -> bool {
         self.needs_scope() || matches!(self.issuer, CredentialSource::OAuth2(_) | CredentialSource::Grant { .. })
+    }
+}
+
+impl CredentialCommand {
+    /// Returns true if the command is `git credential fill`, which must be told which server the credential is for.
+    pub fn is_git_credential_fill(&self) -> bool {
+        let is_git = self.program.name.rsplit('/').next() == Some("git");
+        is_git && matches!(self.args.as_slice(), [.., command, action] if command == "credential" && action == "fill")
     }
 }
 
@@ -109,24 +139,32 @@ fn compile_credential(
     key_path: &KeyPath,
     diagnostics: &mut Diagnostics<'_>,
 ) -> Option<Credential> {
-    let issuer = match (&file.r#static, &file.oauth2, &file.vault, &file.grant) {
-        (Some(secret), None, None, None) => CredentialSource::Static(secret.clone()),
-        (None, Some(file), None, None) => {
+    let issuer = match (&file.r#static, &file.oauth2, &file.vault, &file.grant, &file.command) {
+        (Some(secret), None, None, None, None) => CredentialSource::Static(secret.clone()),
+        (None, Some(file), None, None, None) => {
             CredentialSource::OAuth2(compile_oauth2(file, &key_path.at("oauth2"), diagnostics)?)
         }
-        (None, None, Some(file), None) => {
+        (None, None, Some(file), None, None) => {
             CredentialSource::Vault(compile_vault(file, &key_path.at("vault"), diagnostics)?)
         }
-        (None, None, None, Some(grant)) => CredentialSource::Grant { audience: grant.audience.clone() },
+        (None, None, None, Some(grant), None) => CredentialSource::Grant { audience: grant.audience.clone() },
+        (None, None, None, None, Some(words)) => {
+            CredentialSource::Command(compile_command(words, file, key_path, diagnostics)?)
+        }
         _ => {
             diagnostics.error(
                 key_path,
                 "a credential needs exactly one source",
-                "give `static`, `oauth2`, `vault` or `grant`",
+                "give `static`, `oauth2`, `vault`, `grant` or `command`",
             );
             return None;
         }
     };
+    diagnostics.misplaced_keys(
+        key_path,
+        [("env", file.command.is_none() && !file.env.is_empty())],
+        "without `command`",
+    );
     let header = file.header.as_deref().unwrap_or("authorization").to_ascii_lowercase();
     if !is_http_token(&header) || is_reserved_header(&header) {
         diagnostics.error(
@@ -134,6 +172,29 @@ fn compile_credential(
             "this header cannot carry a credential",
             "write a name such as X-Api-Key",
         );
+    }
+    let scheme = compile_scheme(file, &issuer, &header, key_path, diagnostics);
+    Some(Credential { issuer, header, scheme })
+}
+
+fn compile_scheme(
+    file: &CredentialFile,
+    issuer: &CredentialSource,
+    header: &str,
+    key_path: &KeyPath,
+    diagnostics: &mut Diagnostics<'_>,
+) -> CredentialScheme {
+    let is_basic = file.scheme.as_ref().map(|scheme| scheme.eq_ignore_ascii_case("basic"));
+    if let Some(username) = &file.username {
+        diagnostics.misplaced_keys(key_path, [("scheme", is_basic == Some(false))], "with `username`");
+        if username.contains(':') || username.contains(char::is_control) {
+            let hint = "write only the name here, because the credential is its password";
+            diagnostics.error(&key_path.at("username"), "a user name may not hold `:` or a control character", hint);
+        }
+        return CredentialScheme::Basic { username: Some(username.clone()) };
+    }
+    if is_basic == Some(true) && matches!(issuer, CredentialSource::Command(it) if it.is_git_credential_fill()) {
+        return CredentialScheme::Basic { username: None };
     }
     let scheme = file.scheme.as_deref().unwrap_or(if header == "authorization" { "Bearer" } else { "" });
     if !scheme.is_empty() && !is_http_token(scheme) {
@@ -143,8 +204,23 @@ fn compile_credential(
             "write one such as Basic, or \"\" for none",
         );
     }
-    let prefix = if scheme.is_empty() { String::new() } else { format!("{scheme} ") };
-    Some(Credential { issuer, header, prefix })
+    CredentialScheme::Prefix(if scheme.is_empty() { String::new() } else { format!("{scheme} ") })
+}
+
+fn compile_command(
+    words: &[String],
+    file: &CredentialFile,
+    key_path: &KeyPath,
+    diagnostics: &mut Diagnostics<'_>,
+) -> Option<CredentialCommand> {
+    let is_a_name = |name: &str| name.contains('/') || !name.is_empty() && !name.contains(char::is_whitespace);
+    let Some((name, args)) = words.split_first().filter(|(name, _)| is_a_name(name)) else {
+        let hint = "no shell reads it, so list each word by itself, as in [gh, auth, token]";
+        diagnostics.error(&key_path.at("command"), "`command` must start with the name of a program", hint);
+        return None;
+    };
+    let program = Program::compile(name, &file.env, None, key_path, diagnostics);
+    Some(CredentialCommand { program, args: args.to_vec() })
 }
 
 fn compile_oauth2(file: &OAuth2File, key_path: &KeyPath, diagnostics: &mut Diagnostics<'_>) -> Option<OAuth2> {

@@ -39,7 +39,7 @@ use crate::values::destination::Machine;
 
 pub use agent_issuer::AgentIssuer;
 pub use budget::Budget;
-pub use credential::{Credential, CredentialSource, OAuth2, Vault};
+pub use credential::{Credential, CredentialCommand, CredentialScheme, CredentialSource, OAuth2, Vault};
 pub(crate) use diagnostic::spelling_hint;
 pub use diagnostic::{Diagnostic, Diagnostics, InvalidPolicy, KeyPath};
 pub use file::{
@@ -208,6 +208,10 @@ impl Policy {
         &self.credentials
     }
 
+    pub fn credential_commands(&self) -> impl Iterator<Item = &CredentialCommand> {
+        self.credentials.values().filter_map(Credential::command)
+    }
+
     /// Returns the addresses of the upstreams, credential issuers, webhooks and identity providers that the gate
     /// connects to.
     pub fn addresses(&self) -> impl Iterator<Item = &ServerAddress> {
@@ -223,12 +227,12 @@ impl Policy {
             .chain(self.agent_issuer.iter().map(|issuer| &issuer.address))
     }
 
-    /// Returns every program that the gate starts, whether as an MCP server or as a command tool.
+    /// Returns every program that the gate starts, as an MCP server, as a command tool or to get a credential.
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
         let servers = self.upstreams.values().filter_map(|upstream| {
             if let UpstreamServer::McpCommand(program, _) = &upstream.server { Some(program) } else { None }
         });
-        servers.chain(
+        servers.chain(self.credential_commands().map(|command| &command.program)).chain(
             self.tools
                 .values()
                 .filter_map(|tool| if let Route::Command(program, _) = &tool.route { Some(program) } else { None }),

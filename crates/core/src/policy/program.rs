@@ -10,8 +10,8 @@ use super::diagnostic::{Diagnostics, KeyPath};
 use super::file::{HoldOrDeny, PlainOrSecret, SandboxFile};
 use crate::values::destination::{DestinationList, PathBase, Purpose, ValueKind};
 
-/// A program that the gate starts, either as an MCP server or as a command tool.
-#[derive(Debug)]
+/// A program that the gate starts, as an MCP server, as a command tool or to get a credential.
+#[derive(Clone, Debug)]
 pub struct Program {
     /// The program's name, which is looked up on `PATH`. A name that contains a slash is a path relative to the
     /// policy's folder.

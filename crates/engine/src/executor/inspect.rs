@@ -1,7 +1,7 @@
 //! Lists the tools that the upstreams offer, and tests that upstreams, commands and credentials work. Pinning and
 //! `trainstop doctor` use this module, which never calls a tool.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use trainstop_core::Policy;
 use trainstop_core::policy::Tool;
 
-use super::credentials::CredentialRequest;
+use super::credentials::{CredentialRequest, UpstreamCredentials};
 use super::pins::OfferedTools;
 use super::{Backend, BackendKind, Executor, Freshness};
 
@@ -20,8 +20,7 @@ impl Executor {
     pub async fn list_offered_tools(&self, timeout: Duration) -> OfferedTools {
         let deadline = Instant::now() + timeout;
         let asked = self.upstreams.iter().map(async |(name, backend)| {
-            let credential =
-                backend.credential.as_ref().and_then(|choice| self.credentials.get(*choice.names().first()?));
+            let credential = backend.credential.as_ref().and_then(|credentials| credentials.all().next());
             let tools = backend.mcp()?.tools(credential, None, Freshness::Refetch, deadline).await;
             Some((name.clone(), tools.map(Arc::unwrap_or_clone)))
         });
@@ -51,18 +50,19 @@ impl Executor {
             BackendKind::Command(launcher) => Some((format!("command {name}"), launcher.probe().await)),
             BackendKind::Mcp(_) | BackendKind::OtherHosts(_) => None,
         });
-        let mut wanted = BTreeSet::new();
+        let mut wanted = BTreeMap::new();
         for tool in policy.tools() {
-            let names = self.backend(tool).and_then(|backend| backend.credential.as_ref()).map(|choice| choice.names());
-            wanted.extend(names.into_iter().flatten().map(|name| (name, tool.credential_scope.as_deref())));
+            let credentials = self.backend(tool).and_then(|backend| backend.credential.as_ref());
+            for credential in credentials.into_iter().flat_map(UpstreamCredentials::all) {
+                let scope = tool.credential_scope.as_deref();
+                let detail = if credential.is_for_one_server() { Some(tool.upstream.as_str()) } else { scope };
+                let detail = detail.map_or(String::new(), |detail| format!(" ({detail})"));
+                wanted.insert(format!("credential {}{detail}", credential.name), (credential, scope));
+            }
         }
-        let credentials = wanted.into_iter().map(async |(name, scope)| {
-            let fetched =
-                self.credentials.get(name)?.fetch(&CredentialRequest { scope, ..CredentialRequest::default() }).await;
-            Some((
-                format!("credential {name}{}", scope.map_or(String::new(), |scope| format!(" ({scope})"))),
-                fetched.map(drop),
-            ))
+        let credentials = wanted.into_iter().map(async |(subject, (credential, scope))| {
+            let fetched = credential.fetch(&CredentialRequest { scope, ..CredentialRequest::default() }).await;
+            Some((subject, fetched.map(drop)))
         });
         let (backends, credentials) = tokio::join!(join_all(backends), join_all(credentials));
         backends.into_iter().chain(credentials).flatten().collect()

@@ -26,13 +26,13 @@ use tokio::time::{Instant, timeout_at};
 use trainstop_core::calls::checked::ReadPermission;
 use trainstop_core::checks::{ReadResult, UpstreamDefinition};
 use trainstop_core::model::tool_result::result_from_data;
-use trainstop_core::policy::{CredentialChoice, Route, Tool, TrafficKind};
+use trainstop_core::policy::{Route, Tool, TrafficKind};
 use trainstop_core::{Outcome, Problem, ProblemKind, Run};
 use trainstop_mcp::memory::ResponseMemory;
 use trainstop_mcp::shares::{FairPool, PoolShare, ShareOwner};
 use trainstop_store::Permit;
 
-use self::credentials::CredentialProvider;
+use self::credentials::{CredentialProvider, UpstreamCredentials};
 use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
 
 pub(crate) use self::credentials::GrantKey;
@@ -53,7 +53,6 @@ pub(crate) struct Executor {
     commands: BTreeMap<String, Backend>,
     /// The backend of the sandboxes' requests to hosts that are not upstreams, if the policy lets such requests be held.
     other_hosts: Option<Backend>,
-    credentials: BTreeMap<String, Arc<CredentialProvider>>,
     /// Limits the number of calls in flight to all tools together.
     call_slots: Arc<FairPool>,
     max_bytes: usize,
@@ -68,7 +67,7 @@ pub(crate) struct CallSlot {
 /// An upstream or a command tool, with its credential and its own limit on calls in flight.
 struct Backend {
     kind: BackendKind,
-    credential: Option<CredentialChoice>,
+    credential: Option<UpstreamCredentials>,
     call_slots: Arc<FairPool>,
 }
 
@@ -266,9 +265,9 @@ impl Executor {
 
     /// Returns the credential for the run's tenant, or `None` if the backend needs no credential. It is an error if the
     /// tenant has no credential, so a call is never sent with another tenant's credential or without one.
-    fn credential(&self, backend: &Backend, run: &Run) -> Result<Option<&Arc<CredentialProvider>>, Outcome> {
-        let find = |choice: &CredentialChoice| self.credentials.get(choice.name_for(run.tenant.as_deref())?);
-        backend.credential.as_ref().map(|choice| find(choice).ok_or(Outcome::NoCredential)).transpose()
+    fn credential<'a>(&self, backend: &'a Backend, run: &Run) -> Result<Option<&'a Arc<CredentialProvider>>, Outcome> {
+        let tenant = run.tenant.as_deref();
+        backend.credential.as_ref().map(|choice| choice.for_tenant(tenant).ok_or(Outcome::NoCredential)).transpose()
     }
 }
 

@@ -10,7 +10,7 @@ use trainstop_core::policy::{
 };
 use trainstop_mcp::shares::FairPool;
 
-use super::credentials::{CredentialProvider, GrantKey};
+use super::credentials::{GrantKey, UpstreamCredentials};
 use super::launcher::Launcher;
 use super::proxy::ProxyClients;
 use super::{Backend, BackendKind, Executor, http, mcp};
@@ -35,12 +35,10 @@ impl ExecutorBuilder<'_> {
     /// calls in flight, and the instances of MCP servers that are unchanged and use no credential.
     pub fn build(&self, previous: Option<&Executor>) -> Result<Executor, InvalidPolicy> {
         let (mut credentials, mut upstreams, mut commands) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for (name, config) in self.policy.credentials() {
-            credentials.insert(name.clone(), Arc::new(CredentialProvider::new(name, config, self)?));
-        }
         for (name, config) in self.policy.upstreams() {
             let previous = previous.and_then(|previous| previous.upstreams.get(name));
-            upstreams.insert(name.clone(), self.upstream(name, config, previous)?);
+            let credential = UpstreamCredentials::new(config, &mut credentials, self)?;
+            upstreams.insert(name.clone(), self.upstream(name, config, credential, previous)?);
         }
         for tool in self.policy.tools() {
             if let Route::Command(program, _) = &tool.route {
@@ -57,7 +55,6 @@ impl ExecutorBuilder<'_> {
             upstreams,
             commands,
             other_hosts,
-            credentials,
             call_slots: places,
             max_bytes: self.policy.limits().result_bytes,
         })
@@ -67,7 +64,13 @@ impl ExecutorBuilder<'_> {
         outbound::client(self.policy, address).map(|(client, _)| client)
     }
 
-    fn upstream(&self, name: &str, config: &UpstreamConfig, previous: Option<&Backend>) -> Result<Backend, Diagnostic> {
+    fn upstream(
+        &self,
+        name: &str,
+        config: &UpstreamConfig,
+        credential: Option<UpstreamCredentials>,
+        previous: Option<&Backend>,
+    ) -> Result<Backend, Diagnostic> {
         let mcp = |transport| {
             let previous = previous.filter(|_| config.credential.is_none()).and_then(Backend::mcp);
             let max_bytes = self.policy.limits().result_bytes;
@@ -90,7 +93,7 @@ impl ExecutorBuilder<'_> {
                 mcp(mcp::UpstreamTransport::Command(Launcher::new(program, self)?.into(), args.clone()))
             }
         };
-        Ok(Backend { kind, credential: config.credential.clone(), call_slots: upstream_slots(previous) })
+        Ok(Backend { kind, credential, call_slots: upstream_slots(previous) })
     }
 
     fn other_hosts(&self, previous: Option<&Backend>) -> Result<Option<Backend>, Diagnostic> {

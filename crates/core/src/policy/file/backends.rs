@@ -85,7 +85,8 @@ pub enum CredentialChoice {
     ByTenant { by_tenant: BTreeMap<String, String> },
 }
 
-/// A credential that the gate sends to an upstream. Give exactly one of `static`, `oauth2`, `vault` and `grant`.
+/// A credential that the gate sends to an upstream. Give exactly one of `static`, `oauth2`, `vault`, `grant` and
+/// `command`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CredentialFile {
@@ -94,6 +95,14 @@ pub struct CredentialFile {
     pub oauth2: Option<OAuth2File>,
     pub vault: Option<VaultFile>,
     pub grant: Option<GrantFile>,
+    /// A program that prints the credential, followed by its arguments, such as `[gh, auth, token]` or
+    /// `[git, credential, fill]`. The gate runs it outside any sandbox, and keeps what it prints for five minutes.
+    pub command: Option<Vec<String>>,
+    /// The environment variables of the program that `command` starts.
+    #[serde(default)]
+    pub env: BTreeMap<String, PlainOrSecret>,
+    /// A user name. With this key, the credential is sent as that user's password, by HTTP Basic authentication.
+    pub username: Option<String>,
     /// The name of the HTTP header that carries the credential. The default is `Authorization`.
     pub header: Option<String>,
     /// The word that comes before the credential in the header. The default is `Bearer` in `Authorization`, and no word

@@ -1,8 +1,11 @@
 //! Fetches the credentials that upstreams require. A token is fetched when a call needs it, and is cached until shortly
 //! before it expires.
 
+mod command;
 mod grant;
+mod header;
 mod oauth2;
+mod upstream;
 mod vault;
 
 use std::collections::{HashMap, VecDeque};
@@ -12,21 +15,24 @@ use std::time::{Duration, SystemTime};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reqwest::RequestBuilder;
-use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
-use trainstop_core::policy::{self, CredentialSource, Diagnostic, SecretRef};
+use trainstop_core::policy::{self, CredentialCommand, CredentialSource, Diagnostic, SecretRef};
 use trainstop_mcp::client::{ConnectionCredential, Header};
 use trainstop_mcp::transfer;
+use url::Url;
 
+use self::command::CommandIssuer;
 pub(super) use self::grant::CredentialRequest;
 pub use self::grant::GrantKey;
+pub(super) use self::header::TokenHeader;
+pub(super) use self::upstream::UpstreamCredentials;
 use super::ExecutorBuilder;
 use super::scrub::Scrubber;
 use crate::config::secrets;
 
-/// How long to wait for the server that issues a token. This is half of a permit's lifetime, so that a slow issuer is
+/// How long to wait for the server or command that issues a token. This is half of a permit's lifetime, so that a slow issuer is
 /// reported as a missing credential and not as an expired permit.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
@@ -44,17 +50,13 @@ pub(super) struct CredentialProvider {
     /// The HTTP client for the OAuth or Vault server that issues the tokens. Other kinds of credential have no client.
     client: Option<reqwest::Client>,
     grants: Option<Arc<GrantKey>>,
+    command: Option<CommandIssuer>,
     /// The cached token for each scope. The first caller that finds no valid token fetches one while the other callers
     /// wait.
     cache: Mutex<HashMap<Option<String>, Arc<tokio::sync::Mutex<CachedToken>>>>,
-    /// The most recently fetched tokens, newest first. They are kept so that they can be removed from responses.
-    recent: Mutex<VecDeque<SecretString>>,
-}
-
-/// A token, together with the HTTP header that carries it on one request.
-pub(super) struct TokenHeader {
-    pub header: Header,
-    pub token: SecretString,
+    /// The most recently fetched tokens, newest first, each with its form in Basic authentication if it has one. They
+    /// are kept so that they can be removed from responses.
+    recent: Mutex<VecDeque<(SecretString, Option<SecretString>)>>,
 }
 
 /// A token as an OAuth or Vault server returned it.
@@ -77,13 +79,20 @@ enum CachedToken {
 }
 
 impl CredentialProvider {
-    pub fn new(name: &str, config: &policy::Credential, setup: &ExecutorBuilder<'_>) -> Result<Self, Diagnostic> {
+    /// Makes the provider of a credential that is sent to `server`.
+    fn new(
+        name: &str,
+        config: &policy::Credential,
+        server: &Url,
+        setup: &ExecutorBuilder<'_>,
+    ) -> Result<Self, Diagnostic> {
         Ok(Self {
             name: name.to_owned(),
             config: config.clone(),
             folder: setup.policy.folder().to_owned(),
             client: config.address().map(|address| setup.http_client(address)).transpose()?,
             grants: setup.grants.cloned(),
+            command: CommandIssuer::new(config, server, setup.policy),
             cache: Mutex::default(),
             recent: Mutex::default(),
         })
@@ -91,6 +100,7 @@ impl CredentialProvider {
 
     /// Returns a token for the given request. The error message is meant for the operator, and contains no secret.
     pub async fn fetch(&self, credential_request: &CredentialRequest<'_>) -> Result<TokenHeader, String> {
+        let mut git_username = None;
         let token = match &self.config.issuer {
             CredentialSource::Static(secret) => self.secret(secret)?,
             CredentialSource::Grant { audience } => self
@@ -104,27 +114,40 @@ impl CredentialProvider {
             CredentialSource::Vault(vault) => {
                 self.cached(credential_request.scope, vault::fetch(self, vault, credential_request.scope)).await?
             }
+            CredentialSource::Command(_) => {
+                let printed = self.command.as_ref().ok_or("it has no command")?.fetch().await?;
+                git_username = printed.username;
+                printed.token
+            }
         };
+        let fetched = TokenHeader::new(&self.config, token, git_username.as_deref())?;
         // A grant for one call is useless for any other call, and there are too many such grants to scrub them all.
         if credential_request.call.is_none() || !matches!(self.config.issuer, CredentialSource::Grant { .. }) {
-            self.remember(&token);
+            self.remember(&fetched);
         }
-        let name = HeaderName::try_from(&self.config.header).map_err(|error| error.to_string())?;
-        Ok(TokenHeader {
-            header: (name, sensitive_header_value(&[&self.config.prefix, token.expose_secret()].concat())?),
-            token,
-        })
+        Ok(fetched)
+    }
+
+    /// Returns true if the tokens depend on the server, as Git's passwords do. No other upstream may then use them.
+    pub fn is_for_one_server(&self) -> bool {
+        self.config.command().is_some_and(CredentialCommand::is_git_credential_fill)
     }
 
     /// Clears the cache, so that the next call fetches a new token. Call this when the upstream has rejected a token.
     pub fn clear_cache(&self) {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        if let Some(command) = &self.command {
+            command.note_rejected();
+        }
     }
 
     /// Adds this credential's recent tokens to `scrubber`.
     pub fn add_recent_tokens_to(&self, scrubber: &mut Scrubber) {
-        for token in self.recent.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        for (token, basic) in self.recent.lock().unwrap_or_else(PoisonError::into_inner).iter() {
             scrubber.add(token);
+            if let Some(basic) = basic {
+                scrubber.add(basic);
+            }
         }
     }
 
@@ -160,7 +183,7 @@ impl CredentialProvider {
                 CachedToken::Token(..) | CachedToken::Nothing => {}
             }
             let IssuedToken { token, lifetime: life } = fetch.await?;
-            let kept = life.map(|life| life - EXPIRY_MARGIN.min(life / 2));
+            let kept = life.map(usable_part_of);
             *cached = kept.map_or(CachedToken::Uncacheable, |kept| {
                 CachedToken::Token(token.clone(), instant + kept, time + kept)
             });
@@ -169,10 +192,10 @@ impl CredentialProvider {
         timeout(FETCH_TIMEOUT, fetching).await.map_err(|_| "its issuer did not answer in time".to_owned())?
     }
 
-    fn remember(&self, token: &SecretString) {
+    fn remember(&self, TokenHeader { token, basic, .. }: &TokenHeader) {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        recent.retain(|known| known.expose_secret() != token.expose_secret());
-        recent.push_front(token.clone());
+        recent.retain(|(known, _)| known.expose_secret() != token.expose_secret());
+        recent.push_front((token.clone(), basic.clone()));
         recent.truncate(RECENT_TOKENS);
     }
 
@@ -213,10 +236,9 @@ impl ConnectionCredential for CredentialProvider {
     }
 }
 
-fn sensitive_header_value(text: &str) -> Result<HeaderValue, String> {
-    let mut value = HeaderValue::from_str(text).map_err(|_| "it is not one line of text, as a header must be")?;
-    value.set_sensitive(true);
-    Ok(value)
+/// Returns how long a token with this lifetime is used.
+fn usable_part_of(lifetime: Duration) -> Duration {
+    lifetime - EXPIRY_MARGIN.min(lifetime / 2)
 }
 
 /// Parses a token's lifetime in seconds, which some servers send as a string. The result is capped at one day.

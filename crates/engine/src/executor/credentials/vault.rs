@@ -6,7 +6,8 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use trainstop_core::policy::Vault;
 
-use super::{CredentialProvider, IssuedToken, parse_lifetime, sensitive_header_value};
+use super::header::sensitive_header_value;
+use super::{CredentialProvider, IssuedToken, parse_lifetime};
 
 /// The longest time for which a stored secret is cached. Such a secret has no lease, and may be rotated at any time.
 const STORED_SECRET_TTL: Duration = Duration::from_secs(60);
