@@ -15,6 +15,7 @@ mod json;
 mod loading;
 mod mcp;
 mod provenance;
+mod proxy;
 mod rig;
 mod shell;
 mod sql;
@@ -38,6 +39,10 @@ pub const ALL: &[Target] = &[
     destination::PATTERN,
     shell::SHELL,
     sql::SQL,
+    proxy::REGISTERED,
+    proxy::GRAPHQL,
+    proxy::GIT_FETCH,
+    proxy::READ_PATH,
     provenance::PROVENANCE,
     cel::CEL,
     loading::POLICY,

@@ -11,13 +11,16 @@ use crate::model::status::Reason;
 use crate::model::traffic::{PushArguments, Upload};
 use crate::policy::{Agent, HoldOrDeny, ProxyRoute, ProxyRules, Tool, TrafficKind, is_loopback};
 use crate::values::ip_address::is_private_address;
+use crate::values::registry::{PackageRegistry, RegistryRead, is_npm_audit};
 
 pub(crate) const NAME: &str = "proxy";
 
 /// Returns the finding for a call of one of the proxy's tools. A call of any other tool gets no finding.
 pub(super) fn finding(agent: Option<&Agent>, tool: &Tool, arguments: &Value) -> Option<Finding> {
     let route = tool.proxy_route()?;
-    let result = check_destination(agent, route, arguments).and_then(|()| check_content(tool, route.kind, arguments));
+    let result = check_destination(agent, route, arguments)
+        .and_then(|()| check_content(tool, route.kind, arguments))
+        .and_then(|()| check_registry(route, arguments));
     Some(Finding::new(NAME, result))
 }
 
@@ -29,7 +32,6 @@ pub(crate) fn malformed_finding(fault: &str) -> Finding {
 }
 
 /// Returns the denial of a request that fits a registered tool, but also carries something that the tool does not name.
-#[expect(dead_code, reason = "no request is matched with a registered tool yet")]
 pub(crate) fn violation_finding(message: &str) -> Finding {
     Finding::new("schema", Err(Objection::deny(Reason::SchemaViolation, message)))
 }
@@ -50,6 +52,22 @@ pub(super) fn secret_in_content(tool: &Tool, arguments: &Value) -> Option<(&'sta
 /// Returns whether the call sends content that is not in its arguments, as an upload and a push do.
 pub(super) fn has_content_elsewhere(tool: &Tool, arguments: &Value) -> bool {
     tool.proxy_route().is_some_and(|route| route.kind == TrafficKind::Push || upload_in(arguments).is_some())
+}
+
+/// Classifies a read from an upstream that is a package registry. Returns `None` for any other call.
+pub(super) fn registry_read(route: &ProxyRoute, arguments: &Value) -> Option<RegistryRead> {
+    let rules = route.upstream.as_ref().filter(|_| route.kind == TrafficKind::Read)?;
+    let registry = rules.registry?;
+    let [path, query, body] = ["path", "query", "body"].map(|name| arguments.get(name).and_then(Value::as_str));
+    Some(match (path, query, body) {
+        (Some(path), Some(query), Some("")) => registry.classify_read(rules.base_url.path(), path, query),
+        (Some(path), Some(query), Some(body))
+            if registry == PackageRegistry::Npm && is_npm_audit(path, query, body) =>
+        {
+            RegistryRead::Usual
+        }
+        _ => RegistryRead::Unusual,
+    })
 }
 
 fn check_destination(agent: Option<&Agent>, route: &ProxyRoute, arguments: &Value) -> Result<(), Objection> {
@@ -113,6 +131,22 @@ fn check_content(tool: &Tool, kind: TrafficKind, arguments: &Value) -> Result<()
         _ => return Ok(()),
     };
     Err(Objection::hold(Reason::UncheckedBody, message))
+}
+
+/// Holds a read from a package registry that no install needs, or that the registry would pass on to a stranger.
+fn check_registry(route: &ProxyRoute, arguments: &Value) -> Result<(), Objection> {
+    let message = match registry_read(route, arguments) {
+        None | Some(RegistryRead::Usual) => return Ok(()),
+        Some(RegistryRead::Unusual) => {
+            "This is not a read that an install makes from such a registry, and its URL could carry data out."
+                .to_owned()
+        }
+        Some(RegistryRead::OfModuleOn(host)) => format!(
+            "The registry would ask `{}` for this module. That host is not well known, and would see the module's path.",
+            abridged(&host)
+        ),
+    };
+    Err(Objection::hold(Reason::DestinationNotAllowed, message))
 }
 
 fn upload_in(arguments: &Value) -> Option<Upload> {

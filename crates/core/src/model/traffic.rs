@@ -98,6 +98,10 @@ pub struct PushedCommit {
 }
 
 impl ProxiedBody {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::Text(text) if text.is_empty())
     }

@@ -43,8 +43,8 @@ pub use credential::{Credential, CredentialCommand, CredentialScheme, Credential
 pub(crate) use diagnostic::spelling_hint;
 pub use diagnostic::{Diagnostic, Diagnostics, InvalidPolicy, KeyPath};
 pub use file::{
-    ClientAuth, CredentialChoice, EmailFile, HoldOrDeny, Limits, PackageRegistry, PlainOrSecret, RelayKind, SecretRef,
-    TlsFile, json_schema,
+    ClientAuth, CredentialChoice, EmailFile, HoldOrDeny, Limits, PlainOrSecret, RelayKind, SecretRef, TlsFile,
+    json_schema,
 };
 pub use lock::{LockFile, Pin};
 pub use notify::{DeliveryMethod, NoticeChannel};

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use url::Url;
 
 use super::diagnostic::{Diagnostics, KeyPath};
-use super::file::{HoldOrDeny, PackageRegistry, ProxyFile};
+use super::file::{HoldOrDeny, ProxyFile};
 use super::program::validate_variable_name;
 use super::upstream::{UpstreamConfig, UpstreamServer};
 use crate::model::finding::Verdict;
+use crate::values::registry::PackageRegistry;
 
 /// The value that a variable in `proxy.env` has inside a sandbox. The gate never sends it on in a header.
 pub const CREDENTIAL_PLACEHOLDER: &str = "trainstop-placeholder";

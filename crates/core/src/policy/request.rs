@@ -3,6 +3,10 @@
 //! The `schema` check builds the request once to confirm that the arguments can be sent. The executor builds the
 //! request again from the bytes in the permit.
 
+mod comparison;
+mod endpoint;
+pub(crate) mod inverse;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value};
 use url::Url;

@@ -1,5 +1,7 @@
 //! Compiles the JSON Schema of a tool's arguments, and works out which argument names the schema defines.
 
+pub(super) mod text_types;
+
 use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;

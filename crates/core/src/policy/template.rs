@@ -1,5 +1,7 @@
 //! Templates, which are text with placeholders, such as `ticket:{args.ticket_id}`. `{{` and `}}` are literal braces.
 
+pub(super) mod inverse;
+
 use serde_json::{Map, Value};
 
 use crate::base::json;

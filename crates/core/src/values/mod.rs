@@ -1,10 +1,17 @@
 //! Parsers for the values in a call's arguments: amounts, addresses, URLs, paths, links, command lines and SQL.
+//! The requests of sandboxed programs add forms, GraphQL, git's fetches and the reads of package managers.
 
 pub mod amount;
 pub mod destination;
 pub mod field_parts;
+pub mod form;
+pub mod git_fetch;
+pub mod graphql;
 pub mod ip_address;
 pub(crate) mod path_query;
+pub mod registry;
 pub mod secret_search;
 pub mod secrets;
 pub mod sql;
+pub mod token_request;
+pub mod url_path;

@@ -9,6 +9,7 @@ mod backends;
 mod budgets;
 mod caller_tools;
 mod checks;
+mod classification;
 mod clock;
 mod conditions;
 mod denials;

@@ -1,13 +1,16 @@
-//! Decides which tool a sandboxed program's request is a call of. Whatever cannot be shown to be a read is a write.
+//! Decides which tool a sandboxed program's request is a call of: a registered tool whose endpoint it could reach, or
+//! else the general tool for reads or for writes.
 
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 
-use super::proposal_of;
+use super::effect::{RequestEffect, effect_of, has_safe_method};
+use super::registered::{RegisteredCall, registered_call};
 use super::request::{ProxiedRequest, refuse_method_override};
+use super::{MAX_RECORDED_CHARS, proposal_of};
 use crate::base::problem::Problem;
-use crate::checks::proxy::{host_denial, malformed_finding};
+use crate::checks::proxy::{host_denial, malformed_finding, violation_finding};
 use crate::model::proposal::Proposal;
 use crate::model::run::Run;
 use crate::model::traffic::{ProxiedBody, RequestArguments, Upload};
@@ -15,6 +18,9 @@ use crate::policy::{Policy, TrafficKind};
 
 /// The largest body of a write that is stored and shown as text. A larger body is treated as an upload.
 const MAX_SHOWN_BODY_BYTES: usize = 256 << 10;
+/// The argument that records a request which a registered tool cannot send. It also keeps that request from counting as
+/// a repeat of a sound call with the same arguments.
+const REFUSED_REQUEST: &str = "(refused request)";
 
 /// A request's body, after the gate has received all of it.
 pub struct ReceivedBody {
@@ -38,7 +44,7 @@ pub fn refuse_host(policy: &Policy, run: &Run, request: &ProxiedRequest) -> Resu
 /// Returns the proposal for a request that is not a git push.
 pub fn propose_request(
     policy: &Policy,
-    _run: &Run,
+    run: &Run,
     head: ProxiedRequest,
     body: ReceivedBody,
 ) -> Result<Proposal, Problem> {
@@ -52,23 +58,35 @@ pub fn propose_request(
         ProxiedBody::Text(_) | ProxiedBody::Upload(_) => None,
     };
 
-    let kind = kind_of(&request);
+    if fault.is_none()
+        && let Some(call) = registered_call(policy, run, &request)
+    {
+        return proposal_of_registered(call, &request);
+    }
+
+    let (kind, mutations) = match effect_of(upstream, &request) {
+        RequestEffect::Read => (TrafficKind::Read, Vec::new()),
+        RequestEffect::Write { mutations } => (TrafficKind::Write, mutations),
+    };
     // A write is sent byte for byte. If its body was inflated or is too long to show, it is bound by its digest instead.
     let is_shown = matches!(&request.body, ProxiedBody::Text(text) if text.len() <= MAX_SHOWN_BODY_BYTES);
     if kind == TrafficKind::Write && (!is_shown || request.headers != sent_headers) {
         request = ProxiedRequest { headers: sent_headers, body: ProxiedBody::Upload(body.upload), ..request };
     }
-    let arguments = arguments_of(policy, kind, request);
+    let arguments = RequestArguments { mutations, ..arguments_of(policy, kind, request) };
     let proposal = proposal_of(kind.tool_name(upstream.map(|upstream| upstream.name)), &arguments)?;
     Ok(Proposal { refusal: fault.as_deref().map(malformed_finding), ..proposal })
 }
 
-fn kind_of(request: &ProxiedRequest) -> TrafficKind {
-    if has_safe_method(request) && request.body.is_empty() { TrafficKind::Read } else { TrafficKind::Write }
-}
-
-fn has_safe_method(request: &ProxiedRequest) -> bool {
-    ["GET", "HEAD", "OPTIONS"].contains(&request.method.as_str())
+/// The gate makes a registered tool's call just as if the agent had asked for the tool by name.
+fn proposal_of_registered(call: RegisteredCall, request: &ProxiedRequest) -> Result<Proposal, Problem> {
+    let RegisteredCall { tool, mut arguments, violation } = call;
+    if violation.is_some() {
+        let line = format!("{} {:.MAX_RECORDED_CHARS$}", request.method, request.url.as_str());
+        arguments.insert(REFUSED_REQUEST.to_owned(), line.into());
+    }
+    let proposal = Proposal::new(tool.name.clone(), arguments, None)?.gate_run_only();
+    Ok(Proposal { refusal: violation.as_deref().map(violation_finding), ..proposal })
 }
 
 /// Gives the request its body: as text if it is text, or else as the upload. A body in gzip is inflated, as git's

@@ -5,6 +5,8 @@
 //! that carries its own denial, so that every refusal is on the record.
 
 mod classify;
+mod effect;
+mod registered;
 mod request;
 
 use std::sync::Arc;
@@ -23,11 +25,12 @@ use crate::model::traffic::PushArguments;
 use crate::policy::{Policy, TrafficKind};
 
 pub use self::classify::{ReceivedBody, propose_request, refuse_host};
+pub use self::registered::{RegisteredCall, registered_call};
 pub use self::request::{ProxiedRequest, RawRequest};
 
 /// The name under which a malformed request is recorded. No policy has a tool for such requests.
 const MALFORMED_TOOL: &str = "sandbox_request";
-/// The number of characters of a malformed request's method and URL that are recorded.
+/// The number of characters of a refused request's method and URL that are recorded.
 const MAX_RECORDED_CHARS: usize = 1000;
 
 /// Returns the proposal that records and refuses a malformed request. `fault` is a clause that says what is wrong.

@@ -1,8 +1,9 @@
 //! Works out what a remembered approval must cover in order to lift a hold. The same covers are offered to the reviewer
 //! and looked up for later calls, so an approval spares exactly the question that it answered.
 //!
-//! Only three holds can be lifted: a value that is not on its `allow` list, a value with no source that its `from` list
-//! accepts, and `approval.required`. This module has covers for nothing else, so any other hold needs a reviewer.
+//! Only four holds can be lifted: a value that is not on its `allow` list, a value with no source that its `from` list
+//! accepts, a Go module on a host that is not well known, and `approval.required`. This module has covers for nothing
+//! else, so any other hold needs a reviewer.
 
 mod same_call;
 mod traffic;
@@ -10,9 +11,9 @@ mod traffic;
 use std::collections::BTreeSet;
 
 use self::same_call::same_call_cover;
-use self::traffic::traffic_covers;
-use super::destination;
+use self::traffic::{module_host_cover, traffic_covers};
 use super::provenance::{self, UntrustedValues};
+use super::{destination, proxy};
 use crate::base::digest::Digest;
 use crate::model::call::Call;
 use crate::model::finding::{Finding, Verdict};
@@ -62,6 +63,15 @@ pub(crate) fn stateless_holds(
     if !of_approval.is_empty() {
         holds.push(LiftableHold { finding: approval_finding(), covers: of_approval });
     }
+    if let Some(cover) = module_host_cover(tool, bindings.args) {
+        let is_its_hold = |finding: &&Finding| {
+            finding.check == proxy::NAME
+                && finding.outcome == Verdict::Hold
+                && finding.reason == Some(Reason::DestinationNotAllowed)
+        };
+        let finding = findings.iter().find(is_its_hold).cloned();
+        holds.extend(finding.map(|finding| LiftableHold { finding, covers: [cover].into() }));
+    }
     for (finding, argument) in held_arguments(tool, findings, destination::NAME, Reason::DestinationNotAllowed) {
         let covers = destinations(argument, bindings).and_then(|all| {
             let unlisted = all.iter().map(|(destination, _)| destination).filter(|it| !is_listed(argument, it));
@@ -101,6 +111,7 @@ pub(crate) fn provenance_holds(
 /// Returns the digest of each cover that applies to the call, whether or not the call is held for it.
 pub(crate) fn all_covers(tool: &Tool, of_approval: BTreeSet<Cover>, bindings: Bindings<'_>) -> Vec<Digest> {
     let mut covers = Vec::from_iter(of_approval);
+    covers.extend(module_host_cover(tool, bindings.args));
     for argument in tool.arguments.iter().filter(|argument| argument.has_lists()) {
         let all = destinations(argument, bindings).unwrap_or_default();
         covers.extend(BTreeSet::from_iter(all.iter().filter_map(|(destination, _)| cover_of(argument, destination))));

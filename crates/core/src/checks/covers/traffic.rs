@@ -1,15 +1,18 @@
-//! Works out the covers that lift `approval.required` for a sandboxed program's request. A read is remembered by its
-//! host and a push by its branches. Nothing else is ever remembered.
+//! Works out the covers that lift a hold on a sandboxed program's request. A read is remembered by its host, or by the
+//! host of the Go module that it is for, and a push by its branches. Nothing else is ever remembered.
 
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::checks::proxy::registry_read;
 use crate::model::remembered::Cover;
 use crate::model::traffic::{PushArguments, RefUpdate, UpdateKind};
-use crate::policy::{ProxyRoute, TrafficKind};
+use crate::policy::{ProxyRoute, Tool, TrafficKind};
+use crate::values::registry::RegistryRead;
 
+/// Returns the covers that lift `approval.required`.
 pub(super) fn traffic_covers(route: &ProxyRoute, arguments: &Value) -> Option<BTreeSet<Cover>> {
     match route.kind {
         TrafficKind::Read => {
@@ -26,6 +29,14 @@ pub(super) fn traffic_covers(route: &ProxyRoute, arguments: &Value) -> Option<BT
             push.updates.iter().map(|update| branch_cover(&push.repository, update)).collect()
         }
         TrafficKind::Write | TrafficKind::Tunnel => None,
+    }
+}
+
+/// Returns the cover that lifts the `proxy` check's hold on a Go module whose host is not well known.
+pub(super) fn module_host_cover(tool: &Tool, arguments: &Value) -> Option<Cover> {
+    match registry_read(tool.proxy_route()?, arguments)? {
+        RegistryRead::OfModuleOn(host) => Some(Cover::Host { argument: "path".to_owned(), host }),
+        RegistryRead::Usual | RegistryRead::Unusual => None,
     }
 }
 

@@ -23,8 +23,8 @@ pub use self::backends::{ClientAuth, CredentialChoice, RelayKind};
 pub(super) use self::checks::*;
 pub(super) use self::people::*;
 pub use self::people::{EmailFile, TlsFile};
+pub use self::proxy::HoldOrDeny;
 pub(super) use self::proxy::ProxyFile;
-pub use self::proxy::{HoldOrDeny, PackageRegistry};
 pub use self::secret::{PlainOrSecret, SecretRef};
 
 /// Returns the JSON Schema of the main policy file. The schema of an included file is `$defs/ToolFile` within it.

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::base::words::words;
 use crate::model::finding::Verdict;
+use crate::values::registry::PackageRegistry;
 
 /// Lets programs in a sandbox reach this HTTP upstream. Each of their requests becomes an action, and the gate adds the
 /// upstream's credential. A request that fits a registered tool is a call of that tool. Any other request is a call of
@@ -34,15 +35,5 @@ words! {
     pub enum HoldOrDeny {
         Hold = "hold",
         Deny = "deny",
-    }
-}
-
-words! {
-    /// A kind of package registry.
-    pub enum PackageRegistry {
-        Npm = "npm",
-        Pypi = "pypi",
-        Cargo = "cargo",
-        Go = "go",
     }
 }

@@ -14,6 +14,7 @@ use crate::model::status::Risk;
 use crate::policy::diagnostic::{Diagnostics, KeyPath};
 use crate::policy::file::{HoldOrDeny, PolicyFile};
 use crate::policy::{ProxyRules, UpstreamConfig};
+use crate::values::registry::PackageRegistry;
 
 /// The keys that a policy cannot give to these tools, because the proxy decides what is sent and passes the answer on.
 const FIXED_KEYS: [&str; 9] =
@@ -21,7 +22,8 @@ const FIXED_KEYS: [&str; 9] =
 /// The default time limits of a write and a push, in seconds. They allow for a large upload.
 const WRITE_TIMEOUT_SECONDS: u32 = 300;
 const PUSH_TIMEOUT_SECONDS: u32 = 600;
-/// The number of days for which a reviewer may have the reads from another host remembered, by default.
+/// The number of days for which a reviewer may have the reads from another host, or of the Go modules on one,
+/// remembered by default.
 const REMEMBER_HOST_DAYS: u32 = 30;
 
 words! {
@@ -129,7 +131,8 @@ fn default_entry(route: &ProxyRoute, upstream: Option<&str>, file: &PolicyFile) 
         (TrafficKind::Tunnel, None) => merge(&mut entry, json!({ "audit": { "show": ["origin"] } })),
         (_, None) => merge(&mut entry, json!({ "arguments": { "url": { "kind": "url" } } })),
     }
-    if route.kind == TrafficKind::Read && upstream.is_none() && file.defaults.approval.remember.is_none() {
+    let is_asked_by_host = route.upstream.as_ref().is_none_or(|rules| rules.registry == Some(PackageRegistry::Go));
+    if route.kind == TrafficKind::Read && is_asked_by_host && file.defaults.approval.remember.is_none() {
         merge(&mut entry, json!({ "approval": { "remember": { "days": REMEMBER_HOST_DAYS } } }));
     }
     entry

@@ -1,0 +1,80 @@
+//! Recognizes a GET that asks a server for a token.
+//!
+//! Some servers mint a token in answer to a GET that carries a credential. The gate can scrub only the secrets that it
+//! knows, so the new token would reach the agent. Such a request is therefore a side effect.
+
+use url::Url;
+
+use super::url_path::path_readings;
+
+/// The suffixes with which a path names a format or a script, and not a file to download.
+const FORMATS: [&str; 7] = ["json", "xml", "php", "aspx", "jsp", "cgi", "do"];
+/// The parts of a forge's API, below `repos/OWNER/NAME`, in which the rest of the path is a name that a user chose.
+const NAMED_BY_USERS: [&str; 13] = [
+    "contents",
+    "raw",
+    "media",
+    "readme",
+    "git",
+    "branches",
+    "tags",
+    "commits",
+    "compare",
+    "labels",
+    "releases",
+    "milestones",
+    "wiki",
+];
+/// The pages of a forge, below `OWNER/NAME`, that show a repository's files.
+const FILE_PAGES: [&str; 5] = ["raw", "blob", "tree", "src", "media"];
+
+/// Returns whether some server would answer a GET of `url` with a new token.
+pub fn asks_for_token(url: &Url) -> bool {
+    let is_token_path = |reading: &Vec<String>| {
+        let segments = Vec::from_iter(reading.iter().map(String::as_str));
+        names_a_token(&segments) && !is_repository_content(&segments)
+    };
+    path_readings(url.path()).iter().any(is_token_path)
+        || url.query_pairs().any(|(key, value)| is_token_parameter(&key.to_lowercase(), &value.to_lowercase()))
+}
+
+fn names_a_token(segments: &[&str]) -> bool {
+    let Some((last, before)) = segments.split_last() else { return false };
+    let last = last.rsplit_once('.').filter(|(_, format)| FORMATS.contains(format)).map_or(*last, |(stem, _)| stem);
+    let is_of_sign_in = |name: &&str| ["jwt", "v2", "openid-connect"].contains(name) || name.starts_with("oauth");
+    match last {
+        "authorize" | "authenticate" | "jwt" => true,
+        "auth" => before.last().is_some_and(is_of_sign_in),
+        _ => last.ends_with("token"),
+    }
+}
+
+/// Recognizes OAuth's own parameters, and the actions with which AWS's query APIs give out credentials.
+fn is_token_parameter(key: &str, value: &str) -> bool {
+    match key {
+        "grant_type" => true,
+        "response_type" => value.split(' ').any(|kind| kind == "code" || kind.ends_with("token")),
+        "action" => value.ends_with("token") || value.starts_with("assumerole"),
+        _ => false,
+    }
+}
+
+/// Returns whether the path is one at which GitHub, Gitea or GitLab serves a repository, or a file, branch or the like
+/// in it. The last segment of such a path is only a name.
+fn is_repository_content(segments: &[&str]) -> bool {
+    let in_api = match segments {
+        ["api", version, rest @ ..] | [_, "api", version, rest @ ..] if version.starts_with('v') => rest,
+        [_, _, page, _, ..] if FILE_PAGES.contains(page) => return true,
+        _ if segments.windows(2).any(|pair| matches!(pair, ["-", page] if FILE_PAGES.contains(page))) => return true,
+        _ => segments,
+    };
+    match in_api {
+        ["repos", _, _] => true,
+        // GitLab names a project by its path, with the slashes escaped, so some readings have several segments for it.
+        ["projects", _, rest @ ..] => {
+            rest.windows(3).any(|part| matches!(part, ["repository", "files" | "branches" | "tags" | "commits", _]))
+        }
+        ["repos", _, _, part, _, ..] => NAMED_BY_USERS.contains(part),
+        _ => false,
+    }
+}
