@@ -5,8 +5,9 @@
 //! status in `trainstop-status`. The program's headers therefore never mix with those that the gate itself reads.
 
 use std::io;
+use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
@@ -17,6 +18,7 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::timeout;
 use trainstop_core::calls::proxy::RawRequest;
 use trainstop_core::report::agent_message::agent_message;
 use trainstop_core::{Answer, Problem, Reason, Status};
@@ -27,6 +29,8 @@ use crate::door::request::{AuthenticatedRequest, bearer, invalid};
 use crate::door::response::{self, ApiResult, JSON};
 
 const PROXIED: &str = "proxied-";
+/// How long the rest of a refused request's body is read. The sandbox stops sending as soon as it has the refusal.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// The ASCII characters that are percent-encoded when a message is put in a header.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
@@ -40,11 +44,21 @@ pub struct TunnelRequest {
 
 pub async fn request(State(door): State<Door>, request: Request) -> ApiResult {
     let (parts, body) = request.into_parts();
-    let token = SecretString::from(bearer(&parts.headers)?);
+    let mut body = body.into_data_stream();
+    let response = answer_request(&door, &parts.headers, &mut body).await;
+    // If a connection were closed with a part of its body unread, the sandbox could lose the refusal that it was sent.
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(DISCARD_TIMEOUT, body.try_for_each(async |_| Ok(()))));
+    }
+    response
+}
+
+async fn answer_request(door: &Door, headers: &HeaderMap, body: &mut BodyDataStream) -> ApiResult {
+    let token = SecretString::from(bearer(headers)?);
     let caller = door.gate.callers().admit(token.expose_secret(), Protocol::Api).await?;
     door.gate.callers().authorize_calls(&caller)?;
-    let raw = unwrap_request(&parts.headers)?;
-    let body = body.into_data_stream().map_err(io::Error::other);
+    let raw = unwrap_request(headers)?;
+    let body = body.map_err(io::Error::other);
     let ProxyAnswer { answer, response } = SandboxTraffic::new(&door.gate, &caller, &token).request(&raw, body).await?;
     let is_refusal = response.is_none() || answer.action.lease.is_none() && answer.action.call.is_side_effect();
     let message = is_refusal.then(|| agent_message(&answer));
