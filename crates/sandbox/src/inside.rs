@@ -29,6 +29,8 @@ use serde::de::DeserializeOwned;
 use crate::control::{CommandExit, SetupRequest, StartRequest, ValidatedPath, encode_line};
 use crate::paths::{CONTROL_SOCKET, OWN_FILES};
 
+/// The first descriptor after the standard streams.
+const FIRST_EXTRA_DESCRIPTOR: i32 = 3;
 const MOUNTS: &str = "/proc/self/mountinfo";
 /// How often the list of mounts is read again. The kernel announces a removed mount, but not a mount whose file is
 /// renamed.
@@ -99,6 +101,8 @@ fn start(
     }
     let mut mounted = mount_points()?;
     mounted.retain(|point| !unguarded.iter().any(|path| path == Path::new(point)));
+    // Bubblewrap passes on every descriptor that the user's shell left open, and one may lead out of the sandbox.
+    close_fds::set_fds_cloexec(FIRST_EXTRA_DESCRIPTOR, &[]);
     let child = Command::new(&program).args(args).envs(env).spawn().map_err(|cause| {
         let hint = "If it is outside /usr and the working folder, add its folder under `sandbox.read`";
         io::Error::other(format!("cannot start {} in the sandbox: {cause}. {hint}", program.display()))

@@ -17,7 +17,7 @@ const SYSTEM_BUNDLES: [&str; 4] = [
 ];
 
 /// The variables in which programs look for a file of trusted roots. Most of them replace the program's own roots.
-const BUNDLE_VARIABLES: [&str; 14] = [
+const BUNDLE_VARIABLES: [&str; 13] = [
     // OpenSSL, Go, Ruby, rustls and uv read this one.
     "SSL_CERT_FILE",
     "AWS_CA_BUNDLE",
@@ -29,10 +29,10 @@ const BUNDLE_VARIABLES: [&str; 14] = [
     "GIT_SSL_CAINFO",
     "HTTPLIB2_CA_CERTS",
     "NIX_SSL_CERT_FILE",
+    // npm needs only this one. With its own `cafile` setting, it would parse the whole file for every connection.
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
-    "npm_config_cafile",
 ];
 const PEM_LINE_BYTES: usize = 48;
 

@@ -9,7 +9,7 @@ use std::io;
 use std::time::Duration;
 
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::percent_decode;
 use reqwest::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use trainstop_mcp::transfer;
 use url::Url;
 
-use super::refusal::{ProxyRefusal, RefusalLog};
+use super::refusal::{ProxyRefusal, RefusalLog, printable};
 use super::relay;
 use crate::http1::{BodyFraming, ProgramResponse, RequestFault, RequestHead};
 use crate::network::host_and_port;
@@ -165,7 +165,7 @@ async fn send(request: RequestBuilder) -> Result<Response, ProxyRefusal> {
 }
 
 fn logged(failure: ProxyRefusal, origin: &Url) -> ProxyRefusal {
-    tracing::warn!("a request to {} failed: {}", host_and_port(origin), super::refusal::printable(&failure.message));
+    tracing::warn!("a request to {} failed: {}", host_and_port(origin), printable(&failure.message));
     failure
 }
 
@@ -175,7 +175,7 @@ fn unwrap_head(outer: &HeaderMap) -> Option<(StatusCode, HeaderMap)> {
     let mut headers = HeaderMap::with_capacity(outer.len());
     for (name, value) in outer {
         if let Some(name) = name.as_str().strip_prefix(HEADER_PREFIX) {
-            headers.append(name.parse::<axum::http::HeaderName>().ok()?, value.clone());
+            headers.append(name.parse::<HeaderName>().ok()?, value.clone());
         }
     }
     (!status.is_informational()).then_some((status, headers))

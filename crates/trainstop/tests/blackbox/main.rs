@@ -52,6 +52,8 @@ mod revocation;
 mod rollbacks;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod sandbox_proxy;
 mod scenarios;
 mod statistics;
 mod upstreams;
