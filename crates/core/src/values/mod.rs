@@ -2,6 +2,7 @@
 //! The requests of sandboxed programs add forms, GraphQL, git's fetches and the reads of package managers.
 
 pub mod amount;
+pub mod build_folders;
 pub mod destination;
 pub mod field_parts;
 pub mod form;
