@@ -22,6 +22,7 @@ use crate::model::action::{Action, Receipt};
 use crate::model::call::{Call, Runner};
 use crate::model::finding::{Finding, Verdict};
 use crate::model::proposal::Proposal;
+use crate::model::remembered::Cover;
 use crate::model::reservations::ActionClaims;
 use crate::model::run::Run;
 use crate::model::status::{Reason, Risk, Status};
@@ -125,6 +126,7 @@ pub(crate) fn bind_in_environment(
         traceparent: proposal.traceparent.clone(),
         runner,
         project: proposal.project.clone(),
+        confinement: proposal.confinement.clone(),
     };
     call.fingerprint = call.compute_fingerprint();
     CheckedCall {
@@ -180,6 +182,10 @@ impl CheckedCall {
                 let of_approval = covers::approval_covers(tool, &self.call, self.bindings());
                 self.liftable = covers::stateless_holds(tool, of_approval.clone(), self.bindings(), &self.findings);
                 self.covers = covers::all_covers(tool, of_approval, self.bindings());
+                for hold in covers::confinement_holds(tool, &self.call) {
+                    self.covers.extend(hold.covers.iter().map(Cover::digest));
+                    self.liftable.push(hold);
+                }
             }
             self.is_unreachable = upstream == UpstreamDefinition::Unreachable;
             // The gate supplies a rollback's values itself, so the `provenance` check does not apply to a rollback.
@@ -227,7 +233,7 @@ impl CheckedCall {
         let ((state, needs_evidence), run) = (self.run_state(records)?, &self.call.run.id);
         index.catch_up(run, state, needs_evidence, records)?;
         let evidence = index.for_action(run, self.call.id, records, now);
-        let (findings, notes) = provenance::check(&tool, self.bindings(), &evidence)?;
+        let (findings, notes) = provenance::check(&tool, &self.call, self.bindings(), &evidence)?;
         if tool.remember.is_some() && covers::has_untrusted_value(&tool, &findings) {
             let untrusted = provenance::untrusted_values(&tool, self.bindings(), &evidence)?;
             let holds = covers::provenance_holds(&tool, self.bindings(), &findings, &untrusted);

@@ -21,7 +21,7 @@ const MAX_CWD_BYTES: usize = 4096;
 const USER_PROMPT_SOURCES: [&str; 2] = ["user", "sdk"];
 
 /// A tool call that a coding agent is about to make.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HookToolUse {
     pub id: String,
     pub tool: String,
@@ -102,12 +102,16 @@ fn folders_in(line: &str, cwd: &Path) -> Vec<String> {
 /// Returns the path of each file that a patch adds, changes, deletes or moves to. To be safe, any line that looks like
 /// a file heading is counted.
 fn paths_in(patch: &str, cwd: &Path) -> Result<Vec<String>, Problem> {
-    let headings = patch.lines().filter_map(|line| line.trim().strip_prefix("*** ")?.split_once(':'));
-    let named = headings.filter(|(verb, _)| verb.ends_with(" File") || *verb == "Move to");
-    let names = named.map(|(_, name)| name.strip_prefix(' ').unwrap_or(name));
+    let names = patch.lines().filter_map(file_named_by);
     // An ambiguous name is left unchanged, so that the `destination` check refuses it.
     let paths = Vec::from_iter(names.map(|name| path_from(cwd, name).unwrap_or_else(|| name.to_owned())));
     if paths.is_empty() { Err(invalid("The patch names no file.")) } else { Ok(paths) }
+}
+
+/// Returns the file that a line of a patch names, if the line is a file heading.
+pub(super) fn file_named_by(line: &str) -> Option<&str> {
+    let (verb, name) = line.trim().strip_prefix("*** ")?.split_once(':')?;
+    (verb.ends_with(" File") || verb == "Move to").then(|| name.strip_prefix(' ').unwrap_or(name))
 }
 
 fn invalid(detail: &str) -> Problem {

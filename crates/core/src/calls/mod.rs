@@ -3,9 +3,11 @@
 //! `checked` turns a proposal into a call and runs the checks that need no stored state. `gate_reads` plans the reads
 //! that the gate makes for its checks, and `outcome` interprets what the tool answered. `recovery` prepares rollbacks
 //! and reconciling reads. `hook` turns a coding agent's hook event into a proposal, and `proxy` does the same for a
-//! sandboxed program's request. `user_input` loads the user's words for the expressions that read them.
+//! sandboxed program's request. `confined` adds what a confined agent's call can reach.
+//! `user_input` loads the user's words for the expressions that read them.
 
 pub mod checked;
+pub mod confined;
 pub mod gate_reads;
 pub mod hook;
 pub mod outcome;

@@ -5,6 +5,7 @@
 use serde_json::Value;
 
 use super::Objection;
+use crate::model::call::Call;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::status::Reason;
 use crate::policy::{ArgumentRules, Bindings, Tool};
@@ -13,8 +14,13 @@ use crate::values::destination::{Destination, LinkDoubt, ValueKind};
 pub(super) const NAME: &str = "destination";
 
 /// Returns one finding for each argument that fails, or a single passing finding if all the arguments pass.
-pub(super) fn findings(tool: &Tool, bindings: Bindings<'_>) -> Vec<Finding> {
-    let objections = tool.arguments.iter().filter_map(|argument| check(argument, bindings).err());
+pub(super) fn findings(tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Vec<Finding> {
+    let objections = tool.arguments.iter().filter_map(|argument| {
+        let objection = check(argument, bindings).err()?;
+        // The sandbox takes the place of a list of allowed commands. Only a denial applies to a confined command.
+        let is_confined = argument.kind == ValueKind::Shell && call.is_contained();
+        (!is_confined || is_forbidden(argument, bindings)).then_some(objection)
+    });
     let mut findings = Vec::from_iter(objections.map(|objection| Finding::new(NAME, Err(objection))));
     if findings.is_empty() && !tool.arguments.is_empty() {
         findings.push(Finding::new(NAME, Ok(())));
@@ -42,8 +48,7 @@ fn check(argument: &ArgumentRules, bindings: Bindings<'_>) -> Result<(), Objecti
         for destination in destinations(argument, value, bindings)
             .map_err(|expected| deny(format!("`{name}` must be {expected}. Correct it and call again.")))?
         {
-            let is_outside = argument.only.as_ref().is_some_and(|only| !only.contains(&destination));
-            let is_forbidden = is_outside || argument.never.as_ref().is_some_and(|never| never.contains(&destination));
+            let is_forbidden = argument.forbids(&destination);
             // If the argument has `from`, the `provenance` check judges a value that is not in `allow`.
             let needs_approval = argument.from.is_none()
                 && argument.allow.as_ref().is_some_and(|allow| !allow.contains(&destination))
@@ -74,6 +79,13 @@ fn check(argument: &ArgumentRules, bindings: Bindings<'_>) -> Result<(), Objecti
     Err(Objection::hold(reason, format!("{why}, so a reviewer must approve the call.")).about(name))
 }
 
+/// Returns whether a value of the argument is malformed, outside its `only` list or on its `never` list.
+fn is_forbidden(argument: &ArgumentRules, bindings: Bindings<'_>) -> bool {
+    let has_forbidden =
+        |value| destinations(argument, value, bindings).map_or(true, |all| all.iter().any(|it| argument.forbids(it)));
+    !argument.has_expected_shape(bindings.args) || argument.values(bindings.args).into_iter().any(has_forbidden)
+}
+
 /// Parses one value of an argument. The error says what the value should have been, such as "text".
 fn destinations(
     argument: &ArgumentRules,
@@ -97,5 +109,12 @@ fn destinations(
                 .map_err(|_| ValueKind::Amount.expectation())
         }
         kind => kind.parse(value, &argument.base).map_err(|_| kind.expectation()),
+    }
+}
+
+impl ArgumentRules {
+    fn forbids(&self, destination: &Destination) -> bool {
+        self.only.as_ref().is_some_and(|only| !only.contains(destination))
+            || self.never.as_ref().is_some_and(|never| never.contains(destination))
     }
 }

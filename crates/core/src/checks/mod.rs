@@ -19,6 +19,7 @@
 //! 5. Describe the check in `docs/checks.md`, and test it in `crates/core/tests/rules/`.
 
 pub(crate) mod budget;
+mod confinement;
 pub(crate) mod covers;
 mod destination;
 pub(crate) mod provenance;
@@ -48,13 +49,14 @@ pub use read_result::ReadResult;
 pub use registry::UpstreamDefinition;
 
 /// The order in which an action lists its findings. The first denial in this order gives the action its reason.
-const ORDER: [&str; 13] = [
+const ORDER: [&str; 14] = [
     "registry",
     "scope",
     proxy::NAME,
     "schema",
     retry::NAME,
     destination::NAME,
+    confinement::NAME,
     "rule",
     secrets::NAME,
     provenance::NAME,
@@ -82,11 +84,13 @@ pub(crate) fn run_stateless(
         // no pin, and the gate never sends a call to it.
         findings
             .extend(tool.schema.as_ref().map(|schema| Finding::new("schema", schema::check(schema, tool, bindings))));
-        findings.extend(destination::findings(tool, bindings));
+        findings.extend(destination::findings(tool, call, bindings));
+        findings.extend(confinement::findings(agent, tool, call));
         let typed = tool.with_numeric_amounts(bindings.args);
         findings.extend(tool.rules.iter().map(|rule| rule::finding(rule, Bindings { args: &typed, ..bindings })));
-        // The gate's own calls are exempt. A rollback, for example, must be able to put a key back.
-        if agent.is_some() {
+        // The gate's own calls are exempt. A rollback, for example, must be able to put a key back. So is a
+        // contained call, because a secret in it stays on this machine.
+        if agent.is_some() && !call.is_contained() {
             findings.extend(secrets::finding(tool, call, bindings.args));
         }
     }

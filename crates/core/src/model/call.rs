@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::base::digest::Digest;
 use crate::base::ids::ActionId;
 use crate::base::json::Json;
+use crate::model::confinement::Confinement;
 use crate::model::run::Run;
 use crate::model::status::Risk;
 
@@ -80,6 +81,9 @@ pub struct Call {
     /// approval applies only to calls from the same project. It is `None` if the tool's approvals are never remembered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// Whether the call stays inside its project's sandbox. Only a confined coding agent's calls have this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Confinement>,
 }
 
 impl Call {
@@ -96,6 +100,11 @@ impl Call {
     /// Returns whether the call is a program's own request, which the sandbox's proxy has passed to the gate.
     pub fn is_proxied(&self) -> bool {
         self.runner == Runner::Proxy
+    }
+
+    /// Returns whether the call is a confined command, or a file tool that stays within what the sandbox contains.
+    pub fn is_contained(&self) -> bool {
+        self.confinement.as_ref().is_some_and(Confinement::is_contained)
     }
 
     /// Returns whether a coding agent's hook proposed the call.

@@ -11,6 +11,7 @@ pub mod action;
 pub mod approval;
 pub mod call;
 pub mod caller;
+pub mod confinement;
 pub mod event;
 pub mod finding;
 pub mod notice;

@@ -9,6 +9,7 @@ use crate::base::ids::validate_name;
 use crate::base::json;
 use crate::base::problem::Problem;
 use crate::model::call::{Call, Runner};
+use crate::model::confinement::Confinement;
 use crate::model::finding::Finding;
 
 /// An agent's request that a tool be called with certain arguments.
@@ -26,6 +27,8 @@ pub struct Proposal {
     pub(crate) runner: Runner,
     /// The root folder of the coding agent's project, if its hook made the proposal.
     pub(crate) project: Option<String>,
+    /// Whether the call stays inside its project's sandbox, if a confined coding agent made the proposal.
+    pub(crate) confinement: Option<Confinement>,
     /// The denial of a request from a sandbox that cannot be sent. Such a request is proposed so that it is recorded.
     pub(crate) refusal: Option<Finding>,
 }
@@ -48,6 +51,7 @@ impl Proposal {
             traceparent: None,
             runner: Runner::Caller,
             project: None,
+            confinement: None,
             refusal: None,
         })
     }
@@ -56,7 +60,11 @@ impl Proposal {
     /// sandbox's proxy, so does the proposal.
     pub fn from_call(call: &Call, arguments: Map<String, Value>, action_id: Option<String>) -> Result<Self, Problem> {
         let runner = if call.is_from_hook() || call.is_proxied() { call.runner.clone() } else { Runner::Caller };
-        Ok(Self { runner, project: call.project.clone(), ..Self::new(call.tool.clone(), arguments, action_id)? })
+        let proposal = Self::new(call.tool.clone(), arguments, action_id)?;
+        // What was found about the original paths says nothing about paths that a reviewer has edited.
+        let is_same = || json::Json::of(&proposal.arguments) == call.arguments;
+        let confinement = call.confinement.clone().filter(|_| is_same());
+        Ok(Self { runner, project: call.project.clone(), confinement, ..proposal })
     }
 
     /// Marks the proposal as coming from a door, such as MCP, whose clients never run tools themselves. A tool with

@@ -69,6 +69,8 @@ words! {
         UncheckedMarkup = "unchecked_markup",
         UncheckedBody = "unchecked_body",
         MalformedRequest = "malformed_request",
+        NotConfined = "not_confined",
+        OutsideProject = "outside_project",
         RuleMatched = "rule_matched",
         UntrustedSource = "untrusted_source",
         SecretInArgument = "secret_in_argument",

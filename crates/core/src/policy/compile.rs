@@ -71,6 +71,7 @@ impl Policy {
         let channels = notify::compile(&file, &written, &mut diagnostics);
         let upstreams = upstream::compile(&file, &mut diagnostics);
         tool::traffic::add_entries(&file, &upstreams, &mut entries, &mut diagnostics);
+        tool::outside::add_entry(&file, &mut entries, &mut diagnostics);
         report_missing_risk(&entries, &mut diagnostics);
         let credentials = credential::compile(&file.credentials, &mut diagnostics);
         let mut agents = principals::compile(&file, &entries, &mut diagnostics);

@@ -59,8 +59,8 @@ pub(crate) use template::value_at_path;
 pub use template::{Bindings, JsonTemplate, RunField, Template, UnboundPlaceholder};
 pub(crate) use tool::SqlSettings;
 pub use tool::{
-    ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, ProxyRoute, Rollback, Route, Rule, Tool,
-    ToolScope, TrafficKind, UNREGISTERED, Verifier, WorkflowStep, takes_program, words_of,
+    ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, OUTSIDE_TOOL, ProxyRoute, Rollback, Route,
+    Rule, Tool, ToolScope, TrafficKind, UNREGISTERED, Verifier, WorkflowStep, takes_program, words_of,
 };
 pub use upstream::{InstancePer, RelayRules, ServerAddress, UpstreamConfig, UpstreamServer, is_loopback};
 pub use workflow::{StateFrom, Workflow};
@@ -147,6 +147,10 @@ impl Policy {
 
     pub fn agent(&self, name: &str) -> Option<&Agent> {
         self.agents.get(name)
+    }
+
+    pub fn has_confined_agent(&self) -> bool {
+        self.agents.values().any(|agent| agent.is_confined)
     }
 
     pub fn agent_names(&self) -> impl Iterator<Item = &str> {

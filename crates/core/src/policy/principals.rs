@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::diagnostic::{Diagnostics, KeyPath};
 use super::file::{AgentFile, PolicyFile, SecretRef, WebhookFile};
 use super::program::SandboxRules;
-use super::tool::{Tool, ToolEntry};
+use super::tool::{OUTSIDE_TOOL, Tool, ToolEntry};
 use crate::base::ids::validate_name;
 
 const DEFAULT_HOLD_SECONDS: u32 = 45;
@@ -26,6 +26,8 @@ pub struct Agent {
     /// The tool whose policy applies to a coding agent's built-in tools that the policy does not name. `None` means
     /// that such tools are denied.
     pub(crate) unlisted: Option<Arc<Tool>>,
+    /// Whether a coding agent's commands run in a sandbox, as `confine` says.
+    pub is_confined: bool,
     pub sandbox: SandboxRules,
 }
 
@@ -119,7 +121,13 @@ fn compile_agent(
     }
     let environment = file.environment.clone().unwrap_or_else(|| "default".to_owned());
     let sandbox = SandboxRules::compile(&file.sandbox, &key_path.at("sandbox"), diagnostics);
-    Agent { token: file.token.clone(), environment, tools, hold_seconds, unlisted: None, sandbox }
+    if file.confine {
+        tools.insert(OUTSIDE_TOOL.to_owned());
+    } else {
+        diagnostics.misplaced_keys(&key_path.at("sandbox"), file.sandbox.keys_for_confinement(), "without `confine`");
+    }
+    let (token, is_confined) = (file.token.clone(), file.confine);
+    Agent { token, environment, tools, hold_seconds, unlisted: None, is_confined, sandbox }
 }
 
 /// Reports names that are invalid or used twice, ignoring case. The audit record identifies each actor by name and a

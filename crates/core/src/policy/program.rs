@@ -8,6 +8,7 @@ use url::Url;
 
 use super::diagnostic::{Diagnostics, KeyPath};
 use super::file::{HoldOrDeny, PlainOrSecret, SandboxFile};
+use super::request::is_http_token;
 use crate::values::destination::{DestinationList, PathBase, Purpose, ValueKind};
 
 /// A program that the gate starts, as an MCP server, as a command tool or to get a credential.
@@ -36,6 +37,10 @@ pub struct SandboxRules {
     pub holds_other_hosts: bool,
     pub read: Vec<String>,
     pub write: Vec<String>,
+    /// The loopback ports of the real machine that a confined agent's commands may connect to.
+    pub ports: Vec<u16>,
+    /// The programs that a confined agent always asks to run outside the sandbox.
+    pub outside: Vec<String>,
     pub env: Vec<EnvVariable>,
 }
 
@@ -55,8 +60,11 @@ impl Program {
         key_path: &KeyPath,
         diagnostics: &mut Diagnostics<'_>,
     ) -> Self {
-        let other_hosts = [("other_hosts", sandbox.is_some_and(|file| file.other_hosts.is_some()))];
-        diagnostics.misplaced_keys(&key_path.at("sandbox"), other_hosts, "on a program that the gate starts");
+        if let Some(file) = sandbox {
+            let of_agents =
+                file.keys_for_confinement().into_iter().chain([("other_hosts", file.other_hosts.is_some())]);
+            diagnostics.misplaced_keys(&key_path.at("sandbox"), of_agents, "on a program that the gate starts");
+        }
         let sandbox = sandbox.map(|file| SandboxRules::compile(file, &key_path.at("sandbox"), diagnostics));
         let mut env = compile_env(env, &key_path.at("env"), diagnostics);
         env.extend(sandbox.iter().flat_map(|rules| rules.env.clone()));
@@ -76,13 +84,35 @@ impl SandboxRules {
                 diagnostics.error(&key_path.at("hosts").at(index), format!("`{host}` is not a host"), hint);
             }
         }
+        for (index, port) in file.ports.iter().enumerate() {
+            diagnostics.in_range(&key_path.at("ports").at(index), Some((*port).into()), u16::MAX.into());
+        }
+        let is_name = |name: &String| !name.starts_with('.') && !name.contains('/') && is_http_token(name);
+        for (index, name) in file.outside.iter().enumerate().filter(|(_, name)| !is_name(name) || *name == "trainstop")
+        {
+            let message = format!("`{name}` is not the name of a program that can run outside");
+            diagnostics.error(
+                &key_path.at("outside").at(index),
+                message,
+                "write a name such as docker, with no folder",
+            );
+        }
         Self {
             hosts: AllowedHostNames { written: file.hosts.clone(), list: Some(list.into()) },
             holds_other_hosts: file.other_hosts == Some(HoldOrDeny::Hold),
             read: file.read.clone(),
             write: file.write.clone(),
+            ports: file.ports.clone(),
+            outside: file.outside.clone(),
             env: compile_env(&file.env, &key_path.at("env"), diagnostics),
         }
+    }
+}
+
+impl SandboxFile {
+    /// Returns the keys that only a confined agent can use, each with whether it is given.
+    pub(super) fn keys_for_confinement(&self) -> [(&'static str, bool); 2] {
+        [("ports", !self.ports.is_empty()), ("outside", !self.outside.is_empty())]
     }
 }
 

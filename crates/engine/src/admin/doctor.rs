@@ -159,7 +159,7 @@ fn diagnose_file_modes(policy: &Policy, state: &Path) -> Vec<Diagnosis> {
 async fn diagnose_sandboxes(policy: &Policy, state: &Path, gate: &Url) -> Vec<Diagnosis> {
     let mut found = Vec::new();
     for (name, agent) in policy.agent_names().filter_map(|name| Some((name, policy.agent(name)?))) {
-        let SandboxRules { hosts, holds_other_hosts, read, write, env } = &agent.sandbox;
+        let SandboxRules { hosts, holds_other_hosts, read, write, env, .. } = &agent.sandbox;
         let is_set_up = *hosts != Default::default()
             || *holds_other_hosts
             || !read.is_empty()

@@ -1,9 +1,9 @@
 //! Works out what a remembered approval must cover in order to lift a hold. The same covers are offered to the reviewer
 //! and looked up for later calls, so an approval spares exactly the question that it answered.
 //!
-//! Only four holds can be lifted: a value that is not on its `allow` list, a value with no source that its `from` list
-//! accepts, a Go module on a host that is not well known, and `approval.required`. This module has covers for nothing
-//! else, so any other hold needs a reviewer.
+//! Only five holds can be lifted: a value that is not on its `allow` list, a value with no source that its `from` list
+//! accepts, a Go module on a host that is not well known, an ordinary file outside a confined agent's project, and
+//! `approval.required`. This module has covers for nothing else, so any other hold needs a reviewer.
 
 mod same_call;
 mod traffic;
@@ -13,9 +13,10 @@ use std::collections::BTreeSet;
 use self::same_call::same_call_cover;
 use self::traffic::{module_host_cover, traffic_covers};
 use super::provenance::{self, UntrustedValues};
-use super::{destination, proxy};
+use super::{confinement, destination, proxy};
 use crate::base::digest::Digest;
 use crate::model::call::Call;
+use crate::model::confinement::ConfinementGap;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::remembered::Cover;
 use crate::model::status::Reason;
@@ -80,6 +81,15 @@ pub(crate) fn stateless_holds(
         holds.extend(covers.map(|covers| LiftableHold { finding: finding.clone(), covers }));
     }
     holds
+}
+
+/// Returns the `confinement` check's holds on paths whose folders can be remembered.
+pub(crate) fn confinement_holds(tool: &Tool, call: &Call) -> Vec<LiftableHold> {
+    let liftable = |(finding, gap): (Finding, &ConfinementGap)| {
+        let cover = Cover::Folder { argument: gap.argument.clone()?, folder: gap.folder.clone()? };
+        Some(LiftableHold { finding, covers: [cover].into() })
+    };
+    confinement::holds(tool, call).filter_map(liftable).collect()
 }
 
 /// Returns whether the `provenance` check holds the call for where a value came from.

@@ -11,6 +11,7 @@ mod values;
 
 use self::values::TracedValue;
 use super::{Objection, abridged};
+use crate::model::call::Call;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::origin::{CanonicalValue, ValueOrigin, ValueSource};
 use crate::model::status::Reason;
@@ -37,6 +38,7 @@ pub(crate) struct ProvenanceNotes {
 
 pub(crate) fn check(
     tool: &Tool,
+    call: &Call,
     bindings: Bindings<'_>,
     evidence: &RunEvidence<'_>,
 ) -> Result<(Vec<Finding>, ProvenanceNotes), RecordError> {
@@ -50,7 +52,9 @@ pub(crate) fn check(
     let mut findings = Vec::from_iter(asking.filter_map(|argument| finding(argument, &values)));
 
     let (taints, too_many) = taints::find(tool, bindings, &values, query)?;
-    let objections = [too_many].into_iter().chain(leaks::objections(tool, bindings, &values, query));
+    // A contained call sends nothing anywhere. What leaves the sandbox is a call of its own.
+    let leaks = (!call.is_contained()).then(|| leaks::objections(tool, bindings, &values, query));
+    let objections = [too_many].into_iter().chain(leaks.into_iter().flatten());
     findings.extend(objections.flatten().map(|objection| Finding::new(NAME, Err(objection))));
     if findings.is_empty() && (tool.has_from_lists() || query.restricted.is_any()) {
         findings.push(Finding::new(NAME, Ok(())));

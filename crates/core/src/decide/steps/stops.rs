@@ -14,7 +14,7 @@ use crate::checks::retry::{self, REJECTION_SECONDS, RetryHistory};
 use crate::checks::sql::only_selects;
 use crate::decide::draft::{DecideResult, Draft};
 use crate::model::call::Call;
-use crate::model::finding::Finding;
+use crate::model::finding::{Finding, Verdict};
 use crate::state::record_key;
 use crate::state::records::RecordKey;
 use crate::state::target::{RejectedDestinations, Stop, TargetState};
@@ -40,7 +40,13 @@ pub fn retry_finding(draft: &Draft<'_>, call: &Call) -> DecideResult<Finding> {
         epoch: &draft.epoch()?,
         now: draft.now,
     };
-    Ok(retry::finding(call, &history, draft)?)
+    let finding = retry::finding(call, &history, draft)?;
+    // A contained call cannot be another way of doing what a reviewer has refused, so only its own rejection counts.
+    Ok(if call.is_contained() && finding.outcome == Verdict::Hold {
+        Finding::new(retry::NAME, Ok(()))
+    } else {
+        finding
+    })
 }
 
 /// Returns whether a call on the same target has been rejected since `time`, in any run.

@@ -185,6 +185,11 @@ pub struct SandboxFile {
     pub read: Vec<String>,
     /// The additional paths that the program may write to.
     pub write: Vec<String>,
+    /// The ports on this machine's loopback address that a confined agent's commands may connect to, such as a local
+    /// database's.
+    pub ports: Vec<u16>,
+    /// The programs that a confined agent always asks to run outside the sandbox, such as `ssh` and `docker`.
+    pub outside: Vec<String>,
     /// The environment variables to set inside the sandbox.
     pub env: BTreeMap<String, PlainOrSecret>,
 }

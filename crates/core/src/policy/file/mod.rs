@@ -159,7 +159,11 @@ pub(super) struct AgentFile {
     /// The verdict when a coding agent uses a built-in tool that the policy does not name. The default is `deny`.
     #[serde(default)]
     pub unlisted: UnlistedVerdict,
-    /// The access that the agent gets when it runs under `trainstop sandbox`.
+    /// Set this to true to have a coding agent's commands run in a sandbox, where they need no approval. Its own file
+    /// tools are then judged by what that sandbox contains, and the gate keeps snapshots of the project.
+    #[serde(default)]
+    pub confine: bool,
+    /// The access that the agent gets when it is confined, or runs under `trainstop sandbox`.
     #[serde(default)]
     pub sandbox: SandboxFile,
 }

@@ -157,7 +157,7 @@ fn report_conflicts(name: &str, own: &ToolEntry, default: &Value, diagnostics: &
 }
 
 /// Adds the keys of `more` to `entry`. A section that both have, such as `approval`, is merged key by key.
-fn merge(entry: &mut Value, more: Value) {
+pub(super) fn merge(entry: &mut Value, more: Value) {
     let (Value::Object(entry), Value::Object(more)) = (entry, more) else { return };
     for (key, value) in more {
         match (entry.get_mut(&key), value) {

@@ -19,6 +19,11 @@ impl Destination {
         }
     }
 
+    /// Returns each way in which a receiver can understand the value.
+    pub(crate) fn interpretations(&self) -> &[String] {
+        &self.interpretations
+    }
+
     /// Returns a URL's host name, with its port unless that is the default, and with its scheme unless that is `http`
     /// or `https`. Returns `None` for a link that has no host name.
     pub fn host(&self) -> Option<String> {
