@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// The crates, from the top down. A crate may depend only on those that come after it.
-const CRATES: &[&str] = &["trainstop", "gate", "engine", "sandbox", "git", "scenario", "mcp", "store", "core"];
+const CRATES: &[&str] =
+    &["trainstop", "gate", "engine", "sandbox", "snapshot", "git", "scenario", "mcp", "store", "core"];
 
 /// A folder, and its modules from the top down. A module may import only from those that come after it.
 const LAYERS: &[(&str, &str)] = &[
@@ -34,6 +35,10 @@ const LAYERS: &[(&str, &str)] = &[
     (
         "git/src",
         "serve send scan describe quarantine mirror folders repository remote report request pkt_line names command error",
+    ),
+    (
+        "snapshot/src",
+        "stores store prune steps restore plan changes refs capture scan limits node tracked ignore tree objects folder error",
     ),
     ("scenario/src", "play validate file memory result"),
     (

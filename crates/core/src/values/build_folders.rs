@@ -1,9 +1,9 @@
 //! Names the folders that a build or a package manager fills, and can fill again.
 //!
-//! A name alone proves nothing: many projects keep scripts in `build/`. A snapshot therefore leaves such a folder out
-//! only if git ignores it, and even then it keeps the files in it that git tracks.
+//! A name such as `build` proves nothing, since many projects keep scripts there. A snapshot leaves such a folder out
+//! only if git ignores it or a tool has marked it. It always keeps the files that git tracks.
 
-/// The folders that only a tool writes, so that their name is enough in a project which does not use git.
+/// The folders that only a tool writes, so that the name alone is enough.
 const TOOL_FOLDERS: &[&str] = &[
     ".angular",
     ".dart_tool",

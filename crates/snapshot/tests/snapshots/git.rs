@@ -1,0 +1,135 @@
+//! What a snapshot keeps of git's state and of build folders.
+
+use crate::project::{Project, Rules, new_action};
+
+const HISTORY: &str = "git init -qb main; echo 1 > a; git add a; git commit -qm one
+    git checkout -qb side; echo 2 > b; git add b; git commit -qm two; git checkout -q main
+    echo 3 > a; git stash -q; echo 4 > a; git stash -q; echo staged > a; git add a; echo unstaged > a; echo new > c";
+const STATE: &str =
+    "git fsck 2>&1 | grep -v dangling || true; git for-each-ref; git stash list; git show stash@{1}:a side:b :a
+    git reflog; git status -s; cat a c";
+
+#[test]
+fn what_git_destroys_comes_back() {
+    let project = Project::new(HISTORY);
+    let (state, id) = (project.sh(STATE), project.take());
+    for damage in [
+        "rm -rf .git/*",
+        "git reset -q --hard; git clean -qfd",
+        "git stash drop -q stash@{1}",
+        "git stash clear; git branch -qD side; git reflog expire --expire=now --all; git gc -q --prune=now",
+        "chmod -R u+w .git/objects; for o in $(find .git/objects -type f); do : > $o; done; rm -rf .git/objects/pack/*",
+    ] {
+        project.sh(damage);
+        assert_eq!(project.notes(&project.restore(id)), [""; 0], "{damage}");
+        assert_eq!(project.sh(STATE), state, "{damage}");
+    }
+}
+
+#[test]
+fn changes_name_the_refs_that_moved_and_packing_moves_none() {
+    let project = Project::new(HISTORY);
+    let first = project.take();
+    project.sh("git gc -q");
+    let packed = project.take();
+    assert_eq!(project.store().changes(first, packed).unwrap().refs, []);
+
+    let side = project.sh("git rev-parse side; git branch -qD side; git commit -qm three");
+    let changes = project.store().changes(packed, project.take()).unwrap();
+    let moved = Vec::from_iter(changes.refs.iter().map(|moved| (moved.name.as_str(), moved.to.is_some())));
+    assert_eq!(moved, [("refs/heads/main", true), ("refs/heads/side", false)]);
+    assert_eq!(changes.refs.last().unwrap().from.as_deref(), Some(side.trim()));
+    assert!(!project.files(&changes).concat().contains("objects"));
+}
+
+#[test]
+fn only_the_untracked_files_of_ignored_build_folders_are_left_out() {
+    let formats = ["git init -q", "git init -q --object-format=sha256"];
+    let indexes = ["", "git update-index --index-version 4", "git update-index --split-index", "git add -N .env -f"];
+    for (init, index) in formats.into_iter().flat_map(|init| indexes.map(|index| (init, index))) {
+        let project = Project::new(&format!(
+            "{init}; printf '.env\\nbuild/\\n/dist\\nlogs\\n!keep/build\\n' > .gitignore
+             mkdir -p build/sub dist web/dist keep/build logs node_modules/x target obj
+             touch .env build/sub/tracked build/sub/out dist/out web/dist/a keep/build/b logs/c node_modules/x/y obj/d
+             touch target/CACHEDIR.TAG; git add -f .gitignore build/sub/tracked; git commit -qm one; git branch build/x; {index}"
+        ));
+        let id = project.take();
+        project.sh("find . -mindepth 1 -delete");
+        project.restore(id);
+        let files =
+            project.sh("git rev-parse build/x > /dev/null; find . -name .git -prune -o -type f -print | sort | xargs");
+        let kept = "./.env ./.gitignore ./build/sub/tracked ./keep/build/b ./logs/c ./obj/d ./web/dist/a\n";
+        assert_eq!(files, kept, "{init}; {index}");
+    }
+}
+
+#[test]
+fn a_restore_leaves_build_folders_alone_and_keeps_what_it_replaces_in_one() {
+    let project =
+        Project::new("git init -q; echo dist > .gitignore; mkdir dist build; echo 1 > dist/a; echo 1 > build/script");
+    let id = project.take();
+    project.sh("echo build > .gitignore; echo 2 | tee dist/a build/script > build/out; mkdir node_modules; touch node_modules/x");
+    let report = project.restore(id);
+    assert_eq!(
+        project.sh("cat dist/a build/out build/script; ls node_modules build"),
+        "2\n2\n1\nbuild:\nout\nscript\n\nnode_modules:\nx\n"
+    );
+    project.restore(report.replaced);
+    assert_eq!(project.sh("cat build/script"), "2\n");
+}
+
+#[test]
+fn the_users_later_change_to_gits_config_and_hooks_stays_and_is_reported() {
+    let project = Project::new(
+        "git init -q; mkdir -p .git/hooks; echo old | tee .git/hooks/other > .git/hooks/pre-push; : > .git/index.lock",
+    );
+    let id = project.take();
+    project.sh("git config user.name Later; rm .git/hooks/pre-push .git/index.lock; echo new > .git/hooks/pre-commit");
+    let notes = [".git/config: Guarded", ".git/hooks/pre-commit: Guarded", ".git/hooks/pre-push: Guarded"];
+    assert_eq!(project.notes(&project.restore(id)), notes);
+    let left = project
+        .sh("git config user.name; cat .git/hooks/pre-commit; test ! -e .git/hooks/pre-push -a ! -e .git/index.lock");
+    assert_eq!(left, "Later\nnew\n");
+}
+
+#[test]
+fn a_nested_repository_comes_back_without_anything_that_would_run() {
+    let project = Project::new(
+        "for r in good bad; do git init -q --template= $r; echo 1 > $r/a; git -C $r add a; git -C $r commit -qm $r; done
+         git -C bad config core.fsmonitor 'touch ../ran'",
+    );
+    let id = project.take();
+    project.sh("rm -rf good bad");
+    assert_eq!(project.notes(&project.restore(id)), ["bad/.git/config: bad/.git/config.restored"]);
+    assert_eq!(
+        project.sh("for r in good bad; do git -C $r status -s; git -C $r log --format=%s; done; ls"),
+        "good\nbad\nbad\ngood\n"
+    );
+}
+
+#[test]
+fn a_worktree_outside_the_project_is_kept_with_what_it_tracks() {
+    let project = Project::new(
+        "git init -q; mkdir dist; echo dist > .gitignore; echo 1 > dist/a; git add -f .; git commit -qm one
+         git worktree add -q ../tree; echo 2 > ../tree/dist/a; touch ../tree/dist/out",
+    );
+    let roots = [project.root.with_file_name("tree"), project.root.join(".git"), project.root.clone()];
+    let id = project.store().take(&roots).unwrap().id;
+    project.sh("git worktree remove -f ../tree");
+    project.store().restore(id, &Rules(&project.root), "run", new_action()).unwrap();
+    assert_eq!(project.sh("cd ../tree; git status -s; ls dist"), " M dist/a\na\n");
+}
+
+#[test]
+fn git_can_read_and_check_the_store() {
+    let project = Project::new(
+        "git init -q; mkdir a a-b; echo kept > a/x; touch a.b; ln -s a l; head -c 9000000 /dev/zero > big",
+    );
+    let script = format!(
+        "export GIT_DIR=$(dirname $STATE/*/objects); git fsck --strict --no-dangling 2>&1 | grep -v ^notice || true
+         git ls-tree -r {} | grep 'f6.. x' | cut -c13-76 | xargs git cat-file blob",
+        project.take()
+    );
+    assert_eq!(project.sh(&script), "kept\n");
+    assert!(project.sh("ls -ld $STATE").starts_with("drwx------"));
+}
