@@ -12,19 +12,23 @@ use crate::request::RefCommand;
 
 const MAX_LISTED_COMMITS: usize = 100;
 const MAX_LISTED_FILES: usize = 1000;
+const MAX_TOUCHED_FILES: usize = 500_000;
 /// The most characters of an author or a subject, and of a path.
 const MAX_LINE_CHARS: usize = 200;
 const MAX_PATH_CHARS: usize = 1000;
 
-/// What a push would do to the server.
+/// What a push would do to the server. The lists of commits and files are cut short, and their counts are not.
 #[derive(Debug, PartialEq, Eq)]
 pub struct PushDescription {
     pub updates: Vec<DescribedUpdate>,
-    /// The commits that the server does not have yet.
-    pub new: ChangeList,
-    /// The commits that the server already has, and that the push adds to an existing ref. Moving `main` to the tip of
-    /// another branch brings only these.
-    pub moved: ChangeList,
+    /// The commits that the server does not have yet, each before its parents. After them come the commits that the
+    /// server has, and that the push adds to an existing ref, as it does when it moves `main` to another branch's tip.
+    pub commits: Vec<DescribedCommit>,
+    pub commit_count: usize,
+    /// The paths that any of those commits touches, with the new commits' paths first. A merge touches every file in
+    /// which it differs from any of its parents.
+    pub files: Vec<String>,
+    pub file_count: usize,
 }
 
 /// What a push would do to one ref.
@@ -45,23 +49,14 @@ pub enum RefChange {
     Delete,
 }
 
-/// Some commits, and the files that any of them touches. The lists are cut short, and the counts are not.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct ChangeList {
-    /// The commits, each before its parents.
-    pub commits: Vec<DescribedCommit>,
-    pub commit_count: usize,
-    /// The paths, in order. A merge touches every file in which it differs from any of its parents.
-    pub files: Vec<String>,
-    pub file_count: usize,
-}
-
 /// One commit. Its author and its subject are whatever the commit claims.
 #[derive(Debug, PartialEq, Eq)]
 pub struct DescribedCommit {
     pub id: ObjectId,
     pub author: String,
     pub subject: String,
+    /// Whether a ref on the server already reaches the commit.
+    pub is_on_server: bool,
 }
 
 impl Quarantine {
@@ -77,10 +72,17 @@ impl Quarantine {
                 moved.extend(gained.into_iter().filter(|id| seen.insert(id.clone())));
             }
         }
+        let new_paths = self.touched_paths(&new, deadline).await?;
+        let moved_paths = self.touched_paths(&moved, deadline).await?;
+        let files = || new_paths.iter().chain(moved_paths.difference(&new_paths));
+        let mut commits = self.describe_commits(&new, MAX_LISTED_COMMITS, false, deadline).await?;
+        commits.extend(self.describe_commits(&moved, MAX_LISTED_COMMITS - commits.len(), true, deadline).await?);
         Ok(PushDescription {
             updates,
-            new: self.list_changes(&new, deadline).await?,
-            moved: self.list_changes(&moved, deadline).await?,
+            commits,
+            commit_count: new.len() + moved.len(),
+            files: files().take(MAX_LISTED_FILES).map(|path| path_text(path)).collect(),
+            file_count: files().count(),
         })
     }
 
@@ -124,37 +126,49 @@ impl Quarantine {
         listed.lines().map(|line| ObjectId::parse(line).ok_or_else(GitError::unexpected_output)).collect()
     }
 
-    async fn list_changes(&self, commits: &[ObjectId], deadline: Instant) -> Result<ChangeList, GitError> {
-        if commits.is_empty() {
-            return Ok(ChangeList::default());
+    /// Describes the first `count` of the commits.
+    async fn describe_commits(
+        &self,
+        commits: &[ObjectId],
+        count: usize,
+        is_on_server: bool,
+        deadline: Instant,
+    ) -> Result<Vec<DescribedCommit>, GitError> {
+        let ids = String::from_iter(commits.iter().take(count).map(|id| format!("{id}\n")));
+        if ids.is_empty() {
+            return Ok(Vec::new());
         }
-        let first = |count| String::from_iter(commits.iter().take(count).map(|id| format!("{id}\n")));
         let log = ["log", "--no-walk=unsorted", "-z", "--format=%H%n%an <%ae>%n%s", "--stdin"];
-        let log = self.git(deadline).args(log).input(first(MAX_LISTED_COMMITS)).text().await?;
+        let log = self.git(deadline).args(log).input(ids).text().await?;
+        log.split_terminator('\0').take(count).map(|entry| parse_commit(entry, is_on_server)).collect()
+    }
 
+    async fn touched_paths(&self, commits: &[ObjectId], deadline: Instant) -> Result<BTreeSet<Vec<u8>>, GitError> {
+        let mut paths = BTreeSet::new();
+        if commits.is_empty() {
+            return Ok(paths);
+        }
         let diff = ["diff-tree", "--stdin", "-r", "-m", "--root", "--no-renames", "--ignore-submodules=none"];
         let git = self.git(deadline).args(diff).args(["--no-commit-id", "--name-only", "-z"]);
-        let paths = git.input(first(commits.len())).run().await.map_err(|error| match error {
-            GitError::TooMuchOutput => GitError::unacceptable("it touches too many files to be described"),
-            other => other,
-        })?;
-        let mut files = BTreeSet::new();
-        files.extend(paths.split(|byte| *byte == 0).filter(|path| !path.is_empty()));
-
-        Ok(ChangeList {
-            commits: log.split_terminator('\0').map(parse_commit).collect::<Result<_, _>>()?,
-            commit_count: commits.len(),
-            files: files.iter().take(MAX_LISTED_FILES).map(|path| path_text(path)).collect(),
-            file_count: files.len(),
-        })
+        let too_many = || GitError::unacceptable("it touches too many files to be described; push it in parts");
+        let listed = match git.input(String::from_iter(commits.iter().map(|id| format!("{id}\n")))).run().await {
+            Err(GitError::TooMuchOutput) => return Err(too_many()),
+            listed => listed?,
+        };
+        for path in listed.split(|byte| *byte == 0).filter(|path| !path.is_empty()) {
+            if paths.insert(path.to_vec()) && paths.len() > MAX_TOUCHED_FILES {
+                return Err(too_many());
+            }
+        }
+        Ok(paths)
     }
 }
 
-fn parse_commit(entry: &str) -> Result<DescribedCommit, GitError> {
+fn parse_commit(entry: &str, is_on_server: bool) -> Result<DescribedCommit, GitError> {
     let mut lines = entry.splitn(3, '\n');
     let id = lines.next().and_then(ObjectId::parse).ok_or_else(GitError::unexpected_output)?;
     let mut next_line = || shorten(lines.next().unwrap_or_default(), MAX_LINE_CHARS);
-    Ok(DescribedCommit { id, author: next_line(), subject: next_line() })
+    Ok(DescribedCommit { id, author: next_line(), subject: next_line(), is_on_server })
 }
 
 /// Converts a path to text, and writes each byte that is not valid UTF-8 as an escape such as `\xff`.

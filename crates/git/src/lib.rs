@@ -28,7 +28,7 @@ mod send;
 mod serve;
 
 pub use self::command::{GitCommand, GitOutput, RunningGit};
-pub use self::describe::{ChangeList, DescribedCommit, DescribedUpdate, PushDescription, RefChange};
+pub use self::describe::{DescribedCommit, DescribedUpdate, PushDescription, RefChange};
 pub use self::error::GitError;
 pub use self::mirror::{Mirror, Mirrors};
 pub use self::names::{ObjectFormat, ObjectId, RefName};

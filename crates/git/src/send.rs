@@ -43,15 +43,17 @@ pub enum PushOutcome {
 
 impl Quarantine {
     /// Pushes the objects that the new ids reach. The server moves a ref only if the ref still has its old id.
-    pub async fn send(self, remote: &GitRemote, deadline: Instant) -> PushReceipt {
-        let trace = self.folder.path().join("trace");
+    pub async fn send(&self, remote: &GitRemote, deadline: Instant) -> PushReceipt {
+        let without_messages = |outcome| PushReceipt { outcome, messages: Vec::new() };
+        let trace = match tempfile::NamedTempFile::new_in(self.folder.path()) {
+            Ok(file) => file.into_temp_path(),
+            Err(error) => return without_messages(PushOutcome::NotSent(error.into())),
+        };
         let git = remote.connect(self.git(deadline)).env("GIT_TRACE2_EVENT", &trace);
         let output = match push_command(git, &self.request, remote).output().await {
             Ok(output) => output,
-            Err(error @ GitError::NotStarted(_)) => {
-                return PushReceipt { outcome: PushOutcome::NotSent(error), messages: Vec::new() };
-            }
-            Err(error) => return PushReceipt { outcome: PushOutcome::Unknown(error), messages: Vec::new() },
+            Err(error @ GitError::NotStarted(_)) => return without_messages(PushOutcome::NotSent(error)),
+            Err(error) => return without_messages(PushOutcome::Unknown(error)),
         };
         let messages = output.stderr.lines().filter_map(|line| line.strip_prefix("remote:"));
         let messages = messages.map(|line| line.strip_prefix(' ').unwrap_or(line).trim_end().to_owned());

@@ -1,7 +1,5 @@
 //! Answers git's smart HTTP protocol from a mirror, for a server that the gate reaches over ssh.
 
-use std::fs::File;
-
 use tokio::time::Instant;
 
 use crate::command::{GitCommand, RunningGit};
@@ -52,10 +50,10 @@ impl Mirror {
     pub fn upload_pack(
         &self,
         version: ProtocolVersion,
-        request: File,
+        request: &[u8],
         deadline: Instant,
     ) -> Result<RunningGit, GitError> {
-        self.upload_pack_command(version, deadline).args([self.folder.git_dir()]).input_file(request).spawn()
+        self.upload_pack_command(version, deadline).args([self.folder.git_dir()]).input(request).spawn()
     }
 
     fn upload_pack_command(&self, version: ProtocolVersion, deadline: Instant) -> GitCommand {

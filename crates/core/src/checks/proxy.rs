@@ -5,8 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::{Host, Url};
 
+use super::scope::may_use;
 use super::{Objection, abridged};
 use crate::model::finding::{Finding, Verdict};
+use crate::model::run::Run;
 use crate::model::status::Reason;
 use crate::model::traffic::{PushArguments, Upload};
 use crate::policy::{Agent, HoldOrDeny, ProxyRoute, ProxyRules, Tool, TrafficKind, is_loopback};
@@ -39,6 +41,19 @@ pub(crate) fn violation_finding(message: &str) -> Finding {
 /// Returns the denial of a tunnel or a request to a host that is not an upstream, if the agent may not reach that host.
 pub(crate) fn host_denial(agent: Option<&Agent>, kind: TrafficKind, url: &Url) -> Option<Finding> {
     check_host(agent, kind, url).err().map(|objection| Finding::new(NAME, Err(objection)))
+}
+
+/// Returns the denial of a push that the run may not make, whatever the push holds.
+pub(crate) fn push_denial(agent: Option<&Agent>, run: &Run, tool: &Tool, rules: &ProxyRules) -> Option<Finding> {
+    if let Some(Err(objection)) = agent.map(|agent| may_use(agent, run, tool, &tool.name)) {
+        return Some(Finding::new("scope", Err(objection)));
+    }
+    check_upstream(rules, TrafficKind::Push).err().map(|objection| Finding::new(NAME, Err(objection)))
+}
+
+/// Returns the denial of a push that the gate could not describe.
+pub(crate) fn unexamined_push_finding(reason: Reason, message: String) -> Finding {
+    Finding::new(NAME, Err(Objection::deny(reason, message)))
 }
 
 /// Returns the kind of well-known secret that the gate found in an upload or a push, with the argument to blame.

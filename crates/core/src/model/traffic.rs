@@ -49,14 +49,18 @@ pub struct Upload {
 }
 
 /// The arguments of a git push. The gate works them out from the pushed objects, and not from what the program claims.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PushArguments {
     /// The repository's path after the upstream's `base_url`, such as `team/app.git`.
     pub repository: String,
     /// The values of git's `--push-option`.
     pub options: Vec<String>,
+    /// Whether the server must update all the refs or none.
+    #[serde(default)]
+    pub atomic: bool,
     pub updates: Vec<RefUpdate>,
-    /// The commits that the push brings, newest first. The list may be shorter than `commit_count`.
+    /// The commits that the push brings, newest first, and then those that it adds to a ref from elsewhere on the server.
+    /// The list may be shorter than `commit_count`.
     pub commits: Vec<PushedCommit>,
     pub commit_count: usize,
     /// The paths that any of those commits touches. The list may be shorter than `file_count`.
@@ -68,7 +72,7 @@ pub struct PushArguments {
 }
 
 /// The change that a push makes to one branch, tag or other ref.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RefUpdate {
     #[serde(rename = "ref")]
     pub name: String,
@@ -77,6 +81,9 @@ pub struct RefUpdate {
     /// The object that the ref points to after the push. It is all zeros for a deleted ref.
     pub new: String,
     pub kind: UpdateKind,
+    /// The number of commits that a `force` or a `delete` takes from the ref, if the gate could count them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_commits: Option<u64>,
 }
 
 words! {
@@ -90,11 +97,14 @@ words! {
 }
 
 /// One commit of a push, as a reviewer sees it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PushedCommit {
     pub id: String,
     pub author: String,
     pub subject: String,
+    /// Whether the server already has the commit, under another ref.
+    #[serde(default)]
+    pub on_server: bool,
 }
 
 impl ProxiedBody {

@@ -82,7 +82,7 @@ impl ExecutorBuilder<'_> {
                 base_url: address.url.clone(),
                 client: self.http_client(address)?,
                 proxy: (config.proxy.is_some())
-                    .then(|| ProxyClients::for_upstream(self.policy, address, config.credential.is_some()))
+                    .then(|| ProxyClients::for_upstream(self.policy, address, config.credential.is_some(), self.state))
                     .transpose()?,
             }),
             UpstreamServer::McpUrl(address) => {

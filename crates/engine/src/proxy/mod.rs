@@ -1,6 +1,7 @@
 //! Handles a request that a program in a sandbox has made. The request becomes a proposal, takes the same path as any
 //! other call, and waits for a reviewer if it is held.
 
+mod push;
 mod spool;
 
 use std::io;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::Stream;
 use secrecy::SecretString;
-use trainstop_core::calls::proxy::{self, ProxiedRequest, RawRequest};
+use trainstop_core::calls::proxy::{self, ProxiedRequest, PushTarget, RawRequest};
 use trainstop_core::{Answer, Caller, Problem, Proposal, Status};
 use url::Url;
 
@@ -57,6 +58,10 @@ impl<'a> SandboxTraffic<'a> {
         if let Some(refusal) = proxy::refuse_host(&policy, run, &request)? {
             return self.refuse(&refusal).await;
         }
+        let push_target = match PushTarget::of(&policy, &request) {
+            Ok(target) => target,
+            Err(fault) => return self.refuse(&proxy::refuse_request(raw, &fault)?).await,
+        };
         if raw.declared_length().is_some_and(|length| length > policy.limits().upload_bytes) {
             return self.refuse(&proxy::refuse_request(raw, &spool::too_large(policy.limits()))?).await;
         }
@@ -66,6 +71,9 @@ impl<'a> SandboxTraffic<'a> {
             Err(SpoolError::Gate(problem)) => return Err(problem),
         };
 
+        if let Some(target) = push_target {
+            return Box::pin(self.push(&target, &request, spool)).await;
+        }
         let (received, spool) = spool.describe(&mut request).await?;
         let description = received.upload.clone();
         let proposal = proxy::propose_request(&policy, run, request, received)?;

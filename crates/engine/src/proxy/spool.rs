@@ -113,6 +113,13 @@ impl Spool {
         Ok((Some(SpooledUpload { description, file }), self.disk_slot.take()))
     }
 
+    /// Returns the body as a file, at its start. The slot must be kept for as long as the body or a copy of it is.
+    pub fn into_file(self) -> Result<(std::fs::File, Option<SemaphorePermit<'static>>), Problem> {
+        let mut file = self.file.into_file().map_err(|cause| cannot_spool(&cause))?;
+        file.rewind().map_err(|cause| cannot_spool(&cause))?;
+        Ok((file, self.disk_slot))
+    }
+
     fn take_disk_slot(&mut self) -> Result<(), Problem> {
         if self.disk_slot.is_none() {
             let detail = "The gate has too many large uploads in flight. Nothing was done; try again shortly.";

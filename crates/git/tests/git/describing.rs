@@ -1,11 +1,11 @@
 //! Tests that a push is described by what its objects really do.
 
-use trainstop_git::{ChangeList, RefChange};
+use trainstop_git::{PushDescription, RefChange};
 
 use crate::rig::{Rig, deadline, fault};
 
-fn subjects(changes: &ChangeList) -> Vec<&str> {
-    changes.commits.iter().map(|commit| commit.subject.as_str()).collect()
+fn subjects(description: &PushDescription) -> Vec<&str> {
+    description.commits.iter().map(|commit| commit.subject.as_str()).collect()
 }
 
 #[tokio::test]
@@ -33,9 +33,9 @@ async fn files_that_a_merge_adds_or_a_later_commit_removes_are_listed() {
          git merge -q --no-ff --no-commit side; commit smuggled",
     );
     let description = rig.describe(&["main:refs/heads/main"]).await;
-    assert_eq!(subjects(&description.new), ["smuggled", "undo", "brief"]);
-    assert_eq!(description.new.files, ["brief", "smuggled"]);
-    assert_eq!(description.new.commits[0].author, "Ada <ada@example.com>");
+    assert_eq!(subjects(&description), ["smuggled", "undo", "brief"]);
+    assert_eq!(description.files, ["brief", "smuggled"]);
+    assert_eq!(description.commits[0].author, "Ada <ada@example.com>");
     assert_eq!(description, rig.describe(&["main:refs/heads/main"]).await);
 }
 
@@ -43,18 +43,18 @@ async fn files_that_a_merge_adds_or_a_later_commit_removes_are_listed() {
 async fn commits_that_a_ref_gains_from_another_branch_are_shown_even_under_a_new_one() {
     let rig = Rig::new();
     rig.agent("commit draft; git push -q origin main:side; commit cover");
-    for (source, new) in [("main~", &[][..]), ("main", &["cover"])] {
-        let description = rig.describe(&[&format!("{source}:refs/heads/main")]).await;
-        assert_eq!(subjects(&description.new), new);
-        assert_eq!((subjects(&description.moved), &description.moved.files), (vec!["draft"], &vec!["draft".into()]));
-    }
+    assert_eq!(subjects(&rig.describe(&["main~:refs/heads/main"]).await), ["draft"]);
+    let description = rig.describe(&["main:refs/heads/main"]).await;
+    assert_eq!(subjects(&description), ["cover", "draft"]);
+    assert_eq!(Vec::from_iter(description.commits.iter().map(|commit| commit.is_on_server)), [false, true]);
+    assert_eq!(description.files, ["cover", "draft"]);
 }
 
 #[tokio::test]
 async fn a_long_list_is_cut_short_and_its_total_is_not() {
     let rig = Rig::new();
     rig.agent("touch $(seq 1001); git add .; for n in $(seq 101); do git commit -q --allow-empty -m $n; done");
-    let new = rig.describe(&["main:refs/heads/main"]).await.new;
+    let new = rig.describe(&["main:refs/heads/main"]).await;
     assert_eq!((new.commits.len(), new.commit_count, new.files.len(), new.file_count), (100, 101, 1000, 1001));
 }
 
@@ -74,7 +74,7 @@ async fn a_commit_that_the_server_has_dropped_is_new_again() {
     rig.agent("commit dropped; git push -q origin main:side");
     rig.mirror().await.unwrap();
     rig.agent("git push -q origin :side");
-    assert_eq!(subjects(&rig.describe(&["main:refs/heads/side"]).await.new), ["dropped"]);
+    assert_eq!(subjects(&rig.describe(&["main:refs/heads/side"]).await), ["dropped"]);
 }
 
 #[tokio::test]
@@ -85,10 +85,11 @@ async fn the_scan_sees_messages_tags_and_removed_files_but_nothing_that_the_serv
          git rm -q key; git commit -qm in-message; git tag -m in-tag v1",
     );
     let quarantine = rig.receive(&["v1:refs/tags/v1"]).await.unwrap();
-    let whole_lines = String::from_iter((45_300..45_700).map(|number| format!("{number}\n")));
-    for text in ["in-file", "in-message", "in-tag", &whole_lines, "on-server"] {
-        let found = quarantine.scan(|piece| piece.contains(text).then_some(()), deadline()).await.unwrap();
-        assert_eq!(found.is_some(), text != "on-server", "{text}");
+    let mut content = Vec::new();
+    quarantine.scan(|piece| content.extend_from_slice(piece), deadline()).await.unwrap();
+    let big = String::from_iter((1..=100_000).map(|number| format!("{number}\n")));
+    for text in ["in-file", "in-message", "in-tag", &big, "on-server"] {
+        assert_eq!(String::from_utf8_lossy(&content).contains(text), text != "on-server", "{text:.20}");
     }
 }
 

@@ -38,6 +38,7 @@ async fn an_object_that_the_new_ids_do_not_reach_stays_behind() {
     let quarantine = rig.receive_with(&["main~:refs/heads/main"], "", &[], &rig.pack("echo main")).await.unwrap();
     assert!(matches!(quarantine.send(&rig.remote, deadline()).await.outcome, PushOutcome::Accepted));
     assert_eq!(rig.server(&format!("! git cat-file -e {stowaway}; git log -1 --format=%s main")), "wanted");
+    drop(quarantine);
     assert_eq!(rig.server("find ../mirrors -path '*/scratch/*'"), "");
 }
 

@@ -44,6 +44,7 @@ mod overrides;
 mod pins;
 mod process;
 mod provenance;
+mod proxy_push;
 mod proxy_requests;
 mod remembered;
 mod repeats;

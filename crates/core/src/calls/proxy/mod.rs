@@ -6,6 +6,7 @@
 
 mod classify;
 mod effect;
+mod git;
 mod registered;
 mod request;
 
@@ -21,10 +22,10 @@ use crate::checks::proxy::{host_denial, malformed_finding};
 use crate::model::call::Runner;
 use crate::model::proposal::Proposal;
 use crate::model::run::Run;
-use crate::model::traffic::PushArguments;
 use crate::policy::{Policy, TrafficKind};
 
 pub use self::classify::{ReceivedBody, propose_request, refuse_host};
+pub use self::git::{GitEndpoint, PushFailure, PushTarget};
 pub use self::registered::{RegisteredCall, registered_call};
 pub use self::request::{ProxiedRequest, RawRequest};
 
@@ -48,11 +49,6 @@ pub fn propose_tunnel(policy: &Policy, run: &Run, url: &Url) -> Result<Proposal,
     let is_upstream = policy.proxied_upstreams().any(|upstream| upstream.base_url.origin() == url.origin());
     let bypass = is_upstream.then(|| malformed_finding("its host is now an upstream. Start the sandbox again"));
     Ok(Proposal { refusal: bypass.or_else(|| host_denial(policy.agent(&run.agent), kind, url)), ..proposal })
-}
-
-/// Returns the proposal for a push that the gate has inspected.
-pub fn propose_push(upstream: &str, push: &PushArguments) -> Result<Proposal, Problem> {
-    proposal_of(TrafficKind::Push.tool_name(Some(upstream)), push)
 }
 
 /// Returns whether the proposal's body is an upload, whose bytes must come from the program's open request.

@@ -109,7 +109,17 @@ fn default_entry(route: &ProxyRoute, upstream: Option<&str>, file: &PolicyFile) 
         (TrafficKind::Tunnel, _) => ("Connect to {args.origin}".to_owned(), vec!["origin"]),
         (TrafficKind::Push, _) => (
             format!("Push to {{args.repository}} on {}", upstream.unwrap_or_default()),
-            vec!["repository", "options", "updates", "commits", "commit_count", "files", "file_count", "secret"],
+            vec![
+                "repository",
+                "options",
+                "atomic",
+                "updates",
+                "commits",
+                "commit_count",
+                "files",
+                "file_count",
+                "secret",
+            ],
         ),
         (_, Some(upstream)) => (format!("{{args.method}} {{args.path}} on {upstream}"), request.into()),
         (_, None) => ("{args.method} {args.origin}{args.path}".to_owned(), [&request[..], &["origin", "url"]].concat()),

@@ -43,7 +43,6 @@ impl TokenHeader {
 
     /// Returns a header that carries the same token by Basic authentication, for a server that refuses `Bearer`.
     /// Returns `None` unless the token is sent as `Authorization: Bearer`.
-    #[expect(dead_code, reason = "nothing speaks to a Git server yet")]
     pub fn as_basic(&self) -> Option<Header> {
         let basic = self.basic.as_ref().filter(|_| self.is_bearer)?;
         Some((AUTHORIZATION, prefixed("Basic ", basic).ok()?))

@@ -11,7 +11,8 @@ use futures_util::stream::{self, BoxStream};
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use tokio_util::io::ReaderStream;
-use trainstop_core::model::traffic::Upload;
+use trainstop_core::model::traffic::{PushArguments, Upload};
+use trainstop_git::Quarantine;
 
 const UPLOAD_CHUNK_BYTES: usize = 256 << 10;
 
@@ -19,6 +20,7 @@ const UPLOAD_CHUNK_BYTES: usize = 256 << 10;
 #[derive(Default)]
 pub(crate) struct ProxyExchange {
     upload: Option<SpooledUpload>,
+    push: Option<ExaminedPush>,
     response: Mutex<Option<ProxyResponse>>,
     /// The status with which the server answered a registered tool whose result guard withholds the raw response.
     status: Mutex<Option<StatusCode>>,
@@ -28,6 +30,12 @@ pub(crate) struct ProxyExchange {
 pub(crate) struct SpooledUpload {
     pub description: Upload,
     pub file: File,
+}
+
+/// A git push that waits in quarantine, with the description that was checked.
+pub(crate) struct ExaminedPush {
+    pub arguments: PushArguments,
+    pub quarantine: Quarantine,
 }
 
 /// A response for a sandboxed program.
@@ -40,6 +48,10 @@ pub struct ProxyResponse {
 impl ProxyExchange {
     pub fn new(upload: Option<SpooledUpload>) -> Self {
         Self { upload, ..Self::default() }
+    }
+
+    pub fn for_push(push: ExaminedPush) -> Self {
+        Self { push: Some(push), ..Self::default() }
     }
 
     pub fn take_response(&self) -> Option<ProxyResponse> {
@@ -56,6 +68,11 @@ impl ProxyExchange {
 
     pub(super) fn set_status(&self, status: StatusCode) {
         *lock(&self.status) = Some(status);
+    }
+
+    /// Returns the objects of a push, but only if it is the push that `permitted` describes.
+    pub(super) fn quarantine_of(&self, permitted: &PushArguments) -> Option<&Quarantine> {
+        self.push.as_ref().filter(|push| push.arguments == *permitted).map(|push| &push.quarantine)
     }
 
     /// Returns the bytes of an upload, but only if they are the bytes that `permitted` describes.

@@ -1,15 +1,20 @@
 //! Sends the requests that programs in a sandbox have made, and gives each program the server's own response.
 
 mod exchange;
+mod git;
+mod git_credential;
+mod git_reads;
 mod public_resolver;
 mod response;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
+use trainstop_core::calls::proxy::GitEndpoint;
 use trainstop_core::model::traffic::{ProxiedBody, RequestArguments};
 use trainstop_core::policy::{Diagnostic, KeyPath, ProxyRoute, ServerAddress, TrafficKind};
 use trainstop_core::{Outcome, Policy};
@@ -17,6 +22,7 @@ use trainstop_mcp::timer::ResponseTimer;
 use trainstop_mcp::transfer;
 use url::{Position, Url};
 
+use self::git::GitUpstream;
 use self::public_resolver::PublicResolver;
 use super::credentials::{CredentialProvider, CredentialRequest};
 use super::http::no_response_outcome;
@@ -25,7 +31,8 @@ use super::{OutboundCall, SendResult, timed_out};
 use crate::config::outbound;
 
 pub use self::exchange::ProxyResponse;
-pub(crate) use self::exchange::{ProxyExchange, SpooledUpload};
+pub(crate) use self::exchange::{ExaminedPush, ProxyExchange, SpooledUpload};
+pub(crate) use self::git::push_response;
 pub(super) use self::response::share_with_program;
 pub(crate) use self::response::stored_response;
 
@@ -39,16 +46,23 @@ pub(super) struct ProxyClients {
     /// The client for writes. It drops an idle connection at once, because the outcome of a write would be unknown if
     /// the server closed the connection just as the write was sent.
     writes: Client,
+    /// The means to run git against the upstream. Other hosts have none.
+    git: Option<GitUpstream>,
 }
 
 impl ProxyClients {
-    pub fn for_upstream(policy: &Policy, address: &ServerAddress, has_credential: bool) -> Result<Self, Diagnostic> {
+    pub fn for_upstream(
+        policy: &Policy,
+        address: &ServerAddress,
+        has_credential: bool,
+        state: &Path,
+    ) -> Result<Self, Diagnostic> {
         // A compressed response is inflated only if it must be searched for the credential.
         let builder = || transfer::client_builder(&address.url);
         let reads = builder().gzip(has_credential).deflate(has_credential).pool_idle_timeout(KEEP_CONNECTION);
         let (reads, _) = outbound::client_from(reads, policy, address)?;
-        let (writes, _) = outbound::client_from(builder(), policy, address)?;
-        Ok(Self { reads, writes })
+        let (writes, ca) = outbound::client_from(builder(), policy, address)?;
+        Ok(Self { reads, writes, git: Some(GitUpstream::new(state, ca)) })
     }
 
     /// Builds the clients for hosts that are not upstreams. They never connect to a private address.
@@ -60,7 +74,7 @@ impl ProxyClients {
             })
         };
         let reads = transfer::tls_client_builder().no_gzip().no_deflate().pool_idle_timeout(KEEP_CONNECTION);
-        Ok(Self { reads: build(reads)?, writes: build(transfer::tls_client_builder())? })
+        Ok(Self { reads: build(reads)?, writes: build(transfer::tls_client_builder())?, git: None })
     }
 
     pub async fn send(
@@ -69,6 +83,10 @@ impl ProxyClients {
         route: &ProxyRoute,
         credential: Option<&CredentialProvider>,
     ) -> SendResult {
+        let git = self.git.as_ref().zip(route.upstream.as_deref());
+        if let Some((git, rules)) = git.filter(|_| route.kind == TrafficKind::Push) {
+            return git.push(outbound, rules, credential).await;
+        }
         let arguments = RequestArguments::deserialize(outbound.arguments()?).map_err(|_| Outcome::unreachable())?;
         let is_read = route.kind == TrafficKind::Read;
         if is_read && outbound.exchange().is_none() {
@@ -80,6 +98,14 @@ impl ProxyClients {
             body: if let ProxiedBody::Text(text) = &arguments.body { Some(text.as_bytes()) } else { None },
             ..outbound.credential_request()
         };
+        let git_read = GitEndpoint::of(&arguments.method, &arguments.path, &arguments.query).filter(|_| is_read);
+        if let Some(((git, rules), endpoint)) = git.zip(git_read) {
+            if rules.ssh.is_some() {
+                return git.read_from_mirror(outbound, rules, endpoint, &arguments).await;
+            }
+            let request = || request_of(&self.reads, url.clone(), &arguments, outbound);
+            return git.read_over_http(outbound, request, credential, &credential_request).await;
+        }
         let mut scrubber = Scrubber::default();
         let authorization = outbound.authorize(credential, &credential_request, &mut scrubber).await?;
 

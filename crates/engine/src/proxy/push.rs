@@ -1,0 +1,147 @@
+//! Handles a git push from a sandbox. All the slow work, which is fetching the mirror and examining the pack, is done
+//! before the push is proposed. So a permit is followed at once by the sending.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use trainstop_core::calls::proxy::{ProxiedRequest, PushFailure, PushTarget};
+use trainstop_core::model::traffic::{PushArguments, PushedCommit, RefUpdate, UpdateKind};
+use trainstop_core::report::agent_message::agent_message;
+use trainstop_core::values::secrets::SecretScanner;
+use trainstop_core::{Answer, Problem, Proposal};
+use trainstop_git::{
+    DescribedCommit, DescribedUpdate, GitError, Mirror, ObjectFormat, ObjectId, PushRequest, Quarantine,
+    ReceivePackRequest, RefChange, RefStatus,
+};
+
+use super::spool::Spool;
+use super::{ProxyAnswer, SandboxTraffic};
+use crate::executor::Requester;
+use crate::executor::proxy::{ExaminedPush, ProxyExchange, push_response};
+use crate::state::run_blocking;
+
+/// The longest that checking, describing and scanning one push may take together.
+const EXAMINE_TIMEOUT: Duration = Duration::from_secs(300);
+
+impl SandboxTraffic<'_> {
+    pub(super) async fn push(
+        &self,
+        target: &PushTarget<'_>,
+        head: &ProxiedRequest,
+        spool: Spool,
+    ) -> Result<ProxyAnswer, Problem> {
+        let (run, active) = (self.caller.as_agent()?, self.gate.state().active_policy());
+        let (body, _disk_slot) = spool.into_file()?;
+        let (encoding, max_bytes) =
+            (head.headers.get("content-encoding").cloned(), active.policy.limits().upload_bytes);
+        let (request, pack) = match run_blocking(move || parse(body, encoding, max_bytes)).await? {
+            Ok((ReceivePackRequest::Push(request), pack)) => (request, pack),
+            Ok((ReceivePackRequest::Probe, _)) => return self.send(&target.propose_probe()?, Arc::default()).await,
+            Err(error) => return self.refuse_push(&target.refuse(failure_of(error))?, None).await,
+        };
+        if let Some(refusal) = target.refuse_run(&active.policy, run)? {
+            return self.refuse_push(&refusal, Some(&request)).await;
+        }
+        let examined = match active.executor.mirror_for_push(target, run).await {
+            Ok(mirror) => examine(mirror, &request, pack, &target.repository).await.map_err(failure_of),
+            Err(failure) => Err(failure),
+        };
+        let push = match examined {
+            Ok(push) => push,
+            Err(failure) => return self.refuse_push(&target.refuse(failure)?, Some(&request)).await,
+        };
+
+        let proposal = target.propose(&push.arguments)?;
+        let exchange = Arc::new(ProxyExchange::for_push(push));
+        let gate = self.gate.for_requester(Requester::Proxy(exchange.clone()));
+        let answer = self.propose_and_wait(&gate, &proposal).await?;
+        // Git is told `ok` only on the server's word to this very request. The stored outcome of an earlier push does not
+        // show where the refs are now.
+        Ok(match exchange.take_response() {
+            Some(response) => ProxyAnswer { answer, response: Some(response) },
+            None => refuse_every_ref(answer, Some(&request)),
+        })
+    }
+
+    async fn refuse_push(&self, refusal: &Proposal, request: Option<&PushRequest>) -> Result<ProxyAnswer, Problem> {
+        Ok(refuse_every_ref(self.gate.propose(self.caller, refusal).await?, request))
+    }
+}
+
+/// Returns the request, and its body at the start of the pack.
+fn parse(body: File, encoding: Option<String>, max_bytes: u64) -> Result<(ReceivePackRequest, File), GitError> {
+    let mut body = match encoding.map(|name| name.to_ascii_lowercase()).as_deref() {
+        None | Some("identity") => body,
+        Some("gzip" | "x-gzip") => trainstop_git::gunzip(body, max_bytes)?,
+        Some(_) => return Err(GitError::Unacceptable("it is compressed with something other than gzip".to_owned())),
+    };
+    Ok((ReceivePackRequest::read(&mut body)?, body))
+}
+
+async fn examine(
+    mirror: Mirror,
+    request: &PushRequest,
+    pack: File,
+    repository: &str,
+) -> Result<ExaminedPush, GitError> {
+    let deadline = Instant::now() + EXAMINE_TIMEOUT;
+    let quarantine = Quarantine::receive(mirror, request.clone(), pack, deadline).await?;
+    let description = quarantine.describe(deadline).await?;
+    let mut scanner = SecretScanner::default();
+    quarantine.scan(|piece| scanner.push(piece), deadline).await?;
+    let arguments = PushArguments {
+        repository: repository.to_owned(),
+        options: request.options.clone(),
+        atomic: request.is_atomic,
+        updates: description.updates.into_iter().map(|update| ref_update(update, request.format)).collect(),
+        commits: description.commits.into_iter().map(pushed_commit).collect(),
+        commit_count: description.commit_count,
+        files: description.files,
+        file_count: description.file_count,
+        secret: scanner.finish().map(str::to_owned),
+    };
+    Ok(ExaminedPush { arguments, quarantine })
+}
+
+fn ref_update(DescribedUpdate { command, change, lost_commits }: DescribedUpdate, format: ObjectFormat) -> RefUpdate {
+    let (kind, lost_commits) = match change {
+        RefChange::Create => (UpdateKind::Create, None),
+        RefChange::FastForward => (UpdateKind::FastForward, None),
+        RefChange::Force => (UpdateKind::Force, lost_commits),
+        RefChange::Delete => (UpdateKind::Delete, lost_commits),
+    };
+    let written = |id: Option<ObjectId>| id.map_or_else(|| format.zero_id().to_owned(), |id| id.to_string());
+    RefUpdate {
+        name: command.name.to_string(),
+        old: written(command.old),
+        new: written(command.new),
+        kind,
+        lost_commits,
+    }
+}
+
+fn pushed_commit(DescribedCommit { id, author, subject, is_on_server }: DescribedCommit) -> PushedCommit {
+    PushedCommit { id: id.to_string(), author, subject, on_server: is_on_server }
+}
+
+fn failure_of(error: GitError) -> PushFailure {
+    match error {
+        GitError::Unacceptable(clause) => PushFailure::Malformed(clause),
+        GitError::TimedOut | GitError::TooMuchOutput => {
+            PushFailure::Malformed("it is too large for the gate to examine; push it in parts".to_owned())
+        }
+        other => PushFailure::NoMirror(other.to_string()),
+    }
+}
+
+/// Answers with the action's message in a form that git prints. Git would not print the body of an HTTP error.
+fn refuse_every_ref(answer: Answer, request: Option<&PushRequest>) -> ProxyAnswer {
+    let message = agent_message(&answer);
+    let report = match request {
+        Some(request) => request.report(|_| RefStatus::Refused(message.clone()), &[]),
+        None => Some(trainstop_git::fatal_report(&message)),
+    };
+    ProxyAnswer { answer, response: report.map(push_response) }
+}
