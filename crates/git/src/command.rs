@@ -59,6 +59,7 @@ const VARIABLES: &[(&str, &str)] = &[
 pub struct GitCommand {
     command: Command,
     input: Option<Vec<u8>>,
+    max_memory_bytes: Option<u64>,
     deadline: Instant,
 }
 
@@ -88,7 +89,7 @@ impl GitCommand {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         SETTINGS
             .iter()
-            .fold(Self { command, input: None, deadline }, |git, setting| git.setting(setting))
+            .fold(Self { command, input: None, max_memory_bytes: None, deadline }, |git, setting| git.setting(setting))
             .inherit("PATH")
     }
 
@@ -121,6 +122,11 @@ impl GitCommand {
         self
     }
 
+    /// Limits the memory that git may allocate, on Linux. Git fails with "Out of memory" if it needs more.
+    pub fn limit_memory(self, bytes: u64) -> Self {
+        Self { max_memory_bytes: Some(bytes), ..self }
+    }
+
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.command.stdin(Stdio::piped());
         self.input = Some(bytes.into());
@@ -135,6 +141,9 @@ impl GitCommand {
 
     pub fn spawn(mut self) -> Result<RunningGit, GitError> {
         let mut child = self.command.spawn().map_err(GitError::NotStarted)?;
+        if let Some((process, bytes)) = pid_of(&child).zip(self.max_memory_bytes) {
+            limit_memory(process, bytes);
+        }
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).ok_or_else(GitError::unexpected_output)?;
         let mut pipes = JoinSet::new();
         if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {
@@ -199,7 +208,7 @@ impl RunningGit {
 impl Drop for RunningGit {
     fn drop(&mut self) {
         // A child has an id only until it has been waited for, so this never signals a group that reuses the number.
-        if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(group) = pid_of(&self.child) {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }
@@ -223,6 +232,22 @@ impl GitOutput {
         if kept.is_empty() { format!("it ended with {}", self.status) } else { kept.join("; ") }
     }
 }
+
+fn pid_of(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.try_into().ok()?)
+}
+
+/// Limits a process's heap. The packs that git maps into memory do not count.
+#[cfg(target_os = "linux")]
+fn limit_memory(process: Pid, bytes: u64) {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    // This fails only if the process has ended, or already has a lower limit.
+    let _ = prlimit(Some(process), Resource::Data, Rlimit { current: Some(bytes), maximum: Some(bytes) });
+}
+
+/// Only Linux can limit another process, and only Linux has the sandbox from which pushes come.
+#[cfg(not(target_os = "linux"))]
+fn limit_memory(_: Pid, _: u64) {}
 
 /// Reads standard error until it closes, and keeps as many of its last lines as fit the limit.
 async fn keep_end(mut stderr: ChildStderr, kept: watch::Sender<Vec<u8>>) {

@@ -13,6 +13,8 @@ use crate::request::RefCommand;
 const MAX_LISTED_COMMITS: usize = 100;
 const MAX_LISTED_FILES: usize = 1000;
 const MAX_TOUCHED_FILES: usize = 500_000;
+/// Git holds a commit's whole list of paths in memory before it prints one, and a few trees can name billions of paths.
+const MAX_DIFF_MEMORY_BYTES: u64 = 400 << 20;
 /// The most characters of an author or a subject, and of a path.
 const MAX_LINE_CHARS: usize = 200;
 const MAX_PATH_CHARS: usize = 1000;
@@ -149,10 +151,15 @@ impl Quarantine {
             return Ok(paths);
         }
         let diff = ["diff-tree", "--stdin", "-r", "-m", "--root", "--no-renames", "--ignore-submodules=none"];
-        let git = self.git(deadline).args(diff).args(["--no-commit-id", "--name-only", "-z"]);
+        let git = self.git(deadline).limit_memory(MAX_DIFF_MEMORY_BYTES).args(diff).args([
+            "--no-commit-id",
+            "--name-only",
+            "-z",
+        ]);
         let too_many = || GitError::unacceptable("it touches too many files to be described; push it in parts");
         let listed = match git.input(String::from_iter(commits.iter().map(|id| format!("{id}\n")))).run().await {
             Err(GitError::TooMuchOutput) => return Err(too_many()),
+            Err(GitError::Failed(why)) if why.to_lowercase().contains("out of memory") => return Err(too_many()),
             listed => listed?,
         };
         for path in listed.split(|byte| *byte == 0).filter(|path| !path.is_empty()) {

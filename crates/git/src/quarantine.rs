@@ -23,8 +23,10 @@ const MAX_OBJECTS: u32 = 1_000_000;
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 /// The most memory that git may ask for at once. This stops a small delta that expands to an enormous object.
 const MAX_ALLOCATION: &str = "512m";
+/// The most memory that one git process may use in all while it examines a push.
+const MAX_MEMORY_BYTES: u64 = 1 << 30;
 /// Git streams a file above this size, and does not hold it in memory.
-const STREAM_ABOVE: &str = "core.bigFileThreshold=32m";
+pub(crate) const STREAM_ABOVE: &str = "core.bigFileThreshold=32m";
 /// Makes git check every object. These three faults are harmless, and old repositories have them.
 const STRICT: &str = "--strict=zeroPaddedFilemode=ignore,badTimezone=ignore,missingSpaceBeforeDate=ignore";
 
@@ -71,7 +73,10 @@ impl Quarantine {
     }
 
     pub(crate) fn git(&self, deadline: Instant) -> GitCommand {
-        GitCommand::new(self.folder.path(), deadline).env("GIT_ALLOC_LIMIT", MAX_ALLOCATION).setting(STREAM_ABOVE)
+        GitCommand::new(self.folder.path(), deadline)
+            .limit_memory(MAX_MEMORY_BYTES)
+            .env("GIT_ALLOC_LIMIT", MAX_ALLOCATION)
+            .setting(STREAM_ABOVE)
     }
 
     /// Returns the input for `git rev-list --stdin` that selects what the new ids reach and the server's refs do not.

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::command::{GitCommand, GitOutput};
 use crate::error::GitError;
 use crate::names::{ObjectId, RefName};
-use crate::quarantine::Quarantine;
+use crate::quarantine::{Quarantine, STREAM_ABOVE};
 use crate::remote::{GitRemote, is_unauthorized};
 use crate::report::RefStatus;
 use crate::request::PushRequest;
@@ -49,7 +49,9 @@ impl Quarantine {
             Ok(file) => file.into_temp_path(),
             Err(error) => return without_messages(PushOutcome::NotSent(error.into())),
         };
-        let git = remote.connect(self.git(deadline)).env("GIT_TRACE2_EVENT", &trace);
+        let git = remote
+            .connect(GitCommand::new(self.folder.path(), deadline).setting(STREAM_ABOVE))
+            .env("GIT_TRACE2_EVENT", &trace);
         let output = match push_command(git, &self.request, remote).output().await {
             Ok(output) => output,
             Err(error @ GitError::NotStarted(_)) => return without_messages(PushOutcome::NotSent(error)),

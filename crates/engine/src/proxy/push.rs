@@ -5,7 +5,8 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
 use trainstop_core::calls::proxy::{ProxiedRequest, PushFailure, PushTarget};
 use trainstop_core::model::traffic::{PushArguments, PushedCommit, RefUpdate, UpdateKind};
 use trainstop_core::report::agent_message::agent_message;
@@ -22,8 +23,11 @@ use crate::executor::Requester;
 use crate::executor::proxy::{ExaminedPush, ProxyExchange, push_response};
 use crate::state::run_blocking;
 
-/// The longest that checking, describing and scanning one push may take together.
+/// The longest that checking, describing and scanning one push may take together, and the longest wait for a turn.
 const EXAMINE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The limit on the pushes that are examined at once. It bounds the memory that their git processes take together.
+static EXAMINATIONS: Semaphore = Semaphore::const_new(2);
 
 impl SandboxTraffic<'_> {
     pub(super) async fn push(
@@ -86,6 +90,7 @@ async fn examine(
     pack: File,
     repository: &str,
 ) -> Result<ExaminedPush, GitError> {
+    let _turn = timeout(EXAMINE_TIMEOUT, EXAMINATIONS.acquire()).await.map_err(|_| GitError::Busy)?;
     let deadline = Instant::now() + EXAMINE_TIMEOUT;
     let quarantine = Quarantine::receive(mirror, request.clone(), pack, deadline).await?;
     let description = quarantine.describe(deadline).await?;

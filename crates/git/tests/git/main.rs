@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a panic is how a test fails")]
 
 mod backend;
+mod bombs;
 mod describing;
 mod mirrors;
 mod parsing;
