@@ -12,6 +12,7 @@ mod metrics;
 mod pages;
 mod processes;
 mod provenance;
+mod proxy;
 mod record;
 mod remembered;
 mod rivals;
@@ -30,9 +31,10 @@ use crate::goals::Goal;
 use crate::rounds::RoundPlan;
 
 const USAGE: &str = "usage: bench/run [latency [ROUNDS] | calls [ROUNDS] | scale [ACTIONS] | soak [MINUTES] | \
-    checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | hook | record [ACTIONS]]";
+    checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | hook | proxy [PERCENT] | record [ACTIONS]]";
 /// The benchmarks that run when the command line names none.
-const ALL: [&str; 9] = ["checks", "sql", "provenance", "remembered", "pages", "hook", "latency", "scale", "soak"];
+const ALL: [&str; 10] =
+    ["checks", "sql", "provenance", "remembered", "pages", "hook", "proxy", "latency", "scale", "soak"];
 const LONG_HISTORY: usize = 1_000_000;
 
 /// The allocator that `trainstop` itself uses, so that the relays and the in-process checks are measured fairly.
@@ -43,6 +45,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> Result<()> {
     let (args, mut goals) = (Vec::from_iter(std::env::args().skip(1)), Vec::new());
     match *Vec::from_iter(args.iter().map(String::as_str)) {
+        ["peer", "tls-server", certificate, packages] => proxy::server::serve(certificate, packages.parse()?).await?,
+        ["client", ref rest @ ..] => proxy::client::run(rest).await?,
         ["peer", ref rest @ ..] => servers::serve(rest).await?,
         [] => {
             for name in ALL {
@@ -73,6 +77,7 @@ async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
         ("calls", _) => return latency::run(in_rounds(RoundPlan::QUICK)?, false).await,
         ("scale", _) => return scale::run(size_or(size, LONG_HISTORY)?).await,
         ("soak", _) => return soak::run(size_or(size, 10.0)?).await,
+        ("proxy", _) => return proxy::run(size_or(size, 100)?),
         ("checks", None) => checks::run()?,
         ("sql", None) => sql::run(),
         ("provenance", None) => provenance::run()?,
