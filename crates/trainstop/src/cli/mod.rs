@@ -119,7 +119,8 @@ enum CliCommand {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, options } = Cli::parse();
+    let Cli { command, mut options } = Cli::parse();
+    choose_gate(&command, &mut options);
     let runtime = match command {
         CliCommand::Hook(args) => return crate::hook::main(args, options),
         CliCommand::Serve(_) => serve::runtime(),
@@ -137,6 +138,24 @@ pub fn main() -> ExitCode {
             Some(sandbox::CommandFailed(code)) => ExitCode::from(*code),
             None => report_error(&error, &options),
         },
+    }
+}
+
+/// Points a command at the user's gate, where that is what the user means.
+fn choose_gate(command: &CliCommand, options: &mut GlobalOptions) {
+    use CliCommand as Cli;
+    match command {
+        Cli::Reload(args) if args.pid.is_some() => options.prefer_user_policy(),
+        Cli::Review(_) | Cli::Remembered(_) | Cli::Rollback(_) | Cli::Standing(_) | Cli::Reload(_) => {
+            options.prefer_user_gate();
+        }
+        Cli::Stats | Cli::Label(_) => options.prefer_user_gate(),
+        Cli::Check(_) | Cli::Doctor | Cli::Audit(_) | Cli::Invite(_) | Cli::Token(_) | Cli::Serve(_) => {
+            options.prefer_user_policy();
+        }
+        Cli::Pin(_) | Cli::Backup { .. } | Cli::RotateKey => options.prefer_user_policy(),
+        // The other commands act for an agent, which must never be given the user's token, or use no gate.
+        _ => {}
     }
 }
 

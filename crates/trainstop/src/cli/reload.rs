@@ -28,11 +28,13 @@ pub struct ReloadArgs {
     /// Send SIGHUP to the gate with this process id, and wait for its answer. This needs the gate's --state, but no
     /// token
     #[arg(long, env = "TRAINSTOP_PID", value_parser = clap::value_parser!(i32).range(1..))]
-    pid: Option<i32>,
+    pub pid: Option<i32>,
 }
 
 pub async fn run(args: &ReloadArgs, options: &GlobalOptions) -> Result<()> {
-    let reloaded = match args.pid.and_then(Pid::from_raw) {
+    // A signal needs no token, and where no sandbox works the user has none stored.
+    let own_pid = options.own_gate().map(|gate| gate.start_if_stopped().map(|_| gate.pid())).transpose()?.flatten();
+    let reloaded = match args.pid.and_then(Pid::from_raw).or(own_pid) {
         Some(pid) => reload_by_signal(pid, &options.state()?).await?,
         None => options.client()?.post("/v1/policy/reload", &json!({})).await?,
     };
@@ -76,7 +78,8 @@ pub async fn on_signal(gate: &Gate) {
     }
 }
 
-async fn reload_by_signal(pid: Pid, state: &Path) -> Result<Value> {
+/// Makes the gate with this process id reload its policy, and returns the gate's answer.
+pub async fn reload_by_signal(pid: Pid, state: &Path) -> Result<Value> {
     let file = state.join(ANSWER_FILE);
     create_private_folder(state)?;
     write_private(&file, "")?;

@@ -1,21 +1,27 @@
 //! `trainstop serve` opens the gate and serves it. SIGHUP reloads the policy, and SIGTERM or SIGINT stops the gate once
 //! the calls in flight have finished.
 
+mod background;
+mod upkeep;
+
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use trainstop_engine::{Gate, Settings, store_location};
 
+use self::upkeep::OwnProgram;
 use super::reload;
 use crate::console::options::GlobalOptions;
-use crate::console::terminal::start_log;
+use crate::console::terminal::{print_stdout, start_log};
+use crate::console::user_gate::UserGate;
 use crate::server;
 
+const DEFAULT_LISTEN: &str = "127.0.0.1:7411";
 const BACKLOG: u32 = 1024;
 /// The most threads that the runtime starts for blocking work. Each thread has a stack and may open a connection to
 /// SQLite, so this limit bounds both memory and connections.
@@ -26,9 +32,12 @@ const THREAD_KEEP_ALIVE: Duration = Duration::from_secs(u32::MAX as u64);
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
-    /// The address to listen on
-    #[arg(long, env = "TRAINSTOP_LISTEN", default_value = "127.0.0.1:7411", value_name = "HOST:PORT")]
-    listen: String,
+    /// The address to listen on [default: 127.0.0.1:7411, or the address that `init` chose for your coding agents' gate]
+    #[arg(long, env = "TRAINSTOP_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Start your coding agents' gate as a process of its own, as their hooks do, and return once it is listening
+    #[arg(long)]
+    background: bool,
     /// Refuse a policy that has unpinned tools, and never write trainstop.lock
     #[arg(long, env = "TRAINSTOP_LOCKED", value_parser = clap::builder::FalseyValueParser::new())]
     locked: bool,
@@ -47,7 +56,24 @@ pub fn runtime() -> io::Result<Runtime> {
 }
 
 pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
+    let user_gate = options.state().ok().and_then(|state| UserGate::at(&options.config, state));
+    let Some(user_gate) = user_gate else {
+        ensure!(!args.background, "--background is for the gate that `trainstop init claude-code` or `codex` sets up");
+        return serve(args, args.listen.as_deref().unwrap_or(DEFAULT_LISTEN), options, None).await;
+    };
+    let claim = if args.background { background::start(&user_gate).map(|()| None)? } else { user_gate.claim()? };
+    let Some(_claim) = claim else {
+        let url = user_gate.pages_url();
+        return Ok(print_stdout(&format!("Your gate is running at {url}. It starts by itself when it is needed."))?);
+    };
+    let own_address = user_gate.url.socket_addrs(|| None)?.first().map(ToString::to_string);
+    let address = args.listen.clone().or(own_address).context("the gate's address names no host")?;
+    serve(args, &address, options, Some(&user_gate)).await
+}
+
+async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_gate: Option<&UserGate>) -> Result<()> {
     start_log(options.json);
+    let program = user_gate.map(|_| OwnProgram::find()).transpose()?;
     // The process is made non-dumpable. Otherwise a child, or any other process of this account, could read the gate's
     // secrets from its environment.
     #[cfg(target_os = "linux")]
@@ -58,11 +84,16 @@ pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
     let settings = Settings { locked: args.locked, ..options.settings()? };
     let location = store_location(&settings);
     let gate = if args.restored { Gate::open_restored(settings).await } else { Gate::open(settings).await }?;
-    let listener = match listen(&args.listen).await {
+    let listener = match listen(address).await {
         Ok(listener) => listener,
         Err(error) => {
             gate.stop().await;
-            return Err(error).with_context(|| format!("cannot listen on {}", args.listen));
+            let advice =
+                "To move the gate, run `trainstop init claude-code` or `codex` with --url http://127.0.0.1:PORT";
+            return Err(match user_gate {
+                Some(_) => anyhow!("cannot listen on {address}: {error}. {advice}"),
+                None => anyhow!("cannot listen on {address}: {error}"),
+            });
         }
     };
     let scheme = if gate.policy().tls().is_some() { "https" } else { "http" };
@@ -74,14 +105,24 @@ pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
             reload::on_signal(&reloader).await;
         }
     });
+    let mut is_outdated = false;
+    let outdated = async {
+        match program.as_ref().zip(user_gate) {
+            Some((program, own)) => program.wait_until_outdated(&own.log_file(), || false).await,
+            None => std::future::pending().await,
+        }
+        tracing::info!("the program has been replaced or removed");
+    };
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            () = outdated => is_outdated = true,
         }
         tracing::info!("stopping once the calls in flight have finished");
     };
-    server::serve(gate, listener, stop).await
+    server::serve(gate, listener, stop).await?;
+    program.filter(|_| is_outdated).map_or(Ok(()), |program| program.start_again())
 }
 
 /// Listens on the first socket address that `address` resolves to and that can be bound. The socket is built by hand to

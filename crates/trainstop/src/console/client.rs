@@ -1,10 +1,11 @@
 //! The HTTP client with which commands call the API of a running gate, and helpers that read its JSON responses.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{ClientBuilder, Method, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use trainstop_mcp::transfer;
@@ -26,10 +27,19 @@ pub struct GateRefusal(pub Value);
 
 impl GateClient {
     pub fn new(url: Url, token: &SecretString) -> Result<Self> {
+        Self::build(transfer::client_builder(&url), url, token)
+    }
+
+    /// Returns a client that reaches the gate whose address is `url` through the gate's Unix socket.
+    pub fn on_socket(socket: &Path, url: Url, token: &SecretString) -> Result<Self> {
+        Self::build(transfer::client_builder(&url).unix_socket(socket), url, token)
+    }
+
+    fn build(http: ClientBuilder, url: Url, token: &SecretString) -> Result<Self> {
         let mut authorization = HeaderValue::from_str(&format!("Bearer {}", token.expose_secret()))
             .context("the token is not one line of text")?;
         authorization.set_sensitive(true);
-        Ok(Self { http: transfer::client_builder(&url).build()?, url, authorization })
+        Ok(Self { http: http.build()?, url, authorization })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {

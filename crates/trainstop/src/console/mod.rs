@@ -2,4 +2,6 @@
 
 pub mod client;
 pub mod options;
+pub mod sockets;
 pub mod terminal;
+pub mod user_gate;

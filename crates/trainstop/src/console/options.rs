@@ -11,11 +11,12 @@ use trainstop_store::{Database, Location, RootKey};
 use url::Url;
 
 use super::client::GateClient;
+use super::user_gate::{UserGate, default_config};
 
-const DEFAULT_CONFIG: &str = "trainstop.yaml";
+pub const DEFAULT_CONFIG: &str = "trainstop.yaml";
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7411/";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct GlobalOptions {
     /// The policy file
@@ -36,9 +37,58 @@ pub struct GlobalOptions {
     /// Print results and log lines as JSON
     #[arg(long, global = true, env = "TRAINSTOP_JSON", value_parser = clap::builder::FalseyValueParser::new())]
     pub json: bool,
+    /// The user's gate, if the command is to call it with the user's stored token.
+    #[arg(skip)]
+    own_gate: Option<UserGate>,
 }
 
 impl GlobalOptions {
+    /// Returns the user's gate, if `trainstop init` has set it up. Its policy is the one that `--config` names, or else
+    /// the one in the user's config folder. It is never the current folder's, which an agent may have written.
+    pub fn user_gate(&self) -> Option<UserGate> {
+        let config = self.user_config()?;
+        UserGate::at(&config, self.state_of(&config).ok()?)
+    }
+
+    /// Returns the path that the policy of the user's gate has, or would have.
+    pub fn user_config(&self) -> Option<PathBuf> {
+        if self.has_explicit_config() { std::path::absolute(&self.config).ok() } else { default_config() }
+    }
+
+    /// Makes a command that reads the policy or the store use the user's gate, unless the current folder has a policy.
+    pub fn prefer_user_policy(&mut self) {
+        if (self.has_explicit_config() || !self.config.exists())
+            && let Some(gate) = self.user_gate()
+        {
+            self.config = gate.config;
+            if !self.has_explicit_url() {
+                self.url = gate.url;
+            }
+        }
+    }
+
+    /// Makes a command that calls a running gate call the user's, unless it was given a token or another gate's URL.
+    pub fn prefer_user_gate(&mut self) {
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let has_token = self.token_file.is_some() || is_set("TRAINSTOP_TOKEN") || is_set("TRAINSTOP_TOKEN_FILE");
+        let is_meant = |gate: &UserGate| {
+            !self.has_explicit_url() || [gate.url.as_str(), &gate.pages_url()].contains(&self.url.as_str())
+        };
+        if let Some(gate) = self.user_gate().filter(|gate| !has_token && is_meant(gate)) {
+            if !self.has_explicit_config() && self.config.exists() {
+                let advice = "To use the gate of this folder's trainstop.yaml, give its token.";
+                super::terminal::print_stderr(&format!("note: this is the gate of your coding agents. {advice}"));
+            }
+            (self.config, self.url) = (gate.config.clone(), gate.url.clone());
+            self.own_gate = Some(gate);
+        }
+    }
+
+    /// Returns the user's gate if [`Self::prefer_user_gate`] chose it.
+    pub fn own_gate(&self) -> Option<&UserGate> {
+        self.own_gate.as_ref()
+    }
+
     /// Returns the settings with which to open the gate or its store, including the root key from `TRAINSTOP_KEY`.
     pub fn settings(&self) -> Result<Settings> {
         let key = std::env::var_os("TRAINSTOP_KEY")
@@ -67,8 +117,12 @@ impl GlobalOptions {
     /// Returns whether the user chose a policy file with `--config` or `TRAINSTOP_CONFIG`, even if the chosen name is
     /// the same as the default.
     pub fn has_explicit_config(&self) -> bool {
-        let has_flag = std::env::args_os().any(|word| word.as_encoded_bytes().starts_with(b"--config"));
-        has_flag || std::env::var_os("TRAINSTOP_CONFIG").is_some()
+        has_flag("--config") || std::env::var_os("TRAINSTOP_CONFIG").is_some()
+    }
+
+    /// Returns whether the user chose a gate's address with `--url` or `TRAINSTOP_URL`.
+    pub fn has_explicit_url(&self) -> bool {
+        has_flag("--url") || std::env::var_os("TRAINSTOP_URL").is_some()
     }
 
     /// Returns the location of the store that belongs to the policy in force. `trainstop replay` needs this because its
@@ -131,7 +185,10 @@ impl GlobalOptions {
     }
 
     pub fn client(&self) -> Result<GateClient> {
-        GateClient::new(self.url.clone(), &self.token()?)
+        match &self.own_gate {
+            Some(gate) => gate.reviewer_client(),
+            None => GateClient::new(self.url.clone(), &self.token()?),
+        }
     }
 
     /// Returns the token from `--token-file`, `TRAINSTOP_TOKEN` or `TRAINSTOP_TOKEN_FILE`, in that order of precedence.
@@ -152,6 +209,12 @@ impl GlobalOptions {
         };
         Ok(text.trim_start_matches('\u{feff}').trim().into())
     }
+}
+
+/// Returns whether this process was given the option `flag`. The words after `--` are not options.
+pub fn has_flag(flag: &str) -> bool {
+    let mut options = std::env::args_os().take_while(|word| word != "--");
+    options.any(|word| word.as_encoded_bytes().split(|byte| *byte == b'=').next() == Some(flag.as_bytes()))
 }
 
 /// Returns the folder that contains the default state folder of each policy, or `None` if the user has no home folder.

@@ -1,0 +1,107 @@
+//! `trainstop serve --background` starts the user's gate as a process of its own, and returns once it is listening. The
+//! hook runs this when it finds the gate down, so the gate must keep nothing of the coding agent that was its parent.
+
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use trainstop_core::Policy;
+use trainstop_core::policy::SecretRef;
+use trainstop_sandbox::{credential_search_path, inherited_variables};
+
+use crate::console::sockets::GateSockets;
+use crate::console::user_gate::{POLL_INTERVAL, UserGate};
+
+/// How long the gate may take to start. It is less than the hook's own limit, so that the user is told the cause.
+const START_TIMEOUT: Duration = Duration::from_secs(15);
+const FIRST_EXTRA_DESCRIPTOR: i32 = 3;
+/// The most lines of the log that are quoted when the gate fails to start.
+const MAX_QUOTED_LINES: usize = 10;
+
+/// The variables that the gate keeps, besides those that its policy names. A coding agent's API keys are not among them.
+const KEPT_VARIABLES: [&[&str]; 6] = [
+    &["HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"],
+    &["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"],
+    // Keyrings and desktop notices need the user's session.
+    &["DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "GNUPGHOME", "PASSWORD_STORE_DIR"],
+    &["SSH_AUTH_SOCK", "KRB5CCNAME", "GH_CONFIG_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_SYSTEM"],
+    &["SSL_CERT_DIR", "SSL_CERT_FILE", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"],
+    &["TRAINSTOP_BUBBLEWRAP", "TRAINSTOP_DATABASE", "TRAINSTOP_KEY"],
+];
+
+/// Starts the gate unless another process has, and waits until it is listening.
+pub fn start(gate: &UserGate) -> Result<()> {
+    // A new session has no terminal, so the gate gets none of the terminal's signals. This call fails if an interactive
+    // shell ran the command, and that shell sends nothing to a job that has ended.
+    let _ = rustix::process::setsid();
+    close_fds::set_fds_cloexec(FIRST_EXTRA_DESCRIPTOR, &[]);
+
+    let (deadline, sockets) = (Instant::now() + START_TIMEOUT, GateSockets::of(&gate.state)?);
+    let wait = || {
+        let log = gate.log_file();
+        ensure!(Instant::now() < deadline, "it did not listen within {START_TIMEOUT:?}; see {}", log.display());
+        std::thread::sleep(POLL_INTERVAL);
+        Ok(())
+    };
+    let turn = gate.open_lock("start.lock")?;
+    while let Err(error) = turn.try_lock() {
+        match error {
+            TryLockError::WouldBlock => wait()?,
+            TryLockError::Error(error) => return Err(error.into()),
+        }
+    }
+    let mut started: Option<(Child, u64)> = None;
+    // The gate opens the socket for commands last.
+    while UnixStream::connect(&sockets.http).is_err() || UnixStream::connect(&sockets.commands).is_err() {
+        match &mut started {
+            None if !gate.is_running() => started = Some(spawn(gate)?),
+            Some((child, log_start)) => match child.try_wait()? {
+                // The gate exits with success if it finds that the user has just started one too.
+                Some(status) if status.success() => started = None,
+                Some(status) => {
+                    bail!(last_words(gate, *log_start).unwrap_or_else(|| format!("it ended with {status}")))
+                }
+                None => {}
+            },
+            None => {}
+        }
+        wait()?;
+    }
+    Ok(())
+}
+
+/// Starts the gate's process. Also returns the length that the log had before.
+fn spawn(gate: &UserGate) -> Result<(Child, u64)> {
+    let policy = trainstop_engine::load_policy(&gate.config)?;
+    ensure!(policy.has_confined_agent(), "{} has no agent with `confine: true`", gate.config.display());
+    super::upkeep::trim_log(&gate.log_file());
+    let log = OpenOptions::new().append(true).create(true).mode(0o600).open(gate.log_file());
+    let log: File = log.with_context(|| format!("cannot write {}", gate.log_file().display()))?;
+    let log_start = log.metadata()?.len();
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("serve").args(gate.flags()?).current_dir("/").env_clear().envs(environment(&policy));
+    Ok((command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()?, log_start))
+}
+
+/// Returns the gate's environment. Its `PATH` has no folder of a project, in which an agent could have put a program.
+fn environment(policy: &Policy) -> Vec<(OsString, OsString)> {
+    let named = policy.secrets().filter_map(|secret| match secret {
+        SecretRef::Env(name) => Some(name.as_str()),
+        SecretRef::File(_) => None,
+    });
+    let mut variables = inherited_variables(&Vec::from_iter(KEPT_VARIABLES.concat().into_iter().chain(named)));
+    variables.push(("PATH".into(), credential_search_path(policy)));
+    variables
+}
+
+/// Returns the error with which the gate's log ends, if the gate wrote one after the position `start`.
+fn last_words(gate: &UserGate, start: u64) -> Option<String> {
+    let log = fs::read(gate.log_file()).ok()?;
+    let written = String::from_utf8_lossy(log.get(usize::try_from(start).ok()?..)?);
+    let lines = written.lines().skip_while(|line| !line.starts_with("error: ")).take(MAX_QUOTED_LINES);
+    Some(Vec::from_iter(lines).join("\n").strip_prefix("error: ")?.to_owned())
+}
