@@ -21,6 +21,7 @@ mod mounts;
 mod network;
 mod paths;
 mod plan;
+pub mod project;
 mod proxy;
 mod trust;
 

@@ -12,11 +12,12 @@ use trainstop_core::policy::LockFile;
 use crate::control::ValidatedPath;
 use crate::error::SandboxError;
 use crate::paths::{OWN_FILES, PROGRAM};
-use crate::plan::SandboxPlan;
+use crate::plan::{ProjectMounts, SandboxPlan};
 
 /// The system folders that every sandbox can read. `/run` and `/var` are left out because they hold other programs'
 /// sockets, and a read-only mount does not prevent connecting to a socket.
-const SYSTEM_FOLDERS: [&str; 9] = ["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
+pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
+    ["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
 #[cfg(target_os = "linux")]
 const O_PATH: i32 = libc::O_PATH;
 #[cfg(not(target_os = "linux"))]
@@ -38,6 +39,8 @@ enum Mount {
     Link(PathBuf),
     /// The path shows this other file, read-only.
     Covered(PathBuf),
+    /// The path shows this other folder, and is writable.
+    Lent(PathBuf),
 }
 
 /// The planned mounts, sorted by real path so that a folder is mounted before its contents.
@@ -121,7 +124,14 @@ pub(crate) fn lay_out(
     let git_config = plan.home.as_ref().map(|home| home.canonicalize().unwrap_or(home.clone()).join(".gitconfig"));
     let scratch_git_config = git_config.filter(|file| mounts.at(file) == Some(&Mount::Scratch));
 
+    if let Some(project) = &plan.project {
+        mounts.add_project_mounts(project);
+    }
     let mut options = mounts.into_options();
+    if plan.project.is_some() {
+        // The first process makes the project's guards with this capability, and keeps it from every command.
+        options.extend(["--cap-add", "CAP_SYS_ADMIN"].map(OsString::from));
+    }
     let word = OsStr::new;
     let own =
         [word("--ro-bind"), program.as_ref(), word(PROGRAM), word("--ro-bind"), own_files.as_ref(), word(OWN_FILES)];
@@ -197,6 +207,22 @@ impl Mounts {
             self.by_path.insert(given.to_owned(), Mount::Link(real.clone()));
         }
         self.by_path.insert(real, mount);
+    }
+
+    fn add_project_mounts(&mut self, project: &ProjectMounts) {
+        for (given, real) in &project.links {
+            if let Some(mount) = self.at(real).filter(|mount| matches!(mount, Mount::Readable | Mount::Writable)) {
+                self.put(given, real.clone(), mount.clone());
+            }
+        }
+        for frame in &project.frames {
+            if self.at(frame) == Some(&Mount::Scratch) {
+                self.by_path.entry(frame.clone()).or_insert(Mount::PerEntry);
+            }
+        }
+        let folders = project.own_folders.iter().map(|(inside, real)| (inside.clone(), Mount::Lent(real.clone())));
+        let programs = project.programs.iter().map(|(inside, real)| (inside.clone(), Mount::Covered(real.clone())));
+        self.by_path.extend(folders.chain(programs));
     }
 
     /// Makes the folder of an `include` glob read-only, or fails if it must stay writable. A new file that matched the
@@ -324,6 +350,7 @@ impl Mounts {
                 Mount::Writable => ("--bind", Some(path.as_path())),
                 Mount::Link(target) => ("--symlink", Some(target.as_path())),
                 Mount::Covered(file) => ("--ro-bind", Some(file.as_path())),
+                Mount::Lent(folder) => ("--bind", Some(folder.as_path())),
                 Mount::Hidden if !path.is_dir() => ("--ro-bind", Some(Path::new("/dev/null"))),
                 Mount::Hidden | Mount::Scratch | Mount::PerEntry => ("--tmpfs", None),
             };

@@ -38,6 +38,21 @@ pub struct SandboxPlan {
     pub(crate) gate: Option<Url>,
     /// The upstreams that the program reaches through the gate.
     pub(crate) upstreams: Vec<SandboxUpstream>,
+    /// What only the sandbox of a coding agent's conversation has.
+    pub(crate) project: Option<ProjectMounts>,
+}
+
+/// The mounts that a conversation's sandbox has in addition to those of the listed paths.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ProjectMounts {
+    /// The other names of listed paths, each with the real path.
+    pub links: Vec<(PathBuf, PathBuf)>,
+    /// The folders on the way to the project. They are read-only, so that nothing written there can vanish.
+    pub frames: Vec<PathBuf>,
+    /// The paths inside at which the gate's folders for this sandbox are writable, each with that folder.
+    pub own_folders: Vec<(PathBuf, PathBuf)>,
+    /// The paths inside at which the coding agent's own programs appear, each with the real file.
+    pub programs: Vec<(PathBuf, PathBuf)>,
 }
 
 /// What a sandbox needs to know about an upstream that has `proxy`.
@@ -54,15 +69,21 @@ impl SandboxPlan {
     /// Returns the plan for an agent, which may write to `folder` and reach the gate. `hidden` lists the state folder
     /// and any other path that is known to hold tokens.
     pub fn for_agent(policy: &Policy, hidden: Vec<PathBuf>, rules: &SandboxRules, folder: PathBuf, gate: Url) -> Self {
-        let mut plan = Self { gate: Some(gate), ..Self::new(policy, hidden, rules, folder.clone()) };
+        let mut plan = Self { gate: Some(gate), ..Self::with_upstreams(policy, hidden, rules, folder.clone()) };
         plan.write.push(folder);
+        // A coding agent's settings refer to the hook by this executable's path, so the path must exist inside too.
+        plan.read.extend(std::env::current_exe());
+        plan
+    }
+
+    /// Returns a plan that reaches the policy's upstreams, but not the gate's own routes.
+    pub(crate) fn with_upstreams(policy: &Policy, hidden: Vec<PathBuf>, rules: &SandboxRules, folder: PathBuf) -> Self {
+        let mut plan = Self::new(policy, hidden, rules, folder);
         plan.upstreams.extend(policy.proxied_upstreams().map(|upstream| SandboxUpstream {
             base_url: upstream.base_url.clone(),
             env: upstream.rules.env.clone(),
             ssh: upstream.rules.ssh.clone(),
         }));
-        // A coding agent's settings refer to the hook by this executable's path, so the path must exist inside too.
-        plan.read.extend(std::env::current_exe());
         plan
     }
 
@@ -133,6 +154,7 @@ impl SandboxPlan {
             hosts: rules.hosts.clone(),
             gate: None,
             upstreams: Vec::new(),
+            project: None,
             policy_folder: policy.folder().to_owned(),
             folder,
             home,

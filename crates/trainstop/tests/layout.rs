@@ -21,7 +21,11 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "sandbox/src",
-        "agent bubblewrap inside mounts proxy http1 authority trust git network plan control credential_programs environment paths error",
+        "project agent bubblewrap inside mounts proxy http1 authority trust git network plan control credential_programs environment paths error",
+    ),
+    (
+        "sandbox/src/project",
+        "layout variables planning toolchains config_copy folder_copy own_folders watch home_settings keeper own_mounts guards find git_program secrets git_config files",
     ),
     ("sandbox/src/proxy", "inspect listed gate_link relay refusal"),
     ("sandbox/src/http1", "connection response reader parser head"),

@@ -7,6 +7,7 @@ pub mod destination;
 pub mod field_parts;
 pub mod form;
 pub mod git_fetch;
+pub mod git_settings;
 pub mod graphql;
 pub mod guarded_files;
 pub mod ip_address;
