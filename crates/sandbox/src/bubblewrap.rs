@@ -1,10 +1,11 @@
 //! Starts a program inside bubblewrap, and finds out afterwards how the program ended.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use secrecy::SecretString;
@@ -29,9 +30,9 @@ pub const INSIDE_COMMAND: &str = "sandbox-inside";
 const SYSTEM_HOSTS: &str = "/etc/hosts";
 const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Whether this executable implements [`INSIDE_COMMAND`]. A sandbox starts the current executable again as its first
-/// process, and a program that only links the library would run its own `main` there instead.
-static HAS_INSIDE_COMMAND: AtomicBool = AtomicBool::new(false);
+/// The `trainstop` program, which every sandbox runs as its first process. The current executable is not assumed to be
+/// that, because a program that only links the library would run its own `main` there instead.
+static INSIDE_PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
 /// The parent's handle on the sandbox of one program. Dropping it stops the proxy, which is the program's only access
 /// to the network.
@@ -41,6 +42,17 @@ pub struct Sandbox {
     exposed: Vec<PathBuf>,
     _proxy: AbortOnDropHandle<()>,
     _own_files: TempDir,
+}
+
+/// What every kind of sandbox is made from.
+pub(crate) struct SandboxParts {
+    pub bubblewrap: PathBuf,
+    /// Bubblewrap's options, without the command of the first process.
+    pub options: Vec<OsString>,
+    pub setup: SetupRequest,
+    pub entrances: Vec<Entrance>,
+    pub own_files: TempDir,
+    pub exposed: Vec<PathBuf>,
 }
 
 impl Sandbox {
@@ -68,31 +80,14 @@ impl Sandbox {
         inspector: Option<Inspector>,
         git_identity: Option<String>,
     ) -> Result<(LaunchSpec, Self), SandboxError> {
-        if !HAS_INSIDE_COMMAND.load(Ordering::Relaxed) {
-            return Err(
-                "only the `trainstop` program can create a sandbox, and this gate is embedded in another program"
-                    .into(),
-            );
-        }
-        let bubblewrap = find_bubblewrap()?;
-        let SandboxNetwork { entrances, host_lines } = SandboxNetwork::of(plan);
-        let own_files =
-            tempfile::Builder::new().prefix("trainstop-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
-        let covers = write_own_files(own_files.path(), inspector.as_ref(), &host_lines)?;
-        let mounts::MountLayout { mut options, shown, exposed, covered, scratch_git_config } =
-            mounts::lay_out(plan, &bubblewrap, own_files.path(), &covers)?;
-        // With `--as-pid-1`, other processes in the sandbox cannot kill the first process, and they are all killed when
-        // it exits.
-        let isolation = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1"];
-        options.extend(isolation.into_iter().chain(["--", PROGRAM, INSIDE_COMMAND]).map(Into::into));
-
+        let SandboxParts { bubblewrap, mut options, setup, entrances, own_files, exposed } =
+            SandboxParts::new(plan, inspector.as_ref(), git_identity)?;
+        options.extend(["--", PROGRAM, INSIDE_COMMAND].map(Into::into));
         env.extend(plan.proxy_variables());
-        let addresses = entrances.iter().map(|entrance| entrance.address).collect();
-        let scratch_files = Vec::from_iter(scratch_git_config.zip(git_identity));
         let (listening, listeners) = oneshot::channel();
         let control = ControlSocket::start(
             &own_files.path().join(CONTROL_SOCKET),
-            SetupRequest { addresses, shown, unguarded: covered, scratch_files },
+            setup,
             move |outcomes| {
                 listening.send(usable_listeners(outcomes, entrances)?).or(Err("the proxy has stopped".into()))
             },
@@ -128,14 +123,40 @@ impl Sandbox {
         if sandbox.command_exit().await == CommandExit::Exited(0) {
             return Ok(exposed);
         }
-        let hint = "It needs unprivileged user namespaces, which containers and some distributions turn off";
-        Err(SandboxError(format!("bubblewrap cannot work here ({}). {hint}", String::from_utf8_lossy(&stderr).trim())))
+        Err(SandboxError::from_bubblewrap(&String::from_utf8_lossy(&stderr)))
     }
 }
 
-/// Declares that this executable implements [`INSIDE_COMMAND`]. No sandbox can be created until this has been called.
-pub fn declare_inside_command() {
-    HAS_INSIDE_COMMAND.store(true, Ordering::Relaxed);
+impl SandboxParts {
+    pub fn new(
+        plan: &SandboxPlan,
+        inspector: Option<&Inspector>,
+        git_identity: Option<String>,
+    ) -> Result<Self, SandboxError> {
+        let embedded =
+            "only the `trainstop` program can create a sandbox, and this gate is embedded in another program";
+        let program = INSIDE_PROGRAM.get().ok_or(embedded)?;
+        let bubblewrap = find_bubblewrap()?;
+        let SandboxNetwork { entrances, host_lines } = SandboxNetwork::of(plan);
+        let own_files =
+            tempfile::Builder::new().prefix("trainstop-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+        let covers = write_own_files(own_files.path(), inspector, &host_lines)?;
+        let mounts::MountLayout { options, shown, exposed, covered, scratch_git_config } =
+            mounts::lay_out(plan, &bubblewrap, program, own_files.path(), &covers)?;
+        // With `--as-pid-1`, other processes in the sandbox cannot kill the first process, and they are all killed when
+        // it exits. These options come first, because the layout's may give the first process a capability back.
+        let isolation = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1"];
+        let options = isolation.into_iter().map(Into::into).chain(options).collect();
+        let addresses = entrances.iter().map(|entrance| entrance.address).collect();
+        let scratch_files = Vec::from_iter(scratch_git_config.zip(git_identity));
+        let setup = SetupRequest { addresses, shown, unguarded: covered, scratch_files };
+        Ok(Self { bubblewrap, options, setup, entrances, own_files, exposed })
+    }
+}
+
+/// Declares that `program` implements [`INSIDE_COMMAND`]. No sandbox can be created until this has been called.
+pub fn declare_inside_program(program: PathBuf) {
+    INSIDE_PROGRAM.get_or_init(|| program);
 }
 
 /// Returns the warning to show for a file that [`Sandbox::probe`] reported.
@@ -167,7 +188,7 @@ fn write_own_files(
 
 /// Pairs each listener with its entrance. Only the proxy's own port is essential, since an upstream can still be
 /// reached through that.
-fn usable_listeners(
+pub(crate) fn usable_listeners(
     outcomes: Vec<io::Result<TcpListener>>,
     entrances: Vec<Entrance>,
 ) -> Result<Vec<(TcpListener, Entrance)>, String> {

@@ -30,9 +30,9 @@ const MAX_REPORT_BYTES: u64 = 1 << 20;
 const LISTEN_BACKLOG: u32 = 1024;
 /// A received socket must not be inherited by another child that the creator starts.
 #[cfg(target_os = "linux")]
-const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+pub(crate) const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 #[cfg(not(target_os = "linux"))]
-const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
+pub(crate) const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
 
 /// What the first process needs to know about the sandbox, whatever command it runs.
 #[derive(Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub(crate) struct StartRequest {
 pub(crate) type ValidatedPath = (PathBuf, (u64, u64));
 
 /// Says how a command ended.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CommandExit {
     /// The command never ran.
     NotStarted(String),
@@ -66,6 +66,18 @@ pub enum CommandExit {
     Signalled(i32),
     /// The sandbox was stopped while the command was running, for the given reason.
     Aborted(String),
+}
+
+impl CommandExit {
+    /// Returns the exit code that a shell would report.
+    pub fn code(&self) -> u8 {
+        let code = match self {
+            Self::Exited(code) => *code,
+            Self::Signalled(signal) => signal.saturating_add(128),
+            Self::NotStarted(_) | Self::Aborted(_) => 126,
+        };
+        code.try_into().unwrap_or(u8::MAX)
+    }
 }
 
 /// The creator's end of the control socket.
@@ -139,7 +151,7 @@ async fn receive_socket(inside: &UnixStream) -> io::Result<Option<OwnedFd>> {
     inside.async_io(Interest::READABLE, receive).await
 }
 
-fn listen(socket: Option<OwnedFd>, address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn listen(socket: Option<OwnedFd>, address: SocketAddr) -> io::Result<TcpListener> {
     let socket = TcpSocket::from_std_stream(socket.ok_or(io::ErrorKind::AddrNotAvailable)?.into());
     socket.bind(address)?;
     socket.listen(LISTEN_BACKLOG)

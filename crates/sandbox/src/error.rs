@@ -6,6 +6,14 @@
 #[error("the sandbox could not be created, so nothing was run: {0}")]
 pub struct SandboxError(pub String);
 
+impl SandboxError {
+    /// Returns the error for a bubblewrap that printed `complaint` and started nothing.
+    pub(crate) fn from_bubblewrap(complaint: &str) -> Self {
+        let hint = "It needs unprivileged user namespaces, which containers and some distributions turn off";
+        Self(format!("bubblewrap cannot work here ({}). {hint}", complaint.trim()))
+    }
+}
+
 impl From<&str> for SandboxError {
     fn from(why: &str) -> Self {
         Self(why.to_owned())

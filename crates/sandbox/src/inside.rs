@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, IoSlice, Write};
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -31,7 +31,7 @@ use crate::paths::{CONTROL_SOCKET, OWN_FILES};
 
 /// The first descriptor after the standard streams.
 const FIRST_EXTRA_DESCRIPTOR: i32 = 3;
-const MOUNTS: &str = "/proc/self/mountinfo";
+pub(crate) const MOUNTS: &str = "/proc/self/mountinfo";
 /// How often the list of mounts is read again. The kernel announces a removed mount, but not a mount whose file is
 /// renamed.
 const MOUNTS_INTERVAL: Duration = Duration::from_millis(100);
@@ -73,8 +73,7 @@ fn read_line<T: DeserializeOwned>(requests: &mut impl BufRead) -> io::Result<T> 
 
 /// Sends one byte, with a new socket that suits `address` if the kernel has that kind. This process keeps no copy.
 fn send_socket(control: &UnixStream, address: &SocketAddr) -> io::Result<()> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let socket = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None).ok();
+    let socket = new_socket(address.is_ipv6());
     let sockets = Vec::from_iter(socket.as_ref().map(AsFd::as_fd));
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
@@ -83,12 +82,16 @@ fn send_socket(control: &UnixStream, address: &SocketAddr) -> io::Result<()> {
     Ok(())
 }
 
-/// Starts the command. The first message on the returned channel says how it ended: either it exited, or a protective
-/// mount was lost.
-fn start(
+/// Makes a TCP socket in the sandbox's network, if the kernel has that kind.
+pub(crate) fn new_socket(is_ipv6: bool) -> Option<OwnedFd> {
+    let family = if is_ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+    socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None).ok()
+}
+
+/// Does what must be done before any command starts, and returns the mount points that must stay.
+pub(crate) fn lock_down(
     SetupRequest { shown, unguarded, scratch_files, .. }: &SetupRequest,
-    StartRequest { program, args, env }: StartRequest,
-) -> io::Result<mpsc::Receiver<io::Result<CommandExit>>> {
+) -> io::Result<BTreeSet<String>> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     seccompiler::apply_filter_all_threads(&seccomp_filter().map_err(io::Error::other)?).map_err(io::Error::other)?;
     let is_swapped =
@@ -103,6 +106,16 @@ fn start(
     mounted.retain(|point| !unguarded.iter().any(|path| path == Path::new(point)));
     // Bubblewrap passes on every descriptor that the user's shell left open, and one may lead out of the sandbox.
     close_fds::set_fds_cloexec(FIRST_EXTRA_DESCRIPTOR, &[]);
+    Ok(mounted)
+}
+
+/// Starts the command. The first message on the returned channel says how it ended: either it exited, or a protective
+/// mount was lost.
+fn start(
+    setup: &SetupRequest,
+    StartRequest { program, args, env }: StartRequest,
+) -> io::Result<mpsc::Receiver<io::Result<CommandExit>>> {
+    let mounted = lock_down(setup)?;
     let child = Command::new(&program).args(args).envs(env).spawn().map_err(|cause| {
         let hint = "If it is outside /usr and the working folder, add its folder under `sandbox.read`";
         io::Error::other(format!("cannot start {} in the sandbox: {cause}. {hint}", program.display()))
@@ -156,7 +169,7 @@ fn wait_for_lost_mount(mounted: &BTreeSet<String>) -> io::Result<String> {
     }
 }
 
-fn mount_points() -> io::Result<BTreeSet<String>> {
+pub(crate) fn mount_points() -> io::Result<BTreeSet<String>> {
     Ok(String::from_utf8_lossy(&fs::read(MOUNTS)?)
         .lines()
         .filter_map(|line| line.split(' ').nth(4))

@@ -4,11 +4,14 @@
 //! to run. The sandbox has an empty network of its own. Its only way out is a proxy in the parent process, which
 //! listens on the sandbox's loopback addresses.
 //!
+//! [`commands`] keeps one sandbox for a coding agent's whole conversation, and runs each of its commands there.
+//!
 //! This crate is a part of the `trainstop` program. Its Rust interface is internal and may change.
 
 mod agent;
 mod authority;
 mod bubblewrap;
+pub mod commands;
 mod control;
 mod credential_programs;
 mod environment;
@@ -26,7 +29,7 @@ mod proxy;
 mod trust;
 
 pub use agent::agent_launch;
-pub use bubblewrap::{INSIDE_COMMAND, Sandbox, declare_inside_command, exposure_warning};
+pub use bubblewrap::{INSIDE_COMMAND, Sandbox, declare_inside_program, exposure_warning};
 pub use control::CommandExit;
 pub use credential_programs::{credential_search_path, find_credential_program};
 pub use environment::{find_program, inherited_variables};

@@ -69,6 +69,7 @@ pub(crate) struct MountLayout {
 pub(crate) fn lay_out(
     plan: &SandboxPlan,
     bubblewrap: &Path,
+    program: &Path,
     own_files: &Path,
     covers: &[(&Path, &str)],
 ) -> Result<MountLayout, SandboxError> {
@@ -102,7 +103,7 @@ pub(crate) fn lay_out(
         .chain([own_files])
         .try_for_each(|path| mounts.hide(path))?;
 
-    let (folder, program) = (real_path(&plan.folder)?, std::env::current_exe()?);
+    let folder = real_path(&plan.folder)?;
     if mounts.at(&folder) == Some(&Mount::Hidden) {
         return Err("the working folder is inside the gate's state".into());
     }

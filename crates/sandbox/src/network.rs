@@ -14,7 +14,7 @@ use crate::plan::SandboxPlan;
 /// The addresses of named upstreams count up from this one.
 const FIRST_NAMED_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 74, 0, 1);
 /// No program in a sandbox can listen on a port below this one.
-const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
+pub(crate) const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 /// An address inside the sandbox on which the proxy listens.
 #[derive(Clone, Debug, PartialEq)]

@@ -10,3 +10,7 @@ pub const CONTROL_SOCKET: &str = "control";
 pub const BUNDLE_FILE: &str = "ca-bundle.pem";
 /// The file that takes the place of `/etc/hosts`.
 pub const HOSTS_FILE: &str = "hosts";
+/// The socket on which the gate hears `trainstop outside`. Only a command sandbox has it.
+pub const OUTSIDE_SOCKET: &str = "outside";
+/// The folder of the scripts that stand in for programs such as `ssh`. Only a command sandbox has it.
+pub const SHIMS_FOLDER: &str = "shims";

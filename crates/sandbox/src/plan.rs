@@ -11,7 +11,7 @@ use url::Url;
 use crate::credential_programs::credential_files;
 use crate::environment::find_program;
 
-const DEFAULT_PORT: u16 = 7411;
+pub(crate) const DEFAULT_PORT: u16 = 7411;
 
 /// Describes what a sandboxed program may access. All paths are absolute, but symbolic links in them are not resolved
 /// yet.

@@ -22,6 +22,8 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    trainstop_sandbox::declare_inside_command();
+    if let Ok(program) = std::env::current_exe() {
+        trainstop_sandbox::declare_inside_program(program);
+    }
     cli::main()
 }

@@ -21,11 +21,15 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "sandbox/src",
-        "project agent bubblewrap inside mounts proxy http1 authority trust git network plan control credential_programs environment paths error",
+        "commands project agent bubblewrap inside mounts proxy http1 authority trust git network plan control credential_programs environment paths error",
     ),
     (
         "sandbox/src/project",
         "layout variables planning toolchains config_copy folder_copy own_folders watch home_settings keeper own_mounts guards find git_program secrets git_config files",
+    ),
+    (
+        "sandbox/src/commands",
+        "first_process wrapper sandbox outside unconfined running inspection ports notes line_paths shims streams launch link messages frames",
     ),
     ("sandbox/src/proxy", "inspect listed gate_link relay refusal"),
     ("sandbox/src/http1", "connection response reader parser head"),

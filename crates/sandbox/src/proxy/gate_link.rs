@@ -6,6 +6,7 @@
 //! proxy waits for as long as the program does.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
@@ -38,7 +39,7 @@ pub(crate) struct GateLink {
     tunnels_url: Url,
     client: reqwest::Client,
     authorization: HeaderValue,
-    refusals: RefusalLog,
+    refusals: Arc<RefusalLog>,
 }
 
 impl GateLink {
@@ -56,8 +57,12 @@ impl GateLink {
             tunnels_url: route("tunnels").map_err(io::Error::other)?,
             client: client.build().map_err(io::Error::other)?,
             authorization,
-            refusals: RefusalLog::default(),
+            refusals: Arc::default(),
         })
+    }
+
+    pub fn refusals(&self) -> Arc<RefusalLog> {
+        self.refusals.clone()
     }
 
     /// Passes on a request that the program addressed to the gate itself. The proxy's own token is not added.
@@ -107,6 +112,7 @@ impl GateLink {
             return Ok(());
         }
         let why = text_of(&action, "message").unwrap_or("the gate did not allow it");
+        self.refusals.remember(origin, why);
         Err(ProxyRefusal::logged(StatusCode::FORBIDDEN, origin, why))
     }
 

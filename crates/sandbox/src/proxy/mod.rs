@@ -3,7 +3,7 @@
 //!
 //! | Destination | Way |
 //! |---|---|
-//! | The gate | It is relayed unchanged. |
+//! | The gate | It is relayed unchanged, or refused if the sandbox runs a coding agent's commands. |
 //! | An upstream that has `proxy` | It is inspected: TLS ends here, and the gate gets each request as a call. |
 //! | A host in `sandbox.hosts` | The gate records it, and then the proxy connects to that host. |
 //! | Any other host | It is inspected, so that the gate can record it, and refuse or hold it. |
@@ -19,7 +19,7 @@ mod relay;
 use std::io;
 use std::sync::Arc;
 
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use futures_util::future::join_all;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
@@ -30,6 +30,8 @@ use url::Url;
 pub(crate) use self::gate_link::GateLink;
 pub(crate) use self::inspect::Inspector;
 use self::inspect::TunnelKind;
+use self::refusal::ProxyRefusal;
+pub(crate) use self::refusal::RefusalLog;
 use crate::http1::{ConnectionEnd, ProgramConnection, ProgramResponse, RequestHead};
 use crate::network::{Entrance, is_same_server};
 use crate::plan::SandboxPlan;
@@ -45,6 +47,8 @@ pub(crate) struct Proxy {
     own: Url,
     /// This is `None` if the program may not reach the gate.
     inspector: Option<Inspector>,
+    /// The loopback ports to which nothing is relayed, because a gate's API and pages are there.
+    closed_ports: Vec<u16>,
 }
 
 /// The way that a request or a tunnel takes.
@@ -53,6 +57,7 @@ enum ProxyWay<'a> {
     Inspected(&'a Inspector),
     Listed,
     Refused,
+    Closed,
 }
 
 /// What a connection to the proxy's port becomes after a `CONNECT`.
@@ -65,7 +70,12 @@ impl Proxy {
     pub fn new(plan: &SandboxPlan, inspector: Option<Inspector>) -> io::Result<Self> {
         let upstreams = plan.upstreams.iter().map(|upstream| upstream.base_url.clone()).collect();
         let own = plan.proxy_url().parse().map_err(io::Error::other)?;
-        Ok(Self { hosts: plan.hosts.clone(), upstreams, own, inspector })
+        Ok(Self { hosts: plan.hosts.clone(), upstreams, own, inspector, closed_ports: Vec::new() })
+    }
+
+    /// Refuses whatever is addressed to these loopback ports, even if the policy lists them.
+    pub fn closed_to(self, gate_ports: &[u16]) -> Self {
+        Self { closed_ports: gate_ports.to_vec(), ..self }
     }
 
     /// Accepts connections until the future is dropped.
@@ -138,6 +148,7 @@ impl Proxy {
                     .map(OpenedTunnel::Listed)
                     .map(Some),
                 ProxyWay::Refused => Err(listed::refuse_unlisted(origin)),
+                ProxyWay::Closed => Err(refuse_closed(origin)),
             };
             match opened {
                 Ok(tunnel) => {
@@ -160,13 +171,16 @@ impl Proxy {
             ProxyWay::Inspected(inspector) => return inspector.gate.forward(origin, head, body).await,
             ProxyWay::Listed => listed::send(origin, head, body, self.gate()).await,
             ProxyWay::Refused => Err(listed::refuse_unlisted(origin)),
+            ProxyWay::Closed => Err(refuse_closed(origin)),
         };
         relayed.unwrap_or_else(|refusal| refusal.as_text())
     }
 
     fn way_to(&self, origin: &Url) -> ProxyWay<'_> {
         let is_upstream = self.upstreams.iter().any(|upstream| is_same_server(upstream, origin));
+        let is_closed = origin.port_or_known_default().is_some_and(|port| self.closed_ports.contains(&port));
         match &self.inspector {
+            _ if is_closed && is_loopback(origin) => ProxyWay::Closed,
             Some(inspector) if is_loopback(origin) && origin.port() == self.own.port() => {
                 ProxyWay::Gate(&inspector.gate)
             }
@@ -180,4 +194,8 @@ impl Proxy {
     fn gate(&self) -> Option<&GateLink> {
         self.inspector.as_ref().map(|inspector| &inspector.gate)
     }
+}
+
+fn refuse_closed(origin: &Url) -> ProxyRefusal {
+    ProxyRefusal::logged(StatusCode::FORBIDDEN, origin, "a confined command cannot reach the gate's API or pages")
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use axum::http::header::USER_AGENT;
 use axum::http::{HeaderValue, StatusCode};
@@ -54,12 +55,38 @@ impl ProxyRefusal {
 /// Logs the gate's refusals. A program that repeats a held request gets the same words about the same action each time,
 /// and those are logged once.
 #[derive(Default)]
-pub(super) struct RefusalLog {
+pub(crate) struct RefusalLog {
     recent: Mutex<VecDeque<String>>,
+    /// The latest refusal for each host and port, newest first.
+    stopped: Mutex<VecDeque<StoppedRequest>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct StoppedRequest {
+    /// The host and the port.
+    pub site: String,
+    pub why: String,
+    time: Instant,
 }
 
 impl RefusalLog {
-    pub fn log(&self, origin: &Url, message: &str) {
+    /// Returns the latest refusal for each host and port that has had one since `start`, newest first.
+    pub fn stopped_since(&self, start: Instant) -> Vec<StoppedRequest> {
+        let stopped = self.stopped.lock().unwrap_or_else(PoisonError::into_inner);
+        stopped.iter().take_while(|request| request.time >= start).cloned().collect()
+    }
+
+    /// Keeps a refusal for [`Self::stopped_since`], without logging it.
+    pub(super) fn remember(&self, origin: &Url, why: &str) {
+        let (site, why) = (host_and_port(origin), why.chars().take(MAX_LOGGED_CHARS).collect());
+        let mut stopped = self.stopped.lock().unwrap_or_else(PoisonError::into_inner);
+        stopped.retain(|request| request.site != site);
+        stopped.truncate(MAX_REMEMBERED_MESSAGES - 1);
+        stopped.push_front(StoppedRequest { site, why, time: Instant::now() });
+    }
+
+    pub(super) fn log(&self, origin: &Url, message: &str) {
+        self.remember(origin, message);
         let message = printable(message);
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         if recent.contains(&message) {

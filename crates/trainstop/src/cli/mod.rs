@@ -18,6 +18,7 @@ mod demo;
 mod doctor;
 mod init;
 mod maintenance;
+mod outside;
 mod pin;
 mod reload;
 mod remembered;
@@ -80,6 +81,12 @@ enum CliCommand {
     #[cfg(target_os = "linux")]
     #[command(hide = true, name = trainstop_sandbox::INSIDE_COMMAND)]
     SandboxInside,
+    /// Run as the first process inside a coding agent's sandbox
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, name = trainstop_sandbox::commands::FIRST_PROCESS_COMMAND)]
+    SandboxCommands,
+    /// From inside a coding agent's sandbox, ask to run one command outside it
+    Outside(outside::OutsideArgs),
     /// Check the upstreams, credentials, pins, file modes and sandbox, and what an agent under this account could read
     Doctor,
     #[command(flatten)]
@@ -176,6 +183,9 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Sandbox(args) => sandbox::run(&args, options).await,
         #[cfg(target_os = "linux")]
         CliCommand::SandboxInside => Ok(trainstop_sandbox::inside::run()?),
+        #[cfg(target_os = "linux")]
+        CliCommand::SandboxCommands => Ok(trainstop_sandbox::commands::first_process::run()?),
+        CliCommand::Outside(args) => outside::run(args),
         CliCommand::Doctor => doctor::run(options).await,
         CliCommand::Reload(args) => reload::run(&args, options).await,
         CliCommand::Pin(args) => pin::run(&args, options).await,
