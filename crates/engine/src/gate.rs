@@ -19,6 +19,7 @@ use crate::admin::Admin;
 use crate::admission::Admission;
 use crate::config::files::load_policy;
 use crate::config::{Settings, store_location};
+use crate::conversations::ConfinementPlaces;
 use crate::error::SetupError;
 use crate::executor::client_channel::ClientChannel;
 use crate::executor::{GrantKey, Requester};
@@ -119,6 +120,7 @@ impl Gate {
         self.state.stopping.cancel();
         self.state.tasks.close();
         self.state.tasks.wait().await;
+        self.state.conversations.clear();
         self.state.active_policy().executor.close().await;
     }
 
@@ -209,6 +211,18 @@ impl Gate {
     /// Tells the gate the address at which it is served. No notice is sent until then, since a notice holds a link.
     pub fn set_address(&self, url: Url) {
         self.state.address.get_or_init(|| url);
+    }
+
+    /// Lets the gate confine coding agents' commands, in sandboxes that use these places.
+    pub fn enable_confinement(&self, places: ConfinementPlaces) {
+        self.state.conversations.places.get_or_init(|| places);
+    }
+
+    /// Returns the URL at which the gate's own sandboxes reach it, or `None` if it is not being served.
+    pub(crate) fn own_url(&self) -> Option<Url> {
+        let policy = self.policy();
+        // A certificate is valid only for the public name.
+        policy.tls().and(policy.public_url()).or(self.state.address.get()).cloned()
     }
 
     /// Tells the gate how many connections the server accepts. That number limits the requests in flight.

@@ -5,6 +5,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `hooks` | Handling a coding agent's events, and running a confined agent's commands |
 //! | `proxy` | Turning a sandboxed program's request into a call, and the outcome into its response |
 //! | `gate` | [`Gate`], the entry point, which starts and stops everything else |
 //! | `workers` | Background tasks: expiring actions, sending notices and erasing old payloads |
@@ -16,6 +17,7 @@
 //! | `identity` | Identifying and admitting callers, and signing people in |
 //! | `policy_sync` | Reloading the policy, and following another node's reload |
 //! | `state` | The store, the active policy and the caches that all the jobs above share |
+//! | `conversations` | The project, sandbox and unfinished work of each confined conversation |
 //! | `executor` | The only code that uses a credential or reaches a tool |
 //! | `notify` | Webhooks, Slack and mail |
 //! | `authenticators` | Verifying tokens, TOTP codes, JWTs and OpenID sign-ins |
@@ -32,9 +34,11 @@ mod admin;
 pub mod admission;
 mod authenticators;
 mod config;
+mod conversations;
 mod error;
 mod executor;
 mod gate;
+mod hooks;
 mod identity;
 mod notify;
 mod policy_sync;
@@ -51,10 +55,12 @@ pub use admin::{Admin, checkpoint_and_replay, doctor, tokens};
 pub use config::files::{compile_policy, load_policy, read_file};
 pub use config::secrets::sandbox_variables;
 pub use config::{Settings, store_location};
+pub use conversations::ConfinementPlaces;
 pub use error::SetupError;
 pub use executor::proxy::ProxyResponse;
 pub use executor::{client_channel, pins};
 pub use gate::Gate;
+pub use hooks::{ConversationEvents, EventOrigin, HookAnswer, ReportedOutcomes, ResultForModel, serve_wrapper};
 pub use identity::{Callers, PasskeyCeremony, Passkeys, Protocol, Sealer, SignIn};
 pub use proxy::{ProxyAnswer, SandboxTraffic};
 pub use queries::{Catalog, Filter, MetricsSnapshot, Queries, SandboxPaths, StatsQueries};

@@ -226,6 +226,15 @@ pub fn action_url(base_url: &str, id: ActionId) -> String {
     format!("{base_url}/actions/{id}")
 }
 
+/// Returns the answer's message for an agent. If the action is waiting, a link for the agent's user is added.
+pub fn message_with_link(answer: &Answer, base_url: &str) -> String {
+    let message = agent_message(answer);
+    if answer.action.status != Status::WaitingApproval {
+        return message;
+    }
+    format!("{message} They can decide at {}", action_url(base_url, answer.action.id()))
+}
+
 impl ResultData<'_> {
     /// Extracts the data from the text of a result that has no structured content.
     fn from_result_text(action: &Action) -> Self {

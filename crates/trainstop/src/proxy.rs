@@ -20,8 +20,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::timeout;
 use trainstop_core::calls::proxy::RawRequest;
-use trainstop_core::report::agent_message::agent_message;
 use trainstop_core::{Answer, Problem, Reason, Status};
+use trainstop_engine::view::message_with_link;
 use trainstop_engine::{Protocol, ProxyAnswer, ProxyResponse, SandboxTraffic};
 
 use crate::door::Door;
@@ -61,7 +61,7 @@ async fn answer_request(door: &Door, headers: &HeaderMap, body: &mut BodyDataStr
     let body = body.map_err(io::Error::other);
     let ProxyAnswer { answer, response } = SandboxTraffic::new(&door.gate, &caller, &token).request(&raw, body).await?;
     let is_refusal = response.is_none() || answer.action.lease.is_none() && answer.action.call.is_side_effect();
-    let message = is_refusal.then(|| agent_message(&answer));
+    let message = is_refusal.then(|| message_with_link(&answer, &door.gate.base_url()));
     let response = response.unwrap_or_else(|| refusal(&raw, &answer, message.as_deref().unwrap_or_default()));
     Ok(wrap_response(response, message.as_deref()))
 }

@@ -3,6 +3,7 @@
 
 mod connections;
 mod descriptors;
+mod local_sockets;
 mod request_limits;
 
 use std::time::Duration;
@@ -18,9 +19,10 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::either::Either;
-use trainstop_engine::Gate;
+use trainstop_engine::{ConfinementPlaces, Gate};
 
 use self::connections::OpenConnections;
+use self::local_sockets::LocalSockets;
 use crate::door::Door;
 use crate::tls::ServerTls;
 use crate::{api, mcp, proxy, web};
@@ -34,10 +36,17 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// The maximum size of a connection's buffer. A request's first line and headers must fit in the buffer.
 const MAX_HEADER_BYTES: usize = 32 << 10;
 
-/// Serves requests until the future `stop` completes, and then lets the calls in flight finish.
-pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-    let mut tls = match ServerTls::from_policy(gate.policy()) {
-        Ok(tls) => tls,
+/// Serves requests until the future `stop` completes, and then lets the calls in flight finish. `places` is `None` for a
+/// gate that never confines an agent.
+pub async fn serve(
+    gate: Gate,
+    mut listener: TcpListener,
+    places: Option<ConfinementPlaces>,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let opened = ServerTls::from_policy(gate.policy()).and_then(|tls| Ok((tls, LocalSockets::new(&gate, places)?)));
+    let (mut tls, mut local_sockets) = match opened {
+        Ok(opened) => opened,
         Err(error) => {
             gate.stop().await;
             return Err(error);
@@ -58,16 +67,21 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
     let (connections, shutdown) = (OpenConnections::new(max_connections), GracefulShutdown::new());
     let accepting = async {
         loop {
-            let (stream, _) = Listener::accept(&mut listener).await;
+            let (stream, tls) = tokio::select! {
+                (stream, _) = Listener::accept(&mut listener) => {
+                    // A failure to set this option only adds latency, so the error is ignored.
+                    drop(stream.set_nodelay(true));
+                    (Either::Left(stream), tls.as_mut().map(|tls| tls.acceptor(gate.policy())))
+                }
+                stream = local_sockets.accept() => (Either::Right(stream), None),
+            };
             let connection = connections.add().await;
-            // A failure to set this option only adds latency, so the error is ignored.
-            drop(stream.set_nodelay(true));
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
             // Without vectored writes, a response may be copied into a buffer that stays at that size for as long as
             // the connection lasts.
             http.writev(true);
-            let (watcher, tls) = (shutdown.watcher(), tls.as_mut().map(|tls| tls.acceptor(gate.policy())));
+            let watcher = shutdown.watcher();
             let (routes, gate, own) = (service.clone(), gate.clone(), connection.clone());
             let service = service_fn(move |request| {
                 request_limits::handle_request(&routes, request, gate.admission(), own.clone())
@@ -92,7 +106,7 @@ pub async fn serve(gate: Gate, mut listener: TcpListener, stop: impl Future<Outp
         () = accepting => {}
         () = stop => {}
     }
-    drop(listener);
+    drop((listener, local_sockets));
     gate.stop().await;
     drop(timeout(SHUTDOWN_GRACE, shutdown.shutdown()).await);
     Ok(())

@@ -27,6 +27,8 @@ pub enum HostEffect {
     Read,
     /// The tool reads every file below a folder.
     Search,
+    /// The tool makes, enters or removes a git worktree of the project.
+    Worktree,
 }
 
 /// One reason why a call needs a reviewer although its agent is confined.
@@ -47,12 +49,17 @@ impl Confinement {
     pub fn is_contained(&self) -> bool {
         self.effect.is_some() && self.gaps.is_empty()
     }
+
+    /// Returns whether the call was decided on the understanding that no sandbox would confine it.
+    pub fn lacks_sandbox(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.reason == Reason::NotConfined)
+    }
 }
 
 impl HostEffect {
     /// Returns whether the gate takes a snapshot of the project before the call.
     pub fn changes_files(self) -> bool {
-        matches!(self, Self::Command | Self::Edit)
+        matches!(self, Self::Command | Self::Edit | Self::Worktree)
     }
 }
 

@@ -9,7 +9,6 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use trainstop_core::calls::proxy::{ProxiedRequest, PushFailure, PushTarget};
 use trainstop_core::model::traffic::{PushArguments, PushedCommit, RefUpdate, UpdateKind};
-use trainstop_core::report::agent_message::agent_message;
 use trainstop_core::values::secrets::SecretScanner;
 use trainstop_core::{Answer, Problem, Proposal};
 use trainstop_git::{
@@ -22,6 +21,7 @@ use super::{ProxyAnswer, SandboxTraffic};
 use crate::executor::Requester;
 use crate::executor::proxy::{ExaminedPush, ProxyExchange, push_response};
 use crate::state::run_blocking;
+use crate::view::message_with_link;
 
 /// The longest that checking, describing and scanning one push may take together, and the longest wait for a turn.
 const EXAMINE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -65,12 +65,12 @@ impl SandboxTraffic<'_> {
         // show where the refs are now.
         Ok(match exchange.take_response() {
             Some(response) => ProxyAnswer { answer, response: Some(response) },
-            None => refuse_every_ref(answer, Some(&request)),
+            None => refuse_every_ref(answer, Some(&request), &self.gate.base_url()),
         })
     }
 
     async fn refuse_push(&self, refusal: &Proposal, request: Option<&PushRequest>) -> Result<ProxyAnswer, Problem> {
-        Ok(refuse_every_ref(self.gate.propose(self.caller, refusal).await?, request))
+        Ok(refuse_every_ref(self.gate.propose(self.caller, refusal).await?, request, &self.gate.base_url()))
     }
 }
 
@@ -142,8 +142,8 @@ fn failure_of(error: GitError) -> PushFailure {
 }
 
 /// Answers with the action's message in a form that git prints. Git would not print the body of an HTTP error.
-fn refuse_every_ref(answer: Answer, request: Option<&PushRequest>) -> ProxyAnswer {
-    let message = agent_message(&answer);
+fn refuse_every_ref(answer: Answer, request: Option<&PushRequest>, base_url: &str) -> ProxyAnswer {
+    let message = message_with_link(&answer, base_url);
     let report = match request {
         Some(request) => request.report(|_| RefStatus::Refused(message.clone()), &[]),
         None => Some(trainstop_git::fatal_report(&message)),

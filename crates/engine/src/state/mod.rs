@@ -19,6 +19,7 @@ use trainstop_core::state::epoch::Epoch;
 use trainstop_core::state::evidence_log::EvidenceLog;
 use trainstop_core::state::record_key;
 use trainstop_core::{Action, ActionId, ActionSeed, Answer, Command, Policy, Problem, ProblemKind, Reply, RunId};
+use trainstop_snapshot::SnapshotStores;
 use trainstop_store::{Slot, Store, StoreError};
 use url::Url;
 
@@ -28,6 +29,7 @@ use self::unrecorded_reads::UnrecordedReads;
 use self::waiting_clients::WaitingClients;
 use crate::admission::{Admission, AdmissionPools};
 use crate::config::Settings;
+use crate::conversations::ConversationTable;
 use crate::error::unavailable;
 use crate::executor::GrantKey;
 use crate::view;
@@ -65,6 +67,9 @@ pub(crate) struct GateState {
     pub evidence: EvidenceCache,
     pub rate_limiter: RateLimiter,
     pub waiting_clients: WaitingClients,
+    pub conversations: ConversationTable,
+    /// The snapshots of confined agents' projects.
+    pub snapshots: Arc<SnapshotStores>,
     /// The limits on the number and the memory of requests in flight.
     pub admission_pools: Arc<AdmissionPools>,
     /// The tasks that must finish before the gate stops, even if their callers have disconnected.
@@ -78,6 +83,7 @@ pub(crate) struct GateState {
 impl GateState {
     pub fn new(settings: Settings, store: Store, grants: Arc<GrantKey>, active: ActivePolicy, reloads: u64) -> Self {
         Self {
+            snapshots: SnapshotStores::new(settings.state.join("snapshots")).into(),
             settings,
             store,
             address: OnceLock::new(),
@@ -91,6 +97,7 @@ impl GateState {
             evidence: EvidenceCache::default(),
             rate_limiter: RateLimiter::default(),
             waiting_clients: WaitingClients::default(),
+            conversations: ConversationTable::default(),
             admission_pools: Arc::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),

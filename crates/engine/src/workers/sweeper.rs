@@ -64,6 +64,7 @@ impl Sweeper {
                 policy_sync.pin_late_tools().await;
             }
             self.state.evidence.evict_idle();
+            self.state.conversations.tidy_up();
             tokio::select! {
                 () = tokio::time::sleep(INTERVAL) => {}
                 () = self.state.wake_sweeper.notified() => {}

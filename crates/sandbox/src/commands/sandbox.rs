@@ -131,6 +131,17 @@ impl CommandSandbox {
         RunningCommand::start(self.context.clone(), command).await
     }
 
+    /// Counts what changes in the project from now on as the agent's work, as it does during a command. Call this before
+    /// an edit that no person has seen, and [`Self::inspect`] once the edit has ended and the result has been dropped.
+    pub async fn begin_edit(&self) -> Result<impl Send + 'static, SandboxError> {
+        Ok(self.context.project.before_command().await?.0)
+    }
+
+    /// Sets aside what the agent has written that would run outside. The next command's notes say so.
+    pub async fn inspect(&self) {
+        self.context.project.inspect(&self.context.link).await;
+    }
+
     /// Stops every process in the sandbox. Fails if one cannot be stopped, such as one that is being debugged.
     pub async fn pause(&self) -> Result<PauseGuard, SandboxError> {
         let link = &self.context.link;

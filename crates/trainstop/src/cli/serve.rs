@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
-use trainstop_engine::{Gate, Settings, store_location};
+use trainstop_engine::{ConfinementPlaces, Gate, Settings, store_location};
 
 use self::upkeep::OwnProgram;
 use super::reload;
@@ -121,7 +121,8 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
         }
         tracing::info!("stopping once the calls in flight have finished");
     };
-    server::serve(gate, listener, stop).await?;
+    let places = ConfinementPlaces { own_folder: options.state()?.join("sandboxes"), hidden: options.secret_paths()? };
+    server::serve(gate, listener, Some(places), stop).await?;
     program.filter(|_| is_outdated).map_or(Ok(()), |program| program.start_again())
 }
 

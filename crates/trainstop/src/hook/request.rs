@@ -58,7 +58,7 @@ fn verdict_on(
         answer = runtime.block_on(post(&client, coding_agent, event, hold))?;
     }
     Ok(match answer.decision {
-        HookResponseDecision::Pass => VerdictForAgent::Pass,
+        HookResponseDecision::Pass | HookResponseDecision::Contained => VerdictForAgent::Pass,
         HookResponseDecision::Approved => VerdictForAgent::Approved { reason: answer.message, note: answer.note },
         HookResponseDecision::Refuse | HookResponseDecision::Waiting => VerdictForAgent::Refused(answer.message),
     })

@@ -17,6 +17,9 @@ pub(super) struct HostTool {
 const PATCH: &str = "apply_patch";
 const HOST_TOOLS: &[HostTool] = &[
     HostTool { name: "Bash", effect: HostEffect::Command, argument: "command" },
+    HostTool { name: "Monitor", effect: HostEffect::Command, argument: "command" },
+    HostTool { name: "EnterWorktree", effect: HostEffect::Worktree, argument: "path" },
+    HostTool { name: "ExitWorktree", effect: HostEffect::Worktree, argument: "path" },
     HostTool { name: "Edit", effect: HostEffect::Edit, argument: "file_path" },
     HostTool { name: "MultiEdit", effect: HostEffect::Edit, argument: "file_path" },
     HostTool { name: "Write", effect: HostEffect::Edit, argument: "file_path" },
@@ -43,6 +46,7 @@ impl HostTool {
             Some(Some("")) | None if self.effect == HostEffect::Search => self.searched_folders(".", input),
             Some(Some(folder)) if self.effect == HostEffect::Search => self.searched_folders(folder, input),
             Some(Some(path)) => vec![path.to_owned()],
+            None if self.effect == HostEffect::Worktree => vec![".".to_owned()],
             Some(None) | None => Vec::new(),
         }
     }

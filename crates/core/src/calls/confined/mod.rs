@@ -1,10 +1,12 @@
 //! Turns a confined coding agent's tool call into a proposal that says whether the call stays inside the sandbox.
 
+mod host_folders;
 mod host_tools;
 mod paths;
 
 use serde_json::{Map, Value, json};
 
+pub use self::host_folders::{HostFolders, HostSetup};
 use self::host_tools::HostTool;
 use self::paths::PathJudge;
 use super::hook::{HookToolUse, proposal_from_hook};
@@ -31,6 +33,8 @@ pub struct ConversationFacts<'a> {
     pub snapshot_fault: Option<&'a str>,
     /// Why the sandbox's processes could not be paused, if they could not.
     pub pause_fault: Option<&'a str>,
+    /// Why one of the user's own rules in the coding agent wants a person to see the call, if one does.
+    pub user_rule: Option<&'a str>,
     /// An earlier action that ran with other input than the gate had checked, if no reviewer has seen a call since.
     pub rewritten: Option<ActionId>,
 }
@@ -64,14 +68,22 @@ pub fn confined_proposal(
         let advice = "Check the coding agent's other hooks before you approve anything more.";
         add_gap(Reason::ActionChanged, format!("{earlier} ran with other input than the gate had checked. {advice}"));
     }
+    if let Some(why) = facts.user_rule {
+        add_gap(Reason::RuleMatched, format!("One of your own rules asks about this command: {why:.300}"));
+    }
     match (tool.map(|tool| tool.effect), facts.sandbox_fault, facts.pause_fault) {
         (Some(HostEffect::Command), Some(why), _) => {
             add_gap(Reason::NotConfined, format!("The command would run with no sandbox, because {why}."));
         }
-        (Some(HostEffect::Edit | HostEffect::Read | HostEffect::Search), _, Some(why)) => {
+        (Some(_), _, Some(why)) => {
             add_gap(Reason::NotConfined, format!("A running command could redirect this call, because {why}."));
         }
         _ => {}
+    }
+    let is_command = tool.is_some_and(|tool| tool.effect == HostEffect::Command);
+    // Claude Code's `Monitor` can open a WebSocket from outside the sandbox instead of running a command.
+    if is_command && (command_of(&tool_use.tool, &tool_use.input).is_none() || tool_use.input.get("ws").is_some()) {
+        add_gap(Reason::OutsideProject, "The call is not just a command that the gate can confine.".to_owned());
     }
     if let Some(why) = facts.snapshot_fault.filter(|_| tool.is_some_and(|tool| tool.effect.changes_files())) {
         add_gap(Reason::RollbackUnavailable, format!("The gate could not undo this call, because {why}."));
@@ -127,8 +139,8 @@ fn judge_paths(
     let judge = PathJudge { view, base, effect: tool.effect, argument: tool.argument };
     let mut is_updated = false;
     for path in tool.paths_in(&tool_use.input) {
-        if let Some(own) = judge.own_place_of(&path) {
-            is_updated |= tool.replace_path(&mut tool_use.input, &path, &own);
+        if let Some(real) = judge.own_place_of(&path).or_else(|| judge.real_path_to_review(&path)) {
+            is_updated |= tool.replace_path(&mut tool_use.input, &path, &real);
         }
     }
     let paths = tool.paths_in(&tool_use.input);

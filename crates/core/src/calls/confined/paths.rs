@@ -34,6 +34,16 @@ impl PathJudge<'_> {
         own.into_os_string().into_string().ok().filter(|_| is_the_sandboxs)
     }
 
+    /// Returns the real path of a file that needs a reviewer and is named through a symbolic link in the sandbox's reach.
+    /// The call is made with that path, so the agent cannot point the link elsewhere once it has been approved.
+    pub fn real_path_to_review(&self, written: &str) -> Option<String> {
+        self.gap_at(written)?;
+        let named = self.base.base.as_deref().unwrap_or(Path::new("/")).join(self.with_home(written));
+        let is_in_reach = self.view.entry_of(&named).is_some_and(|entry| entry.access <= PathAccess::Own);
+        let real = self.base.machine.resolve_links(&named).ok().filter(|real| is_in_reach && *real != named)?;
+        real.into_os_string().into_string().ok()
+    }
+
     /// Returns the reason why the call may not use this path without a reviewer, if there is one.
     pub fn gap_at(&self, written: &str) -> Option<ConfinementGap> {
         let parsed = ValueKind::Path.parse(&self.with_home(written).into(), &self.base).ok();

@@ -19,13 +19,14 @@ const OVERRIDE_HEADERS: [&str; 6] = [
     "x-rewrite-url",
 ];
 /// The headers that belong to one connection, or that the gate sets itself.
-const OWN_HEADERS: [&str; 11] = [
+const OWN_HEADERS: [&str; 12] = [
     "authorization",
     "connection",
     "content-length",
     "expect",
     "forwarded",
     "host",
+    "http2-settings",
     "keep-alive",
     "te",
     "trailer",
@@ -177,7 +178,8 @@ fn headers_to_send(policy: &Policy, raw: &RawRequest, url: &Url) -> Result<BTree
     if headers.get("host").is_some_and(|host| !is_host_of(host, url)) {
         return Err("its `Host` header names another host than the one that it was sent to".to_owned());
     }
-    if headers.contains_key("upgrade") {
+    // curl offers HTTP/2 with every plain HTTP request, and carries on if the offer is ignored.
+    if headers.remove("upgrade").is_some_and(|protocol| protocol != "h2c") {
         return Err("it asks to switch to another protocol, which the gate could not check".to_owned());
     }
     // Servers that pass headers on as CGI variables do not tell `_` from `-`.

@@ -40,7 +40,7 @@ pub async fn run() -> Result<()> {
         let _end = over.clone().drop_guard();
         script.play().await
     };
-    let (served, told) = tokio::join!(server::serve(gate, listener, over.cancelled()), telling);
+    let (served, told) = tokio::join!(server::serve(gate, listener, None, over.cancelled()), telling);
     served?;
     told
 }
