@@ -29,7 +29,8 @@ pub(super) fn effect_of(upstream: Option<ProxiedUpstream<'_>>, request: &Proxied
         // A query makes a read of a POST only at the very path of the API. Another spelling may be another endpoint.
         let is_endpoint =
             upstream.rules.graphql.iter().any(|it| it.trim_end_matches('/') == path.trim_end_matches('/'));
-        let is_read = operations.is_read() && (is_endpoint || is_plain_read);
+        let is_read =
+            operations.is_read() && (is_endpoint || is_plain_read && !is_request_for_token(upstream, request, path));
         return if is_read {
             RequestEffect::Read
         } else {

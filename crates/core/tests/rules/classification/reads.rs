@@ -107,6 +107,7 @@ fn a_get_that_asks_for_a_token_is_a_write_where_the_gate_adds_a_credential() {
         "/api/packages/team/conan/v2/users/authenticate",
         "/sso?response_type=id_token",
         "/?Action=GetSessionToken",
+        "/graphql/token?query={a}",
     ];
     let policy = forge_policy("", "", &[]);
     let (sandbox, without_credential) =
