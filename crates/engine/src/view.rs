@@ -75,6 +75,9 @@ pub struct ActionView<'a> {
     /// This is `caller` if the caller runs the tool itself, and is absent if the gate runs the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     run_by: Option<&'static str>,
+    /// This is present if the arguments describe a request of a program in a sandbox. Such a call cannot be edited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proxied: Option<ProxiedView<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     supersedes: Option<ActionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,6 +95,14 @@ pub struct ActionView<'a> {
     /// Whether the call's arguments were not stored in full, because they were large and the call was denied.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     abridged: bool,
+}
+
+/// Where a sandboxed program's request goes.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Proxied", description = "")]
+struct ProxiedView<'a> {
+    /// The URL that comes before the arguments' `path` or `repository`. It is null for a host that is not an upstream.
+    base_url: Option<&'a str>,
 }
 
 /// The deadline for rolling an action back, and the id of its latest rollback. The value that a rollback would restore
@@ -282,6 +293,7 @@ impl<'a> ActionView<'a> {
             erased: action.is_erased,
             abridged: action.is_abridged,
             run_by: action.call.is_run_by_caller().then_some("caller"),
+            proxied: action.call.is_proxied().then_some(ProxiedView { base_url: action.call.base_url.as_deref() }),
         }
     }
 }

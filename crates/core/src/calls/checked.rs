@@ -125,6 +125,9 @@ pub(crate) fn bind_in_environment(
         traceparent: proposal.traceparent.clone(),
         runner,
         project: proposal.project.clone(),
+        base_url: tool
+            .and_then(|tool| tool.proxy_route()?.upstream.as_ref())
+            .map(|rules| rules.base_url.as_str().trim_end_matches('/').to_owned()),
     };
     call.fingerprint = call.compute_fingerprint();
     CheckedCall {

@@ -80,6 +80,10 @@ pub struct Call {
     /// approval applies only to calls from the same project. It is `None` if the tool's approvals are never remembered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
+    /// The `base_url` of the upstream to which a sandboxed program's request goes, with no slash at its end. It lets a
+    /// card show the request's whole URL, even after the policy has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
 }
 
 impl Call {

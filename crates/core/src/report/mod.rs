@@ -12,4 +12,5 @@ pub mod review_context;
 pub mod samples;
 pub mod stats;
 pub mod suggest;
+pub mod traffic_view;
 pub mod workflows;

@@ -4,9 +4,9 @@
 use serde_json::Value;
 use trainstop_core::Timestamp;
 
-use super::remembered;
+use super::{card_traffic, remembered};
 use crate::console::client::{items_at, text_at};
-use crate::console::terminal::{format_table, inline};
+use crate::console::terminal::{escape_unambiguously, format_table, inline};
 
 /// Formats `action`, which is the API's JSON for an action, as text for a terminal.
 pub fn render(action: &Value) -> String {
@@ -24,7 +24,12 @@ pub fn render(action: &Value) -> String {
 
     lines.push(String::new());
     let arguments = action.get("arguments").and_then(Value::as_object).into_iter().flatten();
-    lines.extend(arguments.map(|(name, value)| format!("  {}: {}", escape_unambiguously(name), format_value(value))));
+    match card_traffic::view_of(action) {
+        Some(view) => lines.extend(card_traffic::lines(&view)),
+        None => lines.extend(
+            arguments.map(|(name, value)| format!("  {}: {}", escape_unambiguously(name), format_value(value))),
+        ),
+    }
     lines.push(String::new());
 
     for source in items_at(action, "/sources") {
@@ -140,9 +145,4 @@ fn format_value(value: &Value) -> String {
         Value::String(line) => format!("\"{}\"", escape_unambiguously(line)),
         other => format!("{other:#}").replace('\n', "\n  "),
     }
-}
-
-/// Escapes `text` for one line. Backslashes are doubled first, so that the text cannot imitate an escape sequence.
-fn escape_unambiguously(text: &str) -> String {
-    inline(&text.replace('\\', "\\\\"))
 }

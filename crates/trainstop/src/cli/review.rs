@@ -208,7 +208,9 @@ async fn inbox(gate: &GateClient, as_json: bool) -> Result<()> {
     }
     let row = |action: &Value| {
         let needs = if card::is_pending(action) { "approve" } else { "resolve" };
-        let what = format!("{} {}", card::heading(action), action.get("arguments").unwrap_or(&Value::Null));
+        let arguments = || action.get("arguments").unwrap_or(&Value::Null).to_string();
+        let summary = super::card_traffic::view_of(action).map_or_else(arguments, |view| view.summary());
+        let what = format!("{} {summary}", card::heading(action));
         [
             text_at(action, "/id").to_owned(),
             needs.to_owned(),

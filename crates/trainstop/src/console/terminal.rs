@@ -79,6 +79,11 @@ pub fn inline(text: &str) -> String {
     shown
 }
 
+/// Escapes `text` for one line. Backslashes are doubled first, so that the text cannot imitate an escape sequence.
+pub fn escape_unambiguously(text: &str) -> String {
+    inline(&text.replace('\\', "\\\\"))
+}
+
 /// Formats `rows` as a table with aligned columns, and escapes every cell. A column that is empty in all rows takes no
 /// space.
 pub fn format_table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {

@@ -59,6 +59,9 @@ pub async fn submit(PathParameter(id): PathParameter, SignedInForm(visitor, fiel
 }
 
 fn render(visitor: &Visitor, action: &Action, refused: Option<RefusedForm<'_>>) -> PageResult {
+    if action.call.is_proxied() {
+        return Err(invalid("A program's own request cannot be edited. Ask for changes in a note instead.").into());
+    }
     if refused.is_none() && !action.status.is_pending() {
         return Err(ProblemKind::AlreadyDecided
             .because(format!("It can no longer be edited. {}", words::outcome(action)))

@@ -136,6 +136,9 @@ pub fn row(action: &Action, with_status: bool) -> Markup {
 fn call_summary(action: &Action) -> Markup {
     let call = &action.call;
     let small = Some(&call.arguments).filter(|arguments| arguments.as_str().len() <= MAX_SUMMARIZED_BYTES);
+    if let Some(view) = small.and_then(|_| super::card::traffic_view_of(action)) {
+        return html! { span { (shortened(&view.summary(), 140)) } };
+    }
     let arguments = small.and_then(|arguments| arguments.parse::<Map<String, Value>>().ok()).unwrap_or_default();
     let mut pairs = Vec::from_iter(
         arguments

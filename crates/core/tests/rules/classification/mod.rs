@@ -6,6 +6,7 @@ mod reads;
 mod registered;
 mod registries;
 mod round_trip;
+mod view;
 
 use std::sync::Arc;
 

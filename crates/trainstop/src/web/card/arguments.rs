@@ -8,9 +8,11 @@ use serde_json::{Map, Value};
 use trainstop_core::model::finding::{Finding, Verdict};
 use trainstop_core::model::origin::{ValueOrigin, ValueSource};
 use trainstop_core::policy::ArgumentRules;
+use trainstop_core::report::traffic_view::TrafficView;
 use trainstop_core::values::destination::{ValueKind, punycode_hosts};
 use trainstop_core::{Action, Policy};
 
+use super::traffic;
 use crate::web::text::{self, json_value, shortened, untrusted};
 
 /// The maximum number of warnings about look-alike host names that are shown for one argument.
@@ -38,28 +40,32 @@ pub fn section(action: &Action, policy: &Policy) -> Markup {
         Some(ValueKind::Amount) => (1, 0),
         Some(ValueKind::Id | ValueKind::Text) | None => (2, value.to_string().len() / 80),
     });
+    // A request or a push has rows of its own, which show all of its arguments.
+    let traffic = traffic::view_of(action);
+    arguments.retain(|_| traffic.is_none());
     let loose = origins.iter().filter(|(of, _)| !arguments.iter().any(|(name, _)| name == *of));
     html! {
         section {
             h2 { "Exactly what " @if action.status.is_pending() { "will run" } @else { "was asked for" } }
             @if action.is_erased { p.note { "Its arguments and result have been erased, as the policy's retention says." } }
             @if action.is_abridged { p.note { "It was denied, so its large arguments were not stored, and are not shown." } }
+            @for warning in traffic.iter().flat_map(TrafficView::warnings) { p.note.bad { (untrusted(&warning)) } }
             dl.arguments {
                 div { dt { "Tool" } dd { code { (untrusted(&call.tool)) } } }
+                @if let Some(view) = &traffic { (traffic::rows(view)) }
                 @for (name, value) in &arguments {
                     div {
                         dt.name { (text::name(name)) }
                         dd {
                             @for amount in amounts.get(name).into_iter().flatten() { p.amount { (amount) } }
                             (json_value(value))
-                            @for host in lookalike_hosts(value) {
-                                p.note.warn { "This names a host with letters that may pass for others. It is really " code { (host) } "." }
-                            }
+                            (lookalike_warnings(value))
                             @for origin in origins.get(name).into_iter().flatten() { (value_origin(action, origin, value)) }
                         }
                     }
                 }
             }
+            @if let Some(view) = &traffic { (lookalike_warnings(&traffic::decoded_values(view))) }
             @for origin in loose.flat_map(|(_, origins)| origins) { (value_origin(action, origin, &Value::Null)) }
         }
     }
@@ -101,6 +107,14 @@ fn by_argument<'a, T>(keyed: impl Iterator<Item = (&'a String, T)>) -> BTreeMap<
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     keyed.for_each(|(key, item)| groups.entry(ArgumentRules::top_level_of(key)).or_default().push(item));
     groups
+}
+
+fn lookalike_warnings(value: &Value) -> Markup {
+    html! {
+        @for host in lookalike_hosts(value) {
+            p.note.warn { "This names a host with letters that may pass for others. It is really " code { (host) } "." }
+        }
+    }
 }
 
 /// Returns the punycode form of each host name in `value` whose letters could be mistaken for others.

@@ -162,9 +162,9 @@ fn buttons(action: &Action, decisions: &AvailableDecisions, proofs: Option<StepU
             @if is_available(&decisions.reject) { (approve_button(action, &decisions.approve, proofs)) }
             (button(&decisions.reject, "reject", "stop", html! { @if is_waiting { "Reject and stop it" } @else { "Take it back and reject" } }))
             @if is_waiting && is_available(&decisions.reject) {
-                div.pair {
-                    button name="do" value="revise" { "Ask for changes" }
-                    a.button href={ (words::path_of(action)) "/edit" } { "Edit it myself" }
+                @let revise = html! { button name="do" value="revise" { "Ask for changes" } };
+                @if action.call.is_proxied() { (revise) } @else {
+                    div.pair { (revise) a.button href={ (words::path_of(action)) "/edit" } { "Edit it myself" } }
                 }
             }
             @if is_available(&decisions.resolve) { p { "Look at the real system first. Until you say, this tool is held on the same thing." } }

@@ -5,6 +5,7 @@ mod arguments;
 mod context;
 mod decision;
 mod remember;
+mod traffic;
 
 use axum::response::{Html, IntoResponse};
 use maud::{Markup, html};
@@ -17,6 +18,7 @@ use super::{layout, words};
 use crate::door::request::PathParameter;
 
 pub use self::context::quoted;
+pub use self::traffic::view_of as traffic_view_of;
 
 /// The reason why a form was refused, and the form's fields, so that the page can show again what the reviewer typed.
 #[derive(Clone, Copy)]
