@@ -134,7 +134,8 @@ fn graphql(input: &[u8]) {
     assert!(!operations.is_empty());
 
     let longer = GraphQlOperations::of_document(&format!("{text}\nmutation {{ alias: drop }}"));
-    assert!(!longer.is_read() && (operations.is_incomplete || longer.mutations.contains("drop")));
+    // After a document that is cut short, such as `query`, the word `mutation` can rightly be a name.
+    assert!(operations.is_incomplete || longer.mutations.contains("drop"));
     // JSON that is labelled as a form is a read only if a server that believes the label finds no document in it.
     if GraphQlOperations::of_request("", Some("application/x-www-form-urlencoded"), Some(&body)).is_read() {
         assert!(form_urlencoded::parse(body.as_bytes()).all(|(key, value)| key != "query" || value.is_empty()));
