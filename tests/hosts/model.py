@@ -1,4 +1,4 @@
-"""A fake model that follows a script. It serves Anthropic's Messages API and OpenAI's Responses API."""
+"""A fake model that follows a script. It serves Anthropic's Messages, OpenAI's Responses and Google's Gemini API."""
 
 import json
 import threading
@@ -33,11 +33,11 @@ class Model(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        dialect = {"/v1/messages": messages, "/v1/responses": responses}.get(self.path.split("?")[0])
+        dialects = {"/v1/messages": messages, "/v1/responses": responses, "streamGenerateContent": gemini}
+        dialect = dialects.get(self.path.split("?")[0].split(":")[-1])
         if not dialect:
             return self.send_error(404)
-        events = dialect(self.server, request)
-        body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+        body = "".join(map(server_sent, dialect(self.server, request))).encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Content-Length", str(len(body)))
@@ -46,6 +46,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def server_sent(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
 
 
 def messages(model, request):
@@ -83,3 +88,13 @@ def responses(model, request):
         {"type": "response.output_item.done", "item": item},
         {"type": "response.completed", "response": response},
     ]
+
+
+def gemini(model, request):
+    parts = [part for it in request["contents"] for part in it["parts"]]
+    results = [(it["id"], it["response"]) for part in parts if (it := part.get("functionResponse"))]
+    if call := model.next_call(request, results):
+        part = {"functionCall": {"id": call[0], "name": call[1], "args": call[2]}}
+    else:
+        part = {"text": "Done."}
+    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
