@@ -127,6 +127,9 @@ pub(crate) fn bind_in_environment(
         runner,
         project: proposal.project.clone(),
         confinement: proposal.confinement.clone(),
+        base_url: tool
+            .and_then(|tool| tool.proxy_route()?.upstream.as_ref())
+            .map(|rules| rules.base_url.as_str().trim_end_matches('/').to_owned()),
     };
     call.fingerprint = call.compute_fingerprint();
     CheckedCall {

@@ -84,6 +84,10 @@ pub struct Call {
     /// Whether the call stays inside its project's sandbox. Only a confined coding agent's calls have this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confinement: Option<Confinement>,
+    /// The `base_url` of the upstream to which a sandboxed program's request goes, with no slash at its end. It lets a
+    /// card show the request's whole URL, even after the policy has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
 }
 
 impl Call {
