@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use trainstop_core::values::git_settings::may_return;
 
-use super::files::{self, FileVersion};
+use super::files::{self, FileContents};
 use super::git_config::{self, SettingValues};
 use super::guards::{CONFIG_LINK_NAME, CONFIG_NAME, COPIES};
 use super::secrets::public_git_setting;
@@ -20,7 +20,7 @@ pub(super) struct ConfigCopy {
     real: PathBuf,
     copy: PathBuf,
     /// The real file and the copy, as they were when nothing was last left to do.
-    reconciled: Option<(FileVersion, FileVersion)>,
+    reconciled: Option<(FileContents, FileContents)>,
     /// What the sandbox was last shown of the real file.
     shown: SettingValues,
     /// The remotes that the sandbox added.
@@ -33,7 +33,7 @@ impl ConfigCopy {
     pub fn new(real: &Path, copies: &Path, number: usize) -> io::Result<Self> {
         let folder = copies.join(number.to_string());
         let inside = Path::new(COPIES).join(number.to_string()).join(CONFIG_NAME);
-        files::replace(&folder.join(CONFIG_LINK_NAME), &FileVersion::Link(inside))?;
+        files::replace(&folder.join(CONFIG_LINK_NAME), &FileContents::Link(inside))?;
         let (real, copy) = (real.to_owned(), folder.join(CONFIG_NAME));
         let (shown, added_remotes, noted) = Default::default();
         Ok(Self { real, copy, reconciled: None, shown, added_remotes, noted })
@@ -76,7 +76,7 @@ impl ConfigCopy {
             parsed.is_some() && git_config::parse(&text).is_some_and(|it| git_config::values_by_key(&it) == own);
         let copy = match copy.filter(|_| is_in_step) {
             Some(copy) => copy,
-            None => files::replace(&self.copy, &FileVersion::of_text(&text)).map(|()| FileVersion::of_text(&text))?,
+            None => files::replace(&self.copy, &FileContents::of_text(&text)).map(|()| FileContents::of_text(&text))?,
         };
         let is_done = returning.iter().all(|key| own.get(key) == shown.get(key));
         self.reconciled = is_done.then(|| (real.version.clone(), copy));
@@ -85,8 +85,8 @@ impl ConfigCopy {
         let unnoted = Vec::from_iter(private.into_iter().filter(|key| self.noted.insert(key.clone())));
         Ok((!unnoted.is_empty()).then(|| {
             format!(
-                "The change to git's {} applies only in this conversation's sandbox. Outside, it could run a program or \
-                redirect a push. If the user needs it there, tell them.",
+                "The change to git's {} applies only in this conversation's sandbox. Outside, it could run a program \
+                or redirect a push. If the user needs it there, tell them.",
                 listed(&unnoted)
             )
         }))
@@ -97,14 +97,14 @@ impl ConfigCopy {
         keys
     }
 
-    /// Writes keys to the real file, under git's own lock. Returns the new file, or `None` if it is not to be changed now.
+    /// Writes keys to the real file, under git's own lock. Returns the new file, if it could be changed now.
     fn return_keys(
         &mut self,
         real: &WatchedConfig,
         keys: &[String],
         own: &SettingValues,
     ) -> io::Result<Option<WatchedConfig>> {
-        let FileVersion::Regular { bytes, .. } = &real.version else { return Ok(None) };
+        let FileContents::Regular { bytes, .. } = &real.version else { return Ok(None) };
         let (Ok(text), false) = (std::str::from_utf8(bytes), keys.is_empty()) else { return Ok(None) };
         let edited = keys.iter().take(MAX_RETURNED_KEYS).try_fold(text.to_owned(), |text, key| {
             git_config::with_values(&text, key, own.get(key).map_or(&[], Vec::as_slice))
@@ -115,7 +115,7 @@ impl ConfigCopy {
         let written = if is_current { files::overwrite(&self.real, &edited) } else { Ok(()) };
         files::remove(&lock).and(written)?;
         self.added_remotes.extend(keys.iter().filter_map(|key| remote_of(key)).map(str::to_owned));
-        Ok(is_current.then(|| WatchedConfig::new(&self.real, FileVersion::of_text(&edited))))
+        Ok(is_current.then(|| WatchedConfig::new(&self.real, FileContents::of_text(&edited))))
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) type FolderIdentity = (u64, Option<SystemTime>);
 
 /// What a path holds.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum FileVersion {
+pub(super) enum FileContents {
     Regular {
         bytes: Arc<[u8]>,
         is_executable: bool,
@@ -45,7 +45,7 @@ pub(super) enum FileVersion {
 }
 
 /// The files at or below one path, by their whole paths. A file without a stamp must be read again.
-pub(super) type FileTree = BTreeMap<PathBuf, (FileVersion, Option<ChangeStamp>)>;
+pub(super) type FileTree = BTreeMap<PathBuf, (FileContents, Option<ChangeStamp>)>;
 
 impl ChangeStamp {
     pub fn of(file: &Metadata) -> Self {
@@ -65,7 +65,7 @@ impl ChangeStamp {
     }
 }
 
-impl FileVersion {
+impl FileContents {
     pub fn of_text(text: &str) -> Self {
         Self::Regular { bytes: text.as_bytes().into(), is_executable: false }
     }
@@ -155,13 +155,13 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
 }
 
 /// Returns what is at `path`, or `None` if nothing is.
-pub(super) fn read(path: &Path) -> Option<FileVersion> {
+pub(super) fn read(path: &Path) -> Option<FileContents> {
     let found = path.symlink_metadata().ok()?;
-    let unreadable = FileVersion::Unreadable(ChangeStamp::of(&found));
+    let unreadable = FileContents::Unreadable(ChangeStamp::of(&found));
     if found.is_symlink() {
         let folder = open_folder(path.parent()?, 0o500).ok()?;
         let target = rustix::fs::readlinkat(folder, path.file_name()?, Vec::new()).ok()?;
-        return Some(FileVersion::Link(OsStr::from_bytes(target.as_bytes()).into()));
+        return Some(FileContents::Link(OsStr::from_bytes(target.as_bytes()).into()));
     }
     if !found.is_file() || found.len() > MAX_FILE_BYTES {
         return Some(unreadable);
@@ -175,7 +175,7 @@ pub(super) fn read(path: &Path) -> Option<FileVersion> {
     let mut bytes = Vec::new();
     Some(match file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes) {
         Ok(length) if length as u64 <= MAX_FILE_BYTES => {
-            FileVersion::Regular { bytes: bytes.into(), is_executable: found.mode() & 0o100 != 0 }
+            FileContents::Regular { bytes: bytes.into(), is_executable: found.mode() & 0o100 != 0 }
         }
         _ => unreadable,
     })
@@ -203,7 +203,7 @@ pub(super) fn read_tree(top: &Path, earlier: &FileTree, is_skipped: impl Fn(&Pat
         }
         entry_count += 1;
         if entry_count > MAX_TREE_ENTRIES || total_bytes > MAX_TREE_BYTES {
-            return FileTree::from([(top.to_owned(), (FileVersion::LargeFolder, top_stamp.settled()))]);
+            return FileTree::from([(top.to_owned(), (FileContents::LargeFolder, top_stamp.settled()))]);
         }
     }
     tree
@@ -223,18 +223,18 @@ pub(super) fn make_folders(path: &Path) -> io::Result<()> {
 }
 
 /// Puts a new file or link in place of whatever file is at `path`, in one step.
-pub(super) fn replace(path: &Path, version: &FileVersion) -> io::Result<()> {
+pub(super) fn replace(path: &Path, version: &FileContents) -> io::Result<()> {
     make_folders(path.parent().unwrap_or(path))?;
     let (folder, name) = open_parent(path)?;
     let draft = format!(".trainstop-{}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
     match version {
-        FileVersion::Regular { bytes, is_executable } => {
+        FileContents::Regular { bytes, is_executable } => {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let mode = Mode::from_raw_mode(if *is_executable { 0o755 } else { 0o644 });
             File::from(openat(&folder, &draft, flags, mode)?).write_all(bytes)?;
         }
-        FileVersion::Link(target) => symlinkat(target, &folder, &draft)?,
-        FileVersion::Unreadable(_) | FileVersion::LargeFolder => return Err(io::ErrorKind::Unsupported.into()),
+        FileContents::Link(target) => symlinkat(target, &folder, &draft)?,
+        FileContents::Unreadable(_) | FileContents::LargeFolder => return Err(io::ErrorKind::Unsupported.into()),
     }
     Ok(renameat(&folder, &draft, &folder, name).inspect_err(|_| drop(remove(&path.with_file_name(&draft))))?)
 }

@@ -38,6 +38,8 @@ pub struct Project {
     pub(super) checkout: Option<PathBuf>,
     /// The linked worktrees that lie outside `root`.
     pub(super) worktrees: Vec<PathBuf>,
+    /// The other folders that a sandbox can write to. A link back from one of them proves nothing.
+    pub(super) also_writable: Vec<PathBuf>,
 }
 
 impl Project {
@@ -57,13 +59,15 @@ impl Project {
             checkout_around(&start, &is_allowed).or(is_allowed(&start).then_some(&start)).map(Path::to_owned);
         let main = checkout.as_deref().and_then(main_of_worktree).filter(|main| is_allowed(main));
         let root = main.or(checkout.clone());
-        Ok(Self { start, home: home.to_owned(), real_home, root, checkout, worktrees: Vec::new() }.refreshed())
+        let (worktrees, also_writable) = Default::default();
+        Ok(Self { start, home: home.to_owned(), real_home, root, checkout, worktrees, also_writable }.refreshed())
     }
 
     /// Returns the same project, with the linked worktrees that it has now.
     pub fn refreshed(&self) -> Self {
         let records = self.git_folder().map(|folder| folder.join("worktrees"));
         let listed = records.iter().flat_map(|records| worktrees_in(records)).filter_map(|(_, worktree)| worktree);
+        let listed = listed.filter(|worktree| !self.is_also_writable(worktree));
         let own = self.checkout.clone().filter(|checkout| checkout.exists());
         let mut worktrees = Vec::from_iter(own.into_iter().chain(listed.take(MAX_WORKTREES)));
         let is_in_root = |worktree: &Path| self.root.as_ref().is_some_and(|root| worktree.starts_with(root));
@@ -86,6 +90,10 @@ impl Project {
 
     pub(super) fn contains(&self, path: &Path) -> bool {
         self.root.iter().chain(&self.worktrees).any(|root| path.starts_with(root))
+    }
+
+    pub(super) fn is_also_writable(&self, path: &Path) -> bool {
+        self.also_writable.iter().any(|folder| path.starts_with(folder))
     }
 
     /// Returns the folder that holds the project's objects and config, if the project has a repository by now.

@@ -1,7 +1,7 @@
 //! Keeps a sandbox's private copy of a guarded folder, such as `.claude` or `.husky`.
 //!
-//! Were the folder read-only, `git checkout` would switch branches and leave the folder's files behind. With a copy, the
-//! checkout is whole. A version that the user already had then returns to the project, and any other stays in the copy.
+//! Were the folder read-only, `git checkout` would switch branches and leave the folder's files behind. With a copy,
+//! the checkout is whole. A version that the user already had returns to the project, and any other stays in the copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 use trainstop_core::values::guarded_files::HOST_WORKTREES;
 
-use super::files::{self, FileTree, FileVersion};
+use super::files::{self, FileContents, FileTree};
 use super::watch::{KnownVersions, SuspectFile, SuspectRemedy, VersionName, name_in_entry};
 
 pub(super) struct FolderCopy {
@@ -18,9 +18,9 @@ pub(super) struct FolderCopy {
     copy: PathBuf,
     copied_files: FileTree,
     /// The real files that the copy was last given, by their real paths.
-    given: BTreeMap<PathBuf, FileVersion>,
+    given: BTreeMap<PathBuf, FileContents>,
     /// The changes that stay in the copy, and that the agent has been told about. `None` is a removal.
-    noted: BTreeMap<PathBuf, Option<FileVersion>>,
+    noted: BTreeMap<PathBuf, Option<FileContents>>,
 }
 
 /// The changes that one reconciliation found, and that stay in the copy.
@@ -97,6 +97,6 @@ impl FolderCopy {
     }
 }
 
-fn put(path: &Path, version: Option<&FileVersion>) -> io::Result<()> {
+fn put(path: &Path, version: Option<&FileContents>) -> io::Result<()> {
     version.map_or_else(|| files::remove(path), |version| files::replace(path, version))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use trainstop_core::values::git_settings::is_preference;
 use trainstop_core::values::guarded_files::HOST_WORKTREES;
 
-use super::files::{self, FileVersion};
+use super::files::{self, FileContents};
 use super::find::Project;
 use super::git_config;
 use super::git_program::{output_of, system_git};
@@ -76,7 +76,7 @@ pub(super) fn write_settings(home: &Path, own_home: &Path, git: &UserGitSettings
     }
     // One file that cannot be written does not keep the others from it.
     let written =
-        texts.into_iter().map(|(name, text)| files::replace(&own_home.join(name), &FileVersion::of_text(&text)));
+        texts.into_iter().map(|(name, text)| files::replace(&own_home.join(name), &FileContents::of_text(&text)));
     Vec::from_iter(written).into_iter().collect()
 }
 

@@ -58,8 +58,9 @@ struct PrivateFiles {
 }
 
 impl ProjectLayout {
-    pub fn new(request: LayoutRequest<'_>) -> Result<Self, SandboxError> {
+    pub fn new(mut request: LayoutRequest<'_>) -> Result<Self, SandboxError> {
         let own = OwnFolders::open(request.own_folder, &request.project, request.conversation)?;
+        request.drop_forgeable_worktrees();
         let PlannedPaths { plan, viewed, mut notes } = PlannedPaths::new(&request, &own);
         let LayoutRequest { project, too_large, .. } = request;
         let git = UserGitSettings::read(&project);
@@ -156,6 +157,13 @@ impl ProjectLayout {
         guards.extend(
             self.too_large.iter().filter(|it| files::is_present(it)).map(|it| (it.clone(), GuardKind::ReadOnly)),
         );
+        // A copy of a folder would show what the sandbox hides in it.
+        for hidden in self.viewed.iter().filter(|viewed| viewed.access == PathAccess::Hidden) {
+            let is_copied = |(path, kind): &(&PathBuf, &mut GuardKind)| {
+                matches!(kind, GuardKind::FolderCopy(_)) && hidden.outside.starts_with(path)
+            };
+            guards.iter_mut().filter(is_copied).for_each(|(_, kind)| *kind = GuardKind::ReadOnly);
+        }
         private.keep_copies_for(&guards, &self.own.copies)?;
         self.reconcile(&mut watch, &mut private);
 
@@ -164,6 +172,14 @@ impl ProjectLayout {
         sandbox.is_busy = true;
         sandbox.is_running_a_command = true;
         Ok(guards.into_iter().map(|(path, kind)| GuardMount { path: path.into(), kind }).collect())
+    }
+
+    /// Counts what changes from now on as the agent's work, without new mounts. Call this before an edit that no person
+    /// has seen, since files with innocent names can add up to a repository.
+    pub fn before_edit(&self) {
+        let mut watch = lock(&self.watch);
+        watch.inspect(InspectionKind::Usual);
+        watch.sandbox(&self.own.copies).is_busy = true;
     }
 
     /// Sets aside what the sandbox wrote that would run later outside, and returns the notes for the agent. `activity`

@@ -48,6 +48,23 @@ pub(super) struct PlannedPaths {
     pub notes: Vec<String>,
 }
 
+impl LayoutRequest<'_> {
+    /// Drops the project's worktrees that lie where a sandbox could have forged them.
+    pub(super) fn drop_forgeable_worktrees(&mut self) {
+        let writable = self.listed(&self.rules.write, &self.host_write).into_iter().chain([self.own_folder.to_owned()]);
+        self.project.also_writable = writable.filter_map(|folder| folder.canonicalize().ok()).collect();
+        self.project = self.project.refreshed();
+    }
+
+    fn listed(&self, in_policy: &[String], of_host: &[PathBuf]) -> Vec<PathBuf> {
+        let expand = |path: &String| match Path::new(path).strip_prefix("~") {
+            Ok(rest) => self.project.home.join(rest),
+            Err(_) => self.policy.folder().join(path),
+        };
+        in_policy.iter().map(expand).chain(of_host.iter().cloned()).collect()
+    }
+}
+
 impl PlannedPaths {
     pub fn new(request: &LayoutRequest<'_>, own: &OwnFolders) -> Self {
         let LayoutRequest { policy, rules, project, .. } = request;
@@ -56,12 +73,8 @@ impl PlannedPaths {
         plan.home = Some(project.home.clone());
         plan.hidden.push(request.own_folder.to_owned());
 
-        let expand = |path: &String| match Path::new(path).strip_prefix("~") {
-            Ok(rest) => project.home.join(rest),
-            Err(_) => policy.folder().join(path),
-        };
-        let write = Vec::from_iter(rules.write.iter().map(expand).chain(request.host_write.iter().cloned()));
-        let read = Vec::from_iter(rules.read.iter().map(expand).chain(request.host_read.iter().cloned()));
+        let (read, write) =
+            (request.listed(&rules.read, &request.host_read), request.listed(&rules.write, &request.host_write));
         let writable = Vec::from_iter(write.iter().filter_map(|it| it.canonicalize().ok()).chain(project.roots()));
         let mut listed = ListedPaths { project, writable, links: Vec::new(), notes: Vec::new() };
         let granted =

@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use trainstop_core::Digest;
+use trainstop_core::values::guarded_files::is_guarded;
 
-use crate::project::files::{self, FileVersion};
+use crate::project::files::{self, FileContents};
 
 const MAX_NAMED_FILES: usize = 5;
 const FOLDER_NAME_CHARS: usize = 12;
@@ -14,13 +15,13 @@ const FOLDER_NAME_CHARS: usize = 12;
 /// A file that may not stay as it is.
 pub(in crate::project) struct SuspectFile {
     pub path: PathBuf,
-    pub version: FileVersion,
+    pub version: FileContents,
     pub remedy: SuspectRemedy,
 }
 
 pub(in crate::project) enum SuspectRemedy {
     /// The file is removed, and these earlier files are put back.
-    Remove(Vec<(PathBuf, FileVersion)>),
+    Remove(Vec<(PathBuf, FileContents)>),
     /// The file stays, with this text.
     Rewrite(String),
     /// The file is only in a sandbox's private copy, where it can stay.
@@ -53,8 +54,8 @@ pub(super) fn set_aside(suspects: &[&SuspectFile], root: &Path, store: &Path) ->
         let copy = format!("cp -a {} {}", quoted(&folder.join(".")), quoted(root));
         notes.push(format!(
             "{what}, because git, an editor or a coding agent would run it later outside the sandbox. Nothing is lost. \
-            If it is needed, tell the user: after looking at it, they can put it in place with `{copy}` while no command \
-            is running here, or approve `trainstop outside -- {copy}`."
+            If it is needed, tell the user: after looking at it, they can put it in place with `{copy}` while no \
+            command is running here, or approve `trainstop outside -- {copy}`."
         ));
     }
     notes
@@ -71,14 +72,14 @@ pub(in crate::project) fn listed(names: &[impl std::fmt::Debug]) -> String {
 
 fn save_and_remedy(suspect: &SuspectFile, saved: &Path, root: &Path) -> io::Result<()> {
     let is_copied = match &suspect.version {
-        FileVersion::Regular { .. } | FileVersion::Link(_) => files::replace(saved, &suspect.version).is_ok(),
-        FileVersion::Unreadable(_) | FileVersion::LargeFolder => false,
+        FileContents::Regular { .. } | FileContents::Link(_) => files::replace(saved, &suspect.version).is_ok(),
+        FileContents::Unreadable(_) | FileContents::LargeFolder => false,
     };
     let earlier = match &suspect.remedy {
         SuspectRemedy::Leave if is_copied => return Ok(()),
         SuspectRemedy::Leave => return Err(io::Error::other("it is too large, and exists only in this sandbox")),
         SuspectRemedy::Rewrite(text) if is_copied && files::overwrite(&suspect.path, text).is_ok() => return Ok(()),
-        SuspectRemedy::Rewrite(text) => &vec![(suspect.path.clone(), FileVersion::of_text(text))],
+        SuspectRemedy::Rewrite(text) => &vec![(suspect.path.clone(), FileContents::of_text(text))],
         SuspectRemedy::Remove(earlier) => earlier,
     };
     let removed = if is_copied { files::remove(&suspect.path) } else { files::rename(&suspect.path, saved) };
@@ -92,12 +93,18 @@ fn save_and_remedy(suspect: &SuspectFile, saved: &Path, root: &Path) -> io::Resu
         }
         other => other?,
     }
-    earlier.iter().try_for_each(|(path, version)| files::replace(path, version))
+    earlier.iter().try_for_each(|(path, version)| files::replace(path, version))?;
+    // Some tools take even an empty folder of theirs as a sign that the project uses them.
+    let is_tools_folder = |folder: &&Path| {
+        folder.strip_prefix(root).is_ok_and(|name| is_guarded(name) && !name.iter().any(|part| part == ".git"))
+    };
+    let _ = suspect.path.ancestors().skip(1).take_while(is_tools_folder).try_for_each(files::remove_empty_folder);
+    Ok(())
 }
 
-fn digest_of(version: &FileVersion) -> Digest {
+fn digest_of(version: &FileContents) -> Digest {
     match version {
-        FileVersion::Regular { bytes, .. } => Digest::of(bytes),
+        FileContents::Regular { bytes, .. } => Digest::of(bytes),
         other => Digest::of(format!("{other:?}")),
     }
 }

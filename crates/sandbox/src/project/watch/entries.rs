@@ -8,7 +8,7 @@ use trainstop_core::values::guarded_files::{GUARDED_PATHS, HOST_WORKTREES};
 use super::aside::{SuspectFile, SuspectRemedy};
 use super::blame::ChangeBlame;
 use super::versions::{KnownVersions, VersionName};
-use crate::project::files::{self, FileTree, FileVersion};
+use crate::project::files::{self, FileContents, FileTree};
 
 pub(super) struct EntryInspection<'a> {
     pub entry: &'a Path,
@@ -30,7 +30,7 @@ impl EntryInspection<'_> {
                     let replaced = Vec::from_iter(replaced.map(|(old, (version, _))| (old.clone(), version.clone())));
                     accepted.extend(replaced.iter().map(|(old, version)| (old.clone(), (version.clone(), None))));
                     // An empty file runs nothing, and git may be about to fill it.
-                    let is_empty = matches!(&version, FileVersion::Regular { bytes, .. } if bytes.is_empty());
+                    let is_empty = matches!(&version, FileContents::Regular { bytes, .. } if bytes.is_empty());
                     if !(is_empty && (replaced.is_empty() || self.blame.is_command_running())) {
                         suspects.push(SuspectFile { path, version, remedy: SuspectRemedy::Remove(replaced) });
                     }

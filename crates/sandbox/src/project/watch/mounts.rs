@@ -9,7 +9,7 @@ use trainstop_core::values::guarded_files::HOST_WORKTREES;
 use super::ProjectWatch;
 use super::entries::holder_of;
 use super::repositories::CONFIG_NAMES;
-use crate::project::files::{self, FileVersion, is_present, is_real_folder};
+use crate::project::files::{self, FileContents, is_present, is_real_folder};
 use crate::project::find::{Project, worktrees_in};
 use crate::project::guards::GuardKind;
 
@@ -31,7 +31,9 @@ impl ProjectWatch {
             for (record, worktree) in worktrees_in(&main.join("worktrees")) {
                 match worktree {
                     // `git worktree prune` would take a worktree that the sandbox cannot see for a deleted one.
-                    Some(unseen) if !project.contains(&unseen) => drop(guards.insert(record, GuardKind::ReadOnly)),
+                    Some(unseen) if !project.contains(&unseen) && !project.is_also_writable(&unseen) => {
+                        guards.insert(record, GuardKind::ReadOnly);
+                    }
                     Some(worktree) if self.is_top(&worktree) => {
                         guards.extend(["commondir", "gitdir"].map(|name| (record.join(name), GuardKind::ReadOnly)));
                         configs.push(record.join("config.worktree"));
@@ -52,7 +54,7 @@ impl ProjectWatch {
         for (entry, tree) in entries.into_iter().take(MAX_ENTRY_MOUNTS) {
             let is_large = tree
                 .values()
-                .any(|(version, _)| matches!(version, FileVersion::LargeFolder | FileVersion::Unreadable(_)));
+                .any(|(version, _)| matches!(version, FileContents::LargeFolder | FileContents::Unreadable(_)));
             let kind = if is_real_folder(entry) && self.is_top(holder_of(entry)) && !is_large {
                 GuardKind::FolderCopy(number_of(entry))
             } else if is_large || self.users_paths.contains(entry) && !self.is_tracked(entry) {
@@ -60,9 +62,7 @@ impl ProjectWatch {
             } else {
                 continue;
             };
-            if guards.get(entry).is_none() {
-                guards.insert(entry.clone(), kind);
-            }
+            guards.entry(entry.clone()).or_insert(kind);
             if entry.ends_with(HOST_WORKTREES[0]) && is_real_folder(&entry.join(HOST_WORKTREES[1])) {
                 guards.insert(entry.join(HOST_WORKTREES[1]), GuardKind::Exempt);
             }
@@ -81,7 +81,8 @@ impl ProjectWatch {
     /// Claude Code runs the hooks in a new settings file at once, so an inspection would come too late for its folder.
     pub fn make_placeholders(&mut self, project: &Project) {
         let in_use = project.checkout.iter().chain([&project.start]).filter(|folder| project.contains(folder));
-        for folder in in_use.map(|folder| folder.join(HOST_WORKTREES[0])) {
+        let existing = project.roots().into_iter().map(|root| root.join(HOST_WORKTREES[0])).filter(|it| is_present(it));
+        for folder in in_use.map(|folder| folder.join(HOST_WORKTREES[0])).chain(existing) {
             for folder in [folder.clone(), folder.join(HOST_WORKTREES[1])] {
                 let is_possible = folder.parent().is_some_and(is_real_folder);
                 if is_possible && !is_present(&folder) && files::make_folders(&folder).is_ok() {

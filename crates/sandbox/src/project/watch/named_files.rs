@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::repositories::WatchedRepositories;
 use super::scan::ScanFindings;
-use crate::project::files::{self, FileTree, FileVersion, normalized};
+use crate::project::files::{self, FileContents, FileTree, normalized};
 use crate::project::find::git_folder_named_in;
 use crate::project::git_config::{self, GitSetting};
 
@@ -95,7 +95,7 @@ pub(super) fn link_targets(entries: &BTreeMap<PathBuf, FileTree>) -> Vec<PathBuf
         tree.iter().filter(move |(path, _)| is_hooks || *path == entry)
     });
     let targets = files.filter_map(|(link, (version, _))| match version {
-        FileVersion::Link(target) => Some(normalized(&link.with_file_name(target))).filter(|it| !link.starts_with(it)),
+        FileContents::Link(target) => Some(normalized(&link.with_file_name(target))).filter(|it| !link.starts_with(it)),
         _ => None,
     });
     targets.collect()

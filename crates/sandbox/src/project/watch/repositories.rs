@@ -10,7 +10,7 @@ use trainstop_core::values::guarded_files::is_guarded;
 use super::aside::{SuspectFile, SuspectRemedy};
 use super::blame::ChangeBlame;
 use super::scan::ScanFindings;
-use crate::project::files::{self, FileVersion, FolderIdentity, normalized};
+use crate::project::files::{self, FileContents, FolderIdentity, normalized};
 use crate::project::git_config::{self, GitSetting};
 use crate::project::secrets::public_git_setting;
 
@@ -24,12 +24,12 @@ const STRATEGY_FILES: [&str; 2] = ["rebase-merge/strategy", "sequencer/opts"];
 pub(in crate::project) struct WatchedRepositories {
     pub configs: BTreeMap<PathBuf, WatchedConfig>,
     /// The other files, each with the real path that it led to.
-    others: BTreeMap<PathBuf, (FileVersion, Option<PathBuf>)>,
+    others: BTreeMap<PathBuf, (FileContents, Option<PathBuf>)>,
 }
 
 #[derive(Clone)]
 pub(in crate::project) struct WatchedConfig {
-    pub version: FileVersion,
+    pub version: FileContents,
     pub settings: Vec<GitSetting>,
     pub has_secret: bool,
     folder: Option<FolderIdentity>,
@@ -44,7 +44,7 @@ pub(super) struct RepositoryInspection<'a> {
 }
 
 impl WatchedConfig {
-    pub fn new(path: &Path, version: FileVersion) -> Self {
+    pub fn new(path: &Path, version: FileContents) -> Self {
         let settings = version.text().and_then(|text| git_config::parse(&text)).unwrap_or_default();
         let is_secret = |GitSetting { key, value, .. }: &GitSetting| {
             let is_only_a_helper = key.starts_with("credential.") && !value.starts_with('!');
@@ -111,10 +111,10 @@ impl RepositoryInspection<'_> {
         let text = config.version.text();
         let remedy = match text.as_ref().and_then(|text| git_config::without(text, is_refused)) {
             Some(cleaned) if Some(&cleaned) == text.as_ref() => None,
-            Some(cleaned) => Some((FileVersion::of_text(&cleaned), SuspectRemedy::Rewrite(cleaned))),
+            Some(cleaned) => Some((FileContents::of_text(&cleaned), SuspectRemedy::Rewrite(cleaned))),
             None if !is_suspect => None,
             None => {
-                let restored = earlier.map_or(FileVersion::of_text(""), |earlier| earlier.version.clone());
+                let restored = earlier.map_or(FileContents::of_text(""), |earlier| earlier.version.clone());
                 Some((restored.clone(), SuspectRemedy::Remove(vec![(path.clone(), restored)])))
             }
         };
@@ -140,8 +140,8 @@ impl RepositoryInspection<'_> {
         }
         let Some(version) = files::read(&path) else { return };
         let named = match &version {
-            FileVersion::Link(target) => Some(target.clone()),
-            FileVersion::Regular { bytes, .. } if bytes.is_empty() || !bytes.starts_with(prefix.as_bytes()) => return,
+            FileContents::Link(target) => Some(target.clone()),
+            FileContents::Regular { bytes, .. } if bytes.is_empty() || !bytes.starts_with(prefix.as_bytes()) => return,
             other => {
                 other.text().and_then(|text| Some(text.get(prefix.len()..)?.trim_end_matches(['\r', '\n']).into()))
             }

@@ -41,8 +41,8 @@ pub(super) struct ProjectScanner {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 struct FolderZone {
-    /// The folder is, or is in, a *bulk folder*: a build folder or git's objects. Most scans go no deeper there than the
-    /// first folder that has not changed.
+    /// The folder is, or is in, a *bulk folder*: a build folder or git's objects. Most scans go no deeper there than
+    /// the first folder that has not changed.
     is_bulk: bool,
     /// Only repositories are looked for. Packages come with editors' settings that nobody opens.
     is_quiet: bool,

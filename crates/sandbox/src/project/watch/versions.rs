@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use trainstop_core::Digest;
 
-use crate::project::files::{self, FileVersion};
+use crate::project::files::{self, FileContents};
 use crate::project::git_config;
 use crate::project::git_program::{isolated_git, output_of};
 
@@ -56,11 +56,11 @@ impl KnownVersions {
     }
 
     /// Returns whether the user had this version. `None` stands for a branch that lacks the file.
-    pub fn contains(&self, name: VersionName<'_>, version: Option<&FileVersion>) -> bool {
+    pub fn contains(&self, name: VersionName<'_>, version: Option<&FileContents>) -> bool {
         digest(name, version).is_some_and(|digest| self.digests.contains(&digest))
     }
 
-    pub(super) fn learn(&mut self, name: VersionName<'_>, version: Option<&FileVersion>) {
+    pub(super) fn learn(&mut self, name: VersionName<'_>, version: Option<&FileContents>) {
         for digest in [name, VersionName { is_at_top: false, ..name }].into_iter().filter_map(|it| digest(it, version))
         {
             if self.digests.len() < 2 * MAX_VERSIONS && self.digests.insert(digest.clone()) {
@@ -71,11 +71,13 @@ impl KnownVersions {
     }
 }
 
-fn digest(VersionName { name, is_at_top }: VersionName<'_>, version: Option<&FileVersion>) -> Option<String> {
+fn digest(VersionName { name, is_at_top }: VersionName<'_>, version: Option<&FileContents>) -> Option<String> {
     let (kind, bytes): (&str, &[u8]) = match version {
-        Some(FileVersion::Regular { bytes, is_executable }) => (if *is_executable { "program" } else { "file" }, bytes),
-        Some(FileVersion::Link(target)) => ("link", target.as_os_str().as_bytes()),
-        Some(FileVersion::Unreadable(_) | FileVersion::LargeFolder) => return None,
+        Some(FileContents::Regular { bytes, is_executable }) => {
+            (if *is_executable { "program" } else { "file" }, bytes)
+        }
+        Some(FileContents::Link(target)) => ("link", target.as_os_str().as_bytes()),
+        Some(FileContents::Unreadable(_) | FileContents::LargeFolder) => return None,
         None => ("absent", &[]),
     };
     Some(Digest::of_parts([name.as_os_str().as_bytes(), &[u8::from(is_at_top)], kind.as_bytes(), bytes]).to_string())
@@ -113,7 +115,7 @@ impl BranchFiles {
     }
 
     /// Returns each version that some branch has of each file, with `None` if a branch lacks the file.
-    pub fn versions(&self) -> Option<Vec<(PathBuf, Option<FileVersion>)>> {
+    pub fn versions(&self) -> Option<Vec<(PathBuf, Option<FileContents>)>> {
         let paths = self.paths();
         let all = paths.iter().flat_map(|path| self.branches.iter().map(move |branch| (path, branch.get(path))));
         let all = BTreeSet::from_iter(all);
@@ -133,8 +135,8 @@ impl BranchFiles {
             let (bytes, after) = rest.split_at_checked(size)?;
             rest = after.get(1..)?;
             let version = match mode.as_str() {
-                LINK_MODE => FileVersion::Link(OsStr::from_bytes(bytes).into()),
-                _ => FileVersion::Regular { bytes: bytes.into(), is_executable: mode.ends_with("755") },
+                LINK_MODE => FileContents::Link(OsStr::from_bytes(bytes).into()),
+                _ => FileContents::Regular { bytes: bytes.into(), is_executable: mode.ends_with("755") },
             };
             versions.push((path.clone(), Some(version)));
         }
