@@ -90,6 +90,11 @@ impl HookPrompt {
     }
 }
 
+/// Returns the words of each command that a command line could run, so that a coding agent's own rules can be applied.
+pub fn simple_commands_in(line: &str) -> Vec<Vec<String>> {
+    CommandLine::read(line).simple_commands()
+}
+
 /// Returns each folder that a command line could change to. If a folder cannot be known without running the command,
 /// the result is `/`, so that the check assumes the worst.
 fn folders_in(line: &str, cwd: &Path) -> Vec<String> {

@@ -76,6 +76,8 @@ enum CliCommand {
     },
     /// Act as a coding agent's hook: ask the gate about the event on standard input
     Hook(crate::hook::HookArgs),
+    /// Act as a coding agent's shell: have the gate run one command in the conversation's sandbox
+    Confine(crate::hook::wrapper::ConfineArgs),
     /// Run an agent in a sandbox whose only way out is the gate
     Sandbox(sandbox::SandboxArgs),
     /// Run as the first process inside a sandbox
@@ -131,6 +133,7 @@ pub fn main() -> ExitCode {
     choose_gate(&command, &mut options);
     let runtime = match command {
         CliCommand::Hook(args) => return crate::hook::main(args, options),
+        CliCommand::Confine(args) => return crate::hook::wrapper::main(&args, &options),
         CliCommand::Serve(_) => serve::runtime(),
         _ => tokio::runtime::Builder::new_current_thread().enable_all().build(),
     };
@@ -177,7 +180,7 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Standing(command) => check_state::run(command, options).await,
         CliCommand::Serve(args) => serve::run(&args, options).await,
         CliCommand::Mcp { conversation } => bridge::run(options.client()?, conversation).await,
-        CliCommand::Hook(_) => anyhow::bail!("a hook has its own runtime and exit codes, and is started by `main`"),
+        CliCommand::Hook(_) | CliCommand::Confine(_) => anyhow::bail!("the hook and the wrapper are started by `main`"),
         CliCommand::Review(command) => review::run(command, options).await,
         CliCommand::Remembered(args) => remembered::run(args, options).await,
         CliCommand::Rollback(args) => rollback::run(args, options).await,

@@ -3,10 +3,15 @@
 //! A coding agent lets its tool run if a hook crashes or times out. To fail closed, the hook does its work on a second
 //! thread, and the main thread refuses the call if that thread fails, panics or does not answer in time.
 
+mod claude_code;
+mod codex;
+mod event;
 mod output;
 mod request;
+pub mod wrapper;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -15,6 +20,7 @@ use anyhow::{Result, bail};
 
 pub use self::output::CodingAgent;
 use self::output::VerdictForAgent;
+use self::request::HookSettings;
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{inline, print_stderr};
 
@@ -31,6 +37,9 @@ const REFUSED_EXIT_CODE: u8 = 2;
 pub struct HookArgs {
     /// The coding agent that runs the hook
     host: CodingAgent,
+    /// Confine the agent: ask your own gate, starting it if need be, and allow only commands that run through this script
+    #[arg(long, value_name = "FILE")]
+    wrapper: Option<PathBuf>,
     /// Refuse the call if the gate takes longer than this to answer. Time spent waiting for a reviewer does not count
     #[arg(
         long,
@@ -50,9 +59,10 @@ enum WorkerMessage {
 }
 
 /// Runs the hook and returns its exit code. Every error is reported with the exit code that blocks the call.
-pub fn main(HookArgs { host, timeout_seconds }: HookArgs, options: GlobalOptions) -> ExitCode {
+pub fn main(HookArgs { host, wrapper, timeout_seconds }: HookArgs, options: GlobalOptions) -> ExitCode {
     let max_hold = Duration::from_secs(OWN_TIMEOUT_SECONDS - 2 * timeout_seconds);
-    let work = move |holding: &dyn Fn(Duration)| request::request_verdict(host, &options, max_hold, holding);
+    let settings = HookSettings { host, wrapper, options, max_hold };
+    let work = move |holding: &dyn Fn(Duration)| settings.request_verdict(holding);
     let answered = supervise(work, Duration::from_secs(timeout_seconds)).and_then(|verdict| {
         Ok(host.hook_output(verdict).map_or(Ok(()), |words| writeln!(std::io::stdout(), "{words}"))?)
     });

@@ -12,12 +12,18 @@ pub enum CodingAgent {
 /// The gate's decision on a hook event, before it is converted to a coding agent's format.
 pub(super) enum VerdictForAgent {
     Pass,
-    /// A reviewer approved the call. `note` is the reviewer's message for the model, if they left one.
-    Approved {
-        reason: String,
+    /// The call may be made.
+    Proceed {
+        /// Why the coding agent need not ask the user. With `None`, its own permission prompts stay in place.
+        reason: Option<String>,
+        /// A reviewer's message for the model.
         note: Option<String>,
+        /// The input with which the call must be made, in place of the model's.
+        updated_input: Option<Value>,
     },
     Refused(String),
+    /// The model must see this in place of the tool's result.
+    GuardedResult(Value),
 }
 
 impl CodingAgent {
@@ -33,22 +39,77 @@ impl CodingAgent {
     /// A call that passes produces no output, which leaves the coding agent's own permission prompts in place. The hook
     /// never answers `ask`, because the decision would then bypass the gate's reviewers and the audit record.
     pub(super) fn hook_output(self, verdict: VerdictForAgent) -> Option<Value> {
-        let (decision, note) = match (verdict, self) {
-            (VerdictForAgent::Pass, _) | (VerdictForAgent::Approved { note: None, .. }, Self::Codex) => return None,
-            // Codex treats the decision `allow` as a failure of the hook, so only the note is sent.
-            (VerdictForAgent::Approved { note, .. }, Self::Codex) => (None, note),
-            (VerdictForAgent::Approved { reason, note }, Self::ClaudeCode) => (Some(("allow", reason)), note),
-            (VerdictForAgent::Refused(reason), _) => (Some(("deny", reason)), None),
+        let mut output = Map::new();
+        let mut add = |name: &str, value: Value| output.insert(name.to_owned(), value);
+        let from_trainstop = |text: String| json!(format!("trainstop: {text}"));
+        let event = match verdict {
+            VerdictForAgent::Pass => return None,
+            VerdictForAgent::Proceed { reason, note, updated_input } => {
+                // Codex takes `allow` only with new input, and only to mean that. Its own rules apply either way.
+                if self == Self::Codex && updated_input.is_some() {
+                    add("permissionDecision", json!("allow"));
+                } else if let (Self::ClaudeCode, Some(reason)) = (self, reason) {
+                    add("permissionDecision", json!("allow"));
+                    add("permissionDecisionReason", from_trainstop(reason));
+                }
+                if let Some(input) = updated_input {
+                    add("updatedInput", input);
+                }
+                // The reason for an `allow` is shown only to the user, so the note for the model has its own field.
+                if let Some(note) = note {
+                    add("additionalContext", from_trainstop(note));
+                }
+                "PreToolUse"
+            }
+            VerdictForAgent::Refused(reason) => {
+                add("permissionDecision", json!("deny"));
+                add("permissionDecisionReason", from_trainstop(reason));
+                "PreToolUse"
+            }
+            // Codex has no field for a new result, but it shows its model the reason for a block instead of the result.
+            VerdictForAgent::GuardedResult(result) if self == Self::Codex => {
+                let text = result.as_str().map_or_else(|| result.to_string(), str::to_owned);
+                let text = if text.trim().is_empty() { "trainstop: The result is empty.".to_owned() } else { text };
+                return Some(json!({ "decision": "block", "reason": text }));
+            }
+            VerdictForAgent::GuardedResult(result) => {
+                add("updatedToolOutput", result);
+                "PostToolUse"
+            }
         };
-        let mut output = Map::from_iter([("hookEventName".to_owned(), json!("PreToolUse"))]);
-        if let Some((decision, reason)) = decision {
-            output.insert("permissionDecision".to_owned(), json!(decision));
-            output.insert("permissionDecisionReason".to_owned(), json!(format!("trainstop: {reason}")));
+        (!output.is_empty()).then(|| {
+            output.shift_insert(0, "hookEventName".to_owned(), json!(event));
+            json!({ "hookSpecificOutput": output })
+        })
+    }
+}
+
+/// Returns a result that says only `message`, but has the shape of `result`. Claude Code ignores a replacement of any
+/// other shape, and shows its model the original.
+pub(super) fn withheld(result: Value, message: &str) -> Value {
+    match result {
+        Value::String(text) if !text.is_empty() => json!(format!("trainstop: {message}")),
+        Value::Array(items) => items.into_iter().take(1).map(|item| withheld(item, message)).collect(),
+        Value::Object(fields) => {
+            let fields = fields.into_iter().map(|(name, value)| match name.as_str() {
+                // These fields choose among shapes.
+                "type" | "mode" | "status" if value.as_str().is_some_and(|word| word.len() <= 32) => (name, value),
+                _ => (name, withheld(value, message)),
+            });
+            Value::Object(fields.collect())
         }
-        // The reason for an `allow` is shown only to the user, so the note for the model needs a separate field.
-        if let Some(note) = note {
-            output.insert("additionalContext".to_owned(), json!(format!("trainstop: {note}")));
-        }
-        Some(json!({ "hookSpecificOutput": output }))
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_withheld_result_keeps_its_shape_and_none_of_its_text() {
+        let result = json!({ "type": "text", "file": { "content": "secret", "lines": ["a", "b"], "count": 2 } });
+        let file = json!({ "content": "trainstop: No.", "lines": ["trainstop: No."], "count": 2 });
+        assert_eq!(withheld(result, "No."), json!({ "type": "text", "file": file }));
     }
 }

@@ -59,6 +59,12 @@ impl CommandLine {
         self.folders.entered().filter(|_| self.is_parsed)
     }
 
+    /// Returns the words of each simple command in the line and in the lines nested in it, without their quotes.
+    pub fn simple_commands(&self) -> Vec<Vec<String>> {
+        let commands = self.commands.iter().chain(&self.extra_commands).chain(&self.loose_words);
+        commands.map(|words| words.iter().map(|word| word.text.clone()).collect()).collect()
+    }
+
     /// Returns everything in the line that could be a command, including the commands that a wrapper such as `sudo`
     /// runs.
     pub(super) fn candidates(&self) -> impl Iterator<Item = CandidateCommand<'_>> {
