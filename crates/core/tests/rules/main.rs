@@ -12,6 +12,7 @@ mod checks;
 mod classification;
 mod clock;
 mod conditions;
+mod confinement;
 mod denials;
 mod destinations;
 mod docs;
