@@ -58,6 +58,11 @@ impl ProjectView {
         (entry.access == PathAccess::Own).then(|| entry.outside.join(rest).components().collect())
     }
 
+    /// Returns whether the sandbox shows any of the real machine's paths below this folder, as it does in the home folder.
+    pub fn shows_something_in(&self, inside: &Path) -> bool {
+        self.paths.iter().any(|entry| entry.access != PathAccess::Own && entry.inside.starts_with(inside))
+    }
+
     /// Returns whether anything below a real folder is hidden.
     pub fn hides_something_in(&self, real: &Path) -> bool {
         // Search tools skip git's own folder, where the config is hidden if it holds a token.

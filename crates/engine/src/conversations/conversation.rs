@@ -13,7 +13,7 @@ use trainstop_sandbox::project::{LayoutRequest, Project, ProjectLayout};
 use trainstop_snapshot::{SnapshotId, SnapshotStore, SnapshotStores};
 
 use super::ConfinementPlaces;
-use super::pending::PendingWork;
+use super::pending::UnfinishedCalls;
 
 /// One conversation. Each error of its methods is a clause that gives a cause.
 pub(crate) struct Conversation {
@@ -30,7 +30,7 @@ pub(crate) struct Conversation {
     /// A lock that is held while the sandbox starts.
     pub starting: tokio::sync::Mutex<()>,
     sandbox: Mutex<Option<Arc<CommandSandbox>>>,
-    pending: Arc<Mutex<PendingWork>>,
+    pending: Arc<Mutex<UnfinishedCalls>>,
 }
 
 impl Conversation {
@@ -86,7 +86,7 @@ impl Conversation {
         }
     }
 
-    pub fn pending(&self) -> MutexGuard<'_, PendingWork> {
+    pub fn pending(&self) -> MutexGuard<'_, UnfinishedCalls> {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

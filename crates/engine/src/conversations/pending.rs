@@ -26,7 +26,7 @@ pub(crate) struct CommandPermit {
 }
 
 /// The unfinished business of one conversation.
-pub(crate) struct PendingWork {
+pub(crate) struct UnfinishedCalls {
     permits: VecDeque<CommandPermit>,
     /// The command lines that have lately been run through the gate.
     ran: VecDeque<String>,
@@ -42,7 +42,7 @@ pub(crate) struct PendingWork {
     used_at: Instant,
 }
 
-impl Default for PendingWork {
+impl Default for UnfinishedCalls {
     fn default() -> Self {
         Self {
             permits: VecDeque::new(),
@@ -57,7 +57,7 @@ impl Default for PendingWork {
     }
 }
 
-impl PendingWork {
+impl UnfinishedCalls {
     pub fn note_use(&mut self) {
         self.used_at = Instant::now();
     }

@@ -29,6 +29,8 @@ impl PathJudge<'_> {
         let is_in_home = machine.home().is_some_and(|home| inside.starts_with(home));
         let is_the_sandboxs = match self.effect {
             HostEffect::Edit if is_in_home => false,
+            // A search of the sandbox's own folder would miss what commands see below it.
+            HostEffect::Search if self.view.shows_something_in(&inside) => false,
             _ => machine.exists(&own) || !is_in_home && !machine.exists(&inside),
         };
         own.into_os_string().into_string().ok().filter(|_| is_the_sandboxs)
