@@ -25,7 +25,7 @@ use crate::executor::client_channel::ClientChannel;
 use crate::executor::{GrantKey, Requester};
 use crate::identity::{Callers, Passkeys, Sealer, SignIn};
 use crate::policy_sync::{PolicySync, StaleRetry};
-use crate::queries::{Catalog, Filter, Queries, StatsQueries};
+use crate::queries::{Catalog, Filter, Queries, StatsQueries, StepQueries};
 use crate::review::{RememberedApprovals, Review, ReviewQueries, VoteRequest};
 use crate::runs::{NewRun, Runs};
 use crate::state::{ActivePolicy, GateState, new_seed};
@@ -311,6 +311,11 @@ impl Gate {
     /// Returns the component that undoes actions.
     pub fn rollbacks(&self) -> Rollbacks {
         Rollbacks::new(&self.state)
+    }
+
+    /// Returns the component that says what a confined agent's steps changed.
+    pub fn steps(&self) -> StepQueries {
+        StepQueries::new(&self.state)
     }
 
     /// Returns the component that applies people's decisions to actions.

@@ -63,6 +63,6 @@ pub use gate::Gate;
 pub use hooks::{ConversationEvents, EventOrigin, HookAnswer, ReportedOutcomes, ResultForModel, serve_wrapper};
 pub use identity::{Callers, PasskeyCeremony, Passkeys, Protocol, Sealer, SignIn};
 pub use proxy::{ProxyAnswer, SandboxTraffic};
-pub use queries::{Catalog, Filter, MetricsSnapshot, Queries, SandboxPaths, StatsQueries};
+pub use queries::{Catalog, Filter, MetricsSnapshot, Queries, RestorePreview, SandboxPaths, StatsQueries, StepQueries};
 pub use review::{AvailableDecisions, DecisionAccess, RememberedApprovals, Review, ReviewQueries, VoteRequest};
 pub use runs::{NewRun, Runs};

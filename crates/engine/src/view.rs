@@ -1,6 +1,7 @@
 //! Defines the JSON form in which callers see an action. The field names are part of the public API, so no field may be
 //! renamed or removed.
 
+mod changes;
 mod remembered;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use url::Url;
 
 use self::remembered::RememberOfferView;
 
+pub use self::changes::{ChangedFileView, ChangesView, MovedRefView, PathNoteView, StepView};
 pub use self::remembered::RememberedView;
 
 /// The gate's record of one proposed call.

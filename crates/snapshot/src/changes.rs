@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use trainstop_core::values::restored_files::is_placeholder;
+
 use crate::error::SnapshotError;
 use crate::objects::{ObjectStore, SnapshotId};
 use crate::refs::{MovedRef, moved_refs};
@@ -75,7 +77,11 @@ impl SnapshotComparison<'_> {
         }
         let (before, after) = (listing_of(self.objects, from)?, listing_of(self.objects, to)?);
         let is_itself_listed = |entry: &TreeEntry| {
-            !entry.is_folder() || entry.kind != EntryKind::BuildFolder && before.is_empty() && after.is_empty()
+            !entry.is_folder()
+                || entry.kind != EntryKind::BuildFolder
+                    && before.is_empty()
+                    && after.is_empty()
+                    && !is_placeholder(path)
         };
         match from.zip(to).filter(|(from, to)| from.is_folder() && to.is_folder()) {
             Some((one, other)) if one.permissions == other.permissions => {}

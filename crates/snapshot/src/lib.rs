@@ -38,7 +38,7 @@ pub use self::changes::{FileChange, FileChangeKind, ProjectChanges};
 pub use self::error::SnapshotError;
 pub use self::limits::SnapshotLimits;
 pub use self::objects::SnapshotId;
-pub use self::plan::{FileGuard, RestoreNote, RestoreNoteKind, RestoreRules};
+pub use self::plan::{RestoreNote, RestoreNoteKind};
 pub use self::refs::MovedRef;
 pub use self::steps::KeptStep;
 pub use self::store::{RestoreReport, Snapshot, SnapshotStore, too_large};

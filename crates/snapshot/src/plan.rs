@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::RawMode;
+use trainstop_core::values::restored_files::{FileGuard, guard_of, is_harmless};
 
 use crate::error::SnapshotError;
 use crate::objects::{ObjectStore, SnapshotId};
@@ -13,26 +14,6 @@ use crate::tree::{EntryKind, FolderListing, TreeEntry, differences, listing_of, 
 /// What is added to the name of a guarded file that comes back in a form which nothing runs.
 const INERT_SUFFIX: &str = ".restored";
 const MAX_GUARDED_BYTES: u64 = 1 << 20;
-
-/// Tells a restore which files run later outside the sandbox.
-pub trait RestoreRules {
-    /// Classifies a file or a link. `git_folder` is the nearest folder above it that git could take for a repository.
-    fn guard_of(&self, path: &Path, git_folder: Option<&Path>) -> FileGuard;
-
-    /// Returns whether a [`FileGuard::Suspect`] file with this content runs nothing.
-    fn is_harmless(&self, path: &Path, content: &[u8]) -> bool;
-}
-
-/// How a restore treats a file. A guarded file that exists is never overwritten, since it may hold the user's own change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FileGuard {
-    Ordinary,
-    /// No agent can have written the file. It is never removed, and it comes back only if its whole folder was lost.
-    UsersOwn,
-    /// An agent may have written the file. It is removed only with its folder. Unless it is harmless, it comes back
-    /// under another name.
-    Suspect,
-}
 
 /// A path that a restore does not make exactly what it was, or at which it does something more.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +36,12 @@ pub enum RestoreNoteKind {
     MovedAside(PathBuf),
     /// The path could not be restored, for this reason.
     Failed(String),
+}
+
+impl RestoreNote {
+    pub fn is_failure(&self) -> bool {
+        matches!(self.kind, RestoreNoteKind::Failed(_))
+    }
 }
 
 pub(crate) enum RestoreOperation {
@@ -94,17 +81,22 @@ struct PlanPlace<'a> {
 
 struct RestorePlanner<'a> {
     objects: &'a ObjectStore,
-    rules: &'a dyn RestoreRules,
+    roots: Vec<PathBuf>,
+    trusted: FolderListing,
     plan: RestorePlan,
 }
 
+/// Plans the way from `now` to `then`. A file that runs outside the sandbox comes back as it was only if it is harmless,
+/// or if it was the same in `trusted`, which is a snapshot from before the agent began.
 pub(crate) fn plan_restore(
     objects: &ObjectStore,
-    [now, then]: [SnapshotId; 2],
-    rules: &dyn RestoreRules,
+    [now, then, trusted]: [SnapshotId; 3],
 ) -> Result<RestorePlan, SnapshotError> {
-    let mut planner = RestorePlanner { objects, rules, plan: RestorePlan::default() };
-    for (name, now, then) in differences(&read_tree(objects, now)?, &read_tree(objects, then)?) {
+    let (now, then, trusted) =
+        (read_tree(objects, now)?, read_tree(objects, then)?, read_tree(objects, trusted).unwrap_or_default());
+    let roots = then.keys().map(|name| root_named(name)).collect();
+    let mut planner = RestorePlanner { objects, roots, trusted, plan: RestorePlan::default() };
+    for (name, now, then) in differences(&now, &then) {
         planner.entry(&root_named(name), now, then, PlanPlace { keeps_extras: true, ..PlanPlace::default() })?;
     }
     Ok(planner.plan)
@@ -145,7 +137,7 @@ impl RestorePlanner<'_> {
             return Ok(());
         }
         if !is_folder_now {
-            if now.is_some() && self.rules.guard_of(path, above.git_folder) != FileGuard::Ordinary {
+            if now.is_some() && guard_of(path, &self.roots, above.git_folder) != FileGuard::Ordinary {
                 self.note(path, RestoreNoteKind::Guarded);
                 return Ok(());
             }
@@ -173,6 +165,10 @@ impl RestorePlanner<'_> {
         }
         match then {
             None if is(now, EntryKind::BuildFolder) && present.is_empty() => {}
+            // Removing a sandbox's empty placeholder would detach the mount that keeps it read-only.
+            None if path.ends_with(".git")
+                && path.parent().is_some_and(|parent| self.roots.iter().any(|root| root == parent)) => {}
+            None if guard_of(path, &self.roots, above.git_folder) == FileGuard::UsersOwn => {}
             None => self.push(path, RestoreOperation::RemoveFolder),
             Some(then) if is_folder_now && now.is_some_and(|now| now.permissions == then.permissions) => {}
             Some(then) => self.push(path, RestoreOperation::SetFolderPermissions(then.permissions)),
@@ -188,7 +184,7 @@ impl RestorePlanner<'_> {
         then: Option<TreeEntry>,
         place: PlanPlace<'_>,
     ) -> Result<(), SnapshotError> {
-        match (self.rules.guard_of(path, place.git_folder), now, then) {
+        match (guard_of(path, &self.roots, place.git_folder), now, then) {
             // A lock that git held when the snapshot was taken would stop every later command of git's.
             (_, None, Some(_)) if is_git_lock(path, place) => {}
             (FileGuard::Ordinary, _, Some(then)) => {
@@ -201,23 +197,33 @@ impl RestorePlanner<'_> {
             (FileGuard::Suspect, Some(now), None) if place.is_doomed => {
                 self.push(path, RestoreOperation::Remove(now.id))
             }
-            (FileGuard::UsersOwn, None, Some(then)) if place.is_lost => self.write(path, then, None, place),
-            (FileGuard::Suspect, None, Some(then)) if then.kind == EntryKind::File => {
-                let content = self.objects.read(then.id, MAX_GUARDED_BYTES);
-                if content.is_ok_and(|content| self.rules.is_harmless(path, &content)) {
-                    self.write(path, then, None, place);
-                } else {
-                    let mut inert = path.to_owned();
-                    inert.as_mut_os_string().push(INERT_SUFFIX);
-                    self.write(&inert, TreeEntry { permissions: then.permissions & 0o666, ..then }, None, place);
-                    self.note(path, RestoreNoteKind::Inert(inert));
-                }
+            (FileGuard::UsersOwn, None, Some(then)) if place.is_lost || place.git_folder.is_none() => {
+                self.bring_back_guarded(path, then, place)
             }
+            (FileGuard::Suspect, None, Some(then)) => self.bring_back_guarded(path, then, place),
             // An empty file is most likely a placeholder, which a sandbox makes so that the name cannot be taken.
             (_, Some(only), None) | (_, None, Some(only)) if self.objects.read(only.id, 0).is_ok() => {}
             _ => self.note(path, RestoreNoteKind::Guarded),
         }
         Ok(())
+    }
+
+    fn bring_back_guarded(&mut self, path: &Path, entry: TreeEntry, place: PlanPlace<'_>) {
+        let content = || self.objects.read(entry.id, MAX_GUARDED_BYTES).ok().filter(|_| entry.kind == EntryKind::File);
+        if self.trusted_entry(path) == Some(entry) || content().is_some_and(|it| is_harmless(path, &it, &self.roots)) {
+            return self.write(path, entry, None, place);
+        }
+        let mut inert = path.to_owned();
+        inert.as_mut_os_string().push(INERT_SUFFIX);
+        // A link comes back as a file that holds its target.
+        self.write(&inert, TreeEntry { kind: EntryKind::File, permissions: 0o600, ..entry }, None, place);
+        self.note(path, RestoreNoteKind::Inert(inert));
+    }
+
+    fn trusted_entry(&self, path: &Path) -> Option<TreeEntry> {
+        let mut roots = self.trusted.iter();
+        let (rest, root) = roots.find_map(|(name, root)| Some((path.strip_prefix(root_named(name)).ok()?, *root)))?;
+        rest.iter().try_fold(root, |folder, name| listing_of(self.objects, Some(folder)).ok()?.remove(name))
     }
 
     fn write(&mut self, path: &Path, entry: TreeEntry, replaces: Option<SnapshotId>, place: PlanPlace<'_>) {

@@ -14,7 +14,7 @@ use crate::folder::OpenFolder;
 use crate::limits::SnapshotLimits;
 use crate::node::{SeenContent, SeenNode};
 use crate::objects::{ObjectStore, SnapshotId, flush};
-use crate::plan::{RestoreNote, RestoreNoteKind, RestorePlan, RestoreRules, plan_restore};
+use crate::plan::{RestoreNote, RestoreNoteKind, RestorePlan, plan_restore};
 use crate::prune::{UsedObjects, age_of, choose_steps};
 use crate::restore::apply;
 use crate::scan::ProjectScan;
@@ -50,6 +50,7 @@ pub struct RestoreReport {
 }
 
 pub struct SnapshotStore {
+    project: PathBuf,
     folder: PathBuf,
     limits: SnapshotLimits,
     /// This has a lock of its own, so that looking for a step never waits for a snapshot. It is locked second.
@@ -71,10 +72,15 @@ pub fn too_large(roots: &[PathBuf]) -> Result<Vec<PathBuf>, SnapshotError> {
 }
 
 impl SnapshotStore {
-    pub(crate) fn open(folder: PathBuf, limits: SnapshotLimits) -> Result<Self, SnapshotError> {
+    pub(crate) fn open(project: PathBuf, folder: PathBuf, limits: SnapshotLimits) -> Result<Self, SnapshotError> {
         let objects = ObjectStore::open(&folder)?;
         let state = SnapshotState { objects, seen: BTreeMap::new(), unclaimed: VecDeque::new(), pruned_at: None };
-        Ok(Self { steps: Mutex::new(StepLog::open(&folder)?), folder, limits, state: Mutex::new(state) })
+        Ok(Self { steps: Mutex::new(StepLog::open(&folder)?), project, folder, limits, state: Mutex::new(state) })
+    }
+
+    /// Returns the project's root folder.
+    pub fn project(&self) -> &Path {
+        &self.project
     }
 
     /// Takes a snapshot. The roots are absolute paths without links. One may be inside another, or be missing.
@@ -114,6 +120,10 @@ impl SnapshotStore {
         lock(&self.steps).all().to_vec()
     }
 
+    pub fn steps_of(&self, run: &str) -> Vec<KeptStep> {
+        lock(&self.steps).all().iter().filter(|step| step.run == run).cloned().collect()
+    }
+
     /// Returns the roots that existed when a snapshot was taken, without those that were inside another.
     pub fn roots_of(&self, id: SnapshotId) -> Result<Vec<PathBuf>, SnapshotError> {
         self.state().roots_of(id)
@@ -123,27 +133,22 @@ impl SnapshotStore {
         compare(&self.state().objects, [from, to], &|_| true)
     }
 
-    /// Returns what restoring a snapshot would do now, and changes nothing.
-    pub fn preview(&self, id: SnapshotId, rules: &dyn RestoreRules) -> Result<RestoreReport, SnapshotError> {
+    /// Returns what restoring the snapshot from before a step would do now, and changes nothing.
+    pub fn preview(&self, step: &KeptStep) -> Result<RestoreReport, SnapshotError> {
         let mut state = self.state();
-        let (replaced, plan) = state.plan(id, rules, &self.limits)?;
+        let (replaced, plan) = state.plan(step.before, self.start_of_run(step), &self.limits)?;
         let touched = WantedPaths::from_iter(plan.operations.into_iter().map(|(path, _)| path));
-        let changes = compare(&state.objects, [replaced, id], &|path| touched.contains(path))?;
+        let changes = compare(&state.objects, [replaced, step.before], &|path| touched.contains(path))?;
         Ok(RestoreReport { replaced, changes, notes: plan.notes })
     }
 
-    /// Puts the project back as it was in a snapshot. What that replaces is first kept, as the step of `action`. An
+    /// Puts the project back as it was before a step. What that replaces is first kept, as the step of `action`. An
     /// error means that nothing has changed. Otherwise the report lists what did change, as another snapshot found it.
-    pub fn restore(
-        &self,
-        id: SnapshotId,
-        rules: &dyn RestoreRules,
-        run: &str,
-        action: ActionId,
-    ) -> Result<RestoreReport, SnapshotError> {
+    pub fn restore(&self, undone: &KeptStep, action: ActionId) -> Result<RestoreReport, SnapshotError> {
         let mut state = self.state();
-        let (roots, (replaced, plan)) = (state.roots_of(id)?, state.plan(id, rules, &self.limits)?);
-        let step = KeptStep { run: run.to_owned(), action, at: SystemTime::now(), before: replaced, after: None };
+        let roots = state.roots_of(undone.before)?;
+        let (replaced, plan) = state.plan(undone.before, self.start_of_run(undone), &self.limits)?;
+        let step = KeptStep { run: undone.run.clone(), action, at: SystemTime::now(), before: replaced, after: None };
         self.put_step(&mut state, step.clone())?;
         flush(&self.folder, &std::mem::take(&mut state.objects.unflushed))?;
 
@@ -188,6 +193,10 @@ impl SnapshotStore {
         state.objects.remove_all_but(&used)?;
         state.pruned_at = Some(now);
         Ok(used.is_empty())
+    }
+
+    fn start_of_run(&self, step: &KeptStep) -> SnapshotId {
+        lock(&self.steps).all().iter().find(|other| other.run == step.run).unwrap_or(step).before
     }
 
     fn put_step(&self, state: &mut SnapshotState, step: KeptStep) -> Result<(), SnapshotError> {
@@ -247,17 +256,17 @@ impl SnapshotState {
     fn plan(
         &mut self,
         id: SnapshotId,
-        rules: &dyn RestoreRules,
+        trusted: SnapshotId,
         limits: &SnapshotLimits,
     ) -> Result<(SnapshotId, RestorePlan), SnapshotError> {
         let roots = self.roots_of(id)?;
         let now = self.take(&roots, &WantedPaths::new(), limits)?.id;
-        let plan = plan_restore(&self.objects, [now, id], rules)?;
+        let plan = plan_restore(&self.objects, [now, id, trusted])?;
         if plan.unseen.is_empty() {
             return Ok((now, plan));
         }
         let now = self.take(&roots, &plan.unseen, limits)?.id;
-        Ok((now, RestorePlan { unseen: plan.unseen, ..plan_restore(&self.objects, [now, id], rules)? }))
+        Ok((now, RestorePlan { unseen: plan.unseen, ..plan_restore(&self.objects, [now, id, trusted])? }))
     }
 
     fn roots_of(&self, id: SnapshotId) -> Result<Vec<PathBuf>, SnapshotError> {

@@ -2,13 +2,16 @@
 //!
 //! ```text
 //! FOLDER/lock             held by the one gate that uses the folder
-//! FOLDER/DIGEST/objects/  the snapshots of the project whose path has that digest
+//! FOLDER/DIGEST/project   the path that has that digest
+//! FOLDER/DIGEST/objects/  the project's snapshots
 //! FOLDER/DIGEST/steps     the actions that they belong to
 //! ```
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -53,7 +56,12 @@ impl SnapshotStores {
             if let Some(store) = stores.get(&digest) {
                 return Ok(store.clone());
             }
-            let store = Arc::new(SnapshotStore::open(self.folder.join(&digest), self.limits)?);
+            let folder = self.folder.join(&digest);
+            let store = Arc::new(SnapshotStore::open(project.to_owned(), folder.clone(), self.limits)?);
+            let mut name = tempfile::NamedTempFile::new_in(&folder)?;
+            name.write_all(project.as_os_str().as_encoded_bytes())?;
+            name.as_file().sync_all()?;
+            name.persist(folder.join("project")).map_err(|failed| failed.error)?;
             stores.insert(digest, store.clone());
             Ok(store)
         })
@@ -118,8 +126,10 @@ impl SnapshotStores {
         let mut by_digest = BTreeMap::new();
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                by_digest.insert(entry.file_name(), Arc::new(SnapshotStore::open(entry.path(), self.limits)?));
+            // A store that has no name was never used.
+            if let Ok(project) = fs::read(entry.path().join("project")) {
+                let store = SnapshotStore::open(OsString::from_vec(project).into(), entry.path(), self.limits)?;
+                by_digest.insert(entry.file_name(), Arc::new(store));
             }
         }
         Ok(OpenStores { by_digest, _lock: lock })

@@ -95,12 +95,14 @@ pub(crate) fn bind_in_environment(
 ) -> CheckedCall {
     let tool = policy.tool_for(run, &proposal.tool, &proposal.runner);
     let runner = match (&proposal.runner, tool.map(|tool| &tool.route)) {
-        (Runner::Caller, Some(Route::Caller)) | (Runner::Hook { .. } | Runner::Proxy, _) => proposal.runner.clone(),
+        (Runner::Caller, Some(Route::Caller)) | (Runner::Hook { .. } | Runner::Proxy | Runner::Restore, _) => {
+            proposal.runner.clone()
+        }
         (Runner::Caller | Runner::Gate, _) => Runner::Gate,
     };
     let checked_arguments = match runner {
         Runner::Proxy => proxy::with_derived_arguments(&proposal.arguments, policy.limits().json_depth),
-        Runner::Gate | Runner::Caller | Runner::Hook { .. } => proposal.arguments.clone(),
+        Runner::Gate | Runner::Caller | Runner::Hook { .. } | Runner::Restore => proposal.arguments.clone(),
     };
     let bindings = Bindings::new(&checked_arguments, run, environment);
     let arguments = Json::of(&proposal.arguments);

@@ -4,7 +4,7 @@
 //! that the gate makes for its checks, and `outcome` interprets what the tool answered. `recovery` prepares rollbacks
 //! and reconciling reads. `hook` turns a coding agent's hook event into a proposal, and `proxy` does the same for a
 //! sandboxed program's request. `confined` adds what a confined agent's call can reach.
-//! `user_input` loads the user's words for the expressions that read them.
+//! `restore` prepares the rollback of such an agent's step. `user_input` loads the user's words for the expressions that read them.
 
 pub mod checked;
 pub mod confined;
@@ -13,4 +13,5 @@ pub mod hook;
 pub mod outcome;
 pub mod proxy;
 pub mod recovery;
+pub mod restore;
 mod user_input;

@@ -45,7 +45,7 @@ pub(super) fn check(schema: &ArgumentSchema, tool: &Tool, bindings: Bindings<'_>
         return Err(Objection::deny(Reason::SchemaViolation, message).about(&name));
     }
     let sendable = match &tool.route {
-        Route::Mcp | Route::McpContent(_) | Route::Proxy(_) | Route::Caller => Ok(()),
+        Route::Mcp | Route::McpContent(_) | Route::Proxy(_) | Route::Caller | Route::Restore => Ok(()),
         Route::Http(request) => request.render(bindings).map(drop),
         Route::Command(_, words) => command_line(words, bindings).map(drop),
     };

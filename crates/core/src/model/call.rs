@@ -15,6 +15,8 @@ use crate::model::status::Risk;
 
 /// The name of the MCP tool that the gate itself provides, with which an agent resumes an action.
 pub const RESUME_TOOL: &str = "trainstop_resume";
+/// The name under which the gate records that it has put a project back as it was in a snapshot.
+pub const RESTORE_TOOL: &str = "trainstop_restore";
 
 /// One proposed use of a tool, with the identity of the agent that proposed it.
 ///
@@ -111,6 +113,16 @@ impl Call {
         self.confinement.as_ref().is_some_and(Confinement::is_contained)
     }
 
+    /// Returns whether the call is a rollback that puts a project back as it was in a snapshot.
+    pub fn is_restore(&self) -> bool {
+        self.runner == Runner::Restore
+    }
+
+    /// Returns whether the call is a confined agent's command or edit, before which the gate takes a snapshot.
+    pub fn is_confined_change(&self) -> bool {
+        self.confinement.as_ref().and_then(|it| it.effect).is_some_and(|effect| effect.changes_files())
+    }
+
     /// Returns whether a coding agent's hook proposed the call.
     pub fn is_from_hook(&self) -> bool {
         matches!(self.runner, Runner::Hook { .. })
@@ -167,6 +179,8 @@ pub enum Runner {
     /// The gate sends a request that a program in a sandbox has made. The arguments describe that request, so only the
     /// sandbox's proxy may propose them, and no reviewer may edit them.
     Proxy,
+    /// The gate puts a project back as it was in a snapshot. Only a rollback makes such a call.
+    Restore,
     /// The program that proposed the call makes it, using the arguments in the gate's answer.
     Caller,
     /// A coding agent that asked through a hook makes the call. It can make only the call that it proposed, so it

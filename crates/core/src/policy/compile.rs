@@ -102,6 +102,7 @@ impl Policy {
                 &mut diagnostics,
             );
         }
+        let restore_tool = compiler.restore_tool(&mut Diagnostics::new(&source));
         advice::warn_about_tools(&file, &tools, &mut diagnostics);
         advice::warn_about_missing_labels(&tools, &mut diagnostics);
         advice::warn_about_sandbox_bypass(&agents, &upstreams, &mut diagnostics);
@@ -135,6 +136,7 @@ impl Policy {
             budgets,
             workflows,
             tools,
+            restore_tool,
             warnings,
             machine,
         })

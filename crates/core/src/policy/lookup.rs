@@ -16,6 +16,7 @@ impl Policy {
         let is_callers = |tool: &&Arc<Tool>| matches!(tool.route, Route::Caller);
         let is_proxys = |tool: &&Arc<Tool>| tool.proxy_route().is_some();
         match (self.tool(name), runner) {
+            (_, Runner::Restore) => self.restore_tool.as_ref(),
             (None, Runner::Hook { .. }) => self.agent(&run.agent)?.unlisted.as_ref(),
             (tool, Runner::Hook { .. }) => tool.filter(is_callers),
             (tool, Runner::Proxy) => tool.filter(is_proxys),

@@ -86,6 +86,7 @@ pub struct Policy {
     upstreams: BTreeMap<String, UpstreamConfig>,
     credentials: BTreeMap<String, Credential>,
     tools: HashMap<String, Arc<Tool>>,
+    restore_tool: Option<Arc<Tool>>,
     budgets: BTreeMap<String, Arc<Budget>>,
     workflows: BTreeMap<String, Arc<Workflow>>,
     warnings: Vec<Diagnostic>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::policy::Policy;
+use crate::policy::{Policy, Route};
 use crate::state::record_key;
 use crate::state::records::{RecordError, Records};
 
@@ -17,6 +17,13 @@ impl Retention {
     /// Returns the number of days for which the tool's payloads are kept, or `None` if they are kept forever.
     pub fn days(&self, tool: &str) -> Option<u32> {
         self.tools.get(tool).copied().flatten().or(self.default)
+    }
+
+    /// Returns the most days for which a snapshot may be kept. A snapshot holds what earlier steps wrote, so this is the
+    /// shortest period of any tool that a coding agent could have run.
+    pub fn days_for_snapshots(&self, policy: &Policy) -> Option<u32> {
+        let may_be_step = |name: &&String| policy.tool(name).is_none_or(|tool| matches!(tool.route, Route::Caller));
+        self.tools.keys().filter(may_be_step).filter_map(|name| self.days(name)).chain(self.default).min()
     }
 }
 

@@ -14,6 +14,7 @@ pub mod ip_address;
 pub(crate) mod path_query;
 pub mod project_view;
 pub mod registry;
+pub mod restored_files;
 pub mod secret_search;
 pub mod secrets;
 pub mod sql;

@@ -4,6 +4,7 @@ mod check;
 mod dispatch;
 mod plain_reads;
 mod report;
+mod restore;
 mod resume;
 mod rollback;
 mod wait;

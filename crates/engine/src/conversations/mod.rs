@@ -118,6 +118,13 @@ impl ProjectPause {
         }
     }
 
+    /// Has each conversation's agent given a note with its next command.
+    pub fn tell_agents(&self, note: &str) {
+        for conversation in &self.conversations {
+            conversation.pending().add_notes(vec![note.to_owned()]);
+        }
+    }
+
     /// Declares that the project's files have been changed from outside during the pause, so that those changes are not
     /// taken for a sandbox's.
     pub async fn accept_changes(&self) {

@@ -13,6 +13,7 @@ mod outbound_call;
 pub mod pins;
 pub(crate) mod proxy;
 mod requester;
+mod restore;
 mod scrub;
 mod setup;
 
@@ -38,6 +39,7 @@ use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
 pub(crate) use self::credentials::GrantKey;
 pub(crate) use self::mcp::Freshness;
 pub(crate) use self::requester::Requester;
+pub(crate) use self::restore::preview as preview_restore;
 pub(crate) use self::setup::ExecutorBuilder;
 
 /// The longest that a call waits for its upstream to start, or to list its tools.
@@ -225,6 +227,9 @@ impl Executor {
         if outbound.tool.proxy_route().is_some_and(|route| route.kind == TrafficKind::Tunnel) {
             return Ok(result_from_data(serde_json::Value::Null, false));
         }
+        if matches!(outbound.tool.route, Route::Restore) {
+            return restore::run(outbound).await;
+        }
         let backend = self.backend(outbound.tool).ok_or_else(Outcome::unreachable)?;
         let credential = self.credential(backend, &outbound.call.run).inspect_err(|_| {
             tracing::warn!(
@@ -256,6 +261,7 @@ impl Executor {
     fn backend(&self, tool: &Tool) -> Option<&Backend> {
         match &tool.route {
             Route::Command(..) => self.commands.get(&tool.name),
+            Route::Restore => None,
             Route::Proxy(route) if route.upstream.is_none() => self.other_hosts.as_ref(),
             Route::Mcp | Route::McpContent(_) | Route::Http(_) | Route::Proxy(_) | Route::Caller => {
                 self.upstreams.get(&tool.upstream)

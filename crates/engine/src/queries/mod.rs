@@ -2,6 +2,7 @@
 
 mod catalog;
 mod statistics;
+mod steps;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use crate::state::{GateState, apply_epoch};
 
 pub use self::catalog::Catalog;
 pub use self::statistics::{MetricsSnapshot, StatsQueries};
+pub(crate) use self::steps::FoundStep;
+pub use self::steps::{RestorePreview, StepQueries};
 
 /// Selects the actions to list. The default selects every action, newest first.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,6 +2,7 @@
 
 mod eraser;
 mod lapsed_approvals;
+mod old_snapshots;
 mod outbox;
 mod recovery;
 mod sweeper;

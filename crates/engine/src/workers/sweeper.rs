@@ -15,6 +15,7 @@ use trainstop_store::now;
 
 use super::eraser::Eraser;
 use super::lapsed_approvals::end_lapsed_approvals;
+use super::old_snapshots::prune_snapshots;
 use super::outbox::{NoticeTasks, Outbox};
 use crate::actions::Resumer;
 use crate::admission::MemoryCost;
@@ -48,6 +49,9 @@ impl Sweeper {
         self.state
             .tasks
             .spawn(self.state.stopping.clone().run_until_cancelled_owned(end_lapsed_approvals(self.state.clone())));
+        self.state
+            .tasks
+            .spawn(self.state.stopping.clone().run_until_cancelled_owned(prune_snapshots(self.state.clone())));
         loop {
             if self.state.store.is_failing() {
                 drop(self.state.store.flush().await);

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::project::{Project, Rules};
+use crate::project::{Project, step_from};
 
 const VARIED: &str = r#"mkdir -p src/deep empty private; echo one > src/a; printf 'a\r\nb\0' > src/deep/b
     echo key > .env; chmod 600 .env; echo run > tool; chmod 751 tool; chmod 700 private; : > nothing
@@ -32,7 +32,7 @@ fn a_restore_touches_only_what_differs_and_can_itself_be_undone() {
     let (later, inode) = (project.contents(), || project.root.join("src/deep/b").metadata().unwrap().ino());
     let untouched = inode();
 
-    let preview = project.store().preview(id, &Rules(&project.root)).unwrap();
+    let preview = project.store().preview(&step_from(id)).unwrap();
     assert_eq!(project.contents(), later);
     let report = project.restore(id);
     assert_eq!((project.contents(), inode()), (contents, untouched));

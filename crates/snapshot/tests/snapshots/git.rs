@@ -1,6 +1,6 @@
 //! What a snapshot keeps of git's state and of build folders.
 
-use crate::project::{Project, Rules, new_action};
+use crate::project::{Project, new_action};
 
 const HISTORY: &str = "git init -qb main; echo 1 > a; git add a; git commit -qm one
     git checkout -qb side; echo 2 > b; git add b; git commit -qm two; git checkout -q main
@@ -93,18 +93,40 @@ fn the_users_later_change_to_gits_config_and_hooks_stays_and_is_reported() {
 }
 
 #[test]
-fn a_nested_repository_comes_back_without_anything_that_would_run() {
-    let project = Project::new(
-        "for r in good bad; do git init -q --template= $r; echo 1 > $r/a; git -C $r add a; git -C $r commit -qm $r; done
-         git -C bad config core.fsmonitor 'touch ../ran'",
-    );
-    let id = project.take();
-    project.sh("rm -rf good bad");
-    assert_eq!(project.notes(&project.restore(id)), ["bad/.git/config: bad/.git/config.restored"]);
+fn what_would_run_outside_comes_back_only_if_it_was_there_before_the_agent() {
+    let repository =
+        |name| format!("git init -q {name}; echo 1 > {name}/a; git -C {name} add a; git -C {name} commit -qm {name}");
+    let project = Project::new(&format!(
+        "{}; git -C users config core.pager less; echo mine > users/.envrc",
+        repository("users")
+    ));
+    let (store, second) = (project.store(), new_action());
+    store.keep("run", new_action(), project.take()).unwrap();
+    project.sh(&format!(
+        "{}; {}; git -C bad config core.fsmonitor 'touch ../ran'; echo x > good/.envrc",
+        repository("good"),
+        repository("bad")
+    ));
+    store.keep("run", second, project.take()).unwrap();
+    project.sh("rm -rf users good bad");
+
+    let report = store.restore(&store.step(second).unwrap(), new_action()).unwrap();
     assert_eq!(
-        project.sh("for r in good bad; do git -C $r status -s; git -C $r log --format=%s; done; ls"),
-        "good\nbad\nbad\ngood\n"
+        project.notes(&report),
+        ["bad/.git/config: bad/.git/config.restored", "good/.envrc: good/.envrc.restored"]
     );
+    assert_eq!(project.sh("git -C users config core.pager; cat users/.envrc"), "less\nmine\n");
+    let used = project.sh("for r in good bad; do git -C $r status -s > /dev/null; git -C $r log --format=%s; done; ls");
+    assert_eq!(used, "good\nbad\nbad\ngood\nusers\n");
+}
+
+#[test]
+fn a_restore_leaves_a_sandboxs_placeholders_and_removes_a_repository_that_the_agent_made() {
+    let project = Project::new("touch a");
+    let id = project.take();
+    project.sh("mkdir -p .git .claude/worktrees; touch .envrc; git init -q new");
+    assert_eq!(project.notes(&project.restore(id)), [""; 0]);
+    assert_eq!(project.sh("test -d .claude/worktrees; ls -A | xargs"), ".claude .envrc .git a\n");
 }
 
 #[test]
@@ -116,7 +138,7 @@ fn a_worktree_outside_the_project_is_kept_with_what_it_tracks() {
     let roots = [project.root.with_file_name("tree"), project.root.join(".git"), project.root.clone()];
     let id = project.store().take(&roots).unwrap().id;
     project.sh("git worktree remove -f ../tree");
-    project.store().restore(id, &Rules(&project.root), "run", new_action()).unwrap();
+    project.restore(id);
     assert_eq!(project.sh("cd ../tree; git status -s; ls dist"), " M dist/a\na\n");
 }
 

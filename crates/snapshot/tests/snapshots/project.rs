@@ -8,31 +8,13 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use tempfile::TempDir;
 use trainstop_core::ActionId;
 use trainstop_snapshot::{
-    FileGuard, ProjectChanges, RestoreNoteKind, RestoreReport, RestoreRules, SnapshotId, SnapshotLimits, SnapshotStore,
-    SnapshotStores,
+    KeptStep, ProjectChanges, RestoreNoteKind, RestoreReport, SnapshotId, SnapshotLimits, SnapshotStore, SnapshotStores,
 };
 
 pub struct Project {
     pub root: PathBuf,
     pub stores: SnapshotStores,
     _scratch: TempDir,
-}
-
-/// Guards git's config and hooks. Those of the project's own repository are the user's.
-pub struct Rules<'a>(pub &'a Path);
-
-impl RestoreRules for Rules<'_> {
-    fn guard_of(&self, path: &Path, git_folder: Option<&Path>) -> FileGuard {
-        match git_folder.filter(|git| path == git.join("config") || path.starts_with(git.join("hooks"))) {
-            Some(git) if git == self.0.join(".git") => FileGuard::UsersOwn,
-            Some(_) => FileGuard::Suspect,
-            None => FileGuard::Ordinary,
-        }
-    }
-
-    fn is_harmless(&self, path: &Path, content: &[u8]) -> bool {
-        path.ends_with("config") && !String::from_utf8_lossy(content).contains("fsmonitor")
-    }
 }
 
 impl Project {
@@ -97,7 +79,7 @@ impl Project {
     }
 
     pub fn restore(&self, id: SnapshotId) -> RestoreReport {
-        self.store().restore(id, &Rules(&self.root), "run", new_action()).unwrap()
+        self.store().restore(&step_from(id), new_action()).unwrap()
     }
 
     pub fn files(&self, changes: &ProjectChanges) -> Vec<String> {
@@ -116,6 +98,12 @@ impl Project {
     fn relative(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap().display().to_string()
     }
+}
+
+/// Returns the first step of a new run.
+pub fn step_from(before: SnapshotId) -> KeptStep {
+    let action = new_action();
+    KeptStep { run: action.to_string(), action, at: std::time::SystemTime::now(), before, after: None }
 }
 
 pub fn new_action() -> ActionId {

@@ -18,6 +18,7 @@ mod remembered;
 mod route;
 mod runs;
 mod statistics;
+mod steps;
 mod table;
 
 use axum::Router;

@@ -5,8 +5,10 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
+use trainstop_core::calls::restore::label_of;
 use trainstop_core::report::agent_message::agent_message;
 use trainstop_core::{ActionId, RunId};
+use trainstop_engine::view::ChangesView;
 use trainstop_engine::{RunRollback, Undone};
 
 use super::actions::{Confirmation, NoFields};
@@ -52,7 +54,12 @@ struct UndoStep<'a> {
     id: ActionId,
     tool: &'a str,
     resource: Option<&'a str>,
+    /// A short text by which a person can recognize the action.
+    label: String,
     undone: bool,
+    /// What was changed in order to put a confined agent's project back. The item then stands for all its steps there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<ChangesView>,
     rollback: Option<ActionId>,
     /// The reason of the rollback action, or the reason of the error that prevented a rollback.
     reason: &'a str,
@@ -96,10 +103,21 @@ pub async fn roll_back(
 }
 
 fn undo_step(step @ Undone { original, rollback }: &Undone) -> UndoStep<'_> {
+    let changes = rollback.as_ref().ok().and_then(|answer| ChangesView::of_restore(&answer.action));
     let (rollback, reason, message) = match rollback {
         Ok(answer) => (Some(answer.action.id()), answer.action.reason.as_str(), agent_message(answer)),
         Err(problem) => (None, problem.kind.as_str(), problem.detail.clone()),
     };
     let (id, tool, resource) = (original.id(), &original.call.tool, original.call.resource.as_deref());
-    UndoStep { id, tool, resource, undone: step.is_undone(), rollback, reason, message }
+    UndoStep {
+        id,
+        tool,
+        resource,
+        label: label_of(original),
+        undone: step.is_undone(),
+        changes,
+        rollback,
+        reason,
+        message,
+    }
 }

@@ -14,7 +14,7 @@ use trainstop_engine::{NewRun, VoteRequest};
 
 use super::actions::{self, Confirmation, NoFields};
 use super::route::{ApiRoute, RouteGroup, get, post};
-use super::{admin, agent, controls, discovery, hooks, metrics, openapi, remembered, runs, statistics};
+use super::{admin, agent, controls, discovery, hooks, metrics, openapi, remembered, runs, statistics, steps};
 use crate::door::response::Items;
 use crate::proxy;
 
@@ -108,6 +108,14 @@ fn reviewer_routes() -> Vec<ApiRoute> {
             .named("rollBackRun", "Undo all that can be undone of a run")
             .request_body::<Confirmation>()
             .responds_with::<runs::RunRollbackView>(),
+        get("/v1/steps", steps::list)
+            .named("listSteps", "List the latest steps by which a confined agent changed a project")
+            .query_parameters::<steps::StepListQuery>()
+            .responds_with::<steps::StepList>(),
+        get("/v1/steps/preview", steps::preview)
+            .named("previewRestore", "Say which files undoing a confined agent's step or run would change")
+            .query_parameters::<steps::PreviewQuery>()
+            .responds_with::<steps::PreviewList>(),
         get("/v1/remembered", remembered::list)
             .named("listRemembered", "List the remembered approvals in force, newest first")
             .query_parameters::<remembered::RememberedListQuery>()

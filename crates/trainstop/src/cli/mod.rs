@@ -2,7 +2,7 @@
 //! codes.
 //!
 //! To add a command, first write a module in this folder with a `clap::Args` struct and a `run` function. `pin.rs` is a
-//! short example that works on local files, and `rollback.rs` is one that calls a running gate. Then add a variant to
+//! short example that works on local files, and `remembered.rs` is one that calls a running gate. Then add a variant to
 //! `CliCommand`, whose doc comment becomes the `--help` text, and an arm to `run` below. Finally, describe the command
 //! in `docs/cli.md`.
 //!
@@ -96,7 +96,7 @@ enum CliCommand {
     Review(review::ReviewCommand),
     /// List the approvals that the gate remembers, or end one
     Remembered(remembered::RememberedArgs),
-    /// Undo one reversible action, or every reversible action of a run
+    /// Undo one action or a whole run, or put a coding agent's project back
     Rollback(rollback::RollbackArgs),
     #[command(flatten)]
     Standing(check_state::CheckStateCommand),

@@ -15,7 +15,10 @@ pub async fn decide(PathParameter(id): PathParameter, SignedInForm(visitor, fiel
     let id = id.parse()?;
     match perform(&visitor, id, &fields).await {
         // If a rollback did not complete, show the rollback's own card, which says why. Otherwise return to the same
-        // card.
+        // card. A restore's card is always shown, because it lists the files that changed.
+        Ok(Answer { action, .. }) if action.call.is_restore() => {
+            Ok(Redirect::to(&format!("/actions/{}", action.id())).into_response())
+        }
         Ok(Answer { action, .. }) => {
             let shown = if action.status == Status::Completed { id } else { action.id() };
             Ok(Redirect::to(&format!("/actions/{shown}#decision")).into_response())

@@ -8,6 +8,7 @@
 //! in, and to the tabs in `layout::page` if the page needs a tab.
 
 mod card;
+mod changes;
 mod cookies;
 mod decision_form;
 mod diagram;

@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use trainstop_core::report::review_context::UserMessage;
 use trainstop_core::{Action, ActionId, ProblemKind, Status};
-use trainstop_engine::{Filter, RunRollback};
+use trainstop_engine::view::ChangesView;
+use trainstop_engine::{Filter, RestorePreview, RunRollback};
 use trainstop_store::{Scan, now};
 
 use super::card::quoted;
 use super::text::{timestamp, untrusted};
 use super::visitor::{PageResult, SignedInForm, Visitor};
-use super::{layout, lists, words};
+use super::{changes, layout, lists, words};
 use crate::door::request::{PathParameter, invalid};
 
 pub async fn page(PathParameter(run): PathParameter, visitor: Visitor) -> PageResult {
@@ -41,7 +42,11 @@ async fn render(visitor: &Visitor, run: &str, report: Option<&RunRollback>) -> P
     let said =
         visitor.gate.review_queries().user_messages(first)?.into_iter().filter(|words| is_on_this_page(words.at));
     let mut entries = Vec::from_iter(said.map(|words| (words.at, user_message(&words))));
-    entries.extend(page.actions.iter().map(|action| (Some(action.proposed_at), step(action))));
+    let changed = visitor.gate.steps().changes_by(&page.actions).await?;
+    // The rest of the page stays usable if the snapshots are not.
+    let previews = visitor.gate.steps().preview_run(&visitor.caller, run).await.unwrap_or_default();
+    entries
+        .extend(page.actions.iter().map(|action| (Some(action.proposed_at), step(action, changed.get(&action.id())))));
     entries.sort_by_key(|(at, _)| *at);
 
     let is_undoable = |action: &Action| {
@@ -54,14 +59,15 @@ async fn render(visitor: &Visitor, run: &str, report: Option<&RunRollback>) -> P
         @if let Some(report) = report { (rollback_report(report)) }
         ol.timeline { @for (_, entry) in entries { (entry) } }
         @if let Some(next) = page.next { a.button.onward href={ "?cursor=" (next) } { "Show what came next" } }
-        @if page.actions.iter().any(is_undoable) {
+        @if page.actions.iter().any(is_undoable) || previews.iter().any(|preview| preview.is_allowed) {
             details.panel {
                 summary { "Undo this run…" }
                 form method="post" {
                     (visitor.csrf_field())
-                    input type="hidden" name="shown" value=(write_changes(&page.actions));
+                    input type="hidden" name="shown" value=(write_changes(&page.actions, &previews));
                     p { "This puts back the changes on this page, newest first, and lists those that cannot be put back. It goes on if you leave." }
-                    @if page.next.is_some() { p.note.warn { "The run goes on past this page. To undo all of it, begin on its last page." } }
+                    @for preview in &previews { div.restoring { (changes::outlook(preview, "this run")) } }
+                    @if page.next.is_some() && page.actions.iter().any(is_undoable) { p.note.warn { "The run goes on past this page. To undo all of it, begin on its last page." } }
                     button.stop { "Undo all that can be undone" }
                 }
             }
@@ -71,13 +77,16 @@ async fn render(visitor: &Visitor, run: &str, report: Option<&RunRollback>) -> P
 }
 
 /// Encodes the side effects on the page for the undo form, so that only what the reviewer saw is undone. Each is
-/// written as `ID`, or as `ID:ROLLBACK` if a rollback has already been tried.
-fn write_changes(actions: &[Action]) -> String {
+/// written as `ID`, or as `ID:ROLLBACK` if a rollback has already been tried. Each project follows, as `FIRST:LATEST` of
+/// the run's steps in it.
+fn write_changes(actions: &[Action], previews: &[RestorePreview]) -> String {
     let write = |action: &Action| match action.undo.as_ref().and_then(|undo| undo.by) {
         Some(rollback) => format!("{}:{rollback}", action.id()),
         None => action.id().to_string(),
     };
-    Vec::from_iter(actions.iter().filter(|action| action.may_have_lasting_effect()).map(write)).join(" ")
+    let projects = previews.iter().map(|preview| format!("{}:{}", preview.step, preview.latest));
+    Vec::from_iter(actions.iter().filter(|action| action.may_have_lasting_effect()).map(write).chain(projects))
+        .join(" ")
 }
 
 fn read_changes(text: &str) -> Option<BTreeMap<ActionId, Option<ActionId>>> {
@@ -92,10 +101,16 @@ fn user_message(UserMessage { text, at }: &UserMessage) -> Markup {
     html! { li.said { p { strong { @if at.is_some() { "The user said" } @else { "The user's task" } } @if let Some(at) = at { " " span.dim { (timestamp(*at)) } } } (quoted(text)) } }
 }
 
-fn step(action: &Action) -> Markup {
+fn step(action: &Action, changed: Option<&ChangesView>) -> Markup {
     html! {
         li id=(action.id()) class=(words::status_name(action.status).1) {
             (lists::row(action, true))
+            @if let Some(changed) = changed.filter(|changed| !changed.is_empty()) {
+                div.changed {
+                    div { (changes::list(changed)) }
+                    a.button href={ (words::path_of(action)) "#undo" } { "Undo…" }
+                }
+            }
             @for vote in action.approval.iter().flat_map(|approval| &approval.votes) {
                 p.aside { strong { (untrusted(&vote.by)) } " " (words::voted(vote.choice)) " " (timestamp(vote.at)) @if let Some(note) = &vote.note { ": " (untrusted(note)) } }
             }
@@ -111,6 +126,14 @@ fn rollback_report(RunRollback { steps, unseen }: &RunRollback) -> Markup {
     html! {
         div role="status" {
             p.note { (steps.len() - left.len()) " of " (steps.len() + unseen) " changes were undone." @if *unseen > 0 { " " (unseen) " are not yours to see." } }
+            @for restore in steps.iter().filter_map(|step| step.rollback.as_ref().ok()).map(|answer| &answer.action) {
+                @if let Some(changed) = ChangesView::of_restore(restore) {
+                    div.panel.restored {
+                        p { "This is what changed in " code { (untrusted(&changed.project)) } ". " a href={ (words::path_of(restore)) "#undo" } { "Take it back…" } }
+                        (changes::list(&changed))
+                    }
+                }
+            }
             @for step in left {
                 p.note.warn {
                     "Not undone: " a href=(words::path_of(&step.original)) { (words::heading(&step.original, 80)) } ". "

@@ -49,6 +49,8 @@ mod proxy_requests;
 mod remembered;
 mod repeats;
 mod reported_elsewhere;
+#[cfg(target_os = "linux")]
+mod restores;
 mod revocation;
 mod rollbacks;
 #[cfg(target_os = "linux")]

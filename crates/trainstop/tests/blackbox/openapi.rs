@@ -143,6 +143,8 @@ fn every_operation_takes_and_gives_what_the_document_says() {
     walk.call(&ana, "label", set.id(), json!({ "legitimate": true }));
     walk.call(&ana, "rollBack", set.id(), none());
     walk.call(&ana, "getAction", set.id(), none()).is("rolled_back", "rolled_back");
+    walk.call(&ana, "listSteps", "?folder=/project", none());
+    walk.call(&ana, "previewRestore", "?run=chat", none());
     walk.call(&ana, "rollBackRun", "chat", none());
 
     let lift = json!({ "check": "budget", "tool": "pay", "reason": "A recall", "ttl_seconds": 600, "totp": totp(0) });

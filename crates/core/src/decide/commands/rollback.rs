@@ -4,6 +4,7 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::calls::checked::CheckedCall;
 use crate::calls::outcome::Outcome;
 use crate::calls::recovery::RollbackTarget;
+use crate::calls::restore::can_be_restored;
 use crate::decide::bookkeeping::save::save_action;
 use crate::decide::draft::{DecideResult, Draft};
 use crate::decide::reply::Reply;
@@ -38,7 +39,11 @@ pub fn roll_back(
         if policy != draft.policy.digest() || status != original.status {
             return Ok(Reply::Stale);
         }
-        require_undoable(draft, &original)?;
+        // A restore keeps what it replaces, so it may be made whatever has happened since, and any number of times.
+        let is_restore = checked.as_ref().is_some_and(|checked| checked.call.is_restore());
+        if !is_restore || !can_be_restored(&original) {
+            require_undoable(draft, &original)?;
+        }
         let is_its_own = |checked: &CheckedCall| checked.call.undoes == Some(id) && checked.policy == policy;
         let Some((tool, checked)) =
             checked.filter(is_its_own).and_then(|checked| Some((checked.tool.clone()?, checked)))
@@ -94,6 +99,10 @@ pub fn roll_back(
 /// Refuses the rollback unless the action completed, its rollback window is still open, and no other action has changed
 /// the resource since or may be changing it.
 fn require_undoable(draft: &Draft<'_>, original: &Action) -> DecideResult<()> {
+    if original.undo.is_none() && (original.call.is_restore() || original.call.is_confined_change()) {
+        let detail = "The gate has no snapshot from before this step. It did not run, or it is too old.";
+        return Err(rollback_unavailable(detail).into());
+    }
     if original.status != Status::Completed {
         return Err(wrong_status(original, "Only a completed action can be undone."));
     }

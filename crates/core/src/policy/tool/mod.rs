@@ -15,6 +15,7 @@ mod recovery;
 mod remember;
 mod reservations;
 pub(super) mod resources_and_prompts;
+mod restore;
 mod result;
 mod route;
 mod scope;

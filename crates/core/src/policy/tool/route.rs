@@ -25,6 +25,8 @@ pub enum Route {
     Proxy(ProxyRoute),
     /// The program that proposed the call runs the tool itself, and reports the outcome.
     Caller,
+    /// The gate puts a project back as it was in a snapshot.
+    Restore,
 }
 
 impl ToolEntry {

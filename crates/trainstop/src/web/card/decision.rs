@@ -141,7 +141,7 @@ fn receipt(action: &Action) -> Markup {
         @if let Some(person) = &receipt.resolved_by { p { strong { (untrusted(person)) } " resolved it" } }
         @if let Some(note) = &receipt.note { blockquote { (untrusted(note)) } }
         p.print { "Receipt, " (timestamp(receipt.settled_at)) br; code { (action.id().with_prefix("rcp")) } }
-        @if let Some((bytes, data)) = data.filter(|(_, data)| !data.is_null()) {
+        @if let Some((bytes, data)) = data.filter(|(_, data)| !data.is_null() && !action.call.is_restore()) {
             details open[bytes < 600] {
                 summary { "What the tool answered" }
                 @if bytes <= MAX_LAID_OUT_BYTES { (json_value(&data)) } @else { div.text { (untrusted(&data.to_string())) } }

@@ -14,7 +14,7 @@ use trainstop_core::{Action, ActionId, Risk, Status};
 
 use super::text::untrusted;
 use super::visitor::{FormFields, PageResult, Visitor};
-use super::{layout, words};
+use super::{changes, layout, words};
 use crate::door::request::PathParameter;
 
 pub use self::context::quoted;
@@ -38,12 +38,14 @@ pub async fn render(visitor: &Visitor, id: ActionId, refused: Option<RefusedForm
     let action = visitor.gate.review_queries().action_to_show(&visitor.caller, id).await?.action;
     let (policy, background) =
         (visitor.gate.policy(), visitor.gate.review_queries().context(&visitor.caller, &action)?);
+    let changes = changes::section(visitor, &action).await?;
     let main = html! {
         article.card data-poll={ (words::path_of(&action)) "?part=1" } {
             (head(&action))
             div.story {
                 (findings(&action))
-                (arguments::section(&action, &policy))
+                @if !action.call.is_restore() { (arguments::section(&action, &policy)) }
+                (changes)
                 (context::effects(&action))
                 (context::requester(&action, &background))
             }
