@@ -22,6 +22,7 @@ mod checkpoints;
 mod command_tools;
 mod commands;
 mod completions;
+mod confined_commands;
 mod credential_commands;
 mod credentials;
 mod demo;

@@ -43,8 +43,13 @@ impl Command {
 
     /// Makes the command run under the shell's `ulimit` with these options.
     pub fn under_ulimit(self, options: &str) -> Self {
+        self.under_shell(&format!(r#"ulimit {options} && exec "$0" "$@""#))
+    }
+
+    /// Makes a shell run `script`, with the command's words as its `$0` and arguments.
+    pub fn under_shell(self, script: &str) -> Self {
         let mut shell = process::Command::new("/bin/sh");
-        shell.args(["-c", &format!(r#"ulimit {options} && exec "$0" "$@""#)]);
+        shell.args(["-c", script]);
         shell.arg(self.0.get_program()).args(self.0.get_args()).current_dir(self.0.get_current_dir().unwrap());
         shell.env_clear().envs(self.0.get_envs().filter_map(|(name, value)| Some((name, value?))));
         shell.stdin(process::Stdio::null());
@@ -75,10 +80,17 @@ impl Command {
         output
     }
 
-    pub fn run(mut self) -> Output {
+    pub fn run(self) -> Output {
+        self.run_while(|_| ())
+    }
+
+    /// Runs the command, and calls `meanwhile` with its process id before waiting for it.
+    pub fn run_while(mut self, meanwhile: impl FnOnce(u32)) -> Output {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         self.0.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        let code = Process(self.0.spawn().unwrap()).exit_code();
+        let mut process = Process(self.0.spawn().unwrap());
+        meanwhile(process.0.id());
+        let code = process.exit_code();
         let [stdout, stderr] = [stdout, stderr].map(|file| std::fs::read_to_string(file).unwrap());
         Output { code, stdout, stderr }
     }

@@ -22,7 +22,7 @@ pub use serde_json::{Value, json};
 
 pub use self::api::{HttpMock, Reply, Request};
 pub use self::caller::Caller;
-pub use self::command::Command;
+pub use self::command::{Command, Output};
 pub use self::database::require_sqlite;
 pub use self::gate::Gate;
 pub use self::hook::HOSTS;
