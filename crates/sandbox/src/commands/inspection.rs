@@ -42,12 +42,24 @@ impl InspectionSchedule {
 
     /// Counts a new command, and returns the guards that must be in place before it starts.
     pub async fn before_command(self: &Arc<Self>) -> Result<(CountedCommand, Vec<GuardMount>), SandboxError> {
+        let (counted, guards) = self.count(ProjectLayout::before_command).await?;
+        Ok((counted, guards?))
+    }
+
+    /// Counts an edit by the coding agent's own tools as a command. It needs no guards.
+    pub async fn before_edit(self: &Arc<Self>) -> Result<CountedCommand, SandboxError> {
+        Ok(self.count(ProjectLayout::before_edit).await?.0)
+    }
+
+    async fn count<T: Send + 'static>(
+        self: &Arc<Self>,
+        prepare: fn(&ProjectLayout) -> T,
+    ) -> std::io::Result<(CountedCommand, T)> {
         let _turn = self.turn.lock().await;
         self.commands.fetch_add(1, Ordering::SeqCst);
         self.is_due.store(true, Ordering::SeqCst);
         let (counted, layout) = (CountedCommand { schedule: self.clone() }, self.layout.clone());
-        let guards = spawn_blocking(move || layout.before_command()).await.map_err(std::io::Error::other)??;
-        Ok((counted, guards))
+        Ok((counted, spawn_blocking(move || prepare(&layout)).await?))
     }
 
     pub async fn inspect(&self, link: &FirstProcessLink) {

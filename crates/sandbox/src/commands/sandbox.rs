@@ -65,11 +65,11 @@ pub struct PauseGuard {
 impl CommandSandbox {
     /// Starts the sandbox. The channel delivers each use of `trainstop outside` in it.
     pub async fn start(spec: CommandSandboxSpec<'_>) -> Result<(Self, mpsc::Receiver<OutsideRequest>), SandboxError> {
-        let gate = GateLink::new(spec.gate_url, spec.run_token)?;
-        let refusals = gate.refusals();
-        let inspector = Inspector { gate, authority: CertificateAuthority::new(SystemTime::now())? };
+        let (gate_url, run_token) = (spec.gate_url.clone(), spec.run_token.clone());
         let (layout, programs) = (spec.layout.clone(), spec.outside_programs.to_vec());
         let assemble = move || {
+            let gate = GateLink::new(&gate_url, &run_token)?;
+            let inspector = Inspector { gate, authority: CertificateAuthority::new(SystemTime::now())? };
             let parts = SandboxParts::new(layout.plan(), Some(&inspector), None)?;
             shims::write(parts.own_files.path(), &programs)?;
             Ok::<_, SandboxError>((parts, inspector))
@@ -96,7 +96,7 @@ impl CommandSandbox {
         // This task is not aborted with the others. It ends with the sandbox, and tells the running commands so.
         tokio::spawn(async move { served.serve(queued, |listening| published.update(listening)).await });
 
-        let notes = NoteWriter::new(pending, refusals, plan.home.clone());
+        let notes = NoteWriter::new(pending, inspector.gate.refusals(), plan.home.clone());
         let context = CommandContext { link: link.clone(), project, notes, project_folder: plan.folder.clone() };
         let (pauses, tasks) = (watch::Sender::new(0), JoinSet::new());
         let mut sandbox = Self { context: Arc::new(context), pauses, process, tasks, _own_files: own_files };
@@ -134,7 +134,7 @@ impl CommandSandbox {
     /// Counts what changes in the project from now on as the agent's work, as it does during a command. Call this before
     /// an edit that no person has seen, and [`Self::inspect`] once the edit has ended and the result has been dropped.
     pub async fn begin_edit(&self) -> Result<impl Send + 'static, SandboxError> {
-        Ok(self.context.project.before_command().await?.0)
+        self.context.project.before_edit().await
     }
 
     /// Sets aside what the agent has written that would run outside. The next command's notes say so.
