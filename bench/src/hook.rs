@@ -1,5 +1,5 @@
-//! Times `trainstop hook` as a coding agent experiences it, from process start to exit, under the policy that `init`
-//! writes.
+//! Times `trainstop hook` as a coding agent experiences it, from process start to exit, under a policy that does not
+//! confine the agent, and has a long list of allowed commands.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::processes::Process;
 
+const POLICY: &str = include_str!("../../crates/trainstop/src/cli/init/coding/earlier_policy.yaml");
 const CALLS: usize = 500;
 
 pub fn run() -> Result<()> {
@@ -20,10 +21,12 @@ pub fn run() -> Result<()> {
         command.args(args).current_dir(&folder).env_clear().env("HOME", home.path());
         command
     };
-    let init = trainstop(&["init", "claude-code", "--state", "state", "--url", "http://127.0.0.1:0"]).output()?;
-    ensure!(init.status.success(), "init failed: {}", String::from_utf8_lossy(&init.stderr));
-    let gate = Process::gate(folder.path(), &std::fs::read_to_string(folder.path().join("trainstop.yaml"))?, &[])?;
-    let hook = ["hook", "claude-code", "--token-file", "state/tokens/hook", "--url", &gate.url];
+    std::fs::write(folder.path().join("trainstop.yaml"), POLICY)?;
+    let token = trainstop(&["token", "create", "hook", "--state", "state"]).output()?;
+    ensure!(token.status.success(), "no token was issued: {}", String::from_utf8_lossy(&token.stderr));
+    std::fs::write(folder.path().join("token"), token.stdout)?;
+    let gate = Process::gate(folder.path(), POLICY, &[])?;
+    let hook = ["hook", "claude-code", "--token-file", "token", "--url", &gate.url];
 
     let code = "    let total = prices.iter().sum::<u64>();\n".repeat(100);
     let calls = [

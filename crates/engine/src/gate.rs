@@ -218,6 +218,11 @@ impl Gate {
         self.state.conversations.places.get_or_init(|| places);
     }
 
+    /// Returns whether a confined agent is at work, so that stopping the gate would interrupt it.
+    pub fn is_confining(&self) -> bool {
+        self.state.conversations.all().iter().any(|conversation| conversation.is_at_work())
+    }
+
     /// Returns the URL at which the gate's own sandboxes reach it, or `None` if it is not being served.
     pub(crate) fn own_url(&self) -> Option<Url> {
         let policy = self.policy();

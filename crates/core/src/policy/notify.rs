@@ -36,6 +36,8 @@ pub enum DeliveryMethod {
     Slack(SecretRef),
     /// Email, with the mail server's URL and the remaining settings.
     Email(Url, EmailFile),
+    /// A notice on the desktop of the user who runs the gate.
+    Desktop,
 }
 
 /// The people or the host that a channel's notices are for.
@@ -63,6 +65,7 @@ impl NoticeChannel {
         match &self.method {
             DeliveryMethod::Webhook(_, secret) | DeliveryMethod::Slack(secret) => vec![secret],
             DeliveryMethod::Email(_, email) => email.password.iter().collect(),
+            DeliveryMethod::Desktop => Vec::new(),
         }
     }
 }
@@ -112,14 +115,15 @@ fn compile_delivery_method(
     key_path: &KeyPath,
     diagnostics: &mut Diagnostics<'_>,
 ) -> Option<DeliveryMethod> {
-    match (&file.webhook, &file.slack, &file.email) {
-        (Some(file), None, None) => compile_webhook(file, key_path, diagnostics),
-        (None, Some(url), None) => Some(DeliveryMethod::Slack(url.clone())),
-        (None, None, Some(file)) => compile_email(file, &key_path.at("email"), diagnostics),
+    match (&file.webhook, &file.slack, &file.email, file.desktop) {
+        (Some(file), None, None, false) => compile_webhook(file, key_path, diagnostics),
+        (None, Some(url), None, false) => Some(DeliveryMethod::Slack(url.clone())),
+        (None, None, None, true) => Some(DeliveryMethod::Desktop),
+        (None, None, Some(file), false) => compile_email(file, &key_path.at("email"), diagnostics),
         _ => {
             diagnostics.error(
                 key_path,
-                "a channel is exactly one of `webhook`, `slack` and `email`",
+                "a channel is exactly one of `webhook`, `slack`, `email` and `desktop: true`",
                 "give each its own list item, starting with `- `",
             );
             None

@@ -15,6 +15,9 @@ use trainstop_snapshot::{SnapshotId, SnapshotStore, SnapshotStores};
 use super::ConfinementPlaces;
 use super::pending::UnfinishedCalls;
 
+/// A permitted command starts within this time of its call.
+const RECENT_USE: std::time::Duration = std::time::Duration::from_secs(5);
+
 /// One conversation. Each error of its methods is a clause that gives a cause.
 pub(crate) struct Conversation {
     pub run: Arc<Run>,
@@ -92,6 +95,12 @@ impl Conversation {
 
     pub fn live_sandbox(&self) -> Option<Arc<CommandSandbox>> {
         self.sandbox.lock().unwrap_or_else(PoisonError::into_inner).clone().filter(|sandbox| sandbox.is_alive())
+    }
+
+    /// Returns whether the conversation has a running process, or has just made a call.
+    pub fn is_at_work(&self) -> bool {
+        let is_recent = self.pending().idle_for() < RECENT_USE;
+        is_recent || self.live_sandbox().is_some_and(|sandbox| sandbox.has_processes())
     }
 
     pub fn set_sandbox(&self, sandbox: Arc<CommandSandbox>) {

@@ -1,6 +1,7 @@
-//! Delivers notices by signed webhook, Slack or email.
+//! Delivers notices by signed webhook, Slack or email, or on the desktop.
 
 mod content;
+mod desktop;
 mod email;
 
 use std::collections::HashMap;
@@ -49,6 +50,7 @@ enum NoticeTransport {
     Webhook(reqwest::Client, Url, Hmac<Sha256>),
     Slack(reqwest::Client, Url),
     Email(Box<email::Mailer>),
+    Desktop(desktop::DesktopNotifier),
 }
 
 /// Builds a sender for each notification channel in the policy, keyed by the channel's id.
@@ -79,6 +81,10 @@ impl NoticeSender {
                     post(client.post(url.clone()), slack_message(content).to_string()).await
                 }
                 NoticeTransport::Email(mailer) => Ok(mailer.send(content).await?),
+                NoticeTransport::Desktop(notifier) => {
+                    notifier.show(content).await;
+                    Ok(())
+                }
             }
         };
         tokio::time::timeout(TIMEOUT, sending).await.map_err(|_| "it did not answer in time".to_owned())?
@@ -118,6 +124,7 @@ fn build_transport(
                 url,
             )
         }
+        DeliveryMethod::Desktop => NoticeTransport::Desktop(desktop::DesktopNotifier::find(secrets.policy)),
         DeliveryMethod::Email(server, file) => {
             NoticeTransport::Email(email::Mailer::new(server, file, &place.at("email"), secrets)?.into())
         }

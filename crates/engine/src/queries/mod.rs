@@ -121,6 +121,14 @@ impl Queries {
         self.state.store.count(status, |action| may_see(&policy, caller, action)).map_err(unavailable)
     }
 
+    /// Returns the newest page of the actions that wait for a reviewer, each as its id and the name that a notice gives
+    /// its tool. It is for the process that serves the gate, and takes no caller.
+    pub fn waiting_tools(&self) -> Result<Vec<(ActionId, String)>, Problem> {
+        let scan = Scan { status: Some(Status::WaitingApproval), ..Scan::default() };
+        let page = self.state.store.list(scan, |_| true, None).map_err(unavailable)?;
+        Ok(page.actions.iter().map(|action| (action.id(), action.call.public_tool_name().to_owned())).collect())
+    }
+
     /// Loads an action that the caller may see. The action counts against the caller's memory limit until the request
     /// ends.
     pub(crate) async fn load_visible(&self, caller: &Caller, id: ActionId) -> Result<Action, Problem> {

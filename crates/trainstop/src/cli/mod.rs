@@ -19,6 +19,7 @@ mod demo;
 mod doctor;
 mod init;
 mod maintenance;
+mod notice;
 mod outside;
 mod pin;
 mod reload;
@@ -78,6 +79,9 @@ enum CliCommand {
     Hook(crate::hook::HookArgs),
     /// Act as a coding agent's shell: have the gate run one command in the conversation's sandbox
     Confine(crate::hook::wrapper::ConfineArgs),
+    /// Show a waiting question in Claude Code. `trainstop init claude-code` sets this up
+    #[command(subcommand)]
+    Notice(notice::NoticeCommand),
     /// Run an agent in a sandbox whose only way out is the gate
     Sandbox(sandbox::SandboxArgs),
     /// Run as the first process inside a sandbox
@@ -181,6 +185,7 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Serve(args) => serve::run(&args, options).await,
         CliCommand::Mcp { conversation } => bridge::run(options.client()?, conversation).await,
         CliCommand::Hook(_) | CliCommand::Confine(_) => anyhow::bail!("the hook and the wrapper are started by `main`"),
+        CliCommand::Notice(command) => notice::run(command, options),
         CliCommand::Review(command) => review::run(command, options).await,
         CliCommand::Remembered(args) => remembered::run(args, options).await,
         CliCommand::Rollback(args) => rollback::run(args, options).await,

@@ -1,6 +1,9 @@
 //! The commands with which a reviewer lists, reads and decides actions: `inbox`, `show`, `approve`, `reject`, `cancel`,
 //! `resolve` and `reopen`. Each calls the API of a running gate.
 
+mod keyboard;
+mod watch;
+
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 use trainstop_core::ActionId;
@@ -14,7 +17,11 @@ use crate::text::truncate_with_ellipsis;
 #[derive(clap::Subcommand)]
 pub enum ReviewCommand {
     /// List the actions that need a person: those that wait for approval, and those whose outcome is unknown
-    Inbox,
+    Inbox {
+        /// Stay open, show each request for approval as it arrives, and decide it with a key
+        #[arg(long)]
+        watch: bool,
+    },
     /// Show an action in full
     Show {
         id: ActionId,
@@ -98,7 +105,8 @@ async fn perform(command: ReviewCommand, gate: &GateClient, as_json: bool) -> Re
     let load = async |id| gate.get(&format!("/v1/actions/{id}")).await;
     let act = async |id, verb, body: Value| gate.post(&format!("/v1/actions/{id}/{verb}"), &body).await;
     let (action, summary) = match command {
-        ReviewCommand::Inbox => return inbox(gate, as_json).await,
+        ReviewCommand::Inbox { watch: true } => return watch::run(gate).await,
+        ReviewCommand::Inbox { watch: false } => return inbox(gate, as_json).await,
         ReviewCommand::Show { id, scenario } => {
             let action = load(id).await?;
             ensure!(!scenario || action.get("erased").is_none(), "its payload has been erased");

@@ -12,10 +12,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::task::AbortOnDropHandle;
 use trainstop_engine::{ConfinementPlaces, Gate, Settings, store_location};
 
+pub use self::background::gate_environment;
 use self::upkeep::OwnProgram;
-use super::reload;
+use super::{notice, reload};
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{print_stdout, start_log};
 use crate::console::user_gate::UserGate;
@@ -105,10 +107,12 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
             reload::on_signal(&reloader).await;
         }
     });
-    let mut is_outdated = false;
+    let _listing =
+        user_gate.map(|own| AbortOnDropHandle::new(tokio::spawn(notice::keep_list(gate.clone(), own.clone()))));
+    let (mut is_outdated, watched) = (false, gate.clone());
     let outdated = async {
         match program.as_ref().zip(user_gate) {
-            Some((program, own)) => program.wait_until_outdated(&own.log_file(), || false).await,
+            Some((program, own)) => program.wait_until_outdated(&own.log_file(), || watched.is_confining()).await,
             None => std::future::pending().await,
         }
         tracing::info!("the program has been replaced or removed");

@@ -39,10 +39,10 @@ fn every_policy_that_init_writes_sets_a_retention() {
     let mock = McpMock::desk(Flavour::ModernStdio);
     let command = mock.command();
     let from = vec!["init", "--from", "client.json"];
-    for args in [init_args(&command), from, vec!["init", "claude-code"], vec!["init", "codex"]] {
+    for args in [init_args(&command), from] {
         let gate = Gate::without_policy();
         gate.write("client.json", &json!({ "mcpServers": { "desk": entry(&mock, json!({})) } }).to_string());
-        gate.cli(&args).env("HOME", gate.path("../no-home").to_str().unwrap()).succeeds();
+        gate.cli(&args).succeeds();
         assert_contains(&gate.read("trainstop.yaml"), "\n  audit: { retain_days: 90 }\n");
     }
 }

@@ -94,7 +94,7 @@ fn a_scenario_can_remember_an_approval_and_expect_its_use() {
 }
 
 #[test]
-fn the_coding_policy_remembers_a_real_folder_for_one_project_and_never_a_home() {
+fn a_coding_agents_edit_remembers_a_real_folder_for_one_project_and_never_a_home() {
     let outside = tempfile::Builder::new().prefix("outside").tempdir().unwrap();
     let path = |name: &str| outside.path().join(name).to_str().unwrap().to_owned();
     for folder in ["home", "notes/old"] {
@@ -104,8 +104,21 @@ fn the_coding_policy_remembers_a_real_folder_for_one_project_and_never_a_home() 
     std::os::unix::fs::symlink(path("notes/a.txt"), path("home/.profile")).unwrap();
     let gate = Gate::without_policy();
     gate.write(".git/HEAD", "ref: refs/heads/main");
-    gate.cli(&["init", "claude-code"]).env("HOME", &path("home")).succeeds();
-    gate.write_policy(&gate.read("trainstop.yaml").replace("hold_seconds: 120", "hold_seconds: 0"));
+    gate.write_policy(
+        r#"
+version: 1
+agents: { coder: { tools: ["*"], hold_seconds: 0 } }
+hosts: { hook: { agents: [coder] } }
+people: { me: { roles: [reviewer] } }
+tools:
+  Write:
+    upstream: caller
+    risk: external
+    approval: { required: false, remember: { days: 30 } }
+    arguments: { file_path: { kind: path, base: ., allow: ["./**", "!./trainstop.yaml"] } }
+"#,
+    );
+    gate.write("state/tokens/hook", &gate.cli(&["token", "create", "hook"]).succeeds().stdout);
     let token = gate.cli(&["token", "create", "me"]).succeeds().stdout;
     gate.serve_with(gate.cli(&["serve"]).env("HOME", &path("home")));
     let me = gate.with_token(token.trim());

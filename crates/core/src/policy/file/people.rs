@@ -63,7 +63,7 @@ pub struct TlsFile {
     pub key: String,
 }
 
-/// A channel on which the gate notifies reviewers. Give exactly one of `webhook`, `slack` and `email`.
+/// A channel on which the gate notifies reviewers. Give exactly one of `webhook`, `slack`, `email` and `desktop`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NotifyFile {
@@ -71,6 +71,9 @@ pub struct NotifyFile {
     /// The place where the URL of a Slack incoming webhook is kept. The URL is a secret.
     pub slack: Option<SecretRef>,
     pub email: Option<EmailFile>,
+    /// Set this to true to show notices on the desktop of the user who runs the gate, with `notify-send` or `osascript`.
+    #[serde(default)]
+    pub desktop: bool,
     /// The channel gets notices only for the actions that one of these roles reviews. By default the role does not
     /// matter.
     pub roles: Option<Vec<String>>,

@@ -27,14 +27,13 @@ use crate::console::terminal::{inline, print_stderr, print_stdout};
 use crate::hook::CodingAgent;
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = true)]
+#[group(required = true, multiple = true, args = ["host", "from", "command"])]
 pub struct InitArgs {
-    /// The coding agent whose hooks in this project should ask the gate
+    /// The coding agent to confine, in every project
     #[arg(conflicts_with_all = ["from", "command"])]
     host: Option<CodingAgent>,
-    /// With a coding agent, keep the gate running as a systemd user service
-    #[arg(long, requires = "host", conflicts_with_all = ["from", "command"])]
-    service: bool,
+    #[command(flatten)]
+    coding: coding::CodingInitArgs,
     /// The JSON config file of an MCP client. Its servers are put behind the gate
     #[arg(long, env = "TRAINSTOP_FROM", value_name = "CLIENT.json")]
     from: Option<PathBuf>,
@@ -45,7 +44,7 @@ pub struct InitArgs {
 
 pub async fn run(args: InitArgs, options: &GlobalOptions) -> Result<()> {
     if let Some(host) = args.host {
-        return coding::run(host, args.service, options).await;
+        return coding::run(host, &args.coding, options).await;
     }
     let (settings, config) = (options.settings()?, &options.config);
     ensure!(!config.exists(), "{} is there already; edit it, or name a new file with --config", config.display());

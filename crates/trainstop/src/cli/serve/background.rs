@@ -83,12 +83,12 @@ fn spawn(gate: &UserGate) -> Result<(Child, u64)> {
     let log: File = log.with_context(|| format!("cannot write {}", gate.log_file().display()))?;
     let log_start = log.metadata()?.len();
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg("serve").args(gate.flags()?).current_dir("/").env_clear().envs(environment(&policy));
+    command.arg("serve").args(gate.flags()?).current_dir("/").env_clear().envs(gate_environment(&policy));
     Ok((command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()?, log_start))
 }
 
 /// Returns the gate's environment. Its `PATH` has no folder of a project, in which an agent could have put a program.
-fn environment(policy: &Policy) -> Vec<(OsString, OsString)> {
+pub fn gate_environment(policy: &Policy) -> Vec<(OsString, OsString)> {
     let named = policy.secrets().filter_map(|secret| match secret {
         SecretRef::Env(name) => Some(name.as_str()),
         SecretRef::File(_) => None,

@@ -15,6 +15,7 @@ mod mcp;
 mod mock;
 mod policy;
 mod shop;
+mod terminal;
 
 use std::time::{Duration, Instant};
 

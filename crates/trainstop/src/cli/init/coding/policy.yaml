@@ -1,125 +1,77 @@
-# This policy says what a coding agent may do without approval.
-# After an edit, run `trainstop check`, then restart the gate or send it SIGHUP.
+# This policy says what your coding agents may do without asking you. After an edit, run `trainstop reload`.
+# Run `trainstop init` again in another project to add that project's remotes and registries. It keeps your edits.
 version: 1
 
 @RETENTION@
 
 agents:
   coder:
+    # Each command runs in a sandbox that can write only to the project, and a snapshot is kept so that you can undo it.
+    confine: true
     tools: ["*"]
     unlisted: hold     # A call of a tool that is not listed below waits for you. The alternatives are deny and pass.
-    hold_seconds: 120  # A call waits this long for you. Then the agent is told, and you can still approve it later.
+    hold_seconds: 110  # A call waits this long for you. Then the agent is told, and you can still approve it later.
+    sandbox:
+      # A request to a host that is not under `upstreams` waits for you, and you may have that host's reads remembered.
+      other_hosts: hold
+      # Commands may read these paths, as well as the project and the system's files.
+      read: []
+      # To let commands reach more, add `write: [~/notes]` for a folder, or `ports: [5432]` for a local server.
+      # These programs cannot work in the sandbox, so they ask you to run outside it.
+      outside: [docker, podman, scp, ssh, sudo]
 hosts:
   hook: { agents: [coder] }
 people:
   me: { roles: [reviewer, admin] }
+notify:
+  - desktop: true
+
+# The gate runs these commands outside the sandbox, and adds what they print to requests. The agent never sees it.
+credentials:
+
+# Commands reach these servers through the gate. Reads pass. A push or another write waits for you, unless it is denied.
+upstreams:
 
 tools:
-  Bash:
+  Bash: &command
     upstream: caller
     risk: external
     approval: { required: false }
-    # A missing argument passes its check, so this rule holds the call if a new agent version renames `command`.
-    rules: [{ name: no_command, when: "!has(args.command)", then: hold }]
     arguments:
-      cwd: &inside { kind: path, base: @PROJECT@, allow: ["./**"] }
-      cd: *inside
       command:
         kind: shell
-        # These commands are always denied, because they would let the agent approve its own calls.
-        never: [trainstop approve, trainstop invite, trainstop override, trainstop token]
-        # A command that matches no pattern here waits for you. A pattern gives the command's first words.
-        # A word that starts with `!` names an argument that the command must not have.
-        allow: [
-          # These commands read and search.
-          basename, cat, cd, cmp, column, comm, command -v, cut, df, diff, dirname, du, echo, "false", grep, head, jq, ls,
-          nl, od, pwd, readlink, realpath, sha256sum, sleep, stat, tail, tr, "true", type, uname, wc, which, whoami,
-          "date !*", "date +* !*",
-          "file !-C !--compile",
-          "find !-delete !-exec !-execdir !-fls !-fprint* !-ok !-okdir",
-          "printf !*%* !-v", "printf '%s\\n'",
-          "rg !--pre !--hostname-bin",
-          "sed -n <n>p !-*", "sed -n <n>,<n>p !-*", "sed -n <n>,$p !-*",
-          "sort !-o !--output !--compress-program",
-          "test -d !-v", "test -e !-v", "test -f !-v", "[ -d !-v", "[ -e !-v", "[ -f !-v",
-          "tree !-o !-R",
-          "uniq !*", "uniq -c !*", "uniq -d !*",
-          xargs cat, xargs grep, xargs wc, xargs -0 cat, xargs -0 grep, xargs -0 wc,
-          git check-ignore, git describe, git ls-files, git ls-tree, git merge-base, git rev-parse, git status,
-          "git branch !*", "git branch -a !*", "git branch -r !*", "git branch -v !*", "git branch -vv !*",
-          "git branch --list !-*", "git branch --show-current !*", "git tag !*", "git tag -l !-*", "git reflog !*",
-          "git remote !*", "git remote -v !*", git remote get-url, git worktree list, "git config --get !-*",
-          "git blame !--output", "git rev-list !--output", "git shortlog !--output", "git stash list !--output",
-          "git diff !--output", "git log !--output", "git show !--output", "git grep !-O !--open-files-in-pager",
-          "git --no-pager diff !--output", "git --no-pager log !--output", "git --no-pager show !--output",
-          "git -C * diff !--output", "git -C * log !--output", "git -C * show !--output", "git -C * status",
-          "cargo --version !*", "go version !*", "node --version !*", "npm --version !*", "python --version !*",
-          "python3 --version !*", "rustc --version !*",
+        # These commands are always denied, because outside the sandbox they would let the agent approve its own calls.
+        never: [trainstop approve, trainstop inbox, trainstop invite, trainstop override, trainstop token]
+@UNCONFINED@
+  Monitor: *command
 
-          # These commands make local changes that cannot lose any work.
-          mkdir, git add, "git commit !--amend !-n !--no-verify", "git checkout -b * !*", "git switch -c * !*",
-
-          # These commands build and test. They run the project's code, which the agent can edit.
-          "cargo build !--config", "cargo check !--config", "cargo clippy !--config", "cargo doc !--config",
-          "cargo test !--config", "cargo nextest run !--config", "cargo metadata !--config", "cargo tree !--config",
-          "cargo fmt !--print-config",
-          "go build !-o* !--o* !-toolexec", "go vet !-toolexec !-vettool", go fmt,
-          "go test !-o* !--o* !-*profile* !-trace !-exec !-toolexec",
-          npm test, npm run build, npm run lint, npm run test, npm run typecheck, "tsc !-*out*",
-          pnpm build, pnpm lint, pnpm test, pnpm run build, pnpm run lint, pnpm run test,
-          yarn build, yarn lint, yarn test,
-          "pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
-          ".venv/bin/pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
-          "python -m pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
-          "python3 -m pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
-          "uv run pytest !--basetemp !--debug !--junit* !--log-file !-o !--override-ini !--pastebin",
-          python -m unittest, python3 -m unittest,
-          "mypy !--install-types !--junit-xml", "ruff check !-o !--output-file", ruff format,
-          "uv run mypy !--install-types !--junit-xml", "uv run ruff check !-o !--output-file", uv run ruff format,
-          "make !*", "make -j<n> !*", "make build !*", "make check !*", "make lint !*", "make test !*",
-          "mvn compile !*", "mvn test !*", "./gradlew build !*", "./gradlew test !*",
-          "dotnet build !-o* !--output !-p* !--property* !-t* !--target* !/*:*",
-          "dotnet test !-o* !--output !-p* !--property* !--target* !/*:*",
-        ]
-
+  # The agent's own file tools may use the same paths as its commands. Any other path waits for you, and you may have
+  # its folder remembered. The `never` lists bind only these tools, and not commands.
   Edit: &edit
     upstream: caller
     risk: external
-    resource: "file:{args.file_path}"
-    # When you approve an edit outside the project, you may have the file's folder remembered. A dot-file, a home folder
-    # and a path that starts with `!` below are never remembered.
     approval: &remembered { required: false, remember: { days: 30 } }
-    rules: [{ name: no_path, when: "!has(args.file_path)", then: hold }]
     arguments:
-      # An edit stays on this machine, so a key or a token in it needs no approval.
-      content: &local { allow_secrets: true }
-      old_string: *local
-      new_string: *local
-      file_path: &project
+      file_path: &edited
         kind: path
-        base: @PROJECT@
-        # An edit outside these paths waits for you. So does an edit of a path that starts with `!`, because those
-        # files control what the agent may do.
-        allow:
-          - "./**"
-          - "**/.claude/plans/*.md"
-          - "!./**/.claude"
-          - "!./**/.codex"
-          - "!./**/.mcp.json"
-          - "!./**/.git"
-@GUARDED@
+        never:
+          - @TOKENS@
   Write: *edit
-  NotebookEdit:
+  MultiEdit: *edit
+  NotebookEdit: { upstream: caller, risk: external, approval: *remembered, arguments: { notebook_path: *edited } }
+  apply_patch: { upstream: caller, risk: external, approval: *remembered, arguments: { paths: *edited } }
+  Read:
     upstream: caller
-    risk: external
+    risk: read
     approval: *remembered
-    rules: [{ name: no_path, when: "!has(args.notebook_path)", then: hold }]
-    arguments: { notebook_path: *project, new_source: *local }
-  apply_patch:
-    upstream: caller
-    risk: external
-    approval: *remembered
-    arguments: { paths: *project, command: *local }
+    arguments:
+      file_path:
+        kind: path
+        never:
+          - @TOKENS@
+  Grep: &search { upstream: caller, risk: read, approval: *remembered }
+  Glob: *search
+  view_image: *search
 
   # A URL can carry data out, so a fetch waits for you, and you may have its host remembered.
   WebFetch:
@@ -127,42 +79,67 @@ tools:
     risk: external
     approval: *remembered
     rules: [{ name: no_url, when: "!has(args.url)", then: hold }]
-    arguments: { url: { kind: url, allow: [] } }
-  # A search waits for you too, and you may allow all searches for the rest of the session.
-  WebSearch: { upstream: caller, risk: external, approval: { remember: { whole_tool: true } } }
+    arguments:
+      url:
+        kind: url
+        allow: []
 
-  # The remaining tools change nothing outside the conversation. A subagent's own calls are still checked.
-  # These tools belong to Claude Code.
-  Read: &harmless { upstream: caller, risk: read }
-  Glob: *harmless
-  Grep: *harmless
-  ToolSearch: *harmless
-  Skill: *harmless
-  Agent: *harmless
-  ListAgents: *harmless
+  # Subagents may start on this machine. Their own calls are checked like any other.
+  Agent: &subagent
+    upstream: caller
+    risk: read
+    rules: [{ name: remote, when: "has(args.isolation) && args.isolation == 'remote'", then: hold }]
+  Task: *subagent
+  Workflow:
+    upstream: caller
+    risk: read
+    rules: [{ name: script_file, when: "has(args.scriptPath)", then: hold }]
+
+  # Claude Code uses these tools for its own housekeeping, and to search the web.
+  WebSearch: &harmless { upstream: caller, risk: read }
   AskUserQuestion: *harmless
-  ReportFindings: *harmless
+  CronDelete: *harmless
+  CronList: *harmless
   EnterPlanMode: *harmless
+  EnterWorktree: *harmless
   ExitPlanMode: *harmless
-  TodoWrite: *harmless
+  ExitWorktree: *harmless
+  ListAgents: *harmless
+  McpTaskCheck: *harmless
+  ReportFindings: *harmless
+  Skill: *harmless
+  StructuredOutput: *harmless
   TaskCreate: *harmless
   TaskGet: *harmless
   TaskList: *harmless
+  TaskOutput: *harmless
   TaskStop: *harmless
   TaskUpdate: *harmless
-  # These tools belong to Codex.
-  view_image: *harmless
-  update_plan: *harmless
-  get_goal: *harmless
-  update_goal: *harmless
-  request_user_input: *harmless
-  request_user_input_async: *harmless
-  list_mcp_resources: *harmless
-  list_mcp_resource_templates: *harmless
-  list_agent_models: *harmless
-  spawn_agent: *harmless
+  TodoWrite: *harmless
+  ToolSearch: *harmless
+  # Codex uses these tools for its own housekeeping.
   clockcurr_time: *harmless
   clocksleep: *harmless
+  close_agent: *harmless
+  collaborationfollowup_task: *harmless
+  collaborationinterrupt_agent: *harmless
   collaborationlist_agents: *harmless
+  collaborationsend_message: *harmless
   collaborationspawn_agent: *harmless
   collaborationwait_agent: *harmless
+  create_goal: *harmless
+  get_goal: *harmless
+  list_agent_models: *harmless
+  list_mcp_resource_templates: *harmless
+  list_mcp_resources: *harmless
+  request_user_input: *harmless
+  request_user_input_async: *harmless
+  resume_agent: *harmless
+  send_input: *harmless
+  spawn_agent: *harmless
+  tool_search: *harmless
+  update_goal: *harmless
+  update_plan: *harmless
+  wait_agent: *harmless
+
+  # A push waits for you. You may have it remembered for its branch, unless it forces or deletes.

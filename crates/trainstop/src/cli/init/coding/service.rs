@@ -1,50 +1,75 @@
-//! Installs a systemd user service that keeps one project's gate running.
+//! Installs and removes the systemd user service that keeps a gate running.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use trainstop_core::Digest;
-use trainstop_engine::Settings;
 
 use super::utf8;
 use crate::console::terminal::inline;
+use crate::console::user_gate::UserGate;
 
-/// Returns whether this machine runs systemd.
-pub fn has_systemd() -> bool {
-    Path::new("/run/systemd/system").is_dir()
+/// The service of one gate, whether or not it is installed.
+pub struct GateService {
+    pub name: String,
+    unit_file: PathBuf,
 }
 
-/// Writes the unit file, enables and starts the service, and returns the unit's name.
-pub fn install(gate: &Settings, listen: &str) -> Result<String> {
-    ensure!(gate.key.is_none(), "a service would not have TRAINSTOP_KEY; write a unit of your own that sets it");
-    let name = format!("trainstop-{:.12}.service", Digest::of(utf8(&gate.state)?).to_string());
-    let folder = directories::BaseDirs::new().context("there is no home folder")?.config_dir().join("systemd/user");
-    let (path, unit) = (folder.join(&name), unit(gate, listen)?);
-    std::fs::create_dir_all(&folder)
-        .and_then(|()| std::fs::write(&path, unit))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    for args in [&["daemon-reload"][..], &["enable", &name], &["restart", &name]] {
-        systemctl(args).with_context(|| format!("wrote {}, but could not start it", path.display()))?;
+impl GateService {
+    /// Returns the service of the gate with this state folder.
+    pub fn of(state: &Path) -> Result<Self> {
+        let name = format!("trainstop-{:.12}.service", Digest::of(utf8(state)?).to_string());
+        let folders = directories::BaseDirs::new().context("there is no home folder")?;
+        Ok(Self { unit_file: folders.config_dir().join("systemd/user").join(&name), name })
     }
-    Ok(name)
+
+    pub fn is_installed(&self) -> bool {
+        self.unit_file.exists()
+    }
+
+    /// Returns the policy that the installed service serves.
+    pub fn config(&self) -> Option<PathBuf> {
+        let unit = std::fs::read_to_string(&self.unit_file).ok()?;
+        let words = shlex::split(unit.lines().find_map(|line| line.strip_prefix("ExecStart="))?)?;
+        let config = words.into_iter().skip_while(|word| word != "--config").nth(1)?;
+        Some(config.replace("%%", "%").replace("$$", "$").into())
+    }
+
+    /// Writes the unit file, and enables and starts the service.
+    pub fn install(&self, gate: &UserGate) -> Result<()> {
+        let (path, unit) = (&self.unit_file, unit(gate)?);
+        std::fs::create_dir_all(path.parent().unwrap_or(path))
+            .and_then(|()| std::fs::write(path, unit))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        for args in [&["daemon-reload"][..], &["enable", &self.name], &["restart", &self.name]] {
+            systemctl(args).with_context(|| format!("wrote {}, but could not start it", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Stops and disables the service, and removes its unit file.
+    pub fn remove(&self) -> Result<()> {
+        systemctl(&["disable", "--now", &self.name]).with_context(|| format!("cannot stop {}", self.name))?;
+        std::fs::remove_file(&self.unit_file).with_context(|| format!("cannot remove {}", self.unit_file.display()))?;
+        systemctl(&["daemon-reload"])
+    }
 }
 
-fn unit(gate: &Settings, listen: &str) -> Result<String> {
-    let (program, config) = (std::env::current_exe()?, std::path::absolute(&gate.config)?);
-    let (program, config, state) = (utf8(&program)?, utf8(&config)?, utf8(&gate.state)?);
-    let words = [program, "serve", "--config", config, "--state", state, "--listen", listen];
-    ensure!(!words.concat().contains(char::is_control), "a unit cannot name a path that has a control character");
-    let command = words.map(quoted).join(" ");
-    let reload = [program, "reload", "--config", config, "--state", state].map(quoted).join(" ");
+fn unit(gate: &UserGate) -> Result<String> {
+    let (program, flags) = (std::env::current_exe()?, gate.flags()?);
+    let program = utf8(&program)?;
+    let has_control = flags.iter().chain([&program]).any(|word| word.contains(char::is_control));
+    ensure!(!has_control, "a unit cannot name a path that has a control character");
+    let (program, flags) = (quoted(program), flags.map(quoted).join(" "));
     Ok(format!(
         "[Unit]
-Description=trainstop, the gate of a coding agent
+Description=trainstop, the gate of your coding agents
 
 [Service]
 Type=exec
-ExecStart={command}
-ExecReload={reload} --pid $MAINPID
+ExecStart={program} serve {flags}
+ExecReload={program} reload {flags} --pid $MAINPID
 Restart=on-failure
 RestartSec=2
 
