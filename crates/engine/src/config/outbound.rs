@@ -1,7 +1,13 @@
 //! Builds the HTTP client for an address that the policy names, and builds OAuth token requests.
 
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 use reqwest::header::CONTENT_TYPE;
+use rustls_platform_verifier::BuilderVerifierExt;
 use secrecy::{ExposeSecret, SecretString};
+use tokio_rustls::rustls::ClientConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use trainstop_core::Policy;
 use trainstop_core::policy::{Diagnostic, ServerAddress};
 use trainstop_mcp::transfer;
@@ -9,6 +15,9 @@ use url::Url;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::files;
+
+/// The system's root certificates are read again after this time, so that a later reload sees a change to them.
+const SYSTEM_ROOTS_LIFETIME: Duration = Duration::from_secs(1);
 
 /// Builds an HTTP client for an address. If the address has a `ca` file, the client trusts only the certificates in
 /// that file, and the file's text is returned with the client.
@@ -23,12 +32,16 @@ pub(crate) fn client(
 pub(crate) fn client_from(
     builder: reqwest::ClientBuilder,
     policy: &Policy,
-    ServerAddress { ca, key_path: place, .. }: &ServerAddress,
+    ServerAddress { url, ca, key_path: place }: &ServerAddress,
 ) -> Result<(reqwest::Client, Option<String>), Diagnostic> {
     let fault = |place, message, hint| policy.source().diagnose(place, message, hint);
     let Some(file) = ca else {
         let hint = "install the system's certificates, or name a `ca`";
         let unusable = |error| fault(place, format!("TLS cannot be set up: {}", transfer::cause(error)), hint);
+        let builder = match (url.scheme() == "https").then(system_tls).flatten() {
+            Some(config) => builder.tls_backend_preconfigured(config),
+            None => builder,
+        };
         return Ok((builder.build().map_err(unusable)?, None));
     };
     let place = &place.at("ca");
@@ -43,6 +56,21 @@ pub(crate) fn client_from(
     }
     let client = builder.tls_certs_only(roots).build();
     Ok((client.map_err(|error| unusable(transfer::cause(error)))?, Some(text)))
+}
+
+/// Returns TLS settings that trust the system's root certificates. A policy can have dozens of upstreams, and reading
+/// the certificates for each would take most of the gate's time to start.
+fn system_tls() -> Option<ClientConfig> {
+    static LAST: Mutex<Option<(Instant, ClientConfig)>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if last.as_ref().is_none_or(|(read_at, _)| read_at.elapsed() > SYSTEM_ROOTS_LIFETIME) {
+        let versions = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let verifying = versions.with_safe_default_protocol_versions().ok()?.with_platform_verifier().ok()?;
+        let mut config = verifying.with_no_client_auth();
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        *last = Some((Instant::now(), config));
+    }
+    last.as_ref().map(|(_, config)| config.clone())
 }
 
 /// Builds a request to an OAuth token endpoint, with `fields` as its form. `basic` holds the client's id and secret for
