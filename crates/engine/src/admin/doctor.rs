@@ -208,7 +208,11 @@ fn diagnose_exposed_secrets(policy: &Policy, settings: &Settings) -> Vec<Diagnos
             "no reviewer's token that the policy or the state names can be read",
         )];
     }
-    let advice = "Start the agent with `trainstop sandbox`, or under another account";
+    let advice = if policy.has_confined_agent() {
+        "A confined agent cannot, as long as its sandbox works and its hooks run"
+    } else {
+        "Start the agent with `trainstop sandbox`, or under another account"
+    };
     vec![diagnosis(
         DiagnosisLevel::Warning,
         "this account",

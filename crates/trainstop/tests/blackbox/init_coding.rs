@@ -48,10 +48,13 @@ fn work_inside_the_project_runs_unasked_and_what_leaves_it_waits() {
 #[test]
 fn a_folder_outside_the_project_can_be_remembered_for_each_file_tool() {
     let user = User::with_gate();
-    // The folder is in the home folder, because the agent has a /tmp of its own.
-    user.write("home/notes/plans/a.md", "");
+    // The user's own folder will not do, because nothing below a dot-folder is remembered.
+    let notes = tempfile::Builder::new().prefix("notes").tempdir().unwrap();
+    for name in ["a.md", "b.md"] {
+        std::fs::write(notes.path().join(name), "").unwrap();
+    }
     for (tool, argument) in [("Read", "file_path"), ("Write", "file_path"), ("view_image", "path")] {
-        let ask = |name: &str| user.outcome(tool, json!({ argument: user.full(&format!("home/notes/plans/{name}")) }));
+        let ask = |name: &str| user.outcome(tool, json!({ argument: notes.path().join(name) }));
         assert_eq!(ask("a.md"), "waits", "{tool}");
         let waiting = &user.run(&["inbox", "--json"]).succeeds().json()["items"][0];
         let (id, fingerprint) = (text(&waiting["id"]), text(&waiting["fingerprint"]));

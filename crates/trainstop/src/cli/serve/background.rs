@@ -23,12 +23,13 @@ const FIRST_EXTRA_DESCRIPTOR: i32 = 3;
 const MAX_QUOTED_LINES: usize = 10;
 
 /// The variables that the gate keeps, besides those that its policy names. A coding agent's API keys are not among them.
-const KEPT_VARIABLES: [&[&str]; 6] = [
+const KEPT_VARIABLES: [&[&str]; 7] = [
     &["HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"],
     &["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"],
     // Keyrings and desktop notices need the user's session.
     &["DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "GNUPGHOME", "PASSWORD_STORE_DIR"],
     &["SSH_AUTH_SOCK", "KRB5CCNAME", "GH_CONFIG_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_SYSTEM"],
+    &["GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT"],
     &["SSL_CERT_DIR", "SSL_CERT_FILE", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"],
     &["TRAINSTOP_BUBBLEWRAP", "TRAINSTOP_DATABASE", "TRAINSTOP_KEY"],
 ];

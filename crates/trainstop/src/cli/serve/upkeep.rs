@@ -20,11 +20,11 @@ const MAX_UPGRADE_DELAY: Duration = Duration::from_secs(10 * 60);
 /// The file from which this process was started, as it was then.
 pub struct OwnProgram {
     path: PathBuf,
-    version: Option<FileVersion>,
+    version: Option<ProgramStamp>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct FileVersion {
+struct ProgramStamp {
     inode: u64,
     bytes: u64,
     modified_seconds: i64,
@@ -75,7 +75,7 @@ pub fn trim_log(log: &Path) {
     }
 }
 
-fn version_of(path: &Path) -> Option<FileVersion> {
+fn version_of(path: &Path) -> Option<ProgramStamp> {
     let file = path.metadata().ok()?;
-    Some(FileVersion { inode: file.ino(), bytes: file.len(), modified_seconds: file.mtime() })
+    Some(ProgramStamp { inode: file.ino(), bytes: file.len(), modified_seconds: file.mtime() })
 }

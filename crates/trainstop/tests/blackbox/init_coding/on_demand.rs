@@ -26,15 +26,14 @@ fn hooks_that_race_start_one_gate_which_keeps_nothing_of_the_coding_agent() {
 fn the_gate_gets_only_the_variables_that_it_or_its_policy_needs() {
     let user = User::with_gate();
     user.kill_gate();
-    let policy = user.read(POLICY).replace("credentials:", "credentials:\n  own: { static: { env: OWN_TOKEN } }");
+    let policy =
+        user.read(POLICY).replace("people:", "people:\n  other: { roles: [reviewer], token: { env: OWN_TOKEN } }");
     user.write(POLICY, &policy);
     user.run(&["inbox"]).fails(1, "OWN_TOKEN");
-    user.run(&["inbox"]).env("OWN_TOKEN", "made-up").succeeds();
     // Reloading reads secrets from the gate's own environment, which shows what that has.
-    user.kill_gate();
-    user.run(&["inbox"]).env("OWN_TOKEN", "made-up").env("ANTHROPIC_API_KEY", "made-up").succeeds();
+    user.run(&["inbox"]).env("OWN_TOKEN", &token("root")).env("ANTHROPIC_API_KEY", &token("root")).succeeds();
     user.write(POLICY, &policy.replace("OWN_TOKEN", "ANTHROPIC_API_KEY"));
-    user.run(&["reload"]).env("ANTHROPIC_API_KEY", "made-up").fails(1, "ANTHROPIC_API_KEY");
+    user.run(&["reload"]).env("ANTHROPIC_API_KEY", &token("root")).fails(1, "ANTHROPIC_API_KEY");
 }
 
 #[test]

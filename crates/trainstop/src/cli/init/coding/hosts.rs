@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::changes::{PlannedFile, read_if_present, short_path};
-use super::settings::{CodingAgentSettings, trainstop_words};
+use super::settings::{CodingAgentSettings, added_verb, trainstop_words};
 use super::utf8;
 use crate::console::client::text_at;
 use crate::console::sockets::GateSockets;
@@ -204,10 +204,7 @@ fn without_additions(
     original: Option<CodingAgentSettings>,
 ) -> CodingAgentSettings {
     let was = original.as_ref().map_or(json!({}), |original| original.before.clone());
-    settings.remove_hooks(&was, |words| match words {
-        [verb, name, ..] => verb == "notice" || verb == "hook" && name == host.name(),
-        _ => false,
-    });
+    settings.remove_hooks(&was, |words| added_verb(words).is_some());
     let prefix = Path::new(text_at(&settings.after, PREFIX));
     if prefix.file_name() == wrapper_of(host, gate).file_name() {
         settings.restore(PREFIX, &was);

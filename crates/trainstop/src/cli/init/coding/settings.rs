@@ -74,9 +74,9 @@ impl CodingAgentSettings {
             self.set(&pointer, json!([])).ok().with_context(no_list)?;
         }
         let groups = self.after.pointer_mut(&pointer).and_then(Value::as_array_mut).with_context(no_list)?;
-        let command = trainstop_words(&hook).into_iter().next();
+        let words = trainstop_words(&hook);
         let mut earlier = groups.iter_mut().filter_map(|group| group.get_mut("hooks")?.as_array_mut()).flatten();
-        match earlier.find(|earlier| trainstop_words(earlier).first() == command.as_ref()) {
+        match earlier.find(|earlier| added_verb(&trainstop_words(earlier)) == added_verb(&words)) {
             Some(earlier) => *earlier = hook,
             None => groups.push(json!({ "hooks": [hook] })),
         }
@@ -141,6 +141,11 @@ pub fn trainstop_words(entry: &Value) -> Vec<String> {
         Path::new(program).ends_with("trainstop") || std::env::current_exe().is_ok_and(|own| own == Path::new(program))
     };
     if words.first().is_some_and(is_this_program) { words.split_off(1) } else { Vec::new() }
+}
+
+/// Returns the trainstop command in a hook's words, if the hook is one that `init` adds to the user's own settings.
+pub fn added_verb(words: &[String]) -> Option<&String> {
+    words.first().filter(|verb| *verb == "notice" || *verb == "hook" && words.iter().any(|word| word == "--wrapper"))
 }
 
 fn dotted(pointer: &str) -> String {
