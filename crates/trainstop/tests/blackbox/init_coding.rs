@@ -17,6 +17,8 @@ fn work_inside_the_project_runs_unasked_and_what_leaves_it_waits() {
     let user = User::with_gate();
     let (file, outside) = (user.full("app/README.md"), user.full("notes/plan.md"));
     let patch = |path: &str| json!({ "command": format!("*** Begin Patch\n*** Add File: {path}\n+a\n*** End Patch") });
+    let skill = "home/.agents/skills/review/SKILL.md";
+    user.write(skill, "");
     let cases = [
         ("runs", "Bash", json!({ "command": "rm -r src; for a in $(ls); do ./$a > out; done" })),
         ("runs", "Monitor", json!({ "command": "tail -f out" })),
@@ -29,6 +31,10 @@ fn work_inside_the_project_runs_unasked_and_what_leaves_it_waits() {
         ("runs", "WebSearch", json!({ "query": "a" })),
         ("runs", "Agent", json!({ "isolation": "worktree" })),
         ("runs", "EnterWorktree", json!({ "name": "topic" })),
+        ("runs", "Read", json!({ "file_path": user.full(skill) })),
+        ("runs", "WebFetch", json!({ "url": "https://code.claude.com/docs/en/hooks" })),
+        ("waits", "Write", json!({ "file_path": user.full(skill) })),
+        ("waits", "WebFetch", json!({ "url": "https://someone.github.com.example/" })),
         ("waits", "Agent", json!({ "isolation": "remote" })),
         ("waits", "Workflow", json!({ "scriptPath": outside })),
         ("waits", "Write", json!({ "file_path": user.full("app/.claude/settings.json") })),

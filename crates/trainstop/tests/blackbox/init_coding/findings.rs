@@ -110,7 +110,7 @@ fn a_second_project_adds_to_the_policy_and_keeps_every_edit() {
     let added = Vec::from_iter(after.lines().filter(|line| !before.contains(line)));
     assert!(added.len() == 3 && added[0].ends_with(r#"- "~/.cargo/bin""#), "{added:#?}");
     let kept = Vec::from_iter(after.lines().filter(|line| !added.contains(line)));
-    assert_eq!(kept, Vec::from_iter(before.replace("read: []", "read:").lines()));
+    assert_eq!(kept, Vec::from_iter(before.lines()));
     assert_eq!(user.read(&user.in_state("tokens/me")), token);
     assert_eq!(user.outcome("Read", json!({ "file_path": user.full("home/.cargo/bin/cargo") })), "runs");
 }

@@ -15,7 +15,8 @@ agents:
       # A request to a host that is not under `upstreams` waits for you, and you may have that host's reads remembered.
       other_hosts: hold
       # Commands may read these paths, as well as the project and the system's files.
-      read: []
+      read:
+        - ~/.agents/skills  # Several coding agents keep their skills here.
       # To let commands reach more, add `write: [~/notes]` for a folder, or `ports: [5432]` for a local server.
       # These programs cannot work in the sandbox, so they ask you to run outside it.
       outside: [docker, podman, scp, ssh, sudo]
@@ -82,7 +83,11 @@ tools:
     arguments:
       url:
         kind: url
-        allow: []
+        # Commands can already read GitHub. The other hosts serve manuals, and no stranger sees what is asked of them.
+        allow: [
+          github.com, raw.githubusercontent.com, code.claude.com, docs.claude.com, platform.claude.com,
+          developer.mozilla.org, doc.rust-lang.org, docs.github.com, docs.python.org, docs.rs, nodejs.org,
+        ]
 
   # Subagents may start on this machine. Their own calls are checked like any other.
   Agent: &subagent
