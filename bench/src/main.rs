@@ -2,6 +2,7 @@
 
 mod agent;
 mod checks;
+mod confinement;
 mod desk;
 mod goals;
 mod history;
@@ -31,10 +32,11 @@ use crate::goals::Goal;
 use crate::rounds::RoundPlan;
 
 const USAGE: &str = "usage: bench/run [latency [ROUNDS] | calls [ROUNDS] | scale [ACTIONS] | soak [MINUTES] | \
-    checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | hook | proxy [PERCENT] | record [ACTIONS]]";
+    checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | hook | proxy [PERCENT] | \
+    confinement [PERCENT] | record [ACTIONS]]";
 /// The benchmarks that run when the command line names none.
-const ALL: [&str; 10] =
-    ["checks", "sql", "provenance", "remembered", "pages", "hook", "proxy", "latency", "scale", "soak"];
+const ALL: [&str; 11] =
+    ["checks", "sql", "provenance", "remembered", "pages", "hook", "proxy", "confinement", "latency", "scale", "soak"];
 const LONG_HISTORY: usize = 1_000_000;
 
 /// The allocator that `trainstop` itself uses, so that the relays and the in-process checks are measured fairly.
@@ -78,6 +80,7 @@ async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
         ("scale", _) => return scale::run(size_or(size, LONG_HISTORY)?).await,
         ("soak", _) => return soak::run(size_or(size, 10.0)?).await,
         ("proxy", _) => return proxy::run(size_or(size, 100)?),
+        ("confinement", _) => return confinement::run(size_or(size, 100)?),
         ("checks", None) => checks::run()?,
         ("sql", None) => sql::run(),
         ("provenance", None) => provenance::run()?,
