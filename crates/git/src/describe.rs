@@ -24,11 +24,12 @@ const MAX_PATH_CHARS: usize = 1000;
 pub struct PushDescription {
     pub updates: Vec<DescribedUpdate>,
     /// The commits that the server does not have yet, each before its parents. After them come the commits that the
-    /// server has, and that the push adds to an existing ref, as it does when it moves `main` to another branch's tip.
+    /// server has, and that the push adds to a ref, as it does when it moves `main` to another branch's tip. For a new
+    /// ref, those are the commits that no branch has, such as the commits of a stranger's pull request.
     pub commits: Vec<DescribedCommit>,
     pub commit_count: usize,
     /// The paths that any of those commits touches, with the new commits' paths first. A merge touches every file in
-    /// which it differs from any of its parents.
+    /// which it differs from any of its parents. A forced update also touches every file that it changes or takes away.
     pub files: Vec<String>,
     pub file_count: usize,
 }
@@ -68,14 +69,15 @@ impl Quarantine {
         let (mut updates, mut moved) = (Vec::new(), Vec::new());
         for command in &self.request.commands {
             updates.push(self.describe_update(command, deadline).await?);
-            if let (Some(_), Some(new)) = (&command.old, &command.new) {
-                let old = self.commit_behind(command.old.as_ref()).map_or_else(String::new, |old| format!("^{old}\n"));
-                let gained = self.list_commits(format!("{new}\n{old}"), deadline).await?;
-                moved.extend(gained.into_iter().filter(|id| seen.insert(id.clone())));
-            }
         }
-        let new_paths = self.touched_paths(&new, deadline).await?;
-        let moved_paths = self.touched_paths(&moved, deadline).await?;
+        for revisions in self.gained_revisions() {
+            let gained = self.list_commits(revisions, deadline).await?;
+            moved.extend(gained.into_iter().filter(|id| seen.insert(id.clone())));
+        }
+        let lines = |commits: &[ObjectId]| String::from_iter(commits.iter().map(|id| format!("{id}\n")));
+        let new_paths = self.touched_paths(lines(&new), deadline).await?;
+        let mut moved_paths = self.touched_paths(lines(&moved), deadline).await?;
+        moved_paths.extend(self.touched_paths(self.forced_pairs(&updates), deadline).await?);
         let files = || new_paths.iter().chain(moved_paths.difference(&new_paths));
         let mut commits = self.describe_commits(&new, MAX_LISTED_COMMITS, false, deadline).await?;
         commits.extend(self.describe_commits(&moved, MAX_LISTED_COMMITS - commits.len(), true, deadline).await?);
@@ -108,6 +110,35 @@ impl Quarantine {
             }
         };
         Ok(DescribedUpdate { command: command.clone(), change, lost_commits })
+    }
+
+    /// Returns the inputs for `git rev-list --stdin` that select the commits which the refs gain: one for each ref that
+    /// moves, and one for all the new refs.
+    fn gained_revisions(&self) -> Vec<String> {
+        let (mut inputs, mut created) = (Vec::new(), String::new());
+        for command in &self.request.commands {
+            match (&command.new, &command.old, self.commit_behind(command.old.as_ref())) {
+                (None, _, _) => {}
+                (Some(new), None, _) => created += &format!("{new}\n"),
+                (Some(new), Some(_), Some(old)) => inputs.push(format!("{new}\n^{old}\n")),
+                (Some(new), Some(_), None) => inputs.push(format!("{new}\n")),
+            }
+        }
+        if !created.is_empty() {
+            let branches = self.mirror.server.refs.iter().filter(|(name, _)| name.is_branch());
+            created.extend(branches.map(|(_, id)| format!("^{id}\n")));
+            inputs.push(created);
+        }
+        inputs
+    }
+
+    /// Returns a line with the new and the old commit of each forced update.
+    fn forced_pairs(&self, updates: &[DescribedUpdate]) -> String {
+        let pair = |DescribedUpdate { command, .. }: &DescribedUpdate| {
+            let (new, old) = (self.commit_behind(command.new.as_ref())?, self.commit_behind(command.old.as_ref())?);
+            Some(format!("{new} {old}\n"))
+        };
+        updates.iter().filter(|update| update.change == RefChange::Force).filter_map(pair).collect()
     }
 
     fn commit_behind(&self, id: Option<&ObjectId>) -> Option<&ObjectId> {
@@ -145,7 +176,8 @@ impl Quarantine {
         log.split_terminator('\0').take(count).map(|entry| parse_commit(entry, is_on_server)).collect()
     }
 
-    async fn touched_paths(&self, commits: &[ObjectId], deadline: Instant) -> Result<BTreeSet<Vec<u8>>, GitError> {
+    /// Compares the commit on each line with its parents, or with the second commit if the line has one.
+    async fn touched_paths(&self, commits: String, deadline: Instant) -> Result<BTreeSet<Vec<u8>>, GitError> {
         let mut paths = BTreeSet::new();
         if commits.is_empty() {
             return Ok(paths);
@@ -157,7 +189,7 @@ impl Quarantine {
             "-z",
         ]);
         let too_many = || GitError::unacceptable("it touches too many files to be described; push it in parts");
-        let listed = match git.input(String::from_iter(commits.iter().map(|id| format!("{id}\n")))).run().await {
+        let listed = match git.input(commits).run().await {
             Err(GitError::TooMuchOutput) => return Err(too_many()),
             Err(GitError::Failed(why)) if why.to_lowercase().contains("out of memory") => return Err(too_many()),
             listed => listed?,

@@ -16,6 +16,8 @@ pub enum GitError {
     TimedOut,
     #[error("git's output is over the limit")]
     TooMuchOutput,
+    #[error("the gate's copies of repositories would take more than {0} bytes")]
+    NoSpace(u64),
     #[error("too many repositories are in use at once")]
     Busy,
     #[error("the gate cannot run git: {0}")]

@@ -1,4 +1,4 @@
-//! Keeps the mirrors' folders: makes them, locks them, and removes those that are old or too many.
+//! Keeps the mirrors' folders: makes them, locks them, and removes those that are old, too many or too large.
 //!
 //! ```text
 //! ROOT/lock                 held while a folder is opened or removed
@@ -10,6 +10,7 @@
 //!
 //! The locks are the kernel's, so they hold between processes and end with a process that crashes.
 
+use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -89,16 +90,8 @@ pub(crate) fn remove_folder(path: &Path) -> io::Result<()> {
 /// least recently used, except `wanted`, until `room` are left. Returns how many are left.
 fn tidy(root: &Path, wanted: &str, room: usize) -> io::Result<usize> {
     let (mut count, mut idle) = (0, Vec::new());
-    for entry in fs::read_dir(root)? {
-        let path = entry?.path();
-        if !path.is_dir() {
-            continue;
-        }
-        let use_lock = open_lock(&path.join("use.lock"))?;
-        let last_used = use_lock.metadata()?.modified()?;
-        if try_lock(&use_lock)? {
-            // A child process that is being started holds a copy of the file, so closing it might not unlock it.
-            use_lock.unlock()?;
+    for path in mirror_folders(root)? {
+        if let Some(last_used) = idle_since(&path)? {
             if last_used.elapsed().is_ok_and(|age| age > MAX_IDLE) || !path.join("mirror.git/packed-refs").exists() {
                 remove_mirror(&path)?;
                 continue;
@@ -116,6 +109,55 @@ fn tidy(root: &Path, wanted: &str, room: usize) -> io::Result<usize> {
         count -= 1;
     }
     Ok(count)
+}
+
+/// Removes mirrors that nobody is using, the least recently used first, until all the mirrors together take at most
+/// `max_bytes`. Fails if those in use alone take more. This blocks the thread.
+pub(crate) fn fit_within(root: &Path, max_bytes: u64) -> Result<(), GitError> {
+    let root_lock = open_lock(&root.join("lock"))?;
+    root_lock.lock()?;
+    let (mut bytes_in_use, mut idle) = (0, Vec::new());
+    for path in mirror_folders(root)? {
+        let bytes = bytes_in(&path.join("mirror.git"));
+        match idle_since(&path)? {
+            Some(last_used) => idle.push((Reverse(last_used), path, bytes)),
+            None => bytes_in_use += bytes,
+        }
+    }
+    let mut room = max_bytes.checked_sub(bytes_in_use).ok_or(GitError::NoSpace(max_bytes))?;
+    idle.sort();
+    for (_, path, bytes) in idle {
+        match room.checked_sub(bytes) {
+            Some(left) => room = left,
+            None => remove_mirror(&path)?,
+        }
+    }
+    Ok(())
+}
+
+fn mirror_folders(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(root)?.map(|entry| Ok(entry?.path()));
+    paths.filter(|path| path.as_ref().map_or(true, |path| path.is_dir())).collect()
+}
+
+/// Returns when a mirror was last used, or `None` if it is in use. The caller holds the lock on the root.
+fn idle_since(path: &Path) -> io::Result<Option<SystemTime>> {
+    let use_lock = open_lock(&path.join("use.lock"))?;
+    if !try_lock(&use_lock)? {
+        return Ok(None);
+    }
+    // A child process that is being started holds a copy of the file, so closing it might not unlock it.
+    use_lock.unlock()?;
+    use_lock.metadata()?.modified().map(Some)
+}
+
+/// Adds up the files in a folder and below it. Git may be renaming them, so a file that has gone counts as empty.
+fn bytes_in(folder: &Path) -> u64 {
+    let bytes_of = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(found) if found.is_dir() => bytes_in(&entry.path()),
+        found => found.map_or(0, |file| file.len()),
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().map(bytes_of).sum()
 }
 
 /// Removes the refs first, so that a crash cannot leave a mirror with refs whose objects are gone.

@@ -26,6 +26,7 @@ mod request;
 mod scan;
 mod send;
 mod serve;
+mod version;
 
 pub use self::command::{GitCommand, GitOutput, RunningGit};
 pub use self::describe::{DescribedCommit, DescribedUpdate, PushDescription, RefChange};
@@ -38,3 +39,4 @@ pub use self::report::{RefStatus, fatal_report};
 pub use self::request::{PushRequest, ReceivePackRequest, RefCommand, gunzip};
 pub use self::send::{PushOutcome, PushReceipt};
 pub use self::serve::ProtocolVersion;
+pub use self::version::usable_git_version;

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::command::GitCommand;
 use crate::error::GitError;
-use crate::folders::{MirrorFolder, blocking, forget_refs, remove_folder};
+use crate::folders::{MirrorFolder, blocking, fit_within, forget_refs, remove_folder};
 use crate::names::ObjectFormat;
 use crate::remote::{GitRemote, read_from_server};
 use crate::repository::{self, ServerRefs};
@@ -21,11 +21,15 @@ use crate::repository::{self, ServerRefs};
 const MAX_USERS: usize = 32;
 /// Each fetch adds a pack. The small ones are merged once there are more than this.
 const MAX_PACKS: usize = 30;
+/// The most space that all the mirrors may take, and how often that is measured while one of them is being fetched.
+const MAX_TOTAL_BYTES: u64 = 20 << 30;
+const MEASURING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// All the mirrors under one folder.
 pub struct Mirrors {
     root: PathBuf,
     users: Arc<Semaphore>,
+    max_bytes: u64,
 }
 
 /// One mirror, with the refs that the server advertised when it was refreshed.
@@ -41,25 +45,31 @@ pub struct Mirror {
 impl Mirrors {
     /// Keeps mirrors under `root`, which is made when it is first needed.
     pub fn new(root: PathBuf) -> Self {
-        Self { root, users: Arc::new(Semaphore::new(MAX_USERS)) }
+        Self { root, users: Arc::new(Semaphore::new(MAX_USERS)), max_bytes: MAX_TOTAL_BYTES }
+    }
+
+    /// Sets another limit on the space that all the mirrors take.
+    #[must_use]
+    pub fn with_max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
     }
 
     /// Brings a mirror up to date with the server. `owner` holds the names, such as an upstream's and a tenant's, that
     /// keep this mirror apart from other mirrors of the same URL.
     pub async fn refresh(&self, owner: &[&str], remote: &GitRemote, deadline: Instant) -> Result<Mirror, GitError> {
-        let (folder, turn) = self.open(owner, remote, deadline).await?;
-        let _fetch_lock = folder.lock_for_fetch(deadline).await?;
-        let mut server = Arc::new(list_refs(&folder, remote, deadline).await?);
-        if let Err(error) = update(&folder, &server, remote, deadline).await {
-            // A server may refuse to send an id that it no longer advertises, so try once more if its refs have moved.
-            let newer = Arc::new(list_refs(&folder, remote, deadline).await?);
-            if newer == server {
-                return Err(error);
-            }
-            server = newer;
-            update(&folder, &server, remote, deadline).await?;
+        let refreshed = tokio::select! {
+            fetched = Box::pin(self.fetch(owner, remote, deadline)) => fetched,
+            error = self.wait_until_full() => Err(error),
+        };
+        let fitted = match refreshed {
+            Ok(mirror) => self.fit().await.map(|()| mirror),
+            Err(error) => Err(error),
+        };
+        if fitted.is_err() {
+            // This mirror is no longer in use, so it can now be removed if it is the one that does not fit.
+            drop(self.fit().await);
         }
-        Ok(Mirror { folder, server, _turn: turn })
+        fitted
     }
 
     /// Returns a mirror as it is if it was refreshed within `max_age`, and otherwise refreshes it. One fetch takes
@@ -82,6 +92,37 @@ impl Mirrors {
         }
         drop((folder, turn));
         self.refresh(owner, remote, deadline).await
+    }
+
+    async fn fetch(&self, owner: &[&str], remote: &GitRemote, deadline: Instant) -> Result<Mirror, GitError> {
+        let (folder, turn) = self.open(owner, remote, deadline).await?;
+        let _fetch_lock = folder.lock_for_fetch(deadline).await?;
+        let mut server = Arc::new(list_refs(&folder, remote, deadline).await?);
+        if let Err(error) = update(&folder, &server, remote, deadline).await {
+            // A server may refuse to send an id that it no longer advertises, so try once more if its refs have moved.
+            let newer = Arc::new(list_refs(&folder, remote, deadline).await?);
+            if newer == server {
+                return Err(error);
+            }
+            server = newer;
+            update(&folder, &server, remote, deadline).await?;
+        }
+        Ok(Mirror { folder, server, _turn: turn })
+    }
+
+    /// Keeps making room for the mirrors that are growing, and returns once there is none.
+    async fn wait_until_full(&self) -> GitError {
+        loop {
+            sleep(MEASURING_INTERVAL).await;
+            if let Err(error) = self.fit().await {
+                return error;
+            }
+        }
+    }
+
+    async fn fit(&self) -> Result<(), GitError> {
+        let (root, max_bytes) = (self.root.clone(), self.max_bytes);
+        blocking(move || fit_within(&root, max_bytes)).await
     }
 
     async fn open(

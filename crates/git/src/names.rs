@@ -79,6 +79,10 @@ impl RefName {
         &self.name
     }
 
+    pub(crate) fn is_branch(&self) -> bool {
+        self.name.starts_with("refs/heads/")
+    }
+
     pub(crate) fn is_tag(&self) -> bool {
         self.name.starts_with("refs/tags/")
     }

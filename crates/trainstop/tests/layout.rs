@@ -42,7 +42,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("core/src", "report decide calls checks provenance access state policy model values base"),
     (
         "git/src",
-        "serve send scan describe quarantine mirror folders repository remote report request pkt_line names command error",
+        "serve send scan describe quarantine mirror folders repository remote report request pkt_line names version command error",
     ),
     (
         "snapshot/src",

@@ -48,18 +48,18 @@ def test_a_request_reads_as_its_url_and_body_and_cannot_be_edited(desk, visit):
     serve(desk, desk.upstream.url + "/api")
     document = "mutation($id: ID!) {\n  tidy: deleteRepository(id: $id) {\n    id\n  }\n}"
     body = json.dumps({"query": document, "variables": {"id": "<b>R</b>\u202e_1", "keep": [7, "7"]}})
-    headers = {"content_type": "application/json", "user_agent": "curl/8", "sudo": "root"}
+    headers = {"content_type": "application/json", "accept": "text/x-diff", "sudo": "root"}
     action = request(desk, "/api/graphql", body, **headers)
 
     page = visit(action, **PHONE)
     says(page, f"POST {desk.upstream.url}/api/graphql", ".arguments")
     expect(page.locator(".address").nth(1)).to_have_text("deleteRepository")
     shown = page.locator(".arguments").inner_text()
-    assert document in shown and "<b>R</b>U+202E_1" in shown and "root" in shown and "curl/8" not in shown
+    assert document in shown and "<b>R</b>U+202E_1" in shown and "root" in shown and "text/x-diff" not in shown
     offers_no(page, "Edit it myself")
     assert_usable_on_a_phone(page)
     shown = page.locator(".arguments").inner_text()
-    assert body in shown and "curl/8" in shown
+    assert body in shown and "text/x-diff" in shown
 
     assert f"""
   POST {desk.upstream.url}/api/graphql
@@ -79,7 +79,7 @@ def test_a_request_reads_as_its_url_and_body_and_cannot_be_edited(desk, visit):
   Headers:
     sudo: "root"
   Ordinary headers:
-    user-agent: "curl/8"
+    accept: "text/x-diff"
 """ in desk.project.trainstop("show", action["id"])
 
     page.goto(desk.card(action) + "/edit")

@@ -122,6 +122,7 @@ pub(crate) fn bind_in_environment(
         salt: seed.salt,
         arguments_hash: Digest::of_parts([&seed.salt, arguments.as_str().as_bytes()]),
         content: proposal.content_digest(),
+        content_without_headers: tool.and_then(|tool| proxy::digest_without_headers(tool, &checked_arguments)),
         fingerprint: Digest::default(),
         arguments,
         undoes,

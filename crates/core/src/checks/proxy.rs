@@ -7,6 +7,7 @@ use url::{Host, Url};
 
 use super::scope::may_use;
 use super::{Objection, abridged};
+use crate::base::json;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::run::Run;
 use crate::model::status::Reason;
@@ -16,6 +17,8 @@ use crate::values::ip_address::is_private_address;
 use crate::values::registry::{PackageRegistry, RegistryRead, is_npm_audit};
 
 pub(crate) const NAME: &str = "proxy";
+/// The character sets in which the punctuation, letters and digits of JSON are the bytes that they are in UTF-8.
+const CHARSETS_LIKE_ASCII: [&str; 4] = ["utf-8", "utf8", "us-ascii", "iso-8859-1"];
 
 /// Returns the finding for a call of one of the proxy's tools. A call of any other tool gets no finding.
 pub(super) fn finding(agent: Option<&Agent>, tool: &Tool, arguments: &Value) -> Option<Finding> {
@@ -51,8 +54,8 @@ pub(crate) fn push_denial(agent: Option<&Agent>, run: &Run, tool: &Tool, rules: 
     check_upstream(rules, TrafficKind::Push).err().map(|objection| Finding::new(NAME, Err(objection)))
 }
 
-/// Returns the denial of a push that the gate could not describe.
-pub(crate) fn unexamined_push_finding(reason: Reason, message: String) -> Finding {
+/// Returns the denial of a push or a request that the gate could not examine.
+pub(crate) fn refusal_finding(reason: Reason, message: String) -> Finding {
     Finding::new(NAME, Err(Objection::deny(reason, message)))
 }
 
@@ -98,6 +101,8 @@ fn check_upstream(rules: &ProxyRules, kind: TrafficKind) -> Result<(), Objection
     let what = match kind {
         TrafficKind::Read if rules.reads == Verdict::Deny => "read from",
         TrafficKind::Write | TrafficKind::Push if rules.writes == HoldOrDeny::Deny => "change anything on",
+        // To examine a push, the gate would fetch a path of the program's choice, which no install needs.
+        TrafficKind::Push if rules.registry.is_some() => "push with git to",
         TrafficKind::Read | TrafficKind::Write | TrafficKind::Push | TrafficKind::Tunnel => return Ok(()),
     };
     let message = format!("The policy does not let a program in the sandbox {what} this host. Tell the user.");
@@ -168,7 +173,16 @@ fn upload_in(arguments: &Value) -> Option<Upload> {
     Upload::deserialize(arguments.get("body").filter(|body| body.is_object())?).ok()
 }
 
+/// Returns whether a server could find JSON in the body that the rules have not been given. Some servers skip comments,
+/// and some read the body in the character set that it declares.
 fn has_unparsed_json(arguments: &Value) -> bool {
     let body = arguments.get("body").and_then(Value::as_str).unwrap_or_default();
-    body.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '[']) && arguments.get("json").is_none()
+    let body = body.trim_start_matches('\u{feff}').trim();
+    let content_type = arguments.pointer("/headers/content-type").and_then(Value::as_str).unwrap_or_default();
+    let content_type = content_type.to_ascii_lowercase().replace([' ', '\t', '"'], "");
+    let mut charsets = content_type.split(';').filter_map(|parameter| parameter.strip_prefix("charset="));
+    let is_scalar = || json::parse(body.as_bytes(), 0).is_ok();
+    let is_for_json = ["{", "[", "/*", "//"].iter().any(|start| body.starts_with(start))
+        || content_type.contains("json") && !body.is_empty() && !is_scalar();
+    is_for_json && (arguments.get("json").is_none() || charsets.any(|name| !CHARSETS_LIKE_ASCII.contains(&name)))
 }

@@ -67,6 +67,10 @@ pub struct Call {
     /// A digest that is equal for calls of the same tool with the same arguments, with numbers compared by value. The
     /// gate uses it to recognize a repeated call. It has no salt, so it is never published.
     pub content: Digest,
+    /// A digest like `content` that leaves out the headers, if the call is a sandboxed program's write. See
+    /// [`Call::effect_digest`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_without_headers: Option<Digest>,
     /// The digest of everything that an approval covers. A vote names the fingerprint that the reviewer saw. See
     /// [`Call::compute_fingerprint`].
     pub fingerprint: Digest,
@@ -121,6 +125,12 @@ impl Call {
     /// Returns whether the call is a confined agent's command or edit, before which the gate takes a snapshot.
     pub fn is_confined_change(&self) -> bool {
         self.confinement.as_ref().and_then(|it| it.effect).is_some_and(|effect| effect.changes_files())
+    }
+
+    /// Returns the digest by which the `retry` check recognizes another attempt at the same effect. A write with other
+    /// headers is such an attempt, although it is not the same call, and needs an approval of its own.
+    pub fn effect_digest(&self) -> Digest {
+        self.content_without_headers.unwrap_or(self.content)
     }
 
     /// Returns whether a coding agent's hook proposed the call.

@@ -17,6 +17,7 @@ pub mod finding;
 pub mod notice;
 pub mod origin;
 pub mod proposal;
+pub mod proxy_link;
 pub mod remembered;
 pub mod reservations;
 pub mod run;

@@ -63,7 +63,8 @@ pub struct PushArguments {
     /// The list may be shorter than `commit_count`.
     pub commits: Vec<PushedCommit>,
     pub commit_count: usize,
-    /// The paths that any of those commits touches. The list may be shorter than `file_count`.
+    /// The paths that any of those commits touches, and those that a `force` changes. The list may be shorter than
+    /// `file_count`.
     pub files: Vec<String>,
     pub file_count: usize,
     /// The kind of well-known secret that the push adds, such as "a GitHub token".

@@ -1,6 +1,6 @@
 //! Compiles an upstream's `proxy` key, which lets programs in a sandbox reach the upstream through the gate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use url::Url;
@@ -35,7 +35,7 @@ pub struct ProxyRules {
     pub writes: HoldOrDeny,
     /// The environment variables that hold [`CREDENTIAL_PLACEHOLDER`] inside a sandbox.
     pub env: Vec<String>,
-    /// The paths of the GraphQL endpoints, after the path of `base_url`.
+    /// The paths of the GraphQL endpoints, after the path of `base_url`. A path is empty if `base_url` is the endpoint.
     pub graphql: Vec<String>,
     pub registry: Option<PackageRegistry>,
     /// The start of the repositories' ssh addresses, if the gate reaches them with ssh. It ends in `:` or `/`.
@@ -57,6 +57,12 @@ impl ProxiedUpstream<'_> {
         let rest = url.path().strip_prefix(self.base_url.path().trim_end_matches('/'))?;
         (url.origin() == self.base_url.origin() && (rest.is_empty() || rest.starts_with('/'))).then_some(rest)
     }
+
+    /// Returns the whole paths of the GraphQL endpoints, with no slash at their ends.
+    pub(crate) fn graphql_paths(&self) -> impl Iterator<Item = String> {
+        let base = self.base_url.path().trim_end_matches('/');
+        self.rules.graphql.iter().map(move |path| [base, path.trim_end_matches('/')].concat())
+    }
 }
 
 impl super::Policy {
@@ -73,6 +79,15 @@ impl super::Policy {
     pub fn proxied_upstream_of(&self, url: &Url) -> Option<ProxiedUpstream<'_>> {
         let matching = self.proxied_upstreams().filter(|upstream| upstream.path_of(url).is_some());
         matching.max_by_key(|upstream| upstream.base_url.path().len())
+    }
+
+    /// Returns the name and the `base_url` of each HTTP upstream with the URL's origin, whether or not it has `proxy`.
+    pub(crate) fn http_upstreams_at(&self, url: &Url) -> impl Iterator<Item = (&str, &Url)> {
+        let origin = url.origin();
+        self.upstreams.iter().filter_map(move |(name, upstream)| match &upstream.server {
+            UpstreamServer::Http(address) if address.url.origin() == origin => Some((name.as_str(), &address.url)),
+            UpstreamServer::Http(_) | UpstreamServer::McpUrl(_) | UpstreamServer::McpCommand(..) => None,
+        })
     }
 }
 
@@ -110,16 +125,27 @@ pub(super) fn compile(
         diagnostics.error(&key_path.at("ssh"), "this is not the start of an ssh address", hint);
     }
     let public = PUBLIC_REGISTRIES.iter().find(|(host, _)| address.url.host_str() == Some(host));
-    let usual_graphql = || USUAL_GRAPHQL_PATHS.map(str::to_owned).into();
     Some(Arc::new(ProxyRules {
         base_url: address.url.clone(),
         reads: file.reads.unwrap_or(Verdict::Pass),
         writes: file.writes.unwrap_or(HoldOrDeny::Hold),
         env: file.env.clone(),
-        graphql: file.graphql.clone().map_or_else(usual_graphql, |path| vec![path]),
+        graphql: graphql_paths_after(&address.url, file.graphql.as_deref()),
         registry: file.registry.or(public.map(|(_, registry)| *registry)),
         ssh: file.ssh.clone(),
     }))
+}
+
+/// Returns the paths of the GraphQL endpoints after `base_url`. A path may also have been written whole, and `base_url`
+/// may be the endpoint itself.
+fn graphql_paths_after(base_url: &Url, written: Option<&str>) -> Vec<String> {
+    let base = base_url.path().trim_end_matches('/');
+    let named = written.map_or(USUAL_GRAPHQL_PATHS.into(), |path| vec![path]);
+    let after_base = named.iter().filter_map(|path| path.strip_prefix(base));
+    let after_base = after_base.filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let itself = (written.is_none() && base.ends_with("/graphql")).then_some("");
+    let paths = named.iter().copied().chain(after_base).chain(itself).map(|path| path.trim_end_matches('/').to_owned());
+    BTreeSet::from_iter(paths).into_iter().collect()
 }
 
 /// Reports two proxied upstreams with the same `base_url`. The gate could not tell which credential a request needs.

@@ -57,7 +57,9 @@ pub fn load_review_context(
         twins.into_iter().chain(target.last_change.map(|(_, id)| id)).chain(target.unknown.into_keys()).collect(),
     )?;
     let rejected = load(stop.rejected.into_keys().chain(target.rejected.into_keys()).collect())?;
-    twins.retain(|twin| twin.call.content == call.content && rejected.iter().all(|other| other.id() != twin.id()));
+    twins.retain(|twin| {
+        twin.call.effect_digest() == call.effect_digest() && rejected.iter().all(|other| other.id() != twin.id())
+    });
     Ok(ReviewContext { user_messages: load_user_messages(&call.run.id, 1, records)?, rejected, identical: twins })
 }
 

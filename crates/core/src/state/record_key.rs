@@ -94,10 +94,10 @@ pub fn by_action_id(run: &RunId, action_id: &str) -> RecordKey<ActionId> {
     RecordKey::in_run(run, format!("action_id/{action_id}"))
 }
 
-/// Returns the key of the run's latest side effects with the same tool and arguments as `call`, newest first. Denied
+/// Returns the key of the run's latest side effects with the same [effect](Call::effect_digest), newest first. Denied
 /// actions are not listed, and calls from a hook are listed only if they were held.
 pub fn actions_by_content(call: &Call) -> RecordKey<Vec<ActionId>> {
-    RecordKey::in_run(&call.run.id, format!("content/{}", call.content))
+    RecordKey::in_run(&call.run.id, format!("content/{}", call.effect_digest()))
 }
 
 /// Returns the key of the state of what the call acts on: its resource or, if it has none, its exact arguments.
@@ -311,6 +311,6 @@ fn account_name(BudgetAccountId { budget, per, subject, tenant, currency }: &Bud
 fn target_name(call: &Call) -> String {
     match &call.resource {
         Some(resource) => format!("resource/{}", json!([call.run.tenant, resource])),
-        None => format!("content/{}", call.content),
+        None => format!("content/{}", call.effect_digest()),
     }
 }

@@ -3,6 +3,8 @@
 //! A read can carry data out in its URL. The reads that an install needs have a few fixed shapes, so those pass and any
 //! other goes to a reviewer.
 
+use serde_json::Value;
+
 use super::url_path::decoded_segments;
 use crate::base::json;
 use crate::base::words::words;
@@ -14,8 +16,22 @@ const MAX_MODULE_SEGMENTS: usize = 12;
 /// The deepest nesting of an audit's JSON. The older form of an audit holds the whole tree of dependencies.
 const MAX_AUDIT_DEPTH: usize = 120;
 
+const NPM_BULK_AUDIT_PATH: &str = "/-/npm/v1/security/advisories/bulk";
 const NPM_AUDIT_PATHS: [&str; 3] =
-    ["/-/npm/v1/security/advisories/bulk", "/-/npm/v1/security/audits", "/-/npm/v1/security/audits/quick"];
+    [NPM_BULK_AUDIT_PATH, "/-/npm/v1/security/audits", "/-/npm/v1/security/audits/quick"];
+/// The fields of the older form of an audit. npm 6 sends those of the lock file too.
+const NPM_AUDIT_FIELDS: [&str; 10] = [
+    "name",
+    "version",
+    "requires",
+    "dependencies",
+    "metadata",
+    "install",
+    "remove",
+    "dev",
+    "integrity",
+    "lockfileVersion",
+];
 const PYTHON_FILE_ENDINGS: [&str; 7] = [".whl", ".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".egg"];
 const GO_CHECKSUM_DATABASES: [&str; 2] = ["sum.golang.org", "sum.golang.google.cn"];
 /// The public forges, and the hosts at which well-known projects name their modules. A stranger cannot read the logs of
@@ -109,6 +125,20 @@ pub fn is_npm_audit(path: &str, query: &str, body: &str) -> bool {
     NPM_AUDIT_PATHS.contains(&path)
         && query.is_empty()
         && json::parse(body.as_bytes(), MAX_AUDIT_DEPTH).is_ok_and(|body| body.is_object())
+}
+
+/// Returns whether an audit's body is what a package manager sends to this path: the versions of each package, or in the
+/// older form, the tree of dependencies.
+pub fn has_shape_of_npm_audit(path: &str, body: &str) -> bool {
+    let Ok(Value::Object(fields)) = json::parse(body.as_bytes(), MAX_AUDIT_DEPTH) else { return false };
+    if path != NPM_BULK_AUDIT_PATH {
+        return fields.keys().all(|key| NPM_AUDIT_FIELDS.contains(&key.as_str()))
+            && ["requires", "dependencies"].iter().any(|key| fields.get(*key).is_some_and(Value::is_object));
+    }
+    fields.iter().all(|(name, versions)| {
+        matches!(after_npm_package(&Vec::from_iter(name.split('/'))), Some([]))
+            && versions.as_array().is_some_and(|versions| versions.iter().all(|it| it.as_str().is_some_and(is_name)))
+    })
 }
 
 fn is_npm_read(segments: &[&str]) -> bool {

@@ -53,6 +53,12 @@ pub fn is_at_or_below(reading: &[String], prefix: &str) -> bool {
     })
 }
 
+/// Returns whether a server that decodes `text`, once or repeatedly, could come to text that `is_unsafe`. Text that can
+/// still be decoded after the last round counts as unsafe too.
+pub(crate) fn could_decode_to(text: &str, is_unsafe: impl Fn(&str) -> bool) -> bool {
+    decodings(text).enumerate().any(|(count, text)| is_unsafe(&text) || count == MAX_DECODINGS && decode(&text) != text)
+}
+
 /// Puts text in lower case. It goes through upper case first, because some servers compare in upper case, where `ı` and
 /// `ſ` equal `i` and `s`.
 pub(crate) fn fold_case(text: &str) -> String {
@@ -65,7 +71,7 @@ pub(crate) fn decode(text: &str) -> String {
 }
 
 /// Returns `text`, and then what each further decoding makes of it.
-fn decodings(text: &str) -> impl Iterator<Item = String> {
+pub(crate) fn decodings(text: &str) -> impl Iterator<Item = String> {
     let next = |text: &String| Some(decode(text)).filter(|decoded| decoded != text);
     std::iter::successors(Some(text.to_owned()), next).take(MAX_DECODINGS + 1)
 }

@@ -71,6 +71,7 @@ pub async fn diagnose(policy: &Arc<Policy>, settings: &Settings, gate: &Url) -> 
             .await
             .unwrap_or_else(|error| vec![diagnosis(DiagnosisLevel::Error, "upstreams", error.to_string())]),
     );
+    found.extend(diagnose_git(policy).await);
     found.push(diagnose_store(settings));
     found.extend(diagnose_file_modes(policy, &settings.state));
     found.extend(diagnose_sandboxes(policy, &settings.state, gate).await);
@@ -108,6 +109,15 @@ async fn diagnose_upstreams(policy: &Arc<Policy>, settings: &Settings) -> Result
         found.push(diagnosis(DiagnosisLevel::Ok, "pins", "every tool matches its pin"));
     }
     Ok(found)
+}
+
+/// Tests the system's git, if the gate may need it for a sandboxed program's push. A registry takes no pushes.
+async fn diagnose_git(policy: &Policy) -> Option<Diagnosis> {
+    policy.proxied_upstreams().find(|upstream| upstream.rules.registry.is_none())?;
+    Some(match trainstop_git::usable_git_version().await {
+        Ok(version) => diagnosis(DiagnosisLevel::Ok, "git", format!("its version is {version}")),
+        Err(why) => diagnosis(DiagnosisLevel::Error, "git", format!("no push from a sandbox would work: {why}")),
+    })
 }
 
 /// Tests that the store opens with its root key. A running gate keeps the key in memory, so it would not notice a lost

@@ -118,6 +118,7 @@ impl PolicySync {
                     executor,
                     senders,
                     has_given_up_pinning: false.into(),
+                    refs_reads: Default::default(),
                 },
                 PublishCause::ToolsPinned(current.policy.digest()),
             )

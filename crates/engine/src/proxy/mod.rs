@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
+use reqwest::StatusCode;
 use secrecy::SecretString;
-use trainstop_core::calls::proxy::{self, ProxiedRequest, PushTarget, RawRequest};
-use trainstop_core::{Answer, Caller, Problem, Proposal, Status};
+use trainstop_core::calls::proxy::{self, ProxiedRequest, PushTarget, RawRequest, RefsRead};
+use trainstop_core::{Answer, Caller, Problem, ProblemKind, Proposal, Status};
 use url::Url;
 
 use self::spool::{Spool, SpoolError};
@@ -37,6 +38,8 @@ pub struct ProxyAnswer {
     pub answer: Answer,
     /// The response for the program. If it is `None`, the program must be told the answer's message.
     pub response: Option<ProxyResponse>,
+    /// The status with which the server answered, if it is known although there is no response to pass on.
+    pub server_status: Option<StatusCode>,
 }
 
 impl<'a> SandboxTraffic<'a> {
@@ -50,7 +53,8 @@ impl<'a> SandboxTraffic<'a> {
         raw: &RawRequest,
         body: impl Stream<Item = io::Result<Bytes>> + Unpin,
     ) -> Result<ProxyAnswer, Problem> {
-        let (run, policy) = (self.caller.as_agent()?, self.gate.policy());
+        let (run, active) = (self.caller.as_agent()?, self.gate.state().active_policy());
+        let policy = active.policy.clone();
         let mut request = match ProxiedRequest::parse(&policy, raw) {
             Ok(request) => request,
             Err(fault) => return self.refuse(&proxy::refuse_request(raw, &fault)?).await,
@@ -68,17 +72,29 @@ impl<'a> SandboxTraffic<'a> {
         let spool = match Spool::receive(self.gate.state(), policy.limits(), body).await {
             Ok(spool) => spool,
             Err(SpoolError::Fault(fault)) => return self.refuse(&proxy::refuse_request(raw, &fault)?).await,
+            Err(SpoolError::NoRoom) => {
+                let message = "The gate has too many large uploads in flight. Nothing was done; try again shortly.";
+                self.refuse(&proxy::refuse_for_now(raw, message)?).await?;
+                return Err(ProblemKind::TooManyRequests.because(message));
+            }
             Err(SpoolError::Gate(problem)) => return Err(problem),
         };
 
         if let Some(target) = push_target {
-            return Box::pin(self.push(&target, &request, spool)).await;
+            return Box::pin(self.push(&active, &target, &request, spool)).await;
         }
         let (received, spool) = spool.describe(&mut request).await?;
         let description = received.upload.clone();
+        let starts_push_to = RefsRead::repository_of(&request).map(str::to_owned);
         let proposal = proxy::propose_request(&policy, run, request, received)?;
         let (upload, _disk_slot) = spool.into_upload(description, proxy::sends_upload(&proposal))?;
-        self.send(&proposal, Arc::new(ProxyExchange::new(upload))).await
+        let sent = self.send(&proposal, Arc::new(ProxyExchange::new(upload))).await?;
+        if let Some(repository) = starts_push_to
+            && let Some(read) = RefsRead::of(&sent.answer.action)
+        {
+            active.refs_reads.add(&run.id, &repository, read);
+        }
+        Ok(sent)
     }
 
     /// Decides and records a tunnel. The sandbox makes the connection if the action is completed.
@@ -97,19 +113,25 @@ impl<'a> SandboxTraffic<'a> {
             let is_taken = answer.action.status == Status::Completed && !answer.action.call.is_side_effect();
             proposals += 1;
             if response.is_some() || !is_taken || proposals == MAX_READ_PROPOSALS {
-                return Ok(ProxyAnswer { answer, response });
+                return Ok(ProxyAnswer { answer, response, server_status: exchange.status() });
             }
         }
     }
 
     async fn refuse(&self, refusal: &Proposal) -> Result<ProxyAnswer, Problem> {
-        Ok(ProxyAnswer { answer: self.gate.propose(self.caller, refusal).await?, response: None })
+        Ok(ProxyAnswer { answer: self.propose(self.gate, refusal).await?, response: None, server_status: None })
     }
 
     async fn propose_and_wait(&self, gate: &Gate, proposal: &Proposal) -> Result<Answer, Problem> {
-        let answer = gate.propose(self.caller, proposal).await?;
+        let answer = self.propose(gate, proposal).await?;
         let hold_seconds = gate.policy().agent(&answer.action.call.run.agent).map_or(0, |agent| agent.hold_seconds);
         let wait = Wait { duration: Duration::from_secs(hold_seconds.into()), outlast_dispatch: true };
-        gate.wait(self.token, answer, wait).await
+        Box::pin(gate.wait(self.token, answer, wait)).await
+    }
+
+    /// Proposes a call. Its future is large, and is boxed because an unoptimized build would otherwise keep a copy on the
+    /// stack for each place that awaits it.
+    async fn propose(&self, gate: &Gate, proposal: &Proposal) -> Result<Answer, Problem> {
+        Box::pin(gate.propose(self.caller, proposal)).await
     }
 }

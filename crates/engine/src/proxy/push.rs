@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
-use trainstop_core::calls::proxy::{ProxiedRequest, PushFailure, PushTarget};
+use trainstop_core::calls::proxy::{ProxiedRequest, PushFailure, PushTarget, RefsRead};
 use trainstop_core::model::traffic::{PushArguments, PushedCommit, RefUpdate, UpdateKind};
 use trainstop_core::values::secrets::SecretScanner;
 use trainstop_core::{Answer, Problem, Proposal};
@@ -18,9 +18,10 @@ use trainstop_git::{
 
 use super::spool::Spool;
 use super::{ProxyAnswer, SandboxTraffic};
+use crate::actions::Checker;
 use crate::executor::Requester;
 use crate::executor::proxy::{ExaminedPush, ProxyExchange, push_response};
-use crate::state::run_blocking;
+use crate::state::{ActivePolicy, new_seed, run_blocking};
 use crate::view::message_with_link;
 
 /// The longest that checking, describing and scanning one push may take together, and the longest wait for a turn.
@@ -32,11 +33,12 @@ static EXAMINATIONS: Semaphore = Semaphore::const_new(2);
 impl SandboxTraffic<'_> {
     pub(super) async fn push(
         &self,
+        active: &ActivePolicy,
         target: &PushTarget<'_>,
         head: &ProxiedRequest,
         spool: Spool,
     ) -> Result<ProxyAnswer, Problem> {
-        let (run, active) = (self.caller.as_agent()?, self.gate.state().active_policy());
+        let run = self.caller.as_agent()?;
         let (body, _disk_slot) = spool.into_file()?;
         let (encoding, max_bytes) =
             (head.headers.get("content-encoding").cloned(), active.policy.limits().upload_bytes);
@@ -48,7 +50,10 @@ impl SandboxTraffic<'_> {
         if let Some(refusal) = target.refuse_run(&active.policy, run)? {
             return self.refuse_push(&refusal, Some(&request)).await;
         }
-        let examined = match active.executor.mirror_for_push(target, run).await {
+        if let Some(refusal) = Box::pin(self.refuse_mirror_fetch(active, target)).await? {
+            return Ok(refuse_every_ref(refusal, Some(&request), &self.gate.base_url()));
+        }
+        let examined = match Box::pin(active.executor.mirror_for_push(target, run)).await {
             Ok(mirror) => examine(mirror, &request, pack, &target.repository).await.map_err(failure_of),
             Err(failure) => Err(failure),
         };
@@ -64,13 +69,32 @@ impl SandboxTraffic<'_> {
         // Git is told `ok` only on the server's word to this very request. The stored outcome of an earlier push does not
         // show where the refs are now.
         Ok(match exchange.take_response() {
-            Some(response) => ProxyAnswer { answer, response: Some(response) },
+            Some(response) => ProxyAnswer { answer, response: Some(response), server_status: None },
             None => refuse_every_ref(answer, Some(&request), &self.gate.base_url()),
         })
     }
 
+    /// Checks the gate's own fetch of the repository as a read of the run's. Returns the read's answer if the fetch may
+    /// not be made.
+    async fn refuse_mirror_fetch(
+        &self,
+        active: &ActivePolicy,
+        target: &PushTarget<'_>,
+    ) -> Result<Option<Answer>, Problem> {
+        let run = self.caller.as_agent()?;
+        let read = target.propose_mirror_read(&active.policy, run)?;
+        if let Some(gits_own) = active.refs_reads.take(&run.id, &target.url()) {
+            let (_, checked) = Checker::new(self.gate.state()).check_proposal(run, &read, new_seed()).await?;
+            if gits_own.covers(&checked) {
+                return Ok(None);
+            }
+        }
+        let answer = self.send(&read, Arc::default()).await?.answer;
+        Ok(RefsRead::of(&answer.action).is_none().then_some(answer))
+    }
+
     async fn refuse_push(&self, refusal: &Proposal, request: Option<&PushRequest>) -> Result<ProxyAnswer, Problem> {
-        Ok(refuse_every_ref(self.gate.propose(self.caller, refusal).await?, request, &self.gate.base_url()))
+        Ok(refuse_every_ref(self.propose(self.gate, refusal).await?, request, &self.gate.base_url()))
     }
 }
 
@@ -148,5 +172,5 @@ fn refuse_every_ref(answer: Answer, request: Option<&PushRequest>, base_url: &st
         Some(request) => request.report(|_| RefStatus::Refused(message.clone()), &[]),
         None => Some(trainstop_git::fatal_report(&message)),
     };
-    ProxyAnswer { answer, response: report.map(push_response) }
+    ProxyAnswer { answer, response: report.map(push_response), server_status: None }
 }

@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use trainstop_core::calls::proxy::{ProxiedRequest, ReceivedBody};
 use trainstop_core::model::traffic::Upload;
 use trainstop_core::policy::Limits;
+use trainstop_core::values::method_override::MethodOverrideScanner;
 use trainstop_core::values::secrets::SecretScanner;
 use trainstop_core::{Problem, ProblemKind};
 
@@ -44,6 +45,8 @@ pub(super) struct Spool {
 pub(super) enum SpoolError {
     /// The request is at fault, as this clause says.
     Fault(String),
+    /// Too many other bodies are on disk.
+    NoRoom,
     Gate(Problem),
 }
 
@@ -71,7 +74,7 @@ impl Spool {
                 admission.reserve(2 * spool.length as usize).await.map_err(SpoolError::Gate)?;
                 spool.file.write_all(&chunk)
             } else {
-                spool.take_disk_slot().map_err(SpoolError::Gate)?;
+                spool.take_disk_slot()?;
                 trainstop_store::blocking(|| spool.file.write_all(&chunk))
             }
             .map_err(|cause| SpoolError::Gate(cannot_spool(&cause)))?;
@@ -84,9 +87,10 @@ impl Spool {
     pub async fn describe(mut self, request: &mut ProxiedRequest) -> Result<(ReceivedBody, Self), Problem> {
         let (media_type, boundary) = (request.media_type(), boundary_of(request));
         let (is_small, old_boundary) = (self.length <= MAX_INLINE_BYTES, boundary.clone());
+        let overrides = request.override_scanner();
         let work = move || -> io::Result<_> {
             let new_boundary = old_boundary.map(|old| self.replace_boundary(&old)).transpose()?;
-            Ok((new_boundary, self.read_back(media_type)?, self))
+            Ok((new_boundary, self.read_back(media_type, overrides)?, self))
         };
         let done = if is_small { work() } else { run_blocking(work).await? };
         let (new_boundary, received, spool) = done.map_err(|cause| cannot_spool(&cause))?;
@@ -120,15 +124,14 @@ impl Spool {
         Ok((file, self.disk_slot))
     }
 
-    fn take_disk_slot(&mut self) -> Result<(), Problem> {
+    fn take_disk_slot(&mut self) -> Result<(), SpoolError> {
         if self.disk_slot.is_none() {
-            let detail = "The gate has too many large uploads in flight. Nothing was done; try again shortly.";
-            self.disk_slot = Some(DISK_SLOTS.try_acquire().map_err(|_| ProblemKind::TooManyRequests.because(detail))?);
+            self.disk_slot = Some(DISK_SLOTS.try_acquire().map_err(|_| SpoolError::NoRoom)?);
         }
         Ok(())
     }
 
-    fn read_back(&mut self, media_type: String) -> io::Result<ReceivedBody> {
+    fn read_back(&mut self, media_type: String, mut overrides: MethodOverrideScanner) -> io::Result<ReceivedBody> {
         let (mut digest, mut scanner) = (Sha256::new(), SecretScanner::default());
         let mut bytes = (!self.file.is_rolled()).then(Vec::new);
         let mut start = 0;
@@ -136,13 +139,15 @@ impl Spool {
             let block = self.block_at(start, BLOCK_BYTES)?;
             digest.update(&block);
             scanner.push(&block);
-            if let Some(bytes) = &mut bytes {
-                bytes.extend_from_slice(&block);
+            match &mut bytes {
+                Some(bytes) => bytes.extend_from_slice(&block),
+                None => overrides.push(&block),
             }
             start += BLOCK_BYTES as u64;
         }
         let (sha256, secret) = (hex::encode(digest.finalize()), scanner.finish().map(str::to_owned));
-        Ok(ReceivedBody { bytes, upload: Upload { media_type, bytes: self.length, sha256, secret } })
+        let upload = Upload { media_type, bytes: self.length, sha256, secret };
+        Ok(ReceivedBody { bytes, overrides_method: overrides.is_found(), upload })
     }
 
     /// Overwrites each occurrence of the boundary with a digest of everything else, and returns that new boundary.

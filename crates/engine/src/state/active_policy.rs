@@ -8,6 +8,7 @@ use std::time::Duration;
 use trainstop_core::Policy;
 use trainstop_core::policy::InvalidPolicy;
 
+use super::refs_reads::RecentRefsReads;
 use crate::authenticators::Authenticators;
 use crate::config::Settings;
 use crate::config::secrets::{self, SecretReader};
@@ -28,6 +29,8 @@ pub(crate) struct ActivePolicy {
     /// Whether the gate has stopped pinning new tools until the next reload. It is true under `--locked`, and after an
     /// attempt to add pins has failed.
     pub has_given_up_pinning: AtomicBool,
+    /// The reads with which pushes have started. They end with the policy, since another might not have allowed them.
+    pub refs_reads: RecentRefsReads,
 }
 
 impl ActivePolicy {
@@ -88,7 +91,14 @@ impl ActivePolicy {
         let senders = notify::senders(&SecretReader { policy: &policy })?.into();
         let setup = ExecutorBuilder { policy: &policy, state: &settings.state, grants: Some(grants) };
         let executor = Arc::new(setup.build(previous.map(|previous| &*previous.executor))?);
-        Ok(Self { policy, authenticators, executor, senders, has_given_up_pinning: settings.locked.into() })
+        Ok(Self {
+            policy,
+            authenticators,
+            executor,
+            senders,
+            has_given_up_pinning: settings.locked.into(),
+            refs_reads: RecentRefsReads::default(),
+        })
     }
 
     /// Returns whether an upstream has listed a tool that has no pin yet and that the gate may pin.

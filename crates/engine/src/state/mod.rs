@@ -5,6 +5,7 @@ mod blocking;
 mod epoch;
 mod evidence_cache;
 mod rate_limit;
+mod refs_reads;
 mod unrecorded_reads;
 mod waiting_clients;
 

@@ -51,6 +51,28 @@ async fn commits_that_a_ref_gains_from_another_branch_are_shown_even_under_a_new
 }
 
 #[tokio::test]
+async fn a_new_ref_shows_the_commits_that_no_branch_has() {
+    let rig = Rig::new();
+    rig.agent("commit stranger; git push -q origin main:refs/pull/1/head");
+    for name in ["refs/heads/release", "refs/tags/v1"] {
+        let description = rig.describe(&[&format!("main:{name}")]).await;
+        assert_eq!((subjects(&description), description.commits[0].is_on_server), (vec!["stranger"], true));
+        assert_eq!(description.files, ["stranger"]);
+    }
+    assert_eq!(rig.describe(&["main~:refs/heads/release"]).await.file_count, 0);
+}
+
+#[tokio::test]
+async fn a_forced_update_lists_the_files_that_it_takes_away() {
+    let rig = Rig::new();
+    rig.agent("commit kept; commit lost; git push -q origin main; git reset -q --hard main~");
+    let rewind = rig.describe(&["main:refs/heads/main"]).await;
+    assert_eq!((rewind.commit_count, rewind.files), (0, vec!["lost".to_owned()]));
+    rig.agent("commit other");
+    assert_eq!(rig.describe(&["main:refs/heads/main"]).await.files, ["other", "lost"]);
+}
+
+#[tokio::test]
 async fn a_long_list_is_cut_short_and_its_total_is_not() {
     let rig = Rig::new();
     rig.agent("touch $(seq 1001); git add .; for n in $(seq 101); do git commit -q --allow-empty -m $n; done");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use trainstop_git::{GitCommand, GitError, GitRemote};
+use trainstop_git::{GitCommand, GitError, GitRemote, Mirrors};
 
 use crate::rig::{Rig, deadline, fault};
 
@@ -58,6 +58,20 @@ async fn old_and_surplus_mirrors_are_removed_unless_they_are_in_use() {
     assert_eq!(rig.server(COUNT_MIRRORS), "32");
     rig.server("touch -t 200001010000 ../mirrors/*/use.lock");
     rig.mirrors.refresh(&["a third tenant"], &rig.remote, deadline()).await.unwrap();
+    assert_eq!(rig.server(COUNT_MIRRORS), "2");
+}
+
+#[tokio::test]
+async fn the_mirrors_together_stay_within_their_space() {
+    let rig = Rig::new();
+    rig.agent("head -c 400000 /dev/urandom > noise; git add noise; commit one; git push -q origin main");
+    let mirrors = Mirrors::new(rig.folder.path().join("mirrors")).with_max_bytes(1_000_000);
+    let refresh = async |owner| mirrors.refresh(&[owner], &rig.remote, deadline()).await;
+    let in_use = [refresh("one").await.unwrap(), refresh("two").await.unwrap()];
+    assert!(matches!(refresh("three").await, Err(GitError::NoSpace(1_000_000))));
+    assert_eq!(rig.server(COUNT_MIRRORS), "2");
+    drop(in_use);
+    refresh("three").await.unwrap();
     assert_eq!(rig.server(COUNT_MIRRORS), "2");
 }
 

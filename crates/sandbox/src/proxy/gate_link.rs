@@ -15,6 +15,9 @@ use percent_encoding::percent_decode;
 use reqwest::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
+use trainstop_core::model::proxy_link::{
+    FAULT_HEADER, METHOD_HEADER, PROXIED_PREFIX, REFUSAL_HEADER, STATUS_HEADER, URL_HEADER,
+};
 use trainstop_mcp::transfer;
 use url::Url;
 
@@ -23,7 +26,6 @@ use super::relay;
 use crate::http1::{BodyFraming, ProgramResponse, RequestFault, RequestHead};
 use crate::network::host_and_port;
 
-const HEADER_PREFIX: &str = "proxied-";
 /// The headers that a program addresses to the proxy, and not to the server.
 const PROXY_HEADERS: [&str; 2] = ["proxy-authorization", "proxy-connection"];
 /// How long an idle connection to the gate is kept. The gate keeps it for longer, so it is never closed while in use.
@@ -83,7 +85,7 @@ impl GateLink {
     ) -> ProgramResponse {
         let mut request = self.carry(head.line.method.as_str(), origin, &head.line.path);
         for (name, value) in head.headers.iter().filter(|(name, _)| !PROXY_HEADERS.contains(&name.as_str())) {
-            request = request.header(format!("{HEADER_PREFIX}{name}"), value);
+            request = request.header(format!("{PROXIED_PREFIX}{name}"), value);
         }
         if let BodyFraming::Length(length) = head.framing {
             request = request.header(CONTENT_LENGTH, length);
@@ -97,7 +99,7 @@ impl GateLink {
     /// Has the gate record an unusable request, and returns the refusal for the program.
     pub(super) async fn record_fault(&self, origin: &Url, fault: &RequestFault) -> ProgramResponse {
         let (method, path) = fault.line.as_ref().map_or(("CONNECT", "/"), |line| (line.method.as_str(), &line.path));
-        let request = self.carry(method, origin, path).header("trainstop-fault", fault.clause).timeout(FAULT_TIMEOUT);
+        let request = self.carry(method, origin, path).header(FAULT_HEADER, fault.clause).timeout(FAULT_TIMEOUT);
         let unrecorded = |_| ProxyRefusal::logged(StatusCode::BAD_REQUEST, origin, fault.clause).as_text();
         self.ask(request, origin).await.unwrap_or_else(unrecorded)
     }
@@ -118,7 +120,7 @@ impl GateLink {
 
     fn carry(&self, method: &str, origin: &Url, path: &str) -> RequestBuilder {
         let request = self.post(&self.requests_url);
-        request.header("trainstop-method", method).header("trainstop-url", url_with_port(origin, path))
+        request.header(METHOD_HEADER, method).header(URL_HEADER, url_with_port(origin, path))
     }
 
     fn post(&self, url: &Url) -> RequestBuilder {
@@ -132,7 +134,7 @@ impl GateLink {
             status: StatusCode::BAD_GATEWAY,
             message: "trainstop's gate gave an answer that the sandbox cannot read.".to_owned(),
         })?;
-        let refusal = answer.headers().get("trainstop-refusal");
+        let refusal = answer.headers().get(REFUSAL_HEADER);
         let refusal = refusal.map(|words| percent_decode(words.as_bytes()).decode_utf8_lossy().into_owned());
         let response = ProgramResponse::streaming(status, headers, answer);
         let Some(message) = refusal else { return Ok(response) };
@@ -177,10 +179,10 @@ fn logged(failure: ProxyRefusal, origin: &Url) -> ProxyRefusal {
 
 /// Returns the status and headers that the gate's answer carries for the program.
 fn unwrap_head(outer: &HeaderMap) -> Option<(StatusCode, HeaderMap)> {
-    let status = StatusCode::from_bytes(outer.get("trainstop-status")?.as_bytes()).ok()?;
+    let status = StatusCode::from_bytes(outer.get(STATUS_HEADER)?.as_bytes()).ok()?;
     let mut headers = HeaderMap::with_capacity(outer.len());
     for (name, value) in outer {
-        if let Some(name) = name.as_str().strip_prefix(HEADER_PREFIX) {
+        if let Some(name) = name.as_str().strip_prefix(PROXIED_PREFIX) {
             headers.append(name.parse::<HeaderName>().ok()?, value.clone());
         }
     }

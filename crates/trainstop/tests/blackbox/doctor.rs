@@ -54,6 +54,17 @@ fn doctor_tries_everything_and_calls_no_tool() {
 }
 
 #[test]
+fn doctor_wants_a_recent_git_once_an_upstream_has_proxy() {
+    let (_api, _desk, gate) = healthy();
+    gate.write_script("git", "echo git version 2.31.9");
+    let with_old_git = || doctor(&gate).env("PATH", &gate.path("").display().to_string());
+    with_old_git().succeeds();
+    gate.write_policy(&gate.read("trainstop.yaml").replace("credential: key }", "credential: key, proxy: {} }"));
+    assert_finds(&with_old_git().fails(1, "would not work").json(), "error", "git", "install git 2.32 or later");
+    assert_finds(&doctor(&gate).succeeds().json(), "ok", "git", "its version is");
+}
+
+#[test]
 fn doctor_names_each_thing_that_would_not_work_and_exits_1() {
     let (api, desk, gate) = healthy();
     gate.serve();

@@ -75,6 +75,14 @@ impl Forge {
         self.command("hasty", &format!("[ -d app ] || git clone -q $URL/app.git; cd app\n{script}")).run().stdout
     }
 
+    /// Sends the last request of a push with curl, and so without the read with which git would start.
+    fn push_without_git(&self, repository: &str) -> String {
+        let line = format!("{} {} refs/heads/side", "1".repeat(40), "0".repeat(40));
+        let body = format!("{:04x}{line}\\0 report-status0000", line.len() + 19);
+        let script = format!("printf '{body}' | curl -sS --data-binary @- $URL/{repository}/git-receive-pack");
+        self.command("hasty", &script).run().stdout
+    }
+
     fn server(&self, script: &str) -> String {
         run_script(&self.gate.path("server/app.git"), script)
     }
@@ -133,6 +141,48 @@ fn a_push_that_the_policy_forbids_does_not_make_the_gate_fetch_the_repository() 
     let forge = Forge::new("writes: deny", "");
     assert_contains(&forge.in_clone("commit third; git push"), "does not let a program in the sandbox change");
     assert!(!forge.gate.path("state/mirrors").exists());
+}
+
+#[test]
+fn the_gate_fetches_for_a_push_only_what_the_run_may_read() {
+    let rule =
+        r#"tools: { forge_read: { rules: [{ name: shut, when: "args.path.startsWith('/app')", then: deny }] } }"#;
+    for (proxy, rest, words) in [
+        ("reads: deny", "", "read from this host"),
+        ("reads: hold", "", "waiting for a person's approval"),
+        ("registry: go", "", "push with git to this host"),
+        ("", rule, "shut"),
+    ] {
+        let forge = Forge::new(proxy, rest);
+        assert_contains(&forge.push_without_git("app.git"), words);
+        assert_eq!((forge.backend.count(""), forge.gate.path("state/mirrors").exists()), (0, false));
+    }
+
+    let forge = Forge::new("", "");
+    assert_contains(&forge.push_without_git("missing.git"), "HTTP 404");
+    assert_eq!((forge.backend.count(""), forge.gate.path("state/mirrors").exists()), (1, false));
+    assert_contains(&forge.push_without_git("app.git"), "waiting for a person's approval");
+}
+
+#[test]
+fn the_read_with_which_git_starts_a_push_serves_for_one_fetch_that_no_rule_forbids() {
+    let push = "git -C app push $URL/app.git trunk";
+    let commit = "git clone -q server/app.git work/app; git -C work/app commit -q --allow-empty -m third";
+    let forge = Forge::new("reads: hold", WITHOUT_APPROVAL);
+    run_script(&forge.gate.path(""), commit);
+    forge.command("hasty", push).run();
+    forge.gate.by("ana").approve(&forge.action("waiting_approval"));
+    forge.command("hasty", push).succeeds();
+    assert_eq!(forge.tip(), "third");
+    let requests = forge.backend.count("");
+    assert_contains(&forge.push_without_git("app.git"), "waiting for a person's approval");
+    assert_eq!(forge.backend.count(""), requests);
+
+    let rule = r#"{ name: no_fetch, when: "args.query == 'service=git-upload-pack'", then: deny }"#;
+    let forge = Forge::new("", &format!("tools: {{ forge_read: {{ rules: [{rule}] }} }}"));
+    run_script(&forge.gate.path(""), commit);
+    assert_contains(&forge.command("hasty", push).run().stdout, "no_fetch");
+    assert_eq!(forge.backend.count("upload-pack"), 0);
 }
 
 #[test]

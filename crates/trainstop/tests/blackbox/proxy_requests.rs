@@ -108,6 +108,7 @@ fn a_read_carries_the_gates_credential_and_only_its_status_is_stored() {
         ("private-token", "trainstop-placeholder"),
         ("x-api-version", "3"),
         ("x-forwarded-host", "elsewhere.example"),
+        ("x-host", "elsewhere.example"),
         ("range", "bytes=0-9"),
     ];
     assert_eq!(forge.send("GET //us%65r/./a%2fb?x=1", &headers, b"").json(), json!({ "login": "robot" }));
@@ -115,7 +116,9 @@ fn a_read_carries_the_gates_credential_and_only_its_status_is_stored() {
     let sent = &forge.api.requests()[0];
     assert_eq!(sent.line, "GET /user/a%2Fb?x=1");
     assert_eq!([&sent.headers["authorization"], &sent.headers["x-api-version"]], [&format!("Bearer {KEY}"), "3"]);
-    assert!(["private-token", "x-forwarded-host", "range"].iter().all(|name| !sent.headers.contains_key(*name)));
+    assert!(
+        ["private-token", "x-forwarded-host", "x-host", "range"].iter().all(|name| !sent.headers.contains_key(*name))
+    );
     let action = forge.gate.by("root").get(&format!("/v1/actions/{}", text(&forge.newest_action()["id"])));
     assert_eq!([&action["tool"], &action["arguments"]["path"]], ["forge_read", "/user/a%2Fb"]);
     assert!(!action.is("completed", "auto_allowed").body.to_string().contains("robot"));
@@ -149,6 +152,59 @@ fn the_credential_is_removed_from_text_and_headers_but_an_archive_is_unchanged()
     let refusal = forge.get("/packed");
     assert_eq!(refusal.status, 502);
     assert_contains(&refusal.text(), "could hide the credential");
+}
+
+#[test]
+fn the_credential_is_removed_from_text_in_utf_16() {
+    let forge = Forge::new(UNASKED_WRITES);
+    let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let hidden = format!("{:*<1$}", "[secret]", KEY.len());
+    for (media_type, start) in [("text/plain; charset=utf-16", "€ "), ("a/b", "\u{feff}ā "), ("a/b", "key: ")] {
+        let reply = Reply::bytes(200, &[&format!("content-type: {media_type}")], &wide(&format!("{start}{KEY}.")));
+        forge.api.replies("wide", &[reply]);
+        for line in ["GET /wide", "POST /wide"] {
+            assert_eq!(forge.send(line, &[], b"").body, wide(&format!("{start}{hidden}.")), "{line} {start}");
+        }
+    }
+}
+
+#[test]
+fn a_write_whose_answer_cannot_be_passed_on_keeps_the_servers_status() {
+    let forge = Forge::new(UNASKED_WRITES);
+    let large = "x".repeat(70_000);
+    for (reply, status, outcome) in [
+        (Reply::bytes(201, &[], large.as_bytes()), 201, "completed"),
+        (Reply::bytes(201, &["content-encoding: br"], b"anything"), 201, "completed"),
+        (Reply::bytes(422, &[], large.as_bytes()), 422, "failed"),
+    ] {
+        forge.api.replies("issues", &[reply]);
+        let told = forge.send("POST /issues", &[], b"one");
+        assert_eq!((told.status, text(&told.json()["status"])), (status, outcome));
+    }
+}
+
+#[test]
+fn a_mutation_that_partly_succeeded_is_not_repeated_unasked_but_a_failed_batch_is() {
+    let forge = Forge::new("tools:\n  forge_write: { approval: { required: false } }\n");
+    let mutation = br#"[{"query":"mutation { pay note }"}]"#;
+    forge.api.replies("graphql", &[Reply::json(200, json!([{ "errors": [{}] }]))]);
+    assert_eq!(forge.send("POST /graphql", &[], mutation).status, 200);
+    forge.api.replies("graphql", &[Reply::json(200, json!([{ "data": { "pay": 1, "note": null }, "errors": [{}] }]))]);
+    assert_eq!(forge.send("POST /graphql", &[], mutation).status, 200);
+    forge.held("POST /graphql", &[], mutation).is_held_for("repeated_call");
+    assert_eq!(forge.api.requests().len(), 2);
+}
+
+#[test]
+fn git_lfs_gets_the_credential_as_basic_if_its_server_takes_nothing_else() {
+    let forge = Forge::new(UNASKED_WRITES);
+    forge.api.replies("app.git", &[Reply::status(401), Reply::json(200, json!({}))]);
+    for body in [br#"{"operation":"download"}"#.as_slice(), br#"{"operation":"upload"}"#] {
+        let lfs = ("content-type", "application/vnd.git-lfs+json");
+        assert_eq!(forge.send("POST /app.git/info/lfs/objects/batch", &[lfs], body).status, 200);
+    }
+    let schemes = forge.api.requests().into_iter().map(|request| request.headers["authorization"][..6].to_owned());
+    assert_eq!(Vec::from_iter(schemes), ["Bearer", "Basic ", "Basic "]);
 }
 
 #[test]
@@ -213,6 +269,9 @@ fn a_write_with_no_clear_answer_is_unknown_and_is_not_sent_again() {
         assert_eq!(forge.send("POST /issues", &[], b"one").status, status);
         let again = forge.send("POST /issues", &[], b"one");
         assert_eq!(again.json()["status"], "unknown");
+        let other_program = [("user-agent", "other/1"), ("accept", "*/*"), ("accept-language", "en")];
+        assert_eq!(forge.send("POST /issues", &other_program, b"one").json()["id"], again.json()["id"]);
+        forge.held("POST /issues", &[("accept", "text/plain")], b"one").is_held_for("outcome_unknown");
         assert_eq!(forge.api.lines(), ["POST /issues"]);
     }
 }
@@ -308,7 +367,9 @@ fn a_request_that_could_reach_something_other_than_what_is_checked_is_refused_an
         ("GET /a", &[("upgrade", "websocket")], "", "another protocol"),
         ("GET /a", &[("x-http-method-override", "DELETE")], "", "another method"),
         ("GET /a", &[("x_original_url", "/admin")], "", "another method or path"),
+        ("GET /a", &[("x-original-uri", "/admin")], "", "another method or path"),
         ("GET /a?%5Fmethod=DELETE", &[], "", "`_method`"),
+        ("GET /a?b=1;.method=DELETE", &[], "", "`_method`"),
         ("POST /a", &[form], "_method=DELETE", "`_method`"),
         ("GET /a/..%2Fadmin", &[], "", "`..`"),
         ("GET /a/%252e%252e/admin", &[], "", "`..`"),
@@ -323,6 +384,33 @@ fn a_request_that_could_reach_something_other_than_what_is_checked_is_refused_an
         forge.action_of(&refusal).is("denied", "malformed_request");
     }
     assert!(forge.api.requests().is_empty());
+}
+
+#[test]
+fn a_method_override_is_found_in_a_body_that_is_kept_on_disk() {
+    let forge = Forge::new(UNASKED_WRITES);
+    let part =
+        |name: &str, value: &str| format!("--b\r\nContent-Disposition: form-data; name={name}\r\n\r\n{value}\r\n");
+    let body = part("file", &"x".repeat(5 << 20)) + &part("_method", "DELETE") + "--b--";
+    let multipart = ("content-type", "multipart/form-data; boundary=b");
+    forge.send("POST /a", &[multipart], body.as_bytes()).assert_denied("malformed_request", "`_method`");
+    assert!(forge.api.requests().is_empty());
+}
+
+#[test]
+fn an_upload_for_which_the_gate_has_no_room_is_recorded() {
+    let forge = Forge::with("", |policy| {
+        policy
+            .replace("hold_seconds: 0", "hold_seconds: 80")
+            .replace("result_bytes:", "request_bytes: 2000, result_bytes:")
+    });
+    let upload = |number: usize| forge.begin(&format!("PUT /files/{number}"), &[], &[0; 2001]);
+    let _waiting = Vec::from_iter((0..16).map(upload));
+    let count = || forge.gate.by("root").get("/v1/actions?status=waiting_approval")["items"].as_array().unwrap().len();
+    eventually("all the uploads are waiting", || count() == 16);
+    upload(16).response().is_problem(429, "too_many_requests");
+    let recorded = forge.newest_action();
+    assert_eq!([&recorded["status"], &recorded["reason"]], ["denied", "resource_busy"]);
 }
 
 #[test]

@@ -5,15 +5,19 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
+use super::classify::propose_without_body;
 use super::proposal_of;
 use super::request::ProxiedRequest;
 use crate::base::problem::Problem;
-use crate::checks::proxy::{push_denial, unexamined_push_finding};
-use crate::model::finding::Finding;
+use crate::calls::checked::CheckedCall;
+use crate::checks::proxy::{push_denial, refusal_finding};
+use crate::checks::strictest;
+use crate::model::action::Action;
+use crate::model::finding::{Finding, Verdict};
 use crate::model::proposal::Proposal;
 use crate::model::run::Run;
-use crate::model::status::Reason;
-use crate::model::traffic::PushArguments;
+use crate::model::status::{Reason, Status};
+use crate::model::traffic::{ProxiedBody, PushArguments};
 use crate::policy::{Policy, ProxiedUpstream, Tool, TrafficKind};
 
 const PUSH_MEDIA_TYPE: &str = "application/x-git-receive-pack-request";
@@ -35,6 +39,13 @@ pub struct PushTarget<'a> {
     pub repository: String,
 }
 
+/// The completed read of a repository's refs with which git has started a push.
+#[derive(Clone, Debug)]
+pub struct RefsRead {
+    tool: String,
+    was_approved: bool,
+}
+
 /// Why the gate could not describe a push. Each text is a clause.
 pub enum PushFailure {
     Malformed(String),
@@ -53,6 +64,31 @@ impl GitEndpoint {
             _ => return None,
         };
         Some((endpoint, path.strip_suffix(ending)?.trim_start_matches('/')))
+    }
+}
+
+impl RefsRead {
+    /// Returns the URL of the repository to which the request starts a push, or `None` for any other request.
+    pub fn repository_of(request: &ProxiedRequest) -> Option<&str> {
+        let is_start = request.method == "GET";
+        request.url.as_str().strip_suffix("/info/refs?service=git-receive-pack").filter(|_| is_start)
+    }
+
+    /// Returns `None` unless the action is a read that has completed.
+    pub fn of(action: &Action) -> Option<Self> {
+        (action.status == Status::Completed && !action.call.is_side_effect())
+            .then(|| Self { tool: action.call.tool.clone(), was_approved: action.approval.is_some() })
+    }
+
+    /// Returns whether this read can stand in for the gate's own read of the same repository, under the same policy. The
+    /// gate's read must still pass its checks, except that a reviewer is not asked about the repository twice.
+    pub fn covers(&self, own_read: &CheckedCall) -> bool {
+        own_read.call.tool == self.tool
+            && match strictest(own_read.findings()) {
+                Verdict::Pass => true,
+                Verdict::Hold => self.was_approved,
+                Verdict::Deny => false,
+            }
     }
 }
 
@@ -95,7 +131,24 @@ impl<'a> PushTarget<'a> {
                 format!("The gate could not compare the push with the server's repository: {clause}. Try again."),
             ),
         };
-        self.refusal(unexamined_push_finding(reason, message))
+        self.refusal(refusal_finding(reason, message))
+    }
+
+    /// Returns the repository's whole URL.
+    pub fn url(&self) -> String {
+        let base = self.upstream.base_url.as_str().trim_end_matches('/');
+        format!("{base}/{}", self.repository).trim_end_matches('/').to_owned()
+    }
+
+    /// Returns the proposal for the request with which the gate starts to fetch the repository into its mirror. That
+    /// fetch uses the credential, so it needs the checks of any other read.
+    pub fn propose_mirror_read(&self, policy: &Policy, run: &Run) -> Result<Proposal, Problem> {
+        let Ok(url) = format!("{}/info/refs?service=git-upload-pack", self.url()).parse() else {
+            return self.refuse(PushFailure::Malformed("its repository has no URL".to_owned()));
+        };
+        let headers = [("git-protocol".to_owned(), "version=2".to_owned())].into();
+        let request = ProxiedRequest { method: "GET".to_owned(), url, headers, body: ProxiedBody::Text(String::new()) };
+        propose_without_body(policy, run, request)
     }
 
     /// Returns the proposal for git's probe. The probe has no commands, so it is a read.

@@ -8,16 +8,16 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::ProxiedRequest;
 use super::effect::graphql_operations;
-use crate::base::json;
 use crate::checks::scope::may_use;
 use crate::model::run::Run;
 use crate::model::status::Risk;
 use crate::policy::request::RequestTemplate;
 use crate::policy::request::inverse::{RequestFit, SentRequest};
-use crate::policy::{ArgumentRules, Bindings, Policy, ProxiedUpstream, Tool};
+use crate::policy::{ArgumentRules, Bindings, Policy, Tool};
 use crate::values::destination::ValueKind;
 use crate::values::url_path::path_readings;
 
@@ -35,7 +35,8 @@ pub struct RegisteredCall {
 struct ToolAtEndpoint<'a> {
     tool: &'a Arc<Tool>,
     template: &'a RequestTemplate,
-    upstream: ProxiedUpstream<'a>,
+    /// The `base_url` of the tool's upstream.
+    base_url: &'a Url,
 }
 
 /// What a request would be as a call of one tool.
@@ -53,7 +54,7 @@ struct PossibleCall<'a> {
 /// of preference is the closest fit, a tool that the run may use, a schema that takes the arguments, and the strictest.
 pub fn registered_call(policy: &Policy, run: &Run, request: &ProxiedRequest) -> Option<RegisteredCall> {
     let tools = tools_at_endpoint(policy, request);
-    let literalness = |found: &ToolAtEndpoint<'_>| found.template.literalness(found.upstream.base_url.path());
+    let literalness = |found: &ToolAtEndpoint<'_>| found.template.literalness(found.base_url.path());
     let most_literal = tools.iter().map(literalness).max()?;
     let tools = tools.iter().filter(|found| literalness(found) == most_literal);
     let mut calls = Vec::from_iter(tools.map(|found| possible_call(policy, run, request, found)));
@@ -87,26 +88,31 @@ impl PossibleCall<'_> {
     }
 }
 
-/// Searches the tools of every proxied upstream on the request's host, and not only of the upstream whose `base_url`
-/// the request is under. A server may not care how that part of the path is spelled either.
+/// Searches the tools of every HTTP upstream on the request's host, and not only of the upstream whose `base_url` the
+/// request is under. A server may not care how that part of the path is spelled either, and it does not know which of
+/// the upstreams has `proxy`.
 fn tools_at_endpoint<'a>(policy: &'a Policy, request: &ProxiedRequest) -> Vec<ToolAtEndpoint<'a>> {
+    let proxied = Vec::from_iter(policy.proxied_upstreams().filter(|it| it.base_url.origin() == request.url.origin()));
+    if proxied.is_empty() {
+        return Vec::new();
+    }
     let readings = path_readings(request.url.path());
-    let is_any_method = has_method_field(request);
+    let graphql_apis = Vec::from_iter(proxied.into_iter().filter_map(|upstream| {
+        graphql_operations(upstream, request).map(|operations| (Vec::from_iter(upstream.graphql_paths()), operations))
+    }));
     let mut found = Vec::new();
-    for upstream in policy.proxied_upstreams().filter(|upstream| upstream.base_url.origin() == request.url.origin()) {
-        let operations = graphql_operations(upstream, request);
-        for (tool, template) in policy.http_tools_of(upstream.name) {
-            let is_at_endpoint = match &operations {
+    for (upstream, base_url) in policy.http_upstreams_at(&request.url) {
+        for (tool, template) in policy.http_tools_of(upstream) {
+            let is_tools_path = |path: &String| template.has_path(base_url.path(), path);
+            let is_at_endpoint = match graphql_apis.iter().find(|(paths, _)| paths.iter().any(is_tools_path)) {
                 // All of a GraphQL API is behind one path and any method, so there the top-level fields are the endpoints.
-                Some(operations) if upstream.rules.graphql.iter().any(|path| template.has_path(path)) => {
-                    operations.may_overlap(&template.graphql_operations())
-                }
-                Some(_) | None => {
-                    (is_any_method || template.takes_method(&request.method))
-                        && template.takes_path(upstream.base_url.path(), &readings, |path| holds_slashes(tool, path))
+                Some((_, operations)) => operations.may_overlap(&template.graphql_operations()),
+                None => {
+                    template.takes_method(&request.method)
+                        && template.takes_path(base_url.path(), &readings, |path| holds_slashes(tool, path))
                 }
             };
-            found.extend(is_at_endpoint.then_some(ToolAtEndpoint { tool, template, upstream }));
+            found.extend(is_at_endpoint.then_some(ToolAtEndpoint { tool, template, base_url }));
         }
     }
     found
@@ -116,7 +122,7 @@ fn possible_call<'a>(
     policy: &Policy,
     run: &Run,
     request: &ProxiedRequest,
-    ToolAtEndpoint { tool, template, upstream }: &ToolAtEndpoint<'a>,
+    ToolAtEndpoint { tool, template, base_url }: &ToolAtEndpoint<'a>,
 ) -> PossibleCall<'a> {
     let agent = policy.agent(&run.agent);
     let is_available = agent.is_some_and(|agent| may_use(agent, run, tool, &tool.name).is_ok());
@@ -127,7 +133,7 @@ fn possible_call<'a>(
     let max_depth = policy.limits().json_depth;
     let sent = SentRequest { url: &request.url, headers: &request.headers, body: request.body.text(), max_depth };
     let bindings = Bindings::new(&Value::Null, run, agent.map_or("", |agent| &agent.environment));
-    let mut call = template.recover(sent, upstream.base_url, schema, bindings);
+    let mut call = template.recover(sent, base_url, schema, bindings);
 
     // The gate answers a HEAD with the tool's GET. A program that sends HEAD does not mean to cause a side effect.
     let is_head_of_a_read = tool.risk == Risk::Read && template.takes_method(&request.method);
@@ -139,7 +145,8 @@ fn possible_call<'a>(
 }
 
 /// Returns whether a server could let an argument in the path hold unescaped slashes, as `contents/{path}` does on a
-/// forge. If every argument were taken to, `/repos/{owner}/{name}` would claim everything below it.
+/// forge. If every argument were taken to, `/repos/{owner}/{name}` would claim everything below it. Only the policy's
+/// author knows the server's routes, and says so with `kind: path`. The usual names count even if they do not.
 fn holds_slashes(tool: &Tool, dotted_path: &str) -> bool {
     let top_level = dotted_path.split('.').next().unwrap_or_default();
     let is_declared =
@@ -150,15 +157,4 @@ fn holds_slashes(tool: &Tool, dotted_path: &str) -> bool {
     ends_with_any(&["path", "file", "filename"])
         || tool.risk != Risk::Read && ends_with_any(&["ref", "branch", "tag"])
         || tool.arguments.iter().any(is_declared)
-}
-
-/// Returns whether a JSON or multipart body has the field with which some frameworks let a POST stand for another
-/// method. A query or a plain form that has the field is refused before it gets here.
-fn has_method_field(request: &ProxiedRequest) -> bool {
-    let Some(body) = request.body.text().filter(|_| request.method == "POST") else { return false };
-    if request.media_type().starts_with("multipart/") {
-        return ["name=\"_method\"", "name=_method"].iter().any(|field| body.contains(field));
-    }
-    let could_have_it = body.contains("_method") || body.contains("\\u00");
-    could_have_it && json::parse_lenient(body).is_some_and(|body| body.get("_method").is_some())
 }

@@ -2,20 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::model::traffic::ProxiedBody;
 use crate::policy::request::is_http_token;
 use crate::policy::{CREDENTIAL_PLACEHOLDER, Policy};
+use crate::values::method_override::{MethodOverrideScanner, query_overrides_method};
+use crate::values::url_path::could_decode_to;
 
 /// The headers with which a server can be told to act on another method or path than the gate has checked.
-const OVERRIDE_HEADERS: [&str; 6] = [
+const OVERRIDE_HEADERS: [&str; 10] = [
     "x-http-method",
     "x-http-method-override",
+    "x-method",
     "x-method-override",
     "x-original-method",
+    "x-original-uri",
     "x-original-url",
+    "x-override-url",
+    "x-rewrite-uri",
     "x-rewrite-url",
 ];
 /// The headers that belong to one connection, or that the gate sets itself.
@@ -48,9 +53,12 @@ const INCIDENTAL_HEADERS: [&str; 11] = [
     "x-request-id",
     "x-retry-count",
 ];
-const DROPPED_PREFIXES: [&str; 4] = ["proxy-", "sec-fetch-", "x-forwarded-", "x-stainless-"];
-/// The most times that a path is percent-decoded in the search for `..`. A path that decodes further is refused.
-const MAX_DECODINGS: usize = 4;
+/// The headers with which a reverse proxy tells its server where a request came from, or which host it was for.
+const FORWARDING_HEADERS: [&str; 7] =
+    ["cf-connecting-ip", "true-client-ip", "x-client-ip", "x-host", "x-http-host-override", "x-scheme", "x-url-scheme"];
+const DROPPED_PREFIXES: [&str; 6] = ["proxy-", "sec-fetch-", "x-envoy-", "x-forwarded-", "x-original-", "x-stainless-"];
+/// The fault of a request that has a field which overrides its method.
+pub(super) const METHOD_OVERRIDE_FAULT: &str = "its `_method` field asks the server to use another method";
 
 /// The head of a request, as the sandbox received it from a program.
 #[derive(Clone, Debug)]
@@ -95,7 +103,9 @@ impl ProxiedRequest {
         }
         let url = normal_url(&raw.url)?;
         let headers = headers_to_send(policy, raw, &url)?;
-        refuse_method_override(url.query().unwrap_or_default())?;
+        if url.query().is_some_and(query_overrides_method) {
+            return Err(METHOD_OVERRIDE_FAULT.to_owned());
+        }
         Ok(Self { method, url, headers, body: ProxiedBody::Text(String::new()) })
     }
 
@@ -104,14 +114,11 @@ impl ProxiedRequest {
         let declared = self.headers.get("content-type").and_then(|value| value.split(';').next());
         declared.unwrap_or_default().trim().to_ascii_lowercase()
     }
-}
 
-/// Refuses a query or a form that has the field with which web frameworks let a request stand for another method.
-pub(super) fn refuse_method_override(form: &str) -> Result<(), String> {
-    if url::form_urlencoded::parse(form.as_bytes()).any(|(key, _)| key.eq_ignore_ascii_case("_method")) {
-        return Err("its `_method` field asks the server to use another method".to_owned());
+    /// Starts the search of this request's body for a field that overrides its method.
+    pub fn override_scanner(&self) -> MethodOverrideScanner {
+        MethodOverrideScanner::new(&self.method, self.headers.get("content-type").map_or("", String::as_str))
     }
-    Ok(())
 }
 
 fn normal_url(text: &str) -> Result<Url, String> {
@@ -122,7 +129,7 @@ fn normal_url(text: &str) -> Result<Url, String> {
     let segments = Vec::from_iter(url.path().split('/').filter(|it| !it.is_empty()).map(without_needless_escapes));
     let end = if url.path().ends_with('/') && !segments.is_empty() { "/" } else { "" };
     let path = format!("/{}{end}", segments.join("/"));
-    if hides_dot_segment(&path) {
+    if could_decode_to(&path, |text| text.split(['/', '\\', ';']).any(|segment| segment == "..")) {
         return Err("its path hides a `..`, which a server could follow to another place".to_owned());
     }
     url.set_path(&path);
@@ -150,13 +157,6 @@ fn without_needless_escapes(segment: &str) -> String {
         }
     }
     normal
-}
-
-/// Returns whether a server that decodes the path, once or repeatedly, could find a `..` segment in it.
-fn hides_dot_segment(path: &str) -> bool {
-    let decoded = |text: &String| Some(percent_decode_str(text).decode_utf8_lossy().into_owned());
-    let stages = std::iter::successors(Some(path.to_owned()), |text| decoded(text).filter(|next| next != text));
-    stages.enumerate().any(|(count, text)| count > MAX_DECODINGS || text.split(['/', '\\', ';']).any(|it| it == ".."))
 }
 
 fn headers_to_send(policy: &Policy, raw: &RawRequest, url: &Url) -> Result<BTreeMap<String, String>, String> {
@@ -194,6 +194,7 @@ fn headers_to_send(policy: &Policy, raw: &RawRequest, url: &Url) -> Result<BTree
         let name = name.replace('_', "-");
         let is_dropped = OWN_HEADERS.contains(&name.as_str())
             || INCIDENTAL_HEADERS.contains(&name.as_str())
+            || FORWARDING_HEADERS.contains(&name.as_str())
             || DROPPED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
         let is_credential = value.contains(CREDENTIAL_PLACEHOLDER)
             || credentials.iter().any(|credential| credential.header.replace('_', "-") == name);

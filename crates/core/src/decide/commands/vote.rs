@@ -183,7 +183,7 @@ fn stop_after_rejection(draft: &mut Draft<'_>, rejected: &Action) -> DecideResul
     deadline::for_each_pending(draft, &call.run.id, |draft, mut other| {
         let are_side_effects = call.is_side_effect() && other.call.is_side_effect();
         let shares_resource = are_side_effects && call.resource.is_some() && other.call.resource == call.resource;
-        if shares_resource || other.call.content == call.content {
+        if shares_resource || other.call.effect_digest() == call.effect_digest() {
             pending::block(draft, &mut other, Reason::RetryAfterRejection, Some(detail.clone()))?;
         }
         Ok(())

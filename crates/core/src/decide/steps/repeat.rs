@@ -38,40 +38,43 @@ pub struct Precedent {
     pub needs_review: bool,
     /// An identical read that a reviewer rejected. It is tracked here because a rejected read leaves no stop.
     pub rejected_read: Option<ActionId>,
+    /// Whether a write that differs only in its headers is still unsettled. Its own repeat must be able to find it.
+    pub has_unsettled_variant: bool,
 }
 
 /// Decides whether a call with no `action_id` is answered with an earlier identical action, or becomes a new action.
 pub fn classify(draft: &mut Draft<'_>, call: &Call) -> DecideResult<Repeat> {
-    let mut completed = None;
+    let (mut completed, mut precedent) = (None, Precedent::default());
     for id in draft.get_or_default(&record_key::actions_by_content(call))? {
         let identical = deadline::load_current(draft, id)?;
         if identical.call.runner != call.runner {
             continue;
         }
         let identical = existing::action_to_continue(draft, identical)?;
-        if identical.is_unsettled() {
+        if identical.is_unsettled() && !is_variant(&identical, call) {
             return Ok(Repeat::Joins(identical));
         }
+        precedent.has_unsettled_variant |= identical.is_unsettled();
         if identical.status == Status::Rejected && !call.is_side_effect() {
             return Ok(Repeat::IsNew(Precedent { rejected_read: Some(identical.id()), ..Precedent::default() }));
         }
-        if completed.is_none() && identical.status == Status::Completed && !identical.is_erased {
+        // Only a variant can still be executing here. It is about to have the effect, so it counts as completed.
+        let has_run = [Status::Completed, Status::Executing].contains(&identical.status);
+        if completed.is_none() && has_run && !identical.is_erased {
             completed = Some((id, identical));
         }
     }
     let tool = draft.policy.tool_for_call(call).filter(|_| call.is_side_effect());
-    let Some(((id, earlier), tool)) = completed.zip(tool) else { return Ok(Repeat::IsNew(Precedent::default())) };
-    let new = |needs_review| Repeat::IsNew(Precedent { completed: Some(id), needs_review, rejected_read: None });
+    let Some(((id, earlier), tool)) = completed.zip(tool) else { return Ok(Repeat::IsNew(precedent)) };
+    let new = |needs_review| Repeat::IsNew(Precedent { completed: Some(id), needs_review, ..precedent });
     let age_seconds = age_seconds(draft, &earlier)?;
-    let is_last_change = is_last_change(draft, &earlier, tool)?;
+    let can_replay = !is_variant(&earlier, call) && is_last_change(draft, &earlier, tool)?;
     let last_change = draft.get_or_default(&record_key::target(&earlier.call))?.last_change;
     let has_changed_resource = last_change.is_some_and(|(_, other)| other != earlier.id());
     Ok(match tool.repeat_seconds {
         Some(0) => new(false),
-        Some(seconds) if age_seconds < seconds && is_last_change => Repeat::Joins(earlier),
-        _ if earlier.is_undelivered && age_seconds < tool.approval.ttl_seconds && is_last_change => {
-            Repeat::Joins(earlier)
-        }
+        Some(seconds) if age_seconds < seconds && can_replay => Repeat::Joins(earlier),
+        _ if earlier.is_undelivered && age_seconds < tool.approval.ttl_seconds && can_replay => Repeat::Joins(earlier),
         _ if earlier.is_undelivered => new(true),
         Some(seconds) => new(age_seconds < seconds && !has_changed_resource),
         None => new(tool.risk >= Risk::External && age_seconds < LIKELY_MISTAKE_SECONDS && !has_changed_resource),
@@ -113,7 +116,7 @@ fn index_by_content(draft: &mut Draft<'_>, action: &Action, precedent: Precedent
         return Ok(());
     }
     draft.update(record_key::actions_by_content(call), |identical_ids| {
-        if call.action_id.is_some() || action.edit.is_some() {
+        if call.action_id.is_some() || action.edit.is_some() || precedent.has_unsettled_variant {
             identical_ids.truncate(MAX_IDENTICAL_ACTIONS - 1);
         } else {
             // The proposal matched none of the listed actions, so they can be dropped. The completed action stays,
@@ -122,6 +125,12 @@ fn index_by_content(draft: &mut Draft<'_>, action: &Action, precedent: Precedent
         }
         identical_ids.insert(0, call.id);
     })
+}
+
+/// Returns whether an action that is listed with `call` is the same write with other headers. It is never an answer to
+/// the call, because an approval covers everything that is sent.
+fn is_variant(listed: &Action, call: &Call) -> bool {
+    call.content_without_headers.is_some() && listed.call.content != call.content
 }
 
 /// Returns the number of seconds since the earlier action ended, corrected for any step back of the clock.

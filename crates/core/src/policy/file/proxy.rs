@@ -20,7 +20,8 @@ pub struct ProxyFile {
     /// The environment variables that hold a placeholder inside the sandbox, for programs that need some token to start.
     #[serde(default)]
     pub env: Vec<String>,
-    /// The path of the GraphQL endpoint, after `base_url`. The default is both `/graphql` and `/api/graphql`.
+    /// The path of the GraphQL endpoint, after `base_url`. The default is `/graphql`, `/api/graphql`, and `base_url`
+    /// itself if it ends in `/graphql`.
     pub graphql: Option<String>,
     /// The kind of package registry that the upstream is. A read is then held unless its path has a shape that such a
     /// registry uses. The gate knows the kinds of the main public registries.

@@ -30,9 +30,10 @@ impl Policy {
 }
 
 impl RequestTemplate {
-    /// Returns whether the endpoint's path is the literal `path`, with or without a slash at its end.
-    pub(crate) fn has_path(&self, path: &str) -> bool {
-        self.path_outline().trim_end_matches('/').eq_ignore_ascii_case(path.trim_end_matches('/'))
+    /// Returns whether the endpoint's whole path is the literal `path`, which has no slash at its end. `base_path` is the
+    /// path of the upstream's `base_url`.
+    pub(crate) fn has_path(&self, base_path: &str, path: &str) -> bool {
+        [base_path.trim_end_matches('/'), self.path_outline().trim_end_matches('/')].concat().eq_ignore_ascii_case(path)
     }
 
     /// Returns whether a server would give a request with this method to the endpoint. Servers answer HEAD with their

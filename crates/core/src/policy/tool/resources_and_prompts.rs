@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 
 use glob::Pattern;
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::{Route, Tool, ToolEntry};
@@ -12,9 +11,7 @@ use crate::base::words::words;
 use crate::model::call::is_valid_tool_name;
 use crate::policy::diagnostic::{Diagnostics, KeyPath};
 use crate::policy::file::PolicyFile;
-
-/// The most rounds of percent-decoding that are tried on a name. A name that can be decoded further is refused.
-const MAX_DECODINGS: usize = 3;
+use crate::values::url_path::could_decode_to;
 
 words! {
     /// A kind of content, other than tools, that an MCP server offers.
@@ -96,11 +93,7 @@ pub(in crate::policy) fn add_entries(
 /// Returns true if a server that percent-decodes `name`, once or repeatedly, could find a `..` segment in it. Control
 /// characters count too, because URL parsers drop tabs and line ends and could join two dots.
 fn may_traverse_path(name: &str) -> bool {
-    let decoded = |text: &String| Some(percent_decode_str(text).decode_utf8_lossy().into_owned());
-    let stages = std::iter::successors(Some(name.to_owned()), |text| decoded(text).filter(|next| next != text));
-    stages.enumerate().any(|(count, text)| {
-        count > MAX_DECODINGS
-            || text.contains(char::is_control)
-            || text.split(['/', '\\', ';', '?', '#']).any(|segment| segment.trim() == "..")
+    could_decode_to(name, |text| {
+        text.contains(char::is_control) || text.split(['/', '\\', ';', '?', '#']).any(|segment| segment.trim() == "..")
     })
 }

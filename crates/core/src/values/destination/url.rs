@@ -3,16 +3,13 @@
 
 use std::collections::HashMap;
 
-use percent_encoding::percent_decode_str;
 use url::{Host, Position, Url};
 
 use super::globs::GlobSet;
 use super::{Destination, Malformed, Purpose};
+use crate::values::url_path::decodings;
 
 const MAX_PATH_BYTES: usize = 16 << 10;
-/// The number of times that a path is percent-decoded. Once is not enough, because a proxy and the server behind it may
-/// each decode the path.
-const MAX_DECODINGS: usize = 3;
 
 /// Parses a value of `kind: url`. If it starts with a host name and has no scheme, the tool will choose the scheme, so
 /// the destination stands for both the `http` and the `https` form.
@@ -78,7 +75,7 @@ pub(super) fn canonical_spelling(link: &str) -> Result<String, Malformed> {
 pub(super) fn lookalike_paths(path: &str) -> impl Iterator<Item = String> {
     let folder = decoded(path).to_lowercase().trim_end_matches('/').to_owned();
     // Include each round of decoding with its dot segments intact, since some servers do not remove them.
-    decodings(path).map(|stage| stage.to_lowercase()).chain([[&folder, "/"].concat(), folder])
+    decodings(path).skip(1).map(|stage| stage.to_lowercase()).chain([[&folder, "/"].concat(), folder])
 }
 
 /// The scheme, host name and port of a URL.
@@ -269,7 +266,7 @@ pub(super) fn host_of(url: &Url) -> Option<String> {
 /// Returns the path as a lenient server would understand it: percent-decoded, and with `;parameters`, empty segments
 /// and dot segments removed.
 fn decoded(path: &str) -> String {
-    let path = decodings(path).last().unwrap_or_else(|| path.to_owned());
+    let path = decodings(path).last().unwrap_or_default();
     let mut segments = Vec::new();
     for segment in path.split(['/', '\\']).filter_map(|segment| segment.split(';').next()) {
         match segment {
@@ -279,11 +276,4 @@ fn decoded(path: &str) -> String {
         }
     }
     format!("/{}{}", segments.join("/"), if path.ends_with('/') && !segments.is_empty() { "/" } else { "" })
-}
-
-/// Returns the path after each round of percent-decoding, until nothing is left to decode or the limit on rounds is
-/// reached.
-fn decodings(path: &str) -> impl Iterator<Item = String> {
-    let decode = |path: &str| path.contains('%').then(|| percent_decode_str(path).decode_utf8_lossy().into_owned());
-    std::iter::successors(decode(path), move |path| decode(path)).take(MAX_DECODINGS)
 }

@@ -4,13 +4,16 @@
 //! servers differ in which they prefer. So every document in the request counts, and anything that could stand for a
 //! document that the gate cannot see, such as the id of a persisted query, makes the request a write.
 
+mod answer;
 mod document;
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+pub use self::answer::has_wholly_failed;
 use super::form::form_pairs;
+use super::url_path::decode;
 use crate::base::json;
 
 /// The entry that [`GraphQlOperations::mutation_names`] adds when the request may do more than the gate can see. No
@@ -20,6 +23,9 @@ pub const UNKNOWN_MUTATION: &str = "(unknown)";
 const MAX_BATCH: usize = 100;
 /// The deepest nesting of a request's JSON.
 const MAX_JSON_DEPTH: usize = 64;
+/// The endings of the parameters that hold a document or name a stored one, such as `query`, `doc_id` and `extensions`.
+const DOCUMENT_PARAMETER_ENDINGS: [&str; 8] =
+    ["query", "document", "id", "hash", "extensions", "operationname", "operations", "variables"];
 
 /// The top-level fields that the documents of a request select. They are the fields' own names, and never aliases.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -144,4 +150,13 @@ impl GraphQlOperations {
             _ => self.is_incomplete = true,
         }
     }
+}
+
+/// Returns whether a query string has a parameter from which some GraphQL server would take its document.
+pub fn could_name_a_document(query: &str) -> bool {
+    query.split(['&', ';']).any(|field| {
+        let key = decode(field.split('=').next().unwrap_or_default()).to_ascii_lowercase();
+        let mut words = key.split(|next: char| !next.is_ascii_alphabetic());
+        words.any(|word| DOCUMENT_PARAMETER_ENDINGS.iter().any(|ending| word.ends_with(ending)))
+    })
 }

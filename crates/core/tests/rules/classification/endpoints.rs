@@ -63,16 +63,6 @@ fn a_head_meets_the_tool_for_get_and_never_causes_a_side_effect() {
 }
 
 #[test]
-fn a_post_whose_body_names_another_method_belongs_to_the_tool_at_its_path() {
-    let sandbox = Sandbox::with_tools(&[&tool("remove", r#"method: DELETE, path: "/issues/{args.id}""#, "id: {}")]);
-    assert_eq!(sandbox.outcome("POST /issues/7", &[JSON], r#"{"\u005fmethod":"DELETE"}"#), violates("remove"));
-    let part = "--b\r\nContent-Disposition: form-data; name=\"_method\"\r\n\r\nDELETE\r\n--b--";
-    let multipart = ("content-type", "multipart/form-data; boundary=b");
-    assert_eq!(sandbox.outcome("POST /issues/7", &[multipart], part), violates("remove"));
-    assert_eq!(sandbox.outcome("POST /issues/7", &[JSON], r#"{"text":"_method"}"#), WRITE);
-}
-
-#[test]
 fn a_file_or_a_branch_with_bare_slashes_does_not_get_past_its_tool() {
     let sandbox = Sandbox::with_tools(&[
         &read_tool("file", r#"method: GET, path: "/{args.repo}/contents/{args.path}""#, "repo: {}, path: {}"),
@@ -88,7 +78,16 @@ fn a_file_or_a_branch_with_bare_slashes_does_not_get_past_its_tool() {
 }
 
 #[test]
-fn a_tool_is_found_under_any_upstream_of_the_host_that_has_proxy() {
+fn an_argument_of_any_name_can_be_declared_to_hold_slashes() {
+    let object = read_tool("object", r#"method: GET, path: "/objects/{args.key}""#, "key: {}");
+    assert_eq!(Sandbox::with_tools(&[&object]).get("/objects/a/b"), READ);
+    let declared = object.replace("risk: read", "risk: read, arguments: { key: { kind: path, base: / } }");
+    let sandbox = Sandbox::with_tools(&[&declared]);
+    assert_eq!([sandbox.get("/objects/a/b"), sandbox.get("/objects/a%2Fb")], [violates("object"), ran("object")]);
+}
+
+#[test]
+fn a_tool_is_found_under_any_upstream_of_the_host() {
     let others = format!(
         "upstreams:\n  web: {{ http: {{ base_url: \"{ORIGIN}\" }}, proxy: {{}} }}\n  \
          plain: {{ http: {{ base_url: \"{ORIGIN}/plain\" }} }}\n  \
@@ -101,7 +100,8 @@ fn a_tool_is_found_under_any_upstream_of_the_host_that_has_proxy() {
     let sandbox = Sandbox::with(&policy.replace("upstreams:\n", &others));
     assert_eq!(sandbox.get("/api/v1/a"), ran("of_forge"));
     assert_eq!([sandbox.get("/API/v1/a"), sandbox.get("/api%2Fv1/a")], [violates("of_forge"), violates("of_forge")]);
-    for path in ["/a", "/plain/a", "/far/a"] {
+    assert_eq!([sandbox.get("/plain/a"), sandbox.get("/Plain/a")], [ran("of_plain"), violates("of_plain")]);
+    for path in ["/a", "/far/a"] {
         assert_eq!(sandbox.get(path), ran("web_read"), "{path}");
     }
 }

@@ -1,5 +1,7 @@
 //! Tests when a GraphQL request is a read, which mutations a write names, and which requests a GraphQL tool claims.
 
+use trainstop_core::values::graphql::has_wholly_failed;
+
 use super::*;
 
 const DOCUMENT: (&str, &str) = ("content-type", "application/graphql");
@@ -147,5 +149,45 @@ fn a_tool_whose_caller_chooses_the_document_or_a_field_claims_every_graphql_requ
         let sandbox = Sandbox::with_tools(&[&tool("ask", &request, "text: {}")]);
         assert_eq!(sandbox.arguments("POST /graphql", &[JSON], &json_of("{ viewer }")), json!({ "text": argument }));
         assert_eq!(sandbox.get("/graphql?query={other}"), violates("ask"));
+    }
+}
+
+#[test]
+fn the_base_url_may_be_the_endpoint_and_the_policy_may_give_the_whole_path() {
+    for (base, proxy, path) in [
+        ("/graphql", "", "/graphql"),
+        ("/v1/graphql/", "", "/v1/graphql"),
+        ("/v4", "graphql: /v4/query", "/v4/query"),
+        ("/v4", "graphql: /", "/v4"),
+    ] {
+        let sandbox = Sandbox::with(&forge_policy(base, proxy, &[]));
+        assert_eq!(sandbox.outcome(&format!("POST {path}"), &[JSON], json_of("{a}")), READ, "{path}");
+        assert_eq!(sandbox.get(&format!("{path}?query=mutation{{drop}}")), WRITE, "{path}");
+    }
+}
+
+#[test]
+fn a_mutation_is_a_write_at_any_path_that_ends_in_graphql() {
+    let sandbox = Sandbox::with(&forge_policy("", "graphql: /query", &[]));
+    for target in ["/a/graphql?query=mutation{drop}", "/a/GraphQL.php/?x;%71uery=mutation{drop}", "/a/graphql?doc_id=7"]
+    {
+        assert_eq!(sandbox.get(target), WRITE, "{target}");
+    }
+    assert_eq!(sandbox.arguments("POST /a/graphql", &[JSON], &json_of("mutation{drop}"))["mutations"], json!(["drop"]));
+    assert_eq!([sandbox.get("/a/graphql?query={a}"), sandbox.get("/contents/graphql?ref=main")], [READ; 2]);
+}
+
+#[test]
+fn an_answer_is_a_failure_only_if_every_request_has_errors_and_no_result() {
+    for (answer, has_failed) in [
+        (r#"{"errors":[{}]}"#, true),
+        (r#"{"data":{"pay":null},"errors":[{}]}"#, true),
+        (r#" [{"errors":[{}]},{"data":null,"errors":[{}]}]"#, true),
+        (r#"{"data":{"pay":{"id":1},"note":null},"errors":[{}]}"#, false),
+        (r#"[{"errors":[{}]},{"data":{"pay":true}}]"#, false),
+        (r#"{"data":{"pay":null},"errors":[]}"#, false),
+        ("[]", false),
+    ] {
+        assert_eq!(has_wholly_failed(answer.as_bytes()), has_failed, "{answer}");
     }
 }

@@ -2,11 +2,13 @@
 
 mod endpoints;
 mod graphql;
+mod overrides;
 mod reads;
 mod registered;
 mod registries;
 mod round_trip;
 mod view;
+mod writes;
 
 use std::sync::Arc;
 
@@ -88,7 +90,13 @@ impl Sandbox {
         let head = ProxiedRequest::parse(&policy, &raw).unwrap();
         let sha256 = Digest::of(&bytes).to_string();
         let upload = Upload { media_type: head.media_type(), bytes: bytes.len() as u64, sha256, secret: None };
-        let proposal = propose_request(&policy, &self.run, head, ReceivedBody { bytes: Some(bytes), upload }).unwrap();
+        let proposal = propose_request(
+            &policy,
+            &self.run,
+            head,
+            ReceivedBody { bytes: Some(bytes), overrides_method: false, upload },
+        )
+        .unwrap();
         let bound = bind_proposal(&policy, &self.run, &proposal, self.rig.seed()).unwrap();
         let checked = self.rig.examine(bound, UpstreamDefinition::NotAsked);
         let answered = self.rig.answer_with_reads(checked, Command::Propose);

@@ -76,10 +76,13 @@ fn a_post_that_is_more_or_less_than_a_fetch_is_a_write() {
 
 #[test]
 fn an_audit_is_a_read_only_at_its_exact_path_and_with_json() {
-    let (bulk, body) = ("/-/npm/v1/security/advisories/bulk", r#"{"left-pad":["1.0.0"]}"#);
+    let (bulk, body) = ("/-/npm/v1/security/advisories/bulk", r#"{"left-pad":["1.0.0"],"@a/b":["2.0.0-rc.1+c"]}"#);
+    let tree = r#"{"name":"app","requires":{"left-pad":"^1"},"metadata":{"platform":"linux"}}"#;
     for proxy in ["", "registry: npm"] {
         let sandbox = Sandbox::with(&forge_policy("", proxy, &[]));
-        for path in [bulk, "/-/npm/v1/security/audits", "/-/npm/v1/security/audits/quick"] {
+        for (path, body) in
+            [(bulk, body), ("/-/npm/v1/security/audits", tree), ("/-/npm/v1/security/audits/quick", tree)]
+        {
             assert_eq!(sandbox.outcome(&format!("POST {path}"), &[JSON], body), READ, "{path}");
         }
         for line in
@@ -88,6 +91,35 @@ fn an_audit_is_a_read_only_at_its_exact_path_and_with_json() {
             assert_eq!(sandbox.outcome(&line, &[JSON], body), WRITE, "{line}");
         }
         assert_eq!(sandbox.outcome(&format!("POST {bulk}"), &[JSON], "a=b"), WRITE);
+    }
+}
+
+#[test]
+fn other_json_at_the_path_of_an_audit_is_a_read_only_on_npms_kind_of_registry() {
+    for (proxy, outcome) in [("registry: npm", READ), ("", WRITE), ("registry: cargo", WRITE)] {
+        let sandbox = Sandbox::with(&forge_policy("", proxy, &[]));
+        for line in ["POST /-/npm/v1/security/advisories/bulk", "POST /-/npm/v1/security/audits"] {
+            for body in [r#"{"anything":"at all"}"#, r#"{"requires":{},"text":["at all"]}"#] {
+                assert_eq!(sandbox.outcome(line, &[JSON], body), outcome, "{proxy} {line} {body}");
+            }
+        }
+    }
+}
+
+#[test]
+fn git_lfs_reads_when_it_asks_for_downloads_or_locks() {
+    let (sandbox, lfs) = (Sandbox::with_tools(&[]), ("content-type", "application/vnd.git-lfs+json; charset=utf-8"));
+    let (batch, locks) = ("POST /app.git/info/lfs/objects/batch", "POST /app.git/info/lfs/locks/verify");
+    let download = r#"{"operation":"download","objects":[{"oid":"ab","size":1}],"ref":{"name":"main"}}"#;
+    assert_eq!([sandbox.outcome(batch, &[lfs], download), sandbox.outcome(locks, &[lfs], r#"{"ref":{}}"#)], [READ; 2]);
+    for (line, header, body) in [
+        (batch, lfs, r#"{"operation":"upload","objects":[]}"#),
+        (batch, lfs, r#"{"operation":"download","Operation":"upload"}"#),
+        (batch, FORM, download),
+        (locks, lfs, r#"{"path":"a"}"#),
+        ("POST /app.git/info/lfs/locks", lfs, "{}"),
+    ] {
+        assert_eq!(sandbox.outcome(line, &[header], body), WRITE, "{line} {body}");
     }
 }
 
@@ -108,6 +140,12 @@ fn a_get_that_asks_for_a_token_is_a_write_where_the_gate_adds_a_credential() {
         "/sso?response_type=id_token",
         "/?Action=GetSessionToken",
         "/graphql/token?query={a}",
+        "/token/refresh",
+        "/settings/tokens/new",
+        "/api/token_refresh",
+        "/auth/refresh",
+        "/cgi-bin/gettoken",
+        "/oauth2token",
     ];
     let policy = forge_policy("", "", &[]);
     let (sandbox, without_credential) =
@@ -130,6 +168,9 @@ fn a_file_a_branch_or_a_package_named_token_is_still_read() {
         "/assets/token.js",
         "/search?q=token",
         "/user/tokens",
+        "/jsonwebtoken",
+        "/search/jwt",
+        "/issues/new",
     ];
     let sandbox = Sandbox::with_tools(&[]);
     for target in targets {

@@ -14,10 +14,10 @@ fn view_of(line: &str, headers: &[(&str, &str)], body: &str) -> RequestView {
 
 #[test]
 fn a_request_has_its_whole_url_and_a_long_header_is_never_ordinary() {
-    let view = view_of("PUT /v1/a%2Fb?q=a+b", &[("accept", "*/*"), ("user-agent", &"a".repeat(200))], "");
+    let view = view_of("PUT /v1/a%2Fb?q=a+b", &[("git-protocol", "version=2"), ("accept", &"a".repeat(200))], "");
     assert_eq!(view.url, format!("{ORIGIN}/v1/a%2Fb?q=a+b"));
     assert_eq!(view.parameters, [("q".to_owned(), "a b".to_owned())]);
-    assert_eq!([&view.headers[0].0, &view.ordinary_headers[0].0], ["user-agent", "accept"]);
+    assert_eq!([&view.headers[0].0, &view.ordinary_headers[0].0], ["accept", "git-protocol"]);
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub(crate) struct ProxyExchange {
     upload: Option<SpooledUpload>,
     push: Option<ExaminedPush>,
     response: Mutex<Option<ProxyResponse>>,
-    /// The status with which the server answered a registered tool whose result guard withholds the raw response.
+    /// The status with which the server answered. It is needed if the response itself is withheld or cannot be read.
     status: Mutex<Option<StatusCode>>,
 }
 

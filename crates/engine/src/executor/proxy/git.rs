@@ -35,7 +35,7 @@ pub(super) struct GitUpstream {
 }
 
 impl Executor {
-    /// Brings the mirror of a push's repository up to date. This only reads from the server, and so needs no permit.
+    /// Brings the mirror of a push's repository up to date. The caller must first have had this checked as a read.
     pub async fn mirror_for_push(&self, target: &PushTarget<'_>, run: &Run) -> Result<Mirror, PushFailure> {
         let no_credential = |_| PushFailure::NoMirror("it could not get a credential".to_owned());
         let rules = target.upstream.rules;

@@ -45,6 +45,10 @@ impl<'a> GitCredential<'a> {
         Ok(Self { provider, as_written: Some(fetched.header), as_basic, scrubber })
     }
 
+    pub fn likelier_header(&self, choice: &HeaderChoice) -> Option<Header> {
+        self.as_basic.clone().filter(|_| choice.is_basic.load(Ordering::Relaxed)).or_else(|| self.as_written.clone())
+    }
+
     /// Makes an attempt with the likelier form, and another with the other form if the first `is_unauthorized`. The
     /// caller must make sure that such an attempt had no effect.
     pub async fn try_headers<T, F: Future<Output = T>>(

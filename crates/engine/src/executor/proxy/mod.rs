@@ -17,12 +17,14 @@ use serde::Deserialize;
 use trainstop_core::calls::proxy::GitEndpoint;
 use trainstop_core::model::traffic::{ProxiedBody, RequestArguments};
 use trainstop_core::policy::{Diagnostic, KeyPath, ProxyRoute, ServerAddress, TrafficKind};
+use trainstop_core::values::git_lfs::is_lfs_path;
 use trainstop_core::{Outcome, Policy};
 use trainstop_mcp::timer::ResponseTimer;
 use trainstop_mcp::transfer;
 use url::{Position, Url};
 
 use self::git::GitUpstream;
+use self::git_credential::GitCredential;
 use self::public_resolver::PublicResolver;
 use super::credentials::{CredentialProvider, CredentialRequest};
 use super::http::no_response_outcome;
@@ -99,15 +101,25 @@ impl ProxyClients {
             ..outbound.credential_request()
         };
         let git_read = GitEndpoint::of(&arguments.method, &arguments.path, &arguments.query).filter(|_| is_read);
-        if let Some(((git, rules), endpoint)) = git.zip(git_read) {
-            if rules.ssh.is_some() {
-                return git.read_from_mirror(outbound, rules, endpoint, &arguments).await;
-            }
+        if let Some(((git, rules), endpoint)) = git.zip(git_read).filter(|((_, rules), _)| rules.ssh.is_some()) {
+            return git.read_from_mirror(outbound, rules, endpoint, &arguments).await;
+        }
+        let for_git = git.map(|(git, _)| git).filter(|_| git_read.is_some() || is_lfs_path(url.path()));
+        if let Some(git) = for_git.filter(|_| is_read) {
             let request = || request_of(&self.reads, url.clone(), &arguments, outbound);
             return git.read_over_http(outbound, request, credential, &credential_request).await;
         }
         let mut scrubber = Scrubber::default();
-        let authorization = outbound.authorize(credential, &credential_request, &mut scrubber).await?;
+        let authorization = match for_git {
+            // A write is sent only once, so it gets the form of the credential that git's reads have found to work.
+            Some(git) => {
+                let credential = GitCredential::fetch(credential, &credential_request).await?;
+                let header = credential.likelier_header(&git.header_choice);
+                scrubber = credential.scrubber;
+                header
+            }
+            None => outbound.authorize(credential, &credential_request, &mut scrubber).await?,
+        };
 
         let client = if is_read { &self.reads } else { &self.writes };
         let request =

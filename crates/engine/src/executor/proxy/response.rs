@@ -17,9 +17,10 @@ use reqwest::{Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trainstop_core::model::tool_result::{data_of, result_from_data};
+use trainstop_core::values::graphql::has_wholly_failed;
 use trainstop_core::{Action, Outcome};
 use trainstop_mcp::timer::ResponseTimer;
-use trainstop_mcp::transfer;
+use trainstop_mcp::transfer::{self, TransferError};
 
 use super::exchange::{ProxyExchange, ProxyResponse};
 use crate::executor::body::{is_textual, media_type};
@@ -35,6 +36,7 @@ const CONNECTION_HEADERS: [&str; 7] =
 const SNIFFED_BYTES: usize = 512;
 /// The endings of the media types of git's packs and of archives, which are never changed.
 const ARCHIVE_ENDINGS: [&str; 5] = ["x-git-upload-pack-result", "zip", "tar", "zstd", "x-xz"];
+const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"];
 
 /// The response to a write, as it is stored in the action's result.
 #[derive(Serialize, Deserialize)]
@@ -87,8 +89,12 @@ pub(super) async fn store_write(
     let body = timer.run(transfer::body_reserving_memory(response, outbound.max_bytes, Some(outbound.memory))).await;
     let body = body.map_or(Err("it did not arrive in time".to_owned()), |body| body.map_err(|error| error.to_string()));
     let body = body.map(|body| scrubbed(body, &content_type, scrubber.as_ref()));
-    if let (Some(exchange), Ok(body)) = (outbound.exchange(), &body) {
-        exchange.set_response(ProxyResponse::whole(status, headers.clone(), body.clone()));
+    match (outbound.exchange(), &body) {
+        (Some(exchange), Ok(body)) => {
+            exchange.set_response(ProxyResponse::whole(status, headers.clone(), body.clone()))
+        }
+        (Some(exchange), Err(_)) => exchange.set_status(status),
+        (None, _) => {}
     }
     // "See Other" is how a server points to the result of a write that it has carried out.
     if !status.is_success() && status != StatusCode::SEE_OTHER {
@@ -99,12 +105,7 @@ pub(super) async fn store_write(
         false => Outcome::unreadable(false, &why),
     })?;
 
-    // A GraphQL server reports a failed mutation in the body of a successful response.
-    #[derive(Deserialize)]
-    struct GraphqlAnswer {
-        errors: Vec<serde::de::IgnoredAny>,
-    }
-    let has_failed = is_graphql && serde_json::from_slice(&body).is_ok_and(|it: GraphqlAnswer| !it.errors.is_empty());
+    let has_failed = is_graphql && has_wholly_failed(&body);
     let text =
         str::from_utf8(&body).ok().filter(|text| !text.contains(|it: char| it.is_control() && !it.is_whitespace()));
     outbound.memory.reserve_to_parse(3 * body.len(), 0).await;
@@ -128,8 +129,8 @@ pub(in crate::executor) async fn share_with_program(
     scrubber: &Scrubber,
 ) -> Result<Response, Outcome> {
     let status = response.status();
+    exchange.set_status(status);
     if outbound.tool.guard.hides_upstream_messages() || outbound.tool.guard.changes_structure() {
-        exchange.set_status(status);
         return Ok(response);
     }
     let (headers, content_type) = (response.headers().clone(), transfer::content_type(&response));
@@ -139,6 +140,7 @@ pub(in crate::executor) async fn share_with_program(
             exchange.set_response(ProxyResponse::whole(status, headers_for_program(&headers, Some(scrubber)), shared));
             body
         }
+        Err(TransferError::Unreadable(why)) if status.is_success() => return Err(Outcome::unreadable(false, &why)),
         Err(why) if status.is_success() => {
             return Err(Outcome::Unknown(format!("The server's answer was not received: {why}.")));
         }
@@ -235,10 +237,15 @@ fn scrubbed(body: Vec<u8>, content_type: &str, scrubber: Option<&Scrubber>) -> B
 /// binary data would break it. Servers often give text a vague type, so the bytes decide where the type does not.
 fn could_be_text(content_type: &str, start: &[u8]) -> bool {
     let media_type = media_type(content_type);
-    if is_textual(media_type) {
+    if is_textual(media_type) || ["utf-16", "utf-32"].iter().any(|charset| content_type.contains(charset)) {
         return true;
     }
-    let is_archive = ARCHIVE_ENDINGS.iter().any(|ending| media_type.ends_with(ending));
-    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b;
-    !is_archive && !start.iter().take(SNIFFED_BYTES).any(is_binary)
+    if ARCHIVE_ENDINGS.iter().any(|ending| media_type.ends_with(ending)) {
+        return false;
+    }
+    // Text in UTF-16 or UTF-32 has a byte order mark, or else zeros between its letters, but never a long run of them.
+    let start = start.get(..SNIFFED_BYTES).unwrap_or(start);
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && !b"\0\x1b".contains(byte);
+    BYTE_ORDER_MARKS.iter().any(|mark| start.starts_with(mark))
+        || !start.iter().any(is_binary) && !start.windows(4).any(|run| run == [0; 4])
 }

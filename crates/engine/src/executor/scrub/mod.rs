@@ -20,7 +20,7 @@ pub(super) struct Scrubber {
 
 impl Scrubber {
     /// Adds a secret to remove. The secret is recognized verbatim, in base64, and with any of its characters escaped as
-    /// in JSON or a URL.
+    /// in JSON or a URL. It is also recognized in UTF-16 and UTF-32.
     pub fn add(&mut self, secret: &SecretString) {
         self.search.add(secret);
     }
@@ -54,6 +54,17 @@ impl Scrubber {
 
     /// Returns `bytes` with every secret replaced, or `None` if they hold no secret.
     fn redacted(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let replaced = self.replaced(bytes);
+        if self.search.is_empty() || !bytes.contains(&0) {
+            return replaced;
+        }
+        // In UTF-16 a secret is overwritten in place, as in a stream, so that the rest can still be decoded.
+        let mut stream = self.clone().into_stream();
+        let start = stream.push(replaced.unwrap_or_else(|| bytes.to_vec()).into());
+        Some([start, stream.finish()].concat()).filter(|overwritten| overwritten != bytes)
+    }
+
+    fn replaced(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         let found = self.search.find(bytes, bytes.len());
         if found.is_empty() {
             return None;

@@ -7,12 +7,18 @@ use trainstop_core::values::secret_search::SecretSearch;
 
 use super::REDACTION;
 
+/// The most zeros that come between two letters of a text, which is the number in UTF-32.
+const MAX_PADDING_BYTES: usize = 3;
+
 /// Overwrites each secret in a stream with as many bytes of `[secret]****…`, so that the stream keeps its length. The
 /// output does not depend on how the stream is cut into chunks.
+///
+/// The zeros with which UTF-16 and UTF-32 pad a letter are skipped in the search, and stay in the output. So a secret is
+/// found in those encodings too, whatever the stream claims to be in.
 pub(in crate::executor) struct StreamScrubber {
     search: SecretSearch,
     /// The last word of the stream so far, which the next chunk could turn into a secret. It is at most about 56 times
-    /// as long as the longest secret.
+    /// as long as the longest secret, not counting its padding.
     held: Bytes,
     /// The number of bytes at the start of `held` that belong to a secret whose start has been passed on.
     owed_bytes: usize,
@@ -29,20 +35,39 @@ impl StreamScrubber {
     /// from a chunk that ends a line.
     pub fn push(&mut self, chunk: Bytes) -> Bytes {
         let text = if self.held.is_empty() { chunk } else { [&*self.held, &*chunk].concat().into() };
-        let ready = text.len() - self.search.open_tail_bytes(&text);
-        self.release(text, ready)
+        self.release(text, false)
     }
 
     /// Returns the bytes that were held back. Call this when the stream has ended, but not if it was cut short, because
     /// those bytes could then be most of a secret.
     pub fn finish(mut self) -> Bytes {
-        self.release(self.held.clone(), self.held.len())
+        self.release(self.held.clone(), true)
     }
 
-    /// Returns the first `ready` bytes of `text` with their secrets overwritten, and holds back the rest.
-    fn release(&mut self, mut text: Bytes, ready: usize) -> Bytes {
+    /// Returns what is ready of `text` with its secrets overwritten, and holds back the rest.
+    fn release(&mut self, text: Bytes, is_last: bool) -> Bytes {
+        let output = if text.contains(&0) {
+            let scrubbed = self.scrub(without_padding(&text).map(|(_, byte)| byte).collect(), is_last);
+            let end = without_padding(&text).nth(scrubbed.len()).map_or(text.len(), |(offset, _)| offset);
+            let mut padded = Vec::from(text.slice(..end));
+            for ((offset, _), byte) in without_padding(&text).zip(scrubbed) {
+                if let Some(place) = padded.get_mut(offset) {
+                    *place = byte;
+                }
+            }
+            padded.into()
+        } else {
+            self.scrub(text.clone(), is_last)
+        };
+        self.held = Bytes::copy_from_slice(text.get(output.len()..).unwrap_or_default());
+        output
+    }
+
+    /// Returns `text` with its secrets overwritten, and without a last word that the next chunk could continue.
+    fn scrub(&mut self, mut text: Bytes, is_last: bool) -> Bytes {
+        let ready = text.len() - if is_last { 0 } else { self.search.open_tail_bytes(&text) };
         let found = self.search.find(&text, ready);
-        self.held = Bytes::copy_from_slice(&text.split_off(ready));
+        text.truncate(ready);
         if found.is_empty() && self.owed_bytes == 0 {
             return text;
         }
@@ -67,4 +92,13 @@ impl StreamScrubber {
             self.overwritten_bytes = self.overwritten_bytes.saturating_add(1);
         }
     }
+}
+
+/// Returns each byte with its offset, except for the few zeros that follow another byte.
+fn without_padding(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let mut zeros = MAX_PADDING_BYTES;
+    text.iter().copied().enumerate().filter(move |(_, byte)| {
+        zeros = if *byte == 0 { zeros + 1 } else { 0 };
+        zeros == 0 || zeros > MAX_PADDING_BYTES
+    })
 }

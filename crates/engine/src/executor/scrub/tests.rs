@@ -100,6 +100,21 @@ fn a_secret_is_found_at_any_offset_inside_base64() {
 }
 
 #[test]
+fn a_secret_in_utf_16_or_utf_32_is_overwritten_in_that_encoding() {
+    let scrubber = scrubber_of(&[TOKEN]);
+    let encodings: [fn(u8) -> Vec<u8>; 3] = [|byte| vec![byte, 0], |byte| vec![0, byte], |byte| vec![byte, 0, 0, 0]];
+    for encode in encodings {
+        let encoded = |secret: &str| Vec::from_iter(format!("key: {secret}, again: {secret}").bytes().flat_map(encode));
+        let expected = encoded(&format!("{:*<1$}", "[secret]", TOKEN.len()));
+        assert_eq!(scrubber.bytes(encoded(TOKEN)), expected);
+        for chunk_bytes in 1..12 {
+            assert_eq!(streamed(&scrubber, &encoded(TOKEN), || chunk_bytes), expected);
+        }
+    }
+    assert_eq!(scrubber.into_stream().push(b"a\0\0\0\0".as_slice().into()).len(), 5);
+}
+
+#[test]
 fn an_event_is_passed_on_at_once() {
     let mut stream = scrubber_of(&[TOKEN]).into_stream();
     for event in ["data: ghp_Zq7\n\n", "{\"done\":true}", "100%\r\n"] {
