@@ -29,7 +29,7 @@ pub struct ProjectLayout {
     project: Project,
     plan: SandboxPlan,
     viewed: Vec<ViewedPath>,
-    too_large: Vec<PathBuf>,
+    too_large: Mutex<Vec<PathBuf>>,
     watch: Arc<Mutex<ProjectWatch>>,
     /// This is locked only while `watch` is.
     private: Mutex<PrivateFiles>,
@@ -92,7 +92,7 @@ impl ProjectLayout {
         let strays = StrayFiles::new(&own, &project, mounted);
         let (numbers, configs, folders) = Default::default();
         let private = Mutex::new(PrivateFiles { numbers, configs, folders, strays });
-        Ok(Self { project, plan, viewed, too_large, watch, private, own })
+        Ok(Self { project, plan, viewed, too_large: too_large.into(), watch, private, own })
     }
 
     pub fn plan(&self) -> &SandboxPlan {
@@ -114,6 +114,11 @@ impl ProjectLayout {
         self.project.refreshed().worktrees == self.project.worktrees
     }
 
+    /// Makes more paths read-only from the next command on, because no snapshot keeps them.
+    pub fn add_too_large(&self, paths: impl IntoIterator<Item = PathBuf>) {
+        lock(&self.too_large).extend(paths);
+    }
+
     /// Returns what the first process needs to know in order to start its `GuardKeeper`.
     pub fn own_folders(&self) -> OwnFolderMounts {
         OwnFolderMounts { home: self.project.real_home.clone() }
@@ -131,7 +136,8 @@ impl ProjectLayout {
         let is_unnamed =
             |path: &&PathBuf| roots.iter().any(|root| path.strip_prefix(root).is_ok_and(|it| !is_guarded(it)));
         let guarded = watch.entries.keys().chain(watch.git_folders()).filter(is_unnamed);
-        let guarded = guarded.map(|path| ViewedPath::shared(path, PathAccess::Guarded));
+        let too_large = lock(&self.too_large);
+        let guarded = guarded.chain(too_large.iter()).map(|path| ViewedPath::shared(path, PathAccess::Guarded));
         let hidden = watch.secret_configs().map(|path| ViewedPath::shared(path, PathAccess::Hidden));
         ProjectView { paths: self.viewed.iter().cloned().chain(guarded).chain(hidden).collect() }
     }
@@ -155,7 +161,7 @@ impl ProjectLayout {
             *private.numbers.entry(path.to_owned()).or_insert(next)
         });
         guards.extend(
-            self.too_large.iter().filter(|it| files::is_present(it)).map(|it| (it.clone(), GuardKind::ReadOnly)),
+            lock(&self.too_large).iter().filter(|it| files::is_present(it)).map(|it| (it.clone(), GuardKind::ReadOnly)),
         );
         // A copy of a folder would show what the sandbox hides in it.
         for hidden in self.viewed.iter().filter(|viewed| viewed.access == PathAccess::Hidden) {
