@@ -34,10 +34,12 @@ pub(crate) struct Conversation {
     pub starting: tokio::sync::Mutex<()>,
     sandbox: Mutex<Option<Arc<CommandSandbox>>>,
     pending: Arc<Mutex<UnfinishedCalls>>,
+    /// The paths that the latest snapshot left out.
+    left_out: Mutex<Vec<PathBuf>>,
 }
 
 impl Conversation {
-    /// Finds the project, takes its first snapshot, and works out what its sandbox will contain. This blocks. A
+    /// Finds the project, and works out what its sandbox will contain. This blocks. A
     /// conversation that replaces `earlier` carries on with that one's unfinished work.
     pub fn open(
         (run, start, setup): (Arc<Run>, Option<PathBuf>, HostSetup),
@@ -53,7 +55,6 @@ impl Conversation {
         let snapshots = project.as_ref().map(|root| stores.of_project(root)).transpose().map_err(|it| it.to_string());
         let layout = found.and_then(|found| {
             let agent = policy.agent(&run.agent).ok_or("its agent is no longer in the policy")?;
-            let first = snapshots.iter().flatten().next().and_then(|store| store.take(&found.roots()).ok());
             let roots = Vec::from_iter(project.iter().chain(&start).map(PathBuf::as_path));
             let folders = HostFolders::of(&setup, run.id.as_str(), None, &roots);
             // A folder must exist to be mounted, and the coding agent makes these only when it first needs them. If one
@@ -71,7 +72,6 @@ impl Conversation {
                 host_read: real_paths([folders.instructions, folders.output, folders.notes].concat()),
                 host_write: real_paths(folders.scratch),
                 programs: setup.programs.clone().into_iter().collect(),
-                too_large: first.map(|snapshot| snapshot.left_out).unwrap_or_default(),
             };
             ProjectLayout::new(request).map(Arc::new).map_err(|error| error.0)
         });
@@ -85,6 +85,7 @@ impl Conversation {
             snapshots,
             starting: tokio::sync::Mutex::default(),
             sandbox: Mutex::default(),
+            left_out: Mutex::default(),
             pending: earlier.map(|earlier| earlier.pending.clone()).unwrap_or_default(),
         }
     }
@@ -128,9 +129,15 @@ impl Conversation {
         folder.canonicalize().is_ok_and(|real| roots.into_iter().any(|root| real.starts_with(root)))
     }
 
-    /// Takes a snapshot of the project. Returns `None` if the conversation has no project.
+    /// Takes a snapshot of the project before a step. Returns `None` if the conversation has no project. What the
+    /// snapshot leaves out becomes read-only, unless an earlier step of the agent made it.
     pub async fn take_snapshot(self: &Arc<Self>) -> Result<Option<SnapshotId>, String> {
-        self.blocking(Self::snapshot_now).await
+        self.blocking(|this| {
+            let Some((snapshot, newly_left_out)) = this.snapshot_now()? else { return Ok(None) };
+            this.layout.as_ref()?.add_too_large(newly_left_out);
+            Ok(Some(snapshot))
+        })
+        .await
     }
 
     /// Keeps the snapshot from which `action` starts, so that the action can be rolled back.
@@ -147,24 +154,25 @@ impl Conversation {
     pub fn note_end_of(self: &Arc<Self>, action: ActionId) {
         let this = self.clone();
         tokio::task::spawn_blocking(move || {
-            let (store, snapshot) = this.snapshots.clone().ok()?.zip(this.snapshot_now().ok()?)?;
+            let (store, (snapshot, _)) = this.snapshots.clone().ok()?.zip(this.snapshot_now().ok()?)?;
             store.keep_after(action, snapshot).ok()
         });
     }
 
     pub async fn accept_outside_changes(self: &Arc<Self>) {
-        drop(
-            self.blocking(|this| {
-                this.layout.as_ref().map(|layout| layout.accept_outside_changes()).map_err(String::clone)
-            })
-            .await,
-        );
+        if let Ok(layout) = self.layout.clone() {
+            drop(tokio::task::spawn_blocking(move || layout.accept_outside_changes()).await);
+        }
     }
 
-    fn snapshot_now(&self) -> Result<Option<SnapshotId>, String> {
+    /// Takes a snapshot, and returns it with the paths that it leaves out and that the one before did not.
+    fn snapshot_now(&self) -> Result<Option<(SnapshotId, Vec<PathBuf>)>, String> {
         let Some(store) = self.snapshots.clone()? else { return Ok(None) };
+        let mut left_out = self.left_out.lock().unwrap_or_else(PoisonError::into_inner);
         let snapshot = store.take(&self.layout.as_ref()?.roots()).map_err(|error| error.to_string())?;
-        Ok(Some(snapshot.id))
+        let new = snapshot.left_out.iter().filter(|path| !left_out.contains(path)).cloned().collect();
+        *left_out = snapshot.left_out;
+        Ok(Some((snapshot.id, new)))
     }
 
     /// Runs work that reads or writes files on a thread that may block.

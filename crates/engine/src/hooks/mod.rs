@@ -73,11 +73,14 @@ impl ConversationEvents {
         &self.agent
     }
 
-    /// Starts the conversation's sandbox in the background, so that its first command does not wait for that.
+    /// Starts the conversation's sandbox and takes its first snapshot in the background, so that its first command need
+    /// not wait for them. If either fails, that command tries again.
     pub fn begin(&self) {
         if let Some(conversation) = self.conversation.clone() {
             let this = self.clone();
-            tokio::spawn(async move { drop(this.sandbox_of(&conversation).await) });
+            tokio::spawn(
+                async move { drop(tokio::join!(this.sandbox_of(&conversation), conversation.take_snapshot())) },
+            );
         }
     }
 

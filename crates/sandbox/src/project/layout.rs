@@ -62,7 +62,7 @@ impl ProjectLayout {
         let own = OwnFolders::open(request.own_folder, &request.project, request.conversation)?;
         request.drop_forgeable_worktrees();
         let PlannedPaths { plan, viewed, mut notes } = PlannedPaths::new(&request, &own);
-        let LayoutRequest { project, too_large, .. } = request;
+        let LayoutRequest { project, .. } = request;
         let git = UserGitSettings::read(&project);
         if let Err(cause) = write_settings(&project.home, &own.home, &git) {
             notes.push(format!(
@@ -92,7 +92,7 @@ impl ProjectLayout {
         let strays = StrayFiles::new(&own, &project, mounted);
         let (numbers, configs, folders) = Default::default();
         let private = Mutex::new(PrivateFiles { numbers, configs, folders, strays });
-        Ok(Self { project, plan, viewed, too_large: too_large.into(), watch, private, own })
+        Ok(Self { project, plan, viewed, too_large: Mutex::default(), watch, private, own })
     }
 
     pub fn plan(&self) -> &SandboxPlan {

@@ -36,8 +36,6 @@ pub struct LayoutRequest<'a> {
     pub host_write: Vec<PathBuf>,
     /// The coding agent's own programs, each with the name by which commands call it.
     pub programs: Vec<(String, PathBuf)>,
-    /// The paths in the project that no snapshot keeps. They are read-only.
-    pub too_large: Vec<PathBuf>,
 }
 
 /// The paths of a sandbox that do not change while it runs.
@@ -180,7 +178,7 @@ fn viewed_paths(
         plan.write.iter().any(|folder| real.starts_with(folder))
     };
     let included = plan.included.iter().filter_map(|pattern| pattern.ancestors().find(|folder| folder.exists()));
-    let protected = plan.protected.iter().chain([&plan.lock]).chain(&request.too_large).map(PathBuf::as_path);
+    let protected = plan.protected.iter().chain([&plan.lock]).map(PathBuf::as_path);
     add(&mut protected.chain(included).filter(is_writable), PathAccess::Guarded);
     add(&mut plan.hidden.iter().chain(&plan.secrets).map(PathBuf::as_path), PathAccess::Hidden);
     let own = [(Path::new("/tmp"), &own.tmp), (&project.home, &own.home), (&project.real_home, &own.home)];

@@ -102,9 +102,10 @@ impl Machine {
             host_read: Vec::new(),
             host_write: Vec::new(),
             programs: vec![("hosts-echo".to_owned(), "/bin/echo".into())],
-            too_large: self.too_large.clone(),
         };
-        ProjectLayout::new(request).unwrap()
+        let layout = ProjectLayout::new(request).unwrap();
+        layout.add_too_large(self.too_large.clone());
+        layout
     }
 
     pub fn converse(&self) -> Conversation {

@@ -99,7 +99,7 @@ fn no_route_is_added_beside_the_table() {
     let code =
         String::from_iter(files.chain([source.join("server.rs")]).map(|it| std::fs::read_to_string(it).unwrap()));
     let paths = code.split(".route(").skip(1).map(|rest| rest.split(',').next().unwrap().trim());
-    assert_eq!(Vec::from_iter(paths), ["route.path", r#""/mcp""#]);
+    assert_eq!(Vec::from_iter(paths), ["route.path", r#""/v1/sandbox/requests""#, r#""/mcp""#]);
 }
 
 #[test]
@@ -160,6 +160,7 @@ fn every_operation_takes_and_gives_what_the_document_says() {
     walk.call(&root, "getMetrics", "", none());
     walk.call(&bot, "listTools", "", none());
     walk.call(&bot, "getSandbox", "", none());
+    walk.call(&bot, "openTunnel", "", json!({ "url": "https://example.com" }));
     walk.call(&app, "closeRun", "chat", none());
     let all = operations(&walk.document);
     for (_, operation) in all.iter().filter(|(_, operation)| operation["tags"] == json!(["anyone"])) {

@@ -50,7 +50,6 @@ impl Fixture {
             conversation: "first",
             host_read: Vec::new(),
             host_write: Vec::new(),
-            too_large: Vec::new(),
             programs: Vec::new(),
         });
         let (layout, gate) = (Arc::new(layout.unwrap()), TcpListener::bind("127.0.0.1:0").await.unwrap());
