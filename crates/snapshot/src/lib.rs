@@ -33,6 +33,7 @@ mod store;
 mod stores;
 mod tracked;
 mod tree;
+mod unkept;
 
 pub use self::changes::{FileChange, FileChangeKind, ProjectChanges};
 pub use self::error::SnapshotError;
@@ -43,3 +44,4 @@ pub use self::refs::MovedRef;
 pub use self::steps::KeptStep;
 pub use self::store::{RestoreReport, Snapshot, SnapshotStore, too_large};
 pub use self::stores::SnapshotStores;
+pub use self::unkept::digest_of_unkept;

@@ -30,6 +30,8 @@ pub enum RestoreNoteKind {
     Inert(PathBuf),
     /// The snapshot left the path out, and it is now gone.
     NeverKept,
+    /// The path was a build folder, which no snapshot keeps, and it is now gone.
+    BuildFolderGone,
     /// The path is newer than the snapshot, but it is too large to keep, so it is not removed.
     TooLargeToRemove,
     /// What was at the path could not be kept in a snapshot, so it was moved to this other path.
@@ -134,6 +136,10 @@ impl RestorePlanner<'_> {
         let is = |entry: Option<TreeEntry>, kind| entry.is_some_and(|entry| entry.kind == kind);
         let is_folder_now = now.is_some_and(|now| now.is_folder());
         if is(then, EntryKind::BuildFolder) && past.is_empty() && !is(now, EntryKind::BuildFolder) {
+            // Nobody misses a tool's cache, and Python alone makes one in every folder.
+            if now.is_none() && !path.file_name().unwrap_or_default().to_string_lossy().contains("cache") {
+                self.note(path, RestoreNoteKind::BuildFolderGone);
+            }
             return Ok(());
         }
         if !is_folder_now {

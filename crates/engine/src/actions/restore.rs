@@ -8,6 +8,7 @@ use trainstop_core::model::call::RESTORE_TOOL;
 use trainstop_core::{Action, Answer, Command, Problem, ProblemKind, SignedInPerson, StrongAuthProof};
 
 use super::{Checker, Dispatcher};
+use crate::conversations::PausePurpose;
 use crate::executor::Requester;
 use crate::policy_sync::StaleRetry;
 use crate::queries::FoundStep;
@@ -40,9 +41,10 @@ async fn restore_while_paused(
         // A request that is going to be refused is submitted only so that it is recorded, and it pauses nothing.
         let is_allowed = may_restore(&active.policy, &person, &original);
         if is_allowed && pause.is_none() {
-            let paused = state.conversations.pause_project(Some(&project)).await.map_err(|why| {
-                ProblemKind::RollbackUnavailable.because(format!("The project was not put back, because {why}."))
-            })?;
+            let paused =
+                state.conversations.pause_project(Some(&project), PausePurpose::SoleUse).await.map_err(|why| {
+                    ProblemKind::RollbackUnavailable.because(format!("The project was not put back, because {why}."))
+                })?;
             pause.insert(paused).inspect().await;
         }
         let (undoing, bound) = bind_restore(&active.policy, &original, &arguments, new_seed());
@@ -61,6 +63,8 @@ async fn restore_while_paused(
     };
     if let Some(pause) = pause.filter(|_| answer.action.output.is_some()) {
         pause.tell_agents(&note_for_agents(&answer.action));
+        // A process that went on would soon undo the restore.
+        pause.end_processes_of(&step.run, "the user put the project back");
     }
     Ok(answer)
 }

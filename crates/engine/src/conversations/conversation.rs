@@ -10,7 +10,7 @@ use trainstop_core::values::project_view::{PathAccess, ProjectView, ViewedPath};
 use trainstop_core::{ActionId, Digest, Policy, Run};
 use trainstop_sandbox::commands::CommandSandbox;
 use trainstop_sandbox::project::{LayoutRequest, Project, ProjectLayout};
-use trainstop_snapshot::{SnapshotId, SnapshotStore, SnapshotStores};
+use trainstop_snapshot::{SnapshotId, SnapshotStore, SnapshotStores, digest_of_unkept};
 
 use super::ConfinementPlaces;
 use super::pending::UnfinishedCalls;
@@ -27,7 +27,8 @@ pub(crate) struct Conversation {
     pub project: Option<PathBuf>,
     /// The digest of the policy under which the layout was worked out.
     pub policy: Digest,
-    pub setup: HostSetup,
+    /// It is `None` if no hook has described the coding agent yet, as when the wrapper is first after a restart.
+    pub setup: Option<HostSetup>,
     pub layout: Result<Arc<ProjectLayout>, String>,
     snapshots: Result<Option<Arc<SnapshotStore>>, String>,
     /// A lock that is held while the sandbox starts.
@@ -39,10 +40,10 @@ pub(crate) struct Conversation {
 }
 
 impl Conversation {
-    /// Finds the project, and works out what its sandbox will contain. This blocks. A
-    /// conversation that replaces `earlier` carries on with that one's unfinished work.
+    /// Finds the project, and works out what its sandbox will contain. This blocks. A conversation that replaces
+    /// `earlier` carries on with that one's unfinished work.
     pub fn open(
-        (run, start, setup): (Arc<Run>, Option<PathBuf>, HostSetup),
+        (run, start, setup): (Arc<Run>, Option<PathBuf>, Option<HostSetup>),
         (policy, places, stores): (&Policy, &ConfinementPlaces, &SnapshotStores),
         earlier: Option<&Self>,
     ) -> Self {
@@ -56,6 +57,7 @@ impl Conversation {
         let layout = found.and_then(|found| {
             let agent = policy.agent(&run.agent).ok_or("its agent is no longer in the policy")?;
             let roots = Vec::from_iter(project.iter().chain(&start).map(PathBuf::as_path));
+            let setup = setup.clone().unwrap_or_default();
             let folders = HostFolders::of(&setup, run.id.as_str(), None, &roots);
             // A folder must exist to be mounted, and the coding agent makes these only when it first needs them. If one
             // cannot be made, commands simply do not see it.
@@ -71,7 +73,7 @@ impl Conversation {
                 conversation: run.id.as_str(),
                 host_read: real_paths([folders.instructions, folders.output, folders.notes].concat()),
                 host_write: real_paths(folders.scratch),
-                programs: setup.programs.clone().into_iter().collect(),
+                programs: setup.programs.into_iter().collect(),
             };
             ProjectLayout::new(request).map(Arc::new).map_err(|error| error.0)
         });
@@ -113,7 +115,8 @@ impl Conversation {
         let mut view = self.layout.as_ref().map(|layout| layout.view()).unwrap_or_default();
         let is_in_project = |folder: &&Path| self.has_folder(folder);
         let roots = self.project.iter().chain(&self.start).map(PathBuf::as_path).chain(folder.filter(is_in_project));
-        let folders = HostFolders::of(&self.setup, self.run.id.as_str(), transcript, &Vec::from_iter(roots));
+        let setup = self.setup.clone().unwrap_or_default();
+        let folders = HostFolders::of(&setup, self.run.id.as_str(), transcript, &Vec::from_iter(roots));
         for (paths, access) in [(folders.output, PathAccess::Readable), (folders.notes, PathAccess::Granted)] {
             for path in paths.iter().filter_map(|path| soft_canonicalize::soft_canonicalize(path).ok()) {
                 view.paths.retain(|entry| entry.outside != path);
@@ -136,6 +139,17 @@ impl Conversation {
             let Some((snapshot, newly_left_out)) = this.snapshot_now()? else { return Ok(None) };
             this.layout.as_ref()?.add_too_large(newly_left_out);
             Ok(Some(snapshot))
+        })
+        .await
+    }
+
+    /// Returns a digest that changes with any file that the agent can write and the latest snapshot does not hold.
+    pub async fn digest_of_unkept_files(self: &Arc<Self>) -> Result<Digest, String> {
+        self.blocking(|this| {
+            let mut unkept = this.left_out.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let granted = this.view(None, None).paths.into_iter().filter(|it| it.access == PathAccess::Granted);
+            unkept.extend(granted.map(|it| it.outside));
+            Ok(digest_of_unkept(&this.layout.as_ref()?.roots(), &unkept))
         })
         .await
     }

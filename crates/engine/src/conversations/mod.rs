@@ -2,18 +2,20 @@
 //! the commands that it may run. The `hooks` module uses these to decide and run the agent's calls.
 
 mod conversation;
+mod pause;
 mod pending;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use trainstop_core::RunId;
-use trainstop_sandbox::commands::PauseGuard;
 use trainstop_sandbox::project::remove_old_folders;
 
 pub(crate) use self::conversation::Conversation;
+use self::pause::PauseList;
+pub(crate) use self::pause::{PausePurpose, ProjectPause};
 pub(crate) use self::pending::CommandPermit;
 
 /// The number of conversations that are kept. Beyond it, the one that has been idle for longest is ended.
@@ -36,15 +38,12 @@ pub(crate) struct ConversationTable {
     /// It stays unset when the gate is used as a library, which cannot confine anything.
     pub places: OnceLock<ConfinementPlaces>,
     by_run: Mutex<HashMap<RunId, Arc<Conversation>>>,
+    /// Every conversation that still exists. One that has left `by_run` lasts as long as a command of its own runs.
+    existing: Mutex<Vec<Weak<Conversation>>>,
+    pauses: PauseList,
     tidied_at: Mutex<Option<Instant>>,
     /// A lock that is held while a conversation is opened, so that two of its first events open it only once.
     pub opening: tokio::sync::Mutex<()>,
-}
-
-/// Keeps every sandbox of one project paused until it is dropped.
-pub(crate) struct ProjectPause {
-    conversations: Vec<Arc<Conversation>>,
-    _guards: Vec<PauseGuard>,
 }
 
 impl ConversationTable {
@@ -52,12 +51,16 @@ impl ConversationTable {
         self.lock().get(run).cloned().inspect(|conversation| conversation.pending().note_use())
     }
 
+    /// Returns every conversation that may have a sandbox, including those that have been replaced or have ended.
     pub fn all(&self) -> Vec<Arc<Conversation>> {
-        self.lock().values().cloned().collect()
+        self.existing.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Adds a conversation, in place of any that its run had.
     pub fn insert(&self, conversation: Arc<Conversation>) {
+        let mut existing = self.existing.lock().unwrap_or_else(PoisonError::into_inner);
+        existing.retain(|earlier| earlier.strong_count() > 0);
+        existing.push(Arc::downgrade(&conversation));
         let mut by_run = self.lock();
         by_run.insert(conversation.run.id.clone(), conversation);
         if by_run.len() > MAX_CONVERSATIONS
@@ -88,48 +91,7 @@ impl ConversationTable {
         self.lock().clear();
     }
 
-    /// Pauses every sandbox that can write to the project. The error is a clause that gives the cause.
-    pub async fn pause_project(&self, project: Option<&Path>) -> Result<ProjectPause, String> {
-        // One project can lie inside another, as a repository does in a plain folder.
-        let overlaps = |other: Option<&Path>| match (project, other) {
-            (Some(one), Some(other)) => one.starts_with(other) || other.starts_with(one),
-            (one, other) => one == other,
-        };
-        let conversations = Vec::from_iter(self.all().into_iter().filter(|it| overlaps(it.project.as_deref())));
-        let mut guards = Vec::new();
-        for sandbox in conversations.iter().filter_map(|conversation| conversation.live_sandbox()) {
-            guards
-                .push(sandbox.pause().await.map_err(|error| format!("the sandbox could not be paused: {}", error.0))?);
-        }
-        Ok(ProjectPause { conversations, _guards: guards })
-    }
-
     fn lock(&self) -> MutexGuard<'_, HashMap<RunId, Arc<Conversation>>> {
         self.by_run.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl ProjectPause {
-    /// Sets aside what the sandboxes have written so far and that would run outside. Call this before anything outside
-    /// the sandbox works on the project.
-    pub async fn inspect(&self) {
-        for sandbox in self.conversations.iter().filter_map(|conversation| conversation.live_sandbox()) {
-            sandbox.inspect().await;
-        }
-    }
-
-    /// Has each conversation's agent given a note with its next command.
-    pub fn tell_agents(&self, note: &str) {
-        for conversation in &self.conversations {
-            conversation.pending().add_notes(vec![note.to_owned()]);
-        }
-    }
-
-    /// Declares that the project's files have been changed from outside during the pause, so that those changes are not
-    /// taken for a sandbox's.
-    pub async fn accept_changes(&self) {
-        for conversation in &self.conversations {
-            conversation.accept_outside_changes().await;
-        }
     }
 }

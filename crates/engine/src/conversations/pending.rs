@@ -17,6 +17,8 @@ const PERMIT_LIFETIME: Duration = Duration::from_secs(60 * 60);
 pub(crate) struct CommandPermit {
     pub line: String,
     pub action: ActionId,
+    /// Whether the line was allowed on the understanding that a snapshot precedes it.
+    pub has_snapshot: bool,
     /// Whether the line was allowed on the understanding that no sandbox works.
     pub may_run_unconfined: bool,
     /// Whether the coding agent's hook will report the outcome, if the command succeeds and if it fails.
@@ -105,9 +107,9 @@ impl UnfinishedCalls {
         self.end_all_pauses();
     }
 
-    pub fn add_notes(&mut self, notes: Vec<String>) {
-        for note in notes {
-            push(&mut self.notes, note);
+    pub fn add_note(&mut self, note: &str) {
+        if !self.notes.iter().any(|earlier| earlier == note) {
+            push(&mut self.notes, note.to_owned());
         }
     }
 

@@ -8,7 +8,6 @@ use std::time::Duration;
 use secrecy::SecretString;
 use serde_json::json;
 use tokio::net::UnixStream;
-use trainstop_core::calls::confined::HostSetup;
 use trainstop_core::calls::hook::HookToolUse;
 use trainstop_sandbox::commands::{
     CommandEnd, CommandSandbox, ConfinedCommand, WrapperAnswer, WrapperConnection, WrapperRequest,
@@ -46,7 +45,7 @@ async fn run(
     let origin = EventOrigin {
         conversation: request.conversation.clone(),
         first_folder: may_propose.then(|| request.folder.clone()),
-        setup: Some(HostSetup::default()),
+        is_wrapper: true,
         ..EventOrigin::default()
     };
     let sender = gate.identify(&request.token).await.map_err(|problem| problem.detail)?;
@@ -63,12 +62,17 @@ async fn run(
         permit = conversation.pending().claim(&request.line);
     }
     let permit = permit.ok_or("Not run: the gate has not allowed this command. Run it with the usual shell tool.")?;
-    if permit.given_at.elapsed() > STALE_SNAPSHOT
-        && let Ok(Some(snapshot)) = conversation.take_snapshot().await
-    {
-        conversation.keep_snapshot(permit.action, snapshot).await?;
+    let sandbox = events.sandbox_of(&conversation).await;
+    tokio::select! {
+        () = gate.state().conversations.wait_while_paused(conversation.project.as_deref()) => {}
+        _ = connection.next_signal() => {
+            return events.finish(&conversation, &permit, Err("the command was interrupted".to_owned())).await;
+        }
     }
-    match events.sandbox_of(&conversation).await {
+    if let Err(why) = renew_snapshot(&conversation, &permit).await {
+        return events.finish(&conversation, &permit, Err(format!("no snapshot could be kept, because {why}"))).await;
+    }
+    match sandbox {
         Ok(sandbox) => {
             let end = events.run_confined(&conversation, &sandbox, request, streams, connection).await;
             events.finish(&conversation, &permit, end).await
@@ -76,6 +80,16 @@ async fn run(
         Err(_) if permit.may_run_unconfined => Ok(WrapperAnswer::RunUnconfined),
         Err(why) => events.finish(&conversation, &permit, Err(format!("there is no sandbox, because {why}"))).await,
     }
+}
+
+async fn renew_snapshot(conversation: &Arc<Conversation>, permit: &CommandPermit) -> Result<(), String> {
+    if permit.has_snapshot
+        && permit.given_at.elapsed() > STALE_SNAPSHOT
+        && let Some(snapshot) = conversation.take_snapshot().await?
+    {
+        conversation.keep_snapshot(permit.action, snapshot).await?;
+    }
+    Ok(())
 }
 
 impl ConversationEvents {

@@ -13,9 +13,10 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use trainstop_core::calls::confined::HostSetup;
 use trainstop_core::calls::hook::HookPrompt;
-use trainstop_core::{Caller, Problem, Run};
+use trainstop_core::{ActionId, Caller, Problem, Run, Status};
 use trainstop_store::Scan;
 
+use self::tool_use::REWRITTEN;
 use crate::conversations::Conversation;
 use crate::error::unavailable;
 use crate::gate::Gate;
@@ -36,6 +37,8 @@ pub struct EventOrigin {
     pub transcript: Option<PathBuf>,
     /// What the hook adds to an event if commands are sent through the wrapper. Without it, no command is confined.
     pub setup: Option<HostSetup>,
+    /// Whether the sender is the wrapper, and not a hook.
+    pub is_wrapper: bool,
 }
 
 /// Handles one event of one conversation.
@@ -124,8 +127,9 @@ async fn conversation_of(
     let (state, policy) = (gate.state().clone(), gate.policy());
     let is_current = |conversation: &Arc<Conversation>| {
         let has_learned_start = conversation.start.is_none() && origin.start.is_some();
+        let has_learned_setup = conversation.setup.is_none() && origin.setup.is_some();
         let has_same_layout = conversation.layout.as_ref().is_ok_and(|layout| layout.is_current());
-        conversation.policy == policy.digest() && has_same_layout && !has_learned_start
+        conversation.policy == policy.digest() && has_same_layout && !has_learned_start && !has_learned_setup
     };
     let table = &gate.state().conversations;
     if let Some(conversation) = table.get(&run.id).filter(is_current) {
@@ -143,16 +147,39 @@ async fn conversation_of(
     if let Some(earlier) =
         earlier.as_ref().filter(|earlier| earlier.live_sandbox().is_some_and(|it| it.has_processes()))
     {
-        let note = "The sandbox was started again for a new policy or worktree, which ended its background processes.";
-        earlier.pending().add_notes(vec![note.to_owned()]);
+        let note =
+            "The sandbox was started again for a new policy or worktree, so a background process may have ended.";
+        earlier.pending().add_note(note);
     }
-    let setup = earlier.as_ref().map(|earlier| earlier.setup.clone()).or(origin.setup.clone()).unwrap_or_default();
+    let setup = earlier.as_ref().and_then(|earlier| earlier.setup.clone()).or(origin.setup.clone());
+    let rewritten = if earlier.is_none() { recorded_rewrite(gate, run)? } else { None };
     let identity = (run.clone(), start, setup);
     let opened = run_blocking(move || {
         let places = state.conversations.places.get()?;
         Some(Arc::new(Conversation::open(identity, (&policy, places, &state.snapshots), earlier.as_deref())))
     });
-    Ok(opened.await?.inspect(|conversation| table.insert(conversation.clone())))
+    let Some(conversation) = opened.await? else { return Ok(None) };
+    if rewritten.is_some() {
+        conversation.pending().rewritten = rewritten;
+    }
+    table.insert(conversation.clone());
+    Ok(Some(conversation))
+}
+
+/// Returns the run's latest action that ran with other input than the gate had checked, unless a reviewer has approved a
+/// later call. Neither a restart nor a resumed conversation may end the hold that follows such an action.
+fn recorded_rewrite(gate: &Gate, run: &Run) -> Result<Option<ActionId>, Problem> {
+    for page in gate.state().store.pages(Scan { run: Some(run.id.as_str()), ..Scan::default() }) {
+        for action in page.map_err(unavailable)?.iter().filter(|action| action.call.confinement.is_some()) {
+            if action.detail.as_ref().is_some_and(|it| it.contains(REWRITTEN)) {
+                return Ok(Some(action.id()));
+            }
+            if action.approval.is_some() && action.status == Status::Completed {
+                return Ok(None);
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// Returns the project of the run's latest confined call. It stands in for the conversation's start after the gate has

@@ -1,7 +1,7 @@
 //! Decides and runs `trainstop outside`, with which a confined agent asks to run one command with no sandbox.
 //!
-//! What a command line does depends on the project's files. So the call names a snapshot, and it runs only if the
-//! project still matches that snapshot, with the project's sandboxes paused until it has ended.
+//! What a command line does depends on the project's files. So the call names their state, and it runs only if they
+//! have not changed. Until it has ended, the project's sandboxes are paused and its edits wait.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,12 +10,12 @@ use std::time::Duration;
 use serde_json::json;
 use trainstop_core::calls::confined::outside_proposal;
 use trainstop_core::report::agent_message::approval_notes;
-use trainstop_core::{Answer, Command, Outcome, Reason, Status};
+use trainstop_core::{Answer, Command, Digest, Outcome, Reason, Status};
 use trainstop_sandbox::CommandExit;
 use trainstop_sandbox::commands::{OutsideAnswer, OutsideOutput, OutsideRequest, run_outside};
 
 use super::ConversationEvents;
-use crate::conversations::{Conversation, ProjectPause};
+use crate::conversations::{Conversation, PausePurpose, ProjectPause};
 use crate::view::message_with_link;
 
 /// The longest that a command may run outside. The project's sandboxes are paused for all that time.
@@ -44,7 +44,8 @@ impl ConversationEvents {
         let folder = request.folder.canonicalize().ok().and_then(|real| real.into_os_string().into_string().ok());
         let folder = folder.ok_or("Not run: this folder exists only in the sandbox. Run it from the project.")?;
         let own_folder = self.gate.state().conversations.places.get().map(|it| it.own_folder.to_string_lossy());
-        if own_folder.is_some_and(|own| request.command.iter().chain([&folder]).any(|word| word.contains(&*own))) {
+        if own_folder.is_some_and(|own| request.command.iter().chain([&folder]).any(|word| names_own_file(word, &own)))
+        {
             return Err("Not run: a file in the sandbox's own folders could change after a person has approved the \
                         command. Put the file in the project."
                 .to_owned());
@@ -53,6 +54,7 @@ impl ConversationEvents {
         let mut attempt = self.attempt(conversation, &request.command, &folder).await?;
         if attempt.answer.action.status == Status::Blocked {
             request.tell("The project's files have changed since this command was last shown, so it is asked again.");
+            drop(attempt);
             attempt = self.attempt(conversation, &request.command, &folder).await?;
         }
         if attempt.answer.action.status == Status::WaitingApproval {
@@ -89,14 +91,17 @@ impl ConversationEvents {
         folder: &str,
     ) -> Result<Attempt, String> {
         let not_run = |why: String| format!("Not run: {why}.");
+        let table = &self.gate.state().conversations;
         let pause =
-            self.gate.state().conversations.pause_project(conversation.project.as_deref()).await.map_err(not_run)?;
+            table.pause_project(conversation.project.as_deref(), PausePurpose::SoleUse).await.map_err(not_run)?;
         pause.inspect().await;
         let snapshot = conversation.take_snapshot().await.map_err(not_run)?;
+        let unkept = conversation.digest_of_unkept_files().await.map_err(not_run)?;
         let identity = [command, &[folder.to_owned()]].concat();
         let key = conversation.pending().outside_key(&identity);
-        let (project, files) =
-            (conversation.project.as_deref().and_then(Path::to_str), snapshot.map(|it| it.to_string()));
+        let project = conversation.project.as_deref().and_then(Path::to_str);
+        let files = snapshot.map(|it| it.to_string()).unwrap_or_default();
+        let files = Some(Digest::of_parts([files, unkept.to_string()]).to_string());
         let proposal = outside_proposal(command, folder, (project, files.as_deref()), key).map_err(|it| it.detail)?;
         let proposed = self.gate.propose(&self.agent, &proposal).await;
         if !proposed.as_ref().is_ok_and(|answer| answer.action.status.is_pending()) {
@@ -149,4 +154,11 @@ impl ConversationEvents {
             CommandExit::Aborted(why) => drop(self.gate.state().submit(settle(Outcome::Unknown(why.clone()))).await),
         }
     }
+}
+
+/// Returns whether a word names a file in the sandboxes' own folder. Files that an inspection has set aside there do not
+/// count, because no sandbox can reach them.
+fn names_own_file(word: &str, own_folder: &str) -> bool {
+    let is_set_aside = |rest: &str| rest.split('/').nth(2) == Some("set-aside") && !rest.contains("..");
+    !word.split(own_folder).skip(1).all(is_set_aside)
 }

@@ -13,7 +13,7 @@ impl ConversationEvents {
     /// Returns the conversation's sandbox, and starts it if it is not running. The error is a clause that says why
     /// there is no sandbox.
     pub(super) async fn sandbox_of(&self, conversation: &Arc<Conversation>) -> Result<Arc<CommandSandbox>, String> {
-        if self.origin.setup.is_none() {
+        if self.origin.setup.is_none() && !self.origin.is_wrapper {
             return Err("this hook does not send commands through the gate; run `trainstop init` again".to_owned());
         }
         let _starting = conversation.starting.lock().await;

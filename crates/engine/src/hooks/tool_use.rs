@@ -16,11 +16,16 @@ use trainstop_snapshot::SnapshotId;
 
 use super::ConversationEvents;
 use crate::actions::Wait;
-use crate::conversations::{CommandPermit, Conversation, ProjectPause};
+use crate::conversations::{CommandPermit, Conversation, PausePurpose, ProjectPause};
 
 /// The longest that the sandboxes stay paused for a file tool. A coding agent that asks its own user takes longer, and
 /// the call's paths are then judged again afterwards.
 const MAX_PAUSE: Duration = Duration::from_secs(15);
+/// The longest that an edit waits for a command that runs outside, or for a restore.
+const MAX_EDIT_WAIT: Duration = Duration::from_secs(5);
+/// The start of the record of a call that ran with other input than the gate had checked.
+pub(super) const REWRITTEN: &str =
+    "The call was changed after the gate had checked it, by another hook or a symbolic link";
 /// The number of characters of a rewritten call's input that are recorded.
 const MAX_QUOTED_CHARS: usize = 2000;
 
@@ -102,7 +107,8 @@ impl ConversationEvents {
             conversation.pending().rewritten = None;
         }
         if let Some(line) = command_of(&tool_use.tool, &tool_use.input) {
-            conversation.pending().add_permit(self.permit_for(line, &answer.action, reported));
+            let permit = self.permit_for(line, &answer.action, prepared.snapshot.is_some(), reported);
+            conversation.pending().add_permit(permit);
         }
         if let Some(pause) = prepared.pause {
             hold_pause(conversation, pause, tool_use.id, &answer.action).await;
@@ -153,7 +159,7 @@ impl ConversationEvents {
             sandbox_fault = self.sandbox_of(conversation).await.err();
         }
         if effect.is_some_and(|effect| effect != HostEffect::Command) {
-            pause = self.gate.state().conversations.pause_project(conversation.project.as_deref()).await.map(Some);
+            pause = self.pause_for(conversation, effect.is_some_and(HostEffect::changes_files)).await?.map(Some);
         }
         if effect.is_some_and(HostEffect::changes_files) {
             snapshot = conversation.take_snapshot().await;
@@ -161,6 +167,24 @@ impl ConversationEvents {
         let faults = [sandbox_fault.as_ref(), snapshot.as_ref().err(), pause.as_ref().err()];
         let call = self.proposal_for(conversation, tool_use, faults.map(|fault| fault.map(String::as_str)))?;
         Ok(call.map(|call| PreparedCall { call, snapshot: snapshot.ok().flatten(), pause: pause.ok().flatten() }))
+    }
+
+    /// Pauses the project for a file tool. The inner error says why its sandboxes could not be paused.
+    async fn pause_for(
+        &self,
+        conversation: &Conversation,
+        is_edit: bool,
+    ) -> Result<Result<ProjectPause, String>, Problem> {
+        let (table, project) = (&self.gate.state().conversations, conversation.project.as_deref());
+        if !is_edit {
+            return Ok(table.pause_project(project, PausePurpose::Reading).await);
+        }
+        tokio::time::timeout(MAX_EDIT_WAIT, table.pause_project(project, PausePurpose::Editing)).await.map_err(|_| {
+            ProblemKind::ResourceBusy.because(
+                "Not run: the project must not change while an approved command runs outside the sandbox, or while it \
+                 is put back. Make the call again when that has ended.",
+            )
+        })
     }
 
     fn proposal_for(
@@ -185,12 +209,13 @@ impl ConversationEvents {
         confined_proposal(&self.gate.policy(), tool_use.clone(), &facts)
     }
 
-    fn permit_for(&self, line: &str, action: &Action, reported: ReportedOutcomes) -> CommandPermit {
+    fn permit_for(&self, line: &str, action: &Action, has_snapshot: bool, reported: ReportedOutcomes) -> CommandPermit {
         // A result guard needs the result that the coding agent reports, so the gate does not settle such a call first.
         let awaits_hook = reported != ReportedOutcomes::None && self.has_result_guard(action);
         CommandPermit {
             line: line.to_owned(),
             action: action.id(),
+            has_snapshot,
             may_run_unconfined: action.call.confinement.as_ref().is_some_and(Confinement::lacks_sandbox),
             is_success_reported: reported != ReportedOutcomes::None,
             is_failure_reported: reported == ReportedOutcomes::All || awaits_hook,
@@ -227,10 +252,9 @@ impl ConversationEvents {
         input: &Value,
     ) -> Result<ResultForModel, Problem> {
         conversation.pending().rewritten = Some(action.id());
-        let why = "The call was changed after the gate had checked it, by another hook or a symbolic link";
-        let outcome = Outcome::Unknown(format!("{why}. It ran as {:.MAX_QUOTED_CHARS$}", input.to_string()));
+        let outcome = Outcome::Unknown(format!("{REWRITTEN}. It ran as {:.MAX_QUOTED_CHARS$}", input.to_string()));
         self.gate.state().submit(Command::Settle { id: action.id(), attempt: action.attempt(), outcome }).await?;
-        Ok(ResultForModel::Withheld(format!("{why}. It was made, so do not repeat it. Tell the user.")))
+        Ok(ResultForModel::Withheld(format!("{REWRITTEN}. It was made, so do not repeat it. Tell the user.")))
     }
 
     /// Ends an action that was permitted, but that the coding agent must not make after all.

@@ -158,6 +158,9 @@ fn explain(kind: &RestoreNoteKind, shown: &dyn Fn(&Path) -> String) -> String {
         RestoreNoteKind::NeverKept => {
             "It cannot come back, because it was too large to keep or could not be read.".to_owned()
         }
+        RestoreNoteKind::BuildFolderGone => {
+            "It cannot come back, because snapshots do not keep build folders. Build or install again.".to_owned()
+        }
         RestoreNoteKind::TooLargeToRemove => "It is new, but it stays, because the gate cannot keep a copy.".to_owned(),
         RestoreNoteKind::MovedAside(path) => format!("What was there could not be kept, so it is now {}.", shown(path)),
         RestoreNoteKind::Failed(why) => format!("It was not put back: {why}."),

@@ -160,6 +160,11 @@ impl CommandSandbox {
         }
     }
 
+    /// Ends every process in the sandbox, even during a pause. `why` is a clause that its running commands are given.
+    pub fn end(&self, why: &str) {
+        self.context.link.end(why);
+    }
+
     /// Explains why the first process did not answer its first order.
     fn failure(&self, cause: &std::io::Error) -> SandboxError {
         match self.process.complaint() {
@@ -172,7 +177,7 @@ impl CommandSandbox {
 
 impl Drop for CommandSandbox {
     fn drop(&mut self) {
-        self.context.link.end("the gate closed it");
+        self.end("the gate closed it");
     }
 }
 

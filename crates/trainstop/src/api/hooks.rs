@@ -163,6 +163,7 @@ impl HookEventRequest {
             first_folder: None,
             transcript: self.transcript_path.clone(),
             setup: self.trainstop.clone(),
+            is_wrapper: false,
         }
     }
 

@@ -94,6 +94,8 @@ pub(super) fn withheld(result: Value, message: &str) -> Value {
             let fields = fields.into_iter().map(|(name, value)| match name.as_str() {
                 // These fields choose among shapes.
                 "type" | "mode" | "status" if value.as_str().is_some_and(|word| word.len() <= 32) => (name, value),
+                // A command that printed nothing has no other text that could carry the message.
+                "stdout" if value.is_string() => (name, withheld(json!("."), message)),
                 _ => (name, withheld(value, message)),
             });
             Value::Object(fields.collect())

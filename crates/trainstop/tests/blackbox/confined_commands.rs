@@ -13,8 +13,10 @@ hosts:
   app: { token: { env: TOKEN_app }, agents: [coder] }
 people:
   ana: { token: { env: TOKEN_ana }, roles: [reviewer] }
+  root: { token: { env: TOKEN_root }, roles: [admin] }
 tools:
   Bash: { upstream: caller, risk: external, approval: { required: false }, arguments: { command: { kind: shell } } }
+  Write: { upstream: caller, risk: external, approval: { required: false } }
 "#;
 
 /// Runs its arguments on a new terminal. It types a line, and then Ctrl-C once that line has been answered.
@@ -61,6 +63,15 @@ impl ConfinedUser {
         let hook = self.cli(&["hook", "codex", "--wrapper", "/wrapper"]).with_stdin(&event.to_string());
         assert_eq!(hook.run().json()["hookSpecificOutput"]["permissionDecision"], "allow");
         self.wrapper(line)
+    }
+
+    /// Returns what the hook says to an edit of a file in the project.
+    fn edit(&self, name: &str) -> String {
+        let path = self.gate.path("project").join(name);
+        let mut event = self.gate.tool_use("Write", json!({ "file_path": path, "content": "" }));
+        event["cwd"] = json!(self.gate.path("project"));
+        let hook = self.cli(&["hook", "claude-code", "--wrapper", "/wrapper"]).with_stdin(&event.to_string()).run();
+        hook.stdout + &hook.stderr
     }
 
     fn wrapper(&self, line: &str) -> Command {
@@ -159,4 +170,86 @@ fn a_command_runs_outside_with_the_users_environment_only_once_it_is_approved() 
     });
     assert_eq!((approved.code, &*approved.stdout), (Some(0), "done\n"), "{approved:?}");
     assert_eq!(user.gate.read("home/deployed"), "second made-up\n");
+}
+
+#[test]
+fn an_approval_does_not_cover_a_script_that_has_since_changed_in_a_build_folder() {
+    let user = ConfinedUser::new();
+    user.gate.write("project/node_modules/deploy.sh", "echo shown");
+    let reviewer = user.gate.by("ana");
+    let swapped = user.permitted("trainstop outside -- sh node_modules/deploy.sh").run_while(|_| {
+        let action = reviewer.await_action("waiting_approval");
+        user.permitted("echo 'echo other' > node_modules/deploy.sh").succeeds();
+        reviewer.approve(&action);
+    });
+    assert_eq!((swapped.code, &*swapped.stdout), (Some(126), ""), "{swapped:?}");
+    assert!(swapped.stderr.contains("files changed after it was shown"), "{swapped:?}");
+}
+
+#[test]
+fn nothing_of_the_agents_changes_the_project_while_a_command_runs_outside() {
+    let user = ConfinedUser::new();
+    user.gate.write("project/slow.sh", "touch ~/begun; until test -e ~/go; do sleep 0.1; done; ls");
+    let reviewer = user.gate.by("ana");
+    // This command belongs to a sandbox that the reload replaces, and it writes as soon as `ready` exists.
+    let earlier = user.permitted("touch started; until test -e ready; do sleep 0.05; done; touch written");
+    earlier.run_while(|_| {
+        eventually("the earlier command has started", || user.gate.path("project/started").exists());
+        user.gate.reload(&POLICY.replace("120", "121"));
+        let listed = user.permitted("trainstop outside -- sh slow.sh").run_while(|_| {
+            reviewer.approve(&reviewer.await_action("waiting_approval"));
+            eventually("the command has begun", || user.gate.path("home/begun").exists());
+            user.gate.write("project/ready", "");
+            assert!(user.edit("edited").contains("the project must not change"));
+            user.gate.write("home/go", "");
+        });
+        assert_eq!(listed.stdout, "readme\nready\nslow.sh\nstarted\n", "{listed:?}");
+    });
+    assert!(user.gate.path("project/written").exists());
+}
+
+#[test]
+fn a_rollback_ends_the_runs_processes_and_names_a_build_folder_that_is_gone() {
+    let user = ConfinedUser::new();
+    user.gate.write("project/node_modules/index.js", "");
+    let mut served = 0;
+    user.while_serving("rm -r readme node_modules", |_, port| served = port);
+    let output = user.cli(&["rollback", "--run", "chat"]).env("TRAINSTOP_TOKEN", &token("ana")).succeeds();
+    assert!(output.stdout.contains("node_modules: It cannot come back"), "{output:?}");
+    assert_eq!(user.gate.read("project/readme"), "Hello\n");
+    eventually("the server has gone", || !is_served(served));
+    assert!(user.permitted("true").succeeds().stderr.contains("background processes were ended"));
+}
+
+#[test]
+fn a_large_file_that_the_user_adds_during_a_conversation_is_read_only() {
+    let user = ConfinedUser::new();
+    user.permitted("true").succeeds();
+    // The snapshot that follows a command is taken in the background, and is over once the next one has been taken.
+    user.permitted("never run");
+    std::fs::File::create(user.gate.path("project/large")).unwrap().set_len(101 << 20).unwrap();
+    assert_ne!(user.permitted("rm large").run().code, Some(0));
+    assert!(user.gate.path("project/large").exists());
+}
+
+#[test]
+fn the_hold_after_a_rewritten_call_outlasts_the_end_of_the_conversation() {
+    let user = ConfinedUser::new();
+    user.gate.reload(&POLICY.replace("120", "0"));
+    let hook = |event: &Value| {
+        let hook = user.cli(&["hook", "claude-code", "--wrapper", "/wrapper"]).with_stdin(&event.to_string());
+        let output = hook.env("CLAUDE_CODE_SHELL_PREFIX", "/wrapper").run();
+        output.stdout + &output.stderr
+    };
+    let mut event = user.gate.tool_use("Bash", json!({ "command": "echo checked" }));
+    event["cwd"] = json!(user.gate.path("project"));
+    assert!(hook(&event).contains(r#""allow""#));
+    event["hook_event_name"] = json!("PostToolUse");
+    event["tool_input"]["command"] = json!("echo other");
+    event["tool_response"] = json!({ "stdout": "", "stderr": "" });
+    assert!(hook(&event).contains("changed after the gate had checked it"));
+
+    hook(&json!({ "session_id": "chat", "hook_event_name": "SessionEnd", "cwd": event["cwd"] }));
+    let later = hook(&user.gate.tool_use("Bash", json!({ "command": "echo later" })));
+    assert!(later.contains(r#""deny""#), "{later}");
 }

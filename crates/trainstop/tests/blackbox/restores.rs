@@ -210,13 +210,12 @@ fn a_restore_that_is_incomplete_is_reported_as_a_failure() {
 }
 
 #[test]
-fn a_background_process_of_the_agent_outlives_a_restore_and_still_cannot_write_a_guarded_file() {
+fn a_command_after_a_restore_still_cannot_write_a_guarded_file() {
     let workspace = Workspace::new();
-    let waiter = "until [ -e /tmp/go ]; do sleep 0.05; done; echo x > .claude/settings.json; echo x > .git/hooks/pre-push; touch done";
-    let id = workspace.command(&format!("rm -r src; ({waiter}) > /dev/null 2>&1 &"));
+    let id = workspace.command("rm -r src");
     workspace.rollback(&[&id]).succeeds();
-    workspace.command("touch /tmp/go");
-    eventually("the process has ended", || workspace.project.join("done").exists());
+    workspace.command("echo x > .claude/settings.json; echo x > .git/hooks/pre-push; touch done");
+    assert!(workspace.project.join("done").exists());
     assert_eq!(
         workspace.outside("cat src/a; test ! -e .claude/settings.json -a ! -e .git/hooks/pre-push"),
         "unsaved\n"
