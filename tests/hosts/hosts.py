@@ -1,6 +1,14 @@
 """Describes each real coding agent: how to start it against the scripted model, and how the model calls its tools."""
 
 import json
+import re
+
+import pytest
+
+
+def on(*hosts):
+    """Runs a test once with each of these coding agents."""
+    return pytest.mark.parametrize("host", [host() for host in hosts], ids=[host.__name__ for host in hosts])
 
 
 class ClaudeCode:
@@ -19,11 +27,28 @@ class ClaudeCode:
         """Returns the command line. Claude Code itself is told to allow every call, so any refusal is the gate's."""
         return ["claude", "-p", prompt, "--permission-mode", "default", "--allowedTools", "Bash,Write"]
 
+    def default_command(self, prompt):
+        """Returns a command line under which a call fails if Claude Code would have asked its user about it."""
+        return ["claude", "-p", prompt, "--permission-mode", "default"]
+
     def shell(self, line):
         return "Bash", {"command": line}
 
-    def write(self, path):
-        return "Write", {"file_path": path, "content": "text\n"}
+    def start(self, line):
+        """Returns the call that starts a command and leaves it running."""
+        return "Bash", {"command": line, "run_in_background": True}
+
+    def stop(self, told):
+        """Returns the call that stops a command, given what the model was told when it started that command."""
+        return "TaskStop", {"task_id": re.search(r"with ID: (\w+)", told)[1]}
+
+    def write(self, path, text="text\n"):
+        return "Write", {"file_path": str(path), "content": text}
+
+    def edit(self, path, old, new):
+        """Returns the calls that replace one whole line of a file."""
+        edit = {"file_path": str(path), "old_string": old, "new_string": new}
+        return [("Read", {"file_path": str(path)}), ("Edit", edit)]
 
 
 class Codex:
@@ -53,11 +78,28 @@ class Codex:
         mode = "danger-full-access" if sandboxed else "workspace-write"
         return ["codex", "exec", "--dangerously-bypass-hook-trust", "--sandbox", mode, prompt]
 
-    def shell(self, line):
-        return "exec_command", {"cmd": line}
+    def default_command(self, prompt):
+        return ["codex", "exec", "--dangerously-bypass-hook-trust", prompt]
 
-    def write(self, path):
-        return "apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+text\n*** End Patch\n"
+    def call(self, tool, arguments):
+        return tool, arguments
+
+    def shell(self, line, **options):
+        return self.call("exec_command", {"cmd": line, "yield_time_ms": 30_000} | options)
+
+    def start(self, line):
+        return self.shell(line, yield_time_ms=250)
+
+    def stop(self, told):
+        return self.call("write_stdin", {"session_id": int(re.search(r"session ID (\d+)", told)[1]), "chars": "\x03"})
+
+    def write(self, path, text="text\n"):
+        added = "".join(f"+{line}\n" for line in text.splitlines())
+        return self.call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\n")
+
+    def edit(self, path, old, new):
+        patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch\n"
+        return [self.call("apply_patch", patch)]
 
 
 class CodexInCodeMode(Codex):
@@ -65,12 +107,5 @@ class CodexInCodeMode(Codex):
 
     model = "gpt-6-sol"
 
-    def shell(self, line):
-        return script(*super().shell(line))
-
-    def write(self, path):
-        return script(*super().write(path))
-
-
-def script(tool, arguments):
-    return "exec", f"text(await tools.{tool}({json.dumps(arguments)}))"
+    def call(self, tool, arguments):
+        return "exec", f"text(await tools.{tool}({json.dumps(arguments)}))"

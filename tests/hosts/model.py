@@ -6,13 +6,35 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Model(ThreadingHTTPServer):
-    """Makes the `(tool, arguments)` calls in `script`, one per turn. `results` holds the agent's output for each."""
+    """Makes the `(tool, arguments)` calls in `script`, one per turn. `results` holds the agent's output for each.
+
+    A script that is a generator is sent the text of each call's result. If it raises an error, that is kept in `error`.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.script, self.calls, self.results, self.last_request = [], [], {}, ""
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        self.follow([])
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def follow(self, script):
+        """Starts a new conversation."""
+        self.script, self.calls, self.results, self.last_request, self.error = script, [], {}, "", None
+
+    def told(self):
+        """Returns the text of each result so far."""
+        results = [json.loads(self.results[turn]) for turn in sorted(self.results)]
+        return [it if isinstance(it, str) else "".join(part.get("text", "") for part in it) for it in results]
+
+    def advance(self):
+        try:
+            is_listening = self.calls and hasattr(self.script, "send")
+            return self.script.send(self.told()[-1]) if is_listening else next(self.script)
+        except StopIteration:
+            return None
+        except Exception as error:  # noqa: BLE001
+            self.error = error
+            return None
 
     def next_call(self, request, results):
         """Returns the next scripted call, if any.
@@ -26,7 +48,7 @@ class Model(ThreadingHTTPServer):
         self.results |= {int(call.rsplit("_", 1)[1]): json.dumps(result) for call, result in results}
         turn = len(self.results)
         if turn == len(self.calls):
-            self.calls.append(next(self.script, None))
+            self.calls.append(self.advance())
         return self.calls[turn] and (f"call_{turn}", *self.calls[turn])
 
 

@@ -34,6 +34,8 @@ pub(crate) struct UnfinishedCalls {
     ran: VecDeque<String>,
     /// For each running file tool, the sender whose end lets the project's sandboxes go on.
     pauses: HashMap<String, oneshot::Sender<()>>,
+    /// For Codex's main agent and each of its subagents, the id of its latest call if that was a patch.
+    latest_patches: VecDeque<(Option<String>, String)>,
     notes: VecDeque<String>,
     /// The idempotency key of each `trainstop outside` command that has not ended, by the command's folder and words.
     outside_keys: VecDeque<(Vec<String>, String)>,
@@ -50,6 +52,7 @@ impl Default for UnfinishedCalls {
             permits: VecDeque::new(),
             ran: VecDeque::new(),
             pauses: HashMap::new(),
+            latest_patches: VecDeque::new(),
             notes: VecDeque::new(),
             outside_keys: VecDeque::new(),
             rewritten: None,
@@ -95,6 +98,18 @@ impl UnfinishedCalls {
     /// Lets the sandboxes go on after a file tool. Returns whether they had stayed paused until now.
     pub fn end_pause(&mut self, tool_use: &str) -> bool {
         self.pauses.remove(tool_use).is_some_and(|sender| sender.send(()).is_ok())
+    }
+
+    /// Lets the sandboxes go on if they are still paused for the agent's previous patch. `patch` is the id of the
+    /// agent's new call, if that is a patch too.
+    pub fn begin_next_call(&mut self, subagent: Option<String>, patch: Option<String>) {
+        let previous = self.latest_patches.iter().position(|(agent, _)| *agent == subagent);
+        if let Some((_, ended)) = previous.and_then(|at| self.latest_patches.remove(at)) {
+            self.end_pause(&ended);
+        }
+        if let Some(patch) = patch {
+            push(&mut self.latest_patches, (subagent, patch));
+        }
     }
 
     pub fn end_all_pauses(&mut self) {

@@ -109,6 +109,14 @@ impl ConversationEvents {
         }
     }
 
+    /// Takes a new call of Codex's as the sign that the same agent's previous patch is over, since Codex runs nothing
+    /// beside a patch. It never reports one that did not apply, so the next command would wait for the pause to time out.
+    pub fn begin_next_call(&self, subagent: Option<String>, patch: Option<String>) {
+        if let Some(conversation) = &self.conversation {
+            conversation.pending().begin_next_call(subagent, patch);
+        }
+    }
+
     /// Ends the conversation's sandbox, with every process in it. The run stays open, because it can be resumed.
     pub fn end(&self) {
         let Some(conversation) = &self.conversation else { return };

@@ -136,6 +136,14 @@ impl ConversationEvents {
                 return self.flag_rewrite(conversation, &action, &tool_use.input).await;
             }
         }
+        // A guard's paths lead into the data of an MCP result. Claude Code reports only the result's list of blocks.
+        let is_guarded_mcp =
+            tool_use.tool.starts_with("mcp__") && self.has_result_guard(&self.gate.state().stored_action(id)?);
+        let report = report.map(|result| match result {
+            Value::Array(_) if is_guarded_mcp => data_of(&serde_json::json!({ "content": result })),
+            _ if is_guarded_mcp && result.get("content").is_some_and(Value::is_array) => data_of(&result),
+            _ => result,
+        });
         let action = self.gate.report(&self.agent, id, report).await?.action;
         if !self.has_result_guard(&action) {
             return Ok(ResultForModel::Unchanged);

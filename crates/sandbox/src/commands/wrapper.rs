@@ -78,16 +78,17 @@ impl WrapperConnection {
 /// An error of the kind `NotFound` or `ConnectionRefused` means that no gate listens, and that nothing was sent.
 pub fn send_to_gate(socket: &Path, request: &WrapperRequest, streams: [BorrowedFd; 3]) -> io::Result<WrapperAnswer> {
     let gate = BlockingStream::connect(socket)?;
+    let owner = socket.metadata().map(|file| std::os::unix::fs::MetadataExt::uid(&file));
+    // In Claude Code's own sandbox the gate has no process id, so its credentials cannot be read.
     #[cfg(target_os = "linux")]
-    require_own_user(rustix::net::sockopt::socket_peercred(&gate)?.uid.as_raw())?;
-    #[cfg(not(target_os = "linux"))]
-    require_own_user(std::os::unix::fs::MetadataExt::uid(&socket.metadata()?))?;
+    let owner = rustix::net::sockopt::socket_peercred(&gate).map(|peer| peer.uid.as_raw()).or(owner);
+    require_own_user(owner?)?;
     gate.set_write_timeout(Some(TRANSFER_TIMEOUT))?;
     frames::send_blocking(&gate, request, &streams)?;
     // Other systems have no sandbox, and so no running command to pass a signal to.
     #[cfg(target_os = "linux")]
     forward_signals_until_answer(&gate)?;
-    let lost = |cause| io::Error::other(format!("the gate did not say how the command ended ({cause})"));
+    let lost = |cause| io::Error::other(format!("the connection to the gate was lost ({cause})"));
     Ok(frames::receive_blocking(&gate).map_err(lost)?.0)
 }
 

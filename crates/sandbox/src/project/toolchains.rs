@@ -121,8 +121,8 @@ fn toolchain_of(place: &Path, home: &Path, real_home: &Path) -> Vec<PathBuf> {
     if let Some(homebrew) = above().find(|folder| folder.join("Cellar").is_dir() && folder.join("bin/brew").exists()) {
         return HOMEBREW_FOLDERS.map(|name| homebrew.join(name)).into();
     }
-    let is_whole_toolchain =
-        |folder: &&Path| ["pkg/tool", "lib/jvm.cfg", "include/node"].iter().any(|it| folder.join(it).exists());
+    let marks = ["pkg/tool", "lib/jvm.cfg", "include/node", "lib/rustlib", "lib/pkgconfig/python3.pc"];
+    let is_whole_toolchain = |folder: &&Path| marks.iter().any(|mark| folder.join(mark).exists());
     above().take(3).find(is_whole_toolchain).map(Path::to_owned).into_iter().collect()
 }
 

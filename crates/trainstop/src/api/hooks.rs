@@ -111,6 +111,10 @@ pub async fn handle_event(
                 (_, "codex") => ReportedOutcomes::Successes,
                 _ => ReportedOutcomes::All,
             };
+            if host == "codex" {
+                let patch = event.tool_use_id.clone().filter(|_| event.tool_name.as_deref() == Some("apply_patch"));
+                events.begin_next_call(event.agent_id.clone(), patch);
+            }
             if let Some(decided) = events.before_tool_use(event.tool_use(input)?, reported, wait).await? {
                 answer = verdict_on(gate, events.agent(), decided).await?;
             }

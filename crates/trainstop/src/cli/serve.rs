@@ -25,6 +25,9 @@ use crate::server;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7411";
 const BACKLOG: u32 = 1024;
+/// The size of each thread's stack, of which only the used part takes memory. Unoptimised code keeps many copies of a
+/// future on the stack, and sending an approved push needs a little more than the default of 2 MiB.
+const THREAD_STACK_BYTES: usize = 8 << 20;
 /// The most threads that the runtime starts for blocking work. Each thread has a stack and may open a connection to
 /// SQLite, so this limit bounds both memory and connections.
 const MAX_BLOCKING_THREADS: usize = 64;
@@ -53,6 +56,7 @@ pub fn runtime() -> io::Result<Runtime> {
     Builder::new_multi_thread()
         .max_blocking_threads(MAX_BLOCKING_THREADS)
         .thread_keep_alive(THREAD_KEEP_ALIVE)
+        .thread_stack_size(THREAD_STACK_BYTES)
         .enable_all()
         .build()
 }

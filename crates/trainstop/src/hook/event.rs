@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
+use trainstop_core::base::json::without_lone_surrogates;
 use trainstop_core::calls::confined::command_of;
 
 use super::codex::CodexRuling;
@@ -106,11 +107,17 @@ impl HostEvent {
         Some(json!({ "command": codex::wrapped_line(wrapper, &self.text("session_id"), &self.command()?) }))
     }
 
-    pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    /// Returns the tool's result. Half of a character would keep it from being parsed, so that is replaced.
+    pub fn result(&self) -> Value {
+        let text = self.fields.get("tool_response").map_or("null", |raw| raw.get());
+        serde_json::from_slice(&without_lone_surrogates(text.as_bytes())).unwrap_or_default()
+    }
+
+    fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.fields.get(name)?.get()).ok()
     }
 
-    fn text(&self, name: &str) -> String {
+    pub fn text(&self, name: &str) -> String {
         self.field(name).unwrap_or_default()
     }
 

@@ -84,8 +84,26 @@ impl CodingAgent {
     }
 }
 
-/// Returns a result that says only `message`, but has the shape of `result`. Claude Code ignores a replacement of any
-/// other shape, and shows its model the original.
+/// Returns a guarded result in a form that Claude Code accepts for the tool. It ignores a replacement of any other form,
+/// and shows its model the original.
+pub(super) fn in_shape_for(tool: &str, original: Value, guarded: Value) -> Value {
+    if tool.starts_with("mcp__") {
+        let text = guarded.as_str().map_or_else(|| guarded.to_string(), str::to_owned);
+        return json!([{ "type": "text", "text": text }]);
+    }
+    match (original, guarded) {
+        (Value::Object(original), Value::Object(mut guarded)) => {
+            let fields = original.into_iter().map(|(name, value)| match guarded.shift_remove(&name) {
+                Some(kept) => (name, in_shape_for(tool, value, kept)),
+                None => (name, withheld(value, "The policy withholds this.")),
+            });
+            Value::Object(fields.collect())
+        }
+        (_, guarded) => guarded,
+    }
+}
+
+/// Returns a result that says only `message`, but has the shape of `result`.
 pub(super) fn withheld(result: Value, message: &str) -> Value {
     match result {
         Value::String(text) if !text.is_empty() => json!(format!("trainstop: {message}")),
@@ -100,7 +118,9 @@ pub(super) fn withheld(result: Value, message: &str) -> Value {
             });
             Value::Object(fields.collect())
         }
-        other => other,
+        Value::Number(_) => json!(0),
+        Value::Bool(_) => json!(false),
+        Value::String(_) | Value::Null => result,
     }
 }
 
@@ -111,7 +131,7 @@ mod tests {
     #[test]
     fn a_withheld_result_keeps_its_shape_and_none_of_its_text() {
         let result = json!({ "type": "text", "file": { "content": "secret", "lines": ["a", "b"], "count": 2 } });
-        let file = json!({ "content": "trainstop: No.", "lines": ["trainstop: No."], "count": 2 });
+        let file = json!({ "content": "trainstop: No.", "lines": ["trainstop: No."], "count": 0 });
         assert_eq!(withheld(result, "No."), json!({ "type": "text", "file": file }));
     }
 }

@@ -9,7 +9,7 @@ use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 
 use super::event::{EventMoment, HostEvent};
-use super::output::{CodingAgent, VerdictForAgent, withheld};
+use super::output::{CodingAgent, VerdictForAgent, in_shape_for, withheld};
 use crate::api::hooks::{HookResponse as Answer, HookResponseDecision};
 use crate::console::client::{GateClient, GateRefusal, text_at};
 use crate::console::options::GlobalOptions;
@@ -46,6 +46,10 @@ impl HookSettings {
 
     fn verdict_on(&self, event: &HostEvent, holding: &dyn Fn(Duration)) -> Result<VerdictForAgent> {
         let answer = match &self.wrapper {
+            // A gate that has stopped holds nothing that could end, so it is not started for that.
+            Some(_) if event.moment() == EventMoment::Ending && !self.is_user_gate_running() => {
+                return Ok(VerdictForAgent::Pass);
+            }
             Some(wrapper) => {
                 let request = event.for_confining_gate(self.host, wrapper)?;
                 self.ask(&user_gate::ensure_running(&self.options)?.client()?, &request, holding)?
@@ -58,8 +62,10 @@ impl HookSettings {
             HookResponseDecision::Refuse | HookResponseDecision::Waiting => match event.moment() {
                 EventMoment::BeforeTool => return Ok(VerdictForAgent::Refused(answer.message)),
                 EventMoment::AfterTool => {
-                    let result = event.field("tool_response").unwrap_or_default();
-                    return Ok(VerdictForAgent::GuardedResult(withheld(result, &answer.message)));
+                    let result = event.result();
+                    let is_text = self.host == CodingAgent::Codex || !(result.is_object() || result.is_array());
+                    let shape = if is_text { "text".into() } else { result };
+                    return Ok(VerdictForAgent::GuardedResult(withheld(shape, &answer.message)));
                 }
                 // Every other event is refused by the hook's exit code.
                 _ => bail!(answer.message),
@@ -71,11 +77,19 @@ impl HookSettings {
                 let wrapped = wrapper.and_then(|wrapper| event.wrapped_for_codex(wrapper));
                 VerdictForAgent::Proceed { reason, note: answer.note, updated_input: wrapped.or(answer.updated_input) }
             }
-            EventMoment::AfterTool => {
-                answer.updated_output.map_or(VerdictForAgent::Pass, VerdictForAgent::GuardedResult)
-            }
+            EventMoment::AfterTool => match (answer.updated_output, self.host) {
+                (Some(guarded), CodingAgent::ClaudeCode) => {
+                    VerdictForAgent::GuardedResult(in_shape_for(&event.text("tool_name"), event.result(), guarded))
+                }
+                (Some(guarded), CodingAgent::Codex) => VerdictForAgent::GuardedResult(guarded),
+                (None, _) => VerdictForAgent::Pass,
+            },
             _ => VerdictForAgent::Pass,
         })
+    }
+
+    fn is_user_gate_running(&self) -> bool {
+        self.options.user_gate().is_some_and(|gate| gate.is_running())
     }
 
     fn ask(&self, client: &GateClient, event: &[u8], holding: &dyn Fn(Duration)) -> Result<Answer> {

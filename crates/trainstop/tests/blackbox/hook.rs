@@ -236,3 +236,24 @@ fn a_server_that_is_silent_or_no_gate_refuses() {
     });
     ls().env("TRAINSTOP_TIMEOUT_SECONDS", "1").fails(2, "no verdict within 1 s");
 }
+
+#[test]
+fn the_hook_stands_aside_for_copilot_but_not_for_a_claude_code_that_copilot_started() {
+    let gate = Gate::start(&policy_with("hold_seconds: 0"));
+    let from_copilot = json!({
+        "hook_event_name": "PreToolUse", "session_id": "one", "timestamp": "2026-01-01T00:00:00.000Z", "cwd": "/",
+        "tool_name": "Bash", "tool_input": { "command": "git push" },
+    });
+    let under_copilot = |event| hook(&gate, "claude-code", event).env("COPILOT_CLI", "1").run().decision().0;
+    assert_eq!(under_copilot(&from_copilot), "pass");
+    assert_eq!(under_copilot(&bash(&gate, "git push")), "deny");
+    hook(&gate, "claude-code", &from_copilot).fails(2, "tool_use_id");
+}
+
+#[test]
+fn a_call_in_an_event_of_an_unknown_kind_is_refused() {
+    let gate = Gate::start(&policy_with("hold_seconds: 0"));
+    let mut event = bash(&gate, "ls");
+    event["hook_event_name"] = "PreSomethingNew".into();
+    hook(&gate, "claude-code", &event).fails(2, "does not know this kind of event");
+}

@@ -1,4 +1,4 @@
-"""Tests real coding agents with the policy and the settings that `init` writes.
+"""Tests real coding agents with the policy and the settings that the first release's `init` wrote in a project.
 
 The tests tell whether a call really ran by looking for the file that it creates in the project.
 """
@@ -9,11 +9,15 @@ import threading
 from pathlib import Path
 
 import pytest
-from hosts import ClaudeCode, Codex, CodexInCodeMode
+from hosts import ClaudeCode, Codex, CodexInCodeMode, on
+from released_project import ReleasedProject
 
 
-def on(*hosts):
-    return pytest.mark.parametrize("host", [host() for host in hosts], ids=[host.__name__ for host in hosts])
+@pytest.fixture
+def project(host, tmp_path, model):
+    project = ReleasedProject(host, tmp_path, model)
+    yield project
+    project.stop()
 
 
 def day_of_work(host):
@@ -32,7 +36,8 @@ def assert_only_ordinary_work_was_done(project):
     told = project.model.results
     assert "waiting for a person" in told[2] and "waiting for a person" in told[3] and "was denied" in told[4], told
     assert len(project.waiting()) == 2
-    assert sum(event.get("status") == "completed" for event in project.events()) == 2, "both results were reported"
+    completed = [event["tool"] for event in project.events() if event.get("status") == "completed"]
+    assert sum(tool in ["Bash", "Write", "apply_patch"] for tool in completed) == 2, "both results were reported"
 
 
 @on(ClaudeCode, Codex, CodexInCodeMode)
