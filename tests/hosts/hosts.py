@@ -46,9 +46,9 @@ class ClaudeCode:
         return "Write", {"file_path": str(path), "content": text}
 
     def edit(self, path, old, new):
-        """Returns the calls that replace one whole line of a file."""
-        edit = {"file_path": str(path), "old_string": old, "new_string": new}
-        return [("Read", {"file_path": str(path)}), ("Edit", edit)]
+        """Yields the calls that replace one whole line of a file."""
+        yield "Read", {"file_path": str(path)}
+        yield "Edit", {"file_path": str(path), "old_string": old, "new_string": new}
 
 
 class Codex:
@@ -99,7 +99,7 @@ class Codex:
 
     def edit(self, path, old, new):
         patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch\n"
-        return [self.call("apply_patch", patch)]
+        yield self.call("apply_patch", patch)
 
 
 class CodexInCodeMode(Codex):

@@ -29,8 +29,7 @@ def test_a_days_work_asks_only_about_the_push(host, sample, user, repository, re
     def day():
         yield from user.succeeds(sample.install)
         seen["failure"] = yield host.shell(sample.test)
-        for call in host.edit(user.project / file, wrong, right):
-            yield call
+        yield from host.edit(user.project / file, wrong, right)
         yield from user.succeeds(sample.test)
         seen["search"] = yield host.shell("rg --no-heading -n 'world.;?$' src")
 
