@@ -221,3 +221,10 @@ fn a_command_after_a_restore_still_cannot_write_a_guarded_file() {
         "unsaved\n"
     );
 }
+
+#[test]
+fn a_restore_that_moves_a_remotes_branch_says_that_the_push_still_stands() {
+    let workspace = Workspace::new();
+    let id = workspace.command("git update-ref refs/remotes/origin/main HEAD");
+    assert_contains(&workspace.rollback(&[&id]).succeeds().stdout, "What was pushed is still on the server.");
+}

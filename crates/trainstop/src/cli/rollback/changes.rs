@@ -76,6 +76,9 @@ fn print_changes(changes: &ChangesView) -> Result<()> {
     }));
     let unlisted = (changes.file_count + changes.ref_count).saturating_sub(lines.len());
     lines.extend((unlisted > 0).then(|| format!("  and {unlisted} more")));
+    if changes.refs.iter().any(|moved| moved.name.starts_with("refs/remotes/")) {
+        lines.push("What was pushed is still on the server. Run `git fetch` to see it again.".to_owned());
+    }
     lines.extend((changes.note_count > 0).then(|| "Exceptions:".to_owned()));
     lines.extend(changes.notes.iter().map(|note| format!("  {}: {}", inline(&note.path), inline(&note.message))));
     let unlisted = changes.note_count.saturating_sub(changes.notes.len());
