@@ -87,9 +87,12 @@ fn answer(connection: &mut BufReader<TcpStream>, root: &Path, state: &Mutex<Back
     if is_dropped {
         return None;
     }
-    let head = format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n", body.len());
+    // Unless the answer says that the connection will close, curl may send its next request on it.
+    let is_last = header("connection").as_deref() == Some("close");
+    let closing = if is_last { "Connection: close\r\n" } else { "" };
+    let head = format!("HTTP/1.1 {head}\r\n{closing}Content-Length: {}\r\n\r\n", body.len());
     connection.get_mut().write_all(&[head.into_bytes(), body].concat()).ok()?;
-    (header("connection").as_deref() != Some("close")).then_some(())
+    (!is_last).then_some(())
 }
 
 fn run_backend(root: &Path, request: &str, headers: &BTreeMap<String, String>, body: Vec<u8>) -> (String, Vec<u8>) {
