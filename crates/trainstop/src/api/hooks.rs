@@ -7,8 +7,8 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use schemars::{JsonSchema, Schema, json_schema};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 use trainstop_core::base::ids::NameSchema;
 use trainstop_core::calls::confined::HostSetup;
 use trainstop_core::calls::hook::{HookPrompt, HookToolUse};
@@ -79,7 +79,14 @@ pub struct HookEventRequest {
     source: Option<String>,
     agent_id: Option<String>,
     transcript_path: Option<PathBuf>,
+    #[serde(default, deserialize_with = "setup_from_object")]
     trainstop: Option<HostSetup>,
+}
+
+/// Reads the setup only from an object. Left to itself, serde would also fill its fields from an array.
+fn setup_from_object<'de, D: Deserializer<'de>>(field: D) -> Result<Option<HostSetup>, D::Error> {
+    let object = Option::<Map<String, Value>>::deserialize(field)?;
+    object.map(HostSetup::deserialize).transpose().map_err(serde::de::Error::custom)
 }
 
 pub async fn handle_event(
