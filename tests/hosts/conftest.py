@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import trustme
-from gitea import Gitea, Repository
 from model import Model
 from registries import cargo_pages, npm_pages, pypi_pages
 from sites import Site
 from user import User
+
+pytest_plugins = ["server_fixtures"]
 
 
 def pytest_sessionstart():
@@ -33,24 +33,6 @@ def user(host, model, authority):
         yield user
         user.stop_gate()
         print(*(log.read_text() for log in user.data.glob("*/gate.log")))
-
-
-@pytest.fixture(scope="session")
-def authority():
-    """Provides the certificate authority of every server here, which stands in for the public ones."""
-    return trustme.CA()
-
-
-@pytest.fixture(scope="session")
-def gitea(tmp_path_factory, authority):
-    gitea = Gitea(tmp_path_factory.mktemp("gitea"), authority)
-    yield gitea
-    gitea.stop()
-
-
-@pytest.fixture
-def repository(gitea):
-    return Repository(gitea)
 
 
 @pytest.fixture(scope="session")

@@ -4,33 +4,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import trustme
 from gate import Gate
-from gitea import Gitea, Repository
 from sites import Site
+
+pytest_plugins = ["server_fixtures"]
 
 
 def pytest_sessionstart():
     if "gitea.test" not in Path("/etc/hosts").read_text():
         pytest.exit("These tests need a network of their own. Run them with scripts/test-proxy.")
-
-
-@pytest.fixture(scope="session")
-def authority():
-    """Provides the certificate authority of every server here. The gate trusts it, and the sandbox does not."""
-    return trustme.CA()
-
-
-@pytest.fixture(scope="session")
-def gitea(tmp_path_factory, authority):
-    gitea = Gitea(tmp_path_factory.mktemp("gitea"), authority)
-    yield gitea
-    gitea.stop()
-
-
-@pytest.fixture
-def repository(gitea):
-    return Repository(gitea)
 
 
 @pytest.fixture
