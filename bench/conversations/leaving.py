@@ -28,6 +28,13 @@ OUTSIDE_PROGRAMS = words_of(
 PREFIXES = words_of("! { bunx do elif else env exec if nohup npx then time timeout until while xargs")
 GH_READS = words_of("checkout checks clone diff download list ls search status token verify view watch")
 CHANGING_PROGRAMS = {"chmod", "ln", "mkdir", "mv", "rm", "rmdir", "tee", "touch"}
+# These programs, and these commands of git's, work in a folder that is read-only.
+READING_PROGRAMS = words_of(
+    """[ awk basename cat cd cmp cut date diff dirname done du echo fd fi file find for gh grep head jq ls nl printf pwd
+    readlink realpath rg sed sort stat tail test tr tree true uniq wc which"""
+)
+GIT_READS = words_of("blame branch describe diff grep log ls-files ls-tree remote rev-list rev-parse show status")
+GIT_WRITES = words_of("add checkout cherry-pick commit merge pull rebase reset restore stash switch")
 # The sandbox has these folders of the home folder, or its own in their place.
 IN_SANDBOX_HOME = re.compile(
     r"(\.(bun|cache|cargo|deno|local/bin|local/share/(mise|pnpm|uv)|npm|nvm|pyenv|rustup|volta)|go"
@@ -52,7 +59,11 @@ class Sandbox:
     >>> ask("curl -s https://a.example/1"), ask("echo $(curl https://a.example/2)")
     ([('Reading another host', False, False)], [('Reading another host', False, True)])
     >>> ask("ls ../sibling"), ask("echo a > ~/.zshrc")
-    ([('A command that reads outside', False, False)], [('A command that writes outside', True, False)])
+    ([('Adding a folder to read', False, False)], [('A command that writes outside', True, False)])
+    >>> ask("cd ../sibling && git log | head"), ask("cd ../sibling && make"), ask("cat ~/.tool/log")
+    ([], [('A command that must run outside', False, False)], [('A command that must run outside', False, False)])
+    >>> ask("git worktree add -b fix ../fix main"), ask("cd ../fix && make")
+    ([('A command that writes outside', True, False)], [])
     """
 
     home: Path
@@ -60,20 +71,24 @@ class Sandbox:
     session: str
     hosts: frozenset[str]
     hosts_read: set[str] = field(default_factory=set)
+    read_folders: set[Path] = field(default_factory=set)
+    worktrees: set[Path] = field(default_factory=set)
 
     def questions(self, line: str, cwd: str) -> list[Question]:
         """Returns what one command line would ask. A line that must run outside asks just once, for all of it."""
         outside: list[Question] = []
         requests: list[Question] = []
+        added: set[Path] = set()
         for words in simple_commands(line):
             program = os.path.basename(words[0])
             if program == "cd" and len(words) > 1:
                 cwd = self.resolved(words[1], cwd)
             outside += self.program_questions(program, words)
-            outside += self.path_questions(program, words, cwd)
+            outside += self.path_questions(program, words, cwd, added)
             requests += self.network_questions(program, words)
         if not outside:
-            return requests
+            self.read_folders |= added
+            return [Question("Adding a folder to read", False, str(folder)) for folder in added] + requests
         needed = [question for question in outside + requests if question.is_needed]
         return (needed or outside)[:1]
 
@@ -85,7 +100,15 @@ class Sandbox:
         elif program in ("npm", "pnpm", "bun", "git") and {"-g", "--global"} & set(words):
             yield Question("A program that needs the outside", False, f"{program} --global")
 
-    def path_questions(self, program: str, words: list[str], cwd: str) -> Iterator[Question]:
+    def path_questions(self, program: str, words: list[str], cwd: str, added: set[Path]) -> Iterator[Question]:
+        """Yields the reasons to run a command outside. A folder that it need only read is put in `added` instead."""
+        verb, *operands = git_words(words) or [""]
+        if verb == "worktree" and operands[:1] == ["add"] and operands[1:]:
+            worktree = Path(self.resolved(operands[1], cwd))
+            if not self.has(worktree):
+                self.worktrees.add(worktree)
+                yield Question("A command that writes outside", True, str(worktree))
+        only_reads = verb in GIT_READS or program in READING_PROGRAMS and not (program == "sed" and "-i" in words)
         for before, word in zip(["", *words], ["", *words[1:]], strict=False):
             is_prose = before in ("-m", "--body", "--title") or program in ("echo", "printf") and ">" not in before
             named = re.findall(
@@ -99,8 +122,22 @@ class Sandbox:
                     yield Question("Reading a secret", True, path)
                 elif ">" in before or program in CHANGING_PROGRAMS or program == "cp" and word == words[-1]:
                     yield Question("A command that writes outside", True, path)
+                elif verb in GIT_WRITES:
+                    yield Question("A command that writes outside", True, path)
+                elif only_reads and (folder := self.folder_to_read(Path(path))):
+                    if not any(folder.is_relative_to(earlier) for earlier in self.read_folders | added):
+                        added.add(folder)
                 else:
-                    yield Question("A command that reads outside", False, path)
+                    yield Question("A command that must run outside", False, path)
+
+    def folder_to_read(self, path: Path) -> Path | None:
+        """Guesses the folder that an agent would ask for: the one around the path that is as deep as the project."""
+        folder = path.parent if path.suffix else path
+        if not folder.is_relative_to(self.home):
+            return folder
+        folder = Path(*folder.parts[: max(len(self.project.parts), len(self.home.parts) + 1)])
+        is_refused = folder == self.home or folder.relative_to(self.home).parts[0].startswith(".")
+        return None if is_refused else folder
 
     def network_questions(self, program: str, words: list[str]) -> Iterator[Question]:
         text = " ".join(words)
@@ -136,11 +173,21 @@ class Sandbox:
     def has(self, path: Path) -> bool:
         if path.is_relative_to(self.project) and self.project != self.home or self.session in path.parts:
             return True
+        if any(path.is_relative_to(worktree) for worktree in self.worktrees):
+            return True
         if not path.is_relative_to(self.home):
             return not re.match(r"/(Applications|Library|Volumes|mnt|var)/", str(path))
         in_home = str(path.relative_to(self.home))
         own_memory = f".claude/projects/{re.sub(r'[^A-Za-z0-9]', '-', str(self.project))}/memory"
         return IN_SANDBOX_HOME.match(in_home) is not None or in_home.startswith(own_memory)
+
+
+def git_words(words: list[str]) -> list[str]:
+    """Returns the words of a git command from its verb on, without its options. It is empty for any other command."""
+    if os.path.basename(words[0]) != "git":
+        return []
+    pairs = zip(words, words[1:], strict=False)
+    return [word for before, word in pairs if not word.startswith("-") and before not in ("-C", "-c", "-b", "-B")]
 
 
 def is_gh_write(words: list[str]) -> bool:

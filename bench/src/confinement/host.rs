@@ -25,7 +25,7 @@ pub struct ScriptedHost {
 pub struct CommandTimes {
     pub hook_before: Duration,
     pub wrapper: Duration,
-    /// Claude Code runs the hook after the call, and again after the batch that the call is in.
+    /// Claude Code runs the hook after the call, and again after the call's batch. It does not wait for an `async` one.
     pub hooks_after: Duration,
 }
 
@@ -86,7 +86,8 @@ impl ScriptedHost {
         event.as_object_mut().context("the event is no object")?.extend(common.map(|(key, it)| (key.to_owned(), it)));
         let mut command = self.command(program);
         command.args(args).env("CLAUDE_PROJECT_DIR", &self.project).env("CLAUDE_CODE_SHELL_PREFIX", self.wrapper()?);
-        time(&mut command, &event.to_string())
+        let (time, output) = time(&mut command, &event.to_string())?;
+        Ok((if hook.get("async") == Some(&json!(true)) { Duration::ZERO } else { time }, output))
     }
 
     fn wrapper(&self) -> Result<&str> {

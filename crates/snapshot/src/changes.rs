@@ -97,7 +97,9 @@ impl SnapshotComparison<'_> {
         }
         // If only one side is a build folder, a name that it lacks may simply not have been kept.
         let is_unknown = |side, other, entry: Option<TreeEntry>| {
-            entry.is_none() && is(side, EntryKind::BuildFolder) && is(other, EntryKind::Folder)
+            entry.is_none()
+                && is(side, EntryKind::BuildFolder)
+                && (is(other, EntryKind::Folder) || is(other, EntryKind::OutputFolder))
         };
         for (name, old, new) in differences(&before, &after) {
             if is_git && name == "logs" {

@@ -51,6 +51,8 @@ pub(crate) enum RestoreOperation {
     Write {
         entry: TreeEntry,
         replaces: Option<SnapshotId>,
+        /// Whether the file is probably a build's output, which must not look newer than its sources.
+        is_output: bool,
     },
     Remove(SnapshotId),
     MakeFolder,
@@ -79,6 +81,7 @@ struct PlanPlace<'a> {
     /// Whether the entry stays even if the snapshot lacks it.
     keeps_extras: bool,
     is_in_build_folder: bool,
+    is_in_output_folder: bool,
 }
 
 struct RestorePlanner<'a> {
@@ -165,6 +168,7 @@ impl RestorePlanner<'_> {
             is_doomed: then.is_none(),
             keeps_extras: is(then, EntryKind::BuildFolder) || holds_objects && then.is_some(),
             is_in_build_folder: is(now, EntryKind::BuildFolder) || above.is_in_build_folder && now.is_none(),
+            is_in_output_folder: is(then, EntryKind::OutputFolder) || above.is_in_output_folder,
         };
         for (name, now, then) in differences(&present, &past) {
             self.entry(&path.join(name), now, then, place)?;
@@ -236,7 +240,7 @@ impl RestorePlanner<'_> {
         if place.is_in_build_folder && replaces.is_none() {
             self.plan.unseen.insert(path.to_owned());
         }
-        self.push(path, RestoreOperation::Write { entry, replaces });
+        self.push(path, RestoreOperation::Write { entry, replaces, is_output: place.is_in_output_folder });
     }
 
     fn push(&mut self, path: &Path, operation: RestoreOperation) {

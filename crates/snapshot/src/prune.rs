@@ -9,6 +9,8 @@ use crate::objects::{ObjectStore, SnapshotId};
 use crate::steps::KeptStep;
 use crate::tree::read_tree;
 
+const INTERIM_AGE: Duration = Duration::from_hours(24);
+
 /// The objects that the chosen snapshots reach, and the space that they take.
 pub(crate) struct UsedObjects<'a> {
     objects: &'a ObjectStore,
@@ -81,6 +83,27 @@ pub(crate) fn choose_steps(
         }
     }
     Ok(chosen.into_iter().filter_map(|position| steps.get(position).cloned()).collect())
+}
+
+/// Returns the interim steps that stay, oldest first. They get only the room that `steps` have left.
+pub(crate) fn choose_interims(
+    interims: Vec<KeptStep>,
+    steps: &[KeptStep],
+    limits: &SnapshotLimits,
+    now: SystemTime,
+    used: &mut UsedObjects<'_>,
+) -> Result<Vec<KeptStep>, SnapshotError> {
+    let kept = HashSet::<_>::from_iter(steps.iter().map(|step| step.action));
+    let is_candidate = |step: &KeptStep| kept.contains(&step.recorded_action()) && age_of(step, now) < INTERIM_AGE;
+    let mut chosen = Vec::new();
+    for step in interims.into_iter().rev().filter(is_candidate).take(limits.steps) {
+        if !used.add(step.after.into_iter().chain([step.before]), limits.store_bytes)? {
+            break;
+        }
+        chosen.push(step);
+    }
+    chosen.reverse();
+    Ok(chosen)
 }
 
 pub(crate) fn age_of(step: &KeptStep, now: SystemTime) -> Duration {

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, fchmod, mkdirat, openat, renameat, symlinkat, unlinkat};
 use rustix::io::Errno;
@@ -19,6 +20,8 @@ use crate::tree::{EntryKind, TreeEntry};
 const DRAFT: &str = ".trainstop-restoring";
 const ASIDE_SUFFIX: &str = ".before-restore";
 const MAX_ASIDE_NAMES: usize = 100;
+/// A restored output is dated in the year 2000, so that `make` builds it again. Zip files cannot hold a much older date.
+const OUTPUT_TIME: Duration = Duration::from_secs(946_684_800);
 const MAX_LINK_BYTES: u64 = 4096;
 /// No snapshot holds a file as large as this, so it is not worth reading.
 const MAX_COMPARED_BYTES: u64 = 4 << 30;
@@ -84,8 +87,8 @@ impl ProjectWriter<'_> {
         operation: &RestoreOperation,
     ) -> Result<Option<OsString>, SnapshotError> {
         match (operation, folder.stamp_of(name)?) {
-            (RestoreOperation::Write { entry, replaces }, _) => {
-                let written = self.write(folder, name, entry, *replaces);
+            (RestoreOperation::Write { entry, replaces, is_output }, _) => {
+                let written = self.write(folder, name, entry, *replaces, *is_output);
                 return written.inspect_err(|_| _ = unlinkat(folder, DRAFT, AtFlags::empty()));
             }
             (RestoreOperation::Remove(id), Some(stamp)) if holds(folder, name, &stamp, &[Some(*id)]) => {
@@ -118,6 +121,7 @@ impl ProjectWriter<'_> {
         name: &OsStr,
         entry: &TreeEntry,
         replaces: Option<SnapshotId>,
+        is_output: bool,
     ) -> Result<Option<OsString>, SnapshotError> {
         // A restore that crashed may have left its draft behind.
         let _ = unlinkat(folder, DRAFT, AtFlags::empty());
@@ -128,6 +132,9 @@ impl ProjectWriter<'_> {
             let mut draft = File::from(openat(folder, DRAFT, flags, Mode::RUSR | Mode::WUSR)?);
             self.objects.copy(entry.id, u64::MAX, &mut draft)?;
             fchmod(&draft, Mode::from_raw_mode(entry.permissions))?;
+            if is_output {
+                draft.set_modified(SystemTime::UNIX_EPOCH + OUTPUT_TIME)?;
+            }
             if self.flushes_each {
                 draft.sync_all()?;
             }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,22 @@ pub struct KeptStep {
     pub before: SnapshotId,
     /// The project when the step ended. It is `None` until then, and if the end was never reported.
     pub after: Option<SnapshotId>,
+    /// This is set in an *interim step*, which is a stretch of time during which the processes of that action ran. An
+    /// interim step has an id of its own in `action`, and no action has that id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub during: Option<ActionId>,
+}
+
+impl KeptStep {
+    /// Returns a step that begins now.
+    pub fn begin(run: &str, action: ActionId, before: SnapshotId) -> Self {
+        Self { run: run.to_owned(), action, at: SystemTime::now(), before, after: None, during: None }
+    }
+
+    /// Returns the action in the gate's record to which the step belongs.
+    pub fn recorded_action(&self) -> ActionId {
+        self.during.unwrap_or(self.action)
+    }
 }
 
 pub(crate) struct StepLog {
@@ -31,8 +47,8 @@ pub(crate) struct StepLog {
 }
 
 impl StepLog {
-    pub fn open(folder: &Path) -> io::Result<Self> {
-        let mut log = Self { path: folder.join("steps"), steps: Vec::new(), positions: HashMap::new() };
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        let mut log = Self { path, steps: Vec::new(), positions: HashMap::new() };
         let content = match fs::read(&log.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             content => content?,

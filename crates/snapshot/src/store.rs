@@ -15,7 +15,7 @@ use crate::limits::SnapshotLimits;
 use crate::node::{SeenContent, SeenNode};
 use crate::objects::{ObjectStore, SnapshotId, flush};
 use crate::plan::{RestoreNote, RestoreNoteKind, RestorePlan, plan_restore};
-use crate::prune::{UsedObjects, age_of, choose_steps};
+use crate::prune::{UsedObjects, age_of, choose_interims, choose_steps};
 use crate::restore::apply;
 use crate::scan::ProjectScan;
 use crate::steps::{KeptStep, StepLog};
@@ -55,6 +55,8 @@ pub struct SnapshotStore {
     limits: SnapshotLimits,
     /// This has a lock of its own, so that looking for a step never waits for a snapshot. It is locked second.
     steps: Mutex<StepLog>,
+    /// The interim steps. This is locked second too, and never together with `steps`.
+    interims: Mutex<StepLog>,
     state: Mutex<SnapshotState>,
 }
 
@@ -75,7 +77,8 @@ impl SnapshotStore {
     pub(crate) fn open(project: PathBuf, folder: PathBuf, limits: SnapshotLimits) -> Result<Self, SnapshotError> {
         let objects = ObjectStore::open(&folder)?;
         let state = SnapshotState { objects, seen: BTreeMap::new(), unclaimed: VecDeque::new(), pruned_at: None };
-        Ok(Self { steps: Mutex::new(StepLog::open(&folder)?), project, folder, limits, state: Mutex::new(state) })
+        let [steps, interims] = ["steps", "interims"].map(|name| StepLog::open(folder.join(name)).map(Mutex::new));
+        Ok(Self { steps: steps?, interims: interims?, project, folder, limits, state: Mutex::new(state) })
     }
 
     /// Returns the project's root folder.
@@ -85,7 +88,27 @@ impl SnapshotStore {
 
     /// Takes a snapshot. The roots are absolute paths without links. One may be inside another, or be missing.
     pub fn take(&self, roots: &[PathBuf]) -> Result<Snapshot, SnapshotError> {
-        self.state().take(roots, &WantedPaths::new(), &self.limits)
+        let mut state = self.state();
+        let snapshot = state.take(roots, &WantedPaths::new(), &self.limits)?;
+        let open = lock(&self.interims).all().last().filter(|step| step.after.is_none()).cloned();
+        if let Some(step) = open.filter(|step| step.before != snapshot.id) {
+            self.put_step(&mut state, KeptStep { after: Some(snapshot.id), ..step })?;
+        }
+        Ok(snapshot)
+    }
+
+    /// Takes a snapshot while a run has processes, because they may yet overwrite what a person has just saved. If the
+    /// project has changed since the last one was kept, this one begins an interim step with the id `new_id`.
+    pub fn keep_interim(&self, run: &str, roots: &[PathBuf], new_id: ActionId) -> Result<(), SnapshotError> {
+        let now = self.take(roots)?.id;
+        let mut state = self.state();
+        let latest = lock(&self.steps).all().iter().rfind(|step| step.run == run).cloned();
+        let is_kept = lock(&self.interims).all().last().is_some_and(|step| step.before == now);
+        if let Some(latest) = latest.filter(|latest| latest.before != now && !is_kept) {
+            self.put_step(&mut state, KeptStep { during: Some(latest.action), ..KeptStep::begin(run, new_id, now) })?;
+            self.flush_soon(&mut state);
+        }
+        Ok(())
     }
 
     /// Keeps a snapshot as the state before an action. A later call replaces it, unless the action has ended.
@@ -94,10 +117,7 @@ impl SnapshotStore {
         if self.step(action).is_some_and(|step| step.after.is_some()) {
             return Ok(());
         }
-        self.put_step(
-            &mut state,
-            KeptStep { run: run.to_owned(), action, at: SystemTime::now(), before, after: None },
-        )?;
+        self.put_step(&mut state, KeptStep::begin(run, action, before))?;
         self.flush_soon(&mut state);
         Ok(())
     }
@@ -112,10 +132,16 @@ impl SnapshotStore {
     }
 
     pub fn step(&self, action: ActionId) -> Option<KeptStep> {
-        lock(&self.steps).get(action).cloned()
+        let step = lock(&self.steps).get(action).cloned();
+        step.or_else(|| lock(&self.interims).get(action).cloned())
     }
 
-    /// Returns the steps that are kept, oldest first.
+    /// Returns the interim steps that are kept, oldest first.
+    pub fn interims(&self) -> Vec<KeptStep> {
+        lock(&self.interims).all().to_vec()
+    }
+
+    /// Returns the steps that are kept, oldest first, without the interim ones.
     pub fn steps(&self) -> Vec<KeptStep> {
         lock(&self.steps).all().to_vec()
     }
@@ -148,7 +174,7 @@ impl SnapshotStore {
         let mut state = self.state();
         let roots = state.roots_of(undone.before)?;
         let (replaced, plan) = state.plan(undone.before, self.start_of_run(undone), &self.limits)?;
-        let step = KeptStep { run: undone.run.clone(), action, at: SystemTime::now(), before: replaced, after: None };
+        let step = KeptStep::begin(&undone.run, action, replaced);
         self.put_step(&mut state, step.clone())?;
         flush(&self.folder, &std::mem::take(&mut state.objects.unflushed))?;
 
@@ -170,12 +196,12 @@ impl SnapshotStore {
     /// Forgets the steps that are too old or do not fit, and removes what only they needed. It does nothing if that was
     /// done recently, unless a step has reached `max_age`. Returns whether the store is now empty.
     pub(crate) fn prune(&self, max_age: Duration, now: SystemTime) -> Result<bool, SnapshotError> {
-        let (mut guard, steps) = (self.state(), self.steps());
+        let (mut guard, steps, interims) = (self.state(), self.steps(), self.interims());
         let state = &mut *guard;
         let is_recent = |at: SystemTime, limit| now.duration_since(at).unwrap_or_default() < limit;
         let is_due = !state.pruned_at.is_some_and(|at| is_recent(at, PRUNE_INTERVAL))
             || state.objects.written_bytes > PRUNE_AFTER_BYTES.min(self.limits.store_bytes)
-            || steps.len() > self.limits.steps.saturating_mul(2)
+            || steps.len().max(interims.len()) > self.limits.steps.saturating_mul(2)
             || steps.iter().any(|step| age_of(step, now) >= max_age);
         if !is_due {
             return Ok(false);
@@ -184,10 +210,12 @@ impl SnapshotStore {
         let max_age = max_age - PRUNE_INTERVAL.min(max_age / 10);
         let mut used = UsedObjects::new(&state.objects);
         let steps = choose_steps(&steps, &self.limits, max_age, now, &mut used)?;
+        let interims = choose_interims(interims, &steps, &self.limits, now, &mut used)?;
         state.unclaimed.retain(|(at, _)| is_recent(*at, UNCLAIMED_AGE.min(max_age)));
         used.add(state.unclaimed.iter().map(|(_, id)| *id), u64::MAX)?;
         let used = used.ids;
 
+        lock(&self.interims).replace_all(interims)?;
         lock(&self.steps).replace_all(steps)?;
         state.seen.values_mut().for_each(|root| root.forget_all_but(&used));
         state.objects.remove_all_but(&used)?;
@@ -201,7 +229,7 @@ impl SnapshotStore {
 
     fn put_step(&self, state: &mut SnapshotState, step: KeptStep) -> Result<(), SnapshotError> {
         state.objects.space_of(step.after.unwrap_or(step.before)).ok_or(SnapshotError::Missing)?;
-        let mut log = lock(&self.steps);
+        let mut log = lock(if step.during.is_some() { &self.interims } else { &self.steps });
         state.objects.unflushed.push(log.path.clone());
         Ok(log.put(step)?)
     }

@@ -5,6 +5,7 @@
 //! FOLDER/DIGEST/project   the path that has that digest
 //! FOLDER/DIGEST/objects/  the project's snapshots
 //! FOLDER/DIGEST/steps     the actions that they belong to
+//! FOLDER/DIGEST/interims  the snapshots that were taken while an action's processes ran
 //! ```
 
 use std::collections::BTreeMap;

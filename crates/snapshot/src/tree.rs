@@ -27,16 +27,19 @@ pub(crate) enum EntryKind {
     GitFolder,
     /// A build folder. Only the files that git tracks are listed, so nothing is known of a name that is absent.
     BuildFolder,
+    /// A small folder that is named like a build folder and that git ignores. It is kept whole, in case it holds work.
+    OutputFolder,
     /// A file or folder that is too large to keep, or that another account keeps the gate from reading.
     LeftOut,
 }
 
-const LETTERS: [(EntryKind, u8); 6] = [
+const LETTERS: [(EntryKind, u8); 7] = [
     (EntryKind::File, b'f'),
     (EntryKind::Link, b'l'),
     (EntryKind::Folder, b'd'),
     (EntryKind::GitFolder, b'g'),
     (EntryKind::BuildFolder, b'b'),
+    (EntryKind::OutputFolder, b'o'),
     (EntryKind::LeftOut, b'x'),
 ];
 
@@ -49,7 +52,7 @@ pub(crate) struct TreeEntry {
 
 impl TreeEntry {
     pub fn is_folder(&self) -> bool {
-        matches!(self.kind, EntryKind::Folder | EntryKind::GitFolder | EntryKind::BuildFolder)
+        !matches!(self.kind, EntryKind::File | EntryKind::Link | EntryKind::LeftOut)
     }
 }
 

@@ -25,7 +25,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "sandbox/src/project",
-        "layout variables planning toolchains config_copy folder_copy own_folders watch home_settings keeper own_mounts guards find git_program secrets git_config files",
+        "layout variables planning sockets toolchains config_copy folder_copy own_folders watch home_settings keeper own_mounts guards find git_program secrets git_config files",
     ),
     (
         "sandbox/src/commands",

@@ -43,7 +43,7 @@ pub fn lapse_of(
 /// Returns whether the premise is true under `policy`.
 pub(crate) fn is_true(premise: &Premise, policy: &Policy) -> bool {
     match premise {
-        Premise::Tool { name, digest } => policy.tool(name).is_some_and(|tool| tool.digest == *digest),
+        Premise::Tool { name, digest } => policy.tools_for_name(name).any(|tool| tool.digest == *digest),
         Premise::Agent { name, environment } => {
             policy.agent(name).is_some_and(|agent| agent.environment == *environment)
         }
@@ -62,6 +62,7 @@ pub fn may_see_remembered(policy: &Policy, person: &SignedInPerson, tool: &str, 
 
 /// Returns whether the person may end what is remembered for this tool and tenant. The tool's reviewers and admins may.
 pub fn may_end_remembered(policy: &Policy, person: &SignedInPerson, tool: &str, tenant: Option<&str>) -> bool {
-    let calls = ActionVisibility { run: "", host: None, tenant, tool, reviewer_role: None };
+    let reviewer_role = policy.tools_for_name(tool).next().map(|tool| tool.approval.reviewer_role.as_str());
+    let calls = ActionVisibility { run: "", host: None, tenant, tool, reviewer_role };
     is_reviewer(policy, person, calls) || has_role(policy, person, ADMIN, tenant)
 }

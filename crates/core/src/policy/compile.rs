@@ -71,7 +71,7 @@ impl Policy {
         let channels = notify::compile(&file, &written, &mut diagnostics);
         let upstreams = upstream::compile(&file, &mut diagnostics);
         tool::traffic::add_entries(&file, &upstreams, &mut entries, &mut diagnostics);
-        tool::outside::add_entry(&file, &mut entries, &mut diagnostics);
+        tool::outside::add_entries(&file, &mut entries, &mut diagnostics);
         report_missing_risk(&entries, &mut diagnostics);
         let credentials = credential::compile(&file.credentials, &mut diagnostics);
         let mut agents = principals::compile(&file, &entries, &mut diagnostics);
@@ -96,11 +96,7 @@ impl Policy {
             |(name, entry): (&String, _)| (name.clone(), Arc::new(compiler.compile(name, entry, &mut diagnostics)));
         let tools: HashMap<_, Arc<Tool>> = entries.iter().map(compiled).collect();
         for ((name, agent), written) in agents.iter_mut().zip(file.agents.values()) {
-            agent.unlisted = compiler.unlisted(
-                written.unlisted,
-                KeyPath::section("agents").at(name).at("unlisted"),
-                &mut diagnostics,
-            );
+            agent.unlisted = compiler.unlisted(name, written, &mut diagnostics);
         }
         let restore_tool = compiler.restore_tool(&mut Diagnostics::new(&source));
         advice::warn_about_tools(&file, &tools, &mut diagnostics);

@@ -30,6 +30,13 @@ impl Policy {
         self.tool_for(&call.run, &call.tool, &call.runner)
     }
 
+    /// Returns the tools whose policy can apply to a call of `name`: the registered one, or else each agent's `unlisted`.
+    pub(crate) fn tools_for_name(&self, name: &str) -> impl Iterator<Item = &Arc<Tool>> {
+        let registered = self.tool(name);
+        let unlisted = self.agents.values().filter_map(|agent| agent.unlisted.as_ref());
+        registered.into_iter().chain(unlisted.filter(move |_| registered.is_none()))
+    }
+
     /// Translates a coding agent's name for one of its built-in tools into the policy's name for that tool. A name that
     /// the policy does not know is returned unchanged.
     pub(crate) fn registered_name(&self, hosts_name: String) -> String {

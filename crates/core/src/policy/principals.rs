@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::diagnostic::{Diagnostics, KeyPath};
 use super::file::{AgentFile, PolicyFile, SecretRef, WebhookFile};
 use super::program::SandboxRules;
-use super::tool::{OUTSIDE_TOOL, Tool, ToolEntry};
+use super::tool::{OUTSIDE_READ_TOOL, OUTSIDE_TOOL, Tool, ToolEntry};
 use crate::base::ids::validate_name;
 
 const DEFAULT_HOLD_SECONDS: u32 = 45;
@@ -122,7 +122,7 @@ fn compile_agent(
     let environment = file.environment.clone().unwrap_or_else(|| "default".to_owned());
     let sandbox = SandboxRules::compile(&file.sandbox, &key_path.at("sandbox"), diagnostics);
     if file.confine {
-        tools.insert(OUTSIDE_TOOL.to_owned());
+        tools.extend([OUTSIDE_TOOL, OUTSIDE_READ_TOOL].map(str::to_owned));
     } else {
         diagnostics.misplaced_keys(&key_path.at("sandbox"), file.sandbox.keys_for_confinement(), "without `confine`");
     }

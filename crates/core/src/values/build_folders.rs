@@ -1,7 +1,7 @@
 //! Names the folders that a build or a package manager fills, and can fill again.
 //!
 //! A name such as `build` proves nothing, since many projects keep scripts there. A snapshot leaves such a folder out
-//! only if git ignores it or a tool has marked it. It always keeps the files that git tracks.
+//! only if a tool has marked it, or if git ignores it and it is large. It always keeps the files that git tracks.
 
 /// The folders that only a tool writes, so that the name alone is enough.
 const TOOL_FOLDERS: &[&str] = &[

@@ -53,6 +53,8 @@ pub const GUARDED_PATHS: &[&str] = &[
     ".windsurf",
     "opencode.json",
     "opencode.jsonc",
+    // Commands such as `trainstop doctor` start the programs that the current folder's policy names.
+    "trainstop.yaml",
 ];
 /// The folder in which Claude Code keeps its worktrees. Each of them is judged like a project's root.
 pub const HOST_WORKTREES: [&str; 2] = [".claude", "worktrees"];

@@ -37,7 +37,7 @@ async fn restore_while_paused(
     let dispatcher = Dispatcher::new(&state, Some(&Arc::new(Requester::Restore(store))));
     let (mut retry, mut pause) = (StaleRetry::new(&state), None);
     let answer = loop {
-        let (active, original) = (state.active_policy(), state.stored_action(step.action)?);
+        let (active, original) = (state.active_policy(), state.stored_action(step.recorded_action())?);
         // A request that is going to be refused is submitted only so that it is recorded, and it pauses nothing.
         let is_allowed = may_restore(&active.policy, &person, &original);
         if is_allowed && pause.is_none() {

@@ -59,7 +59,7 @@ impl Rollbacks {
         let (person, proof) = Callers::new(&self.state).person_with_proof(caller, totp)?;
         // A policy's own `rollback` for the tool comes before a snapshot.
         if let Some(found) = StepQueries::new(&self.state).find(id).await?
-            && self.state.stored_action(id)?.undo.is_none()
+            && (found.1.during.is_some() || self.state.stored_action(id)?.undo.is_none())
         {
             return restore(&self.state, found, false, (person, proof)).await;
         }

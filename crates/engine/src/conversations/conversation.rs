@@ -29,6 +29,8 @@ pub(crate) struct Conversation {
     pub policy: Digest,
     /// It is `None` if no hook has described the coding agent yet, as when the wrapper is first after a restart.
     pub setup: Option<HostSetup>,
+    /// The approved folders with which the layout was worked out.
+    pub read_folders: Vec<PathBuf>,
     pub layout: Result<Arc<ProjectLayout>, String>,
     snapshots: Result<Option<Arc<SnapshotStore>>, String>,
     /// A lock that is held while the sandbox starts.
@@ -54,6 +56,8 @@ impl Conversation {
         };
         let project = found.as_ref().ok().and_then(|project| project.root()).map(Path::to_owned);
         let snapshots = project.as_ref().map(|root| stores.of_project(root)).transpose().map_err(|it| it.to_string());
+        let pending = earlier.map(|earlier| earlier.pending.clone()).unwrap_or_default();
+        let read_folders = earlier.map(|earlier| earlier.pending().read_folders.clone()).unwrap_or_default();
         let layout = found.and_then(|found| {
             let agent = policy.agent(&run.agent).ok_or("its agent is no longer in the policy")?;
             let roots = Vec::from_iter(project.iter().chain(&start).map(PathBuf::as_path));
@@ -73,6 +77,7 @@ impl Conversation {
                 conversation: run.id.as_str(),
                 host_read: real_paths([folders.instructions, folders.output, folders.notes].concat()),
                 host_write: real_paths(folders.scratch),
+                approved_read: read_folders.clone(),
                 programs: setup.programs.into_iter().collect(),
             };
             ProjectLayout::new(request).map(Arc::new).map_err(|error| error.0)
@@ -83,12 +88,13 @@ impl Conversation {
             project,
             policy: policy.digest(),
             setup,
+            read_folders,
             layout,
             snapshots,
             starting: tokio::sync::Mutex::default(),
             sandbox: Mutex::default(),
             left_out: Mutex::default(),
-            pending: earlier.map(|earlier| earlier.pending.clone()).unwrap_or_default(),
+            pending,
         }
     }
 
@@ -171,6 +177,26 @@ impl Conversation {
             let (store, (snapshot, _)) = this.snapshots.clone().ok()?.zip(this.snapshot_now().ok()?)?;
             store.keep_after(action, snapshot).ok()
         });
+    }
+
+    /// Keeps a snapshot as an interim step with this id, if the sandbox has processes and the project has changed.
+    pub async fn keep_interim_snapshot(self: &Arc<Self>, id: ActionId) -> Result<(), String> {
+        if !self.live_sandbox().is_some_and(|sandbox| sandbox.has_processes()) {
+            return Ok(());
+        }
+        self.blocking(move |this| {
+            let Some(store) = this.snapshots.clone()? else { return Ok(()) };
+            store.keep_interim(this.run.id.as_str(), &this.layout.as_ref()?.roots(), id).map_err(|it| it.to_string())
+        })
+        .await
+    }
+
+    /// Keeps the project's new notices for the user until the coding agent can show them. Returns whether there were any.
+    pub fn collect_user_notices(&self) -> bool {
+        let notices = self.layout.as_ref().map(|layout| layout.take_user_notices()).unwrap_or_default();
+        let has_any = !notices.is_empty();
+        notices.into_iter().for_each(|notice| self.pending().add_user_notice(notice));
+        has_any
     }
 
     pub async fn accept_outside_changes(self: &Arc<Self>) {

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
@@ -37,6 +38,9 @@ pub(crate) struct UnfinishedCalls {
     /// For Codex's main agent and each of its subagents, the id of its latest call if that was a patch.
     latest_patches: VecDeque<(Option<String>, String)>,
     notes: VecDeque<String>,
+    user_notices: VecDeque<String>,
+    /// The folders outside the project that a reviewer has let the conversation read.
+    pub read_folders: Vec<PathBuf>,
     /// The idempotency key of each `trainstop outside` command that has not ended, by the command's folder and words.
     outside_keys: VecDeque<(Vec<String>, String)>,
     /// An action that ran with other input than the gate had checked, until a reviewer approves a later call.
@@ -54,6 +58,8 @@ impl Default for UnfinishedCalls {
             pauses: HashMap::new(),
             latest_patches: VecDeque::new(),
             notes: VecDeque::new(),
+            user_notices: VecDeque::new(),
+            read_folders: Vec::new(),
             outside_keys: VecDeque::new(),
             rewritten: None,
             host_environment: Vec::new(),
@@ -130,6 +136,14 @@ impl UnfinishedCalls {
 
     pub fn take_notes(&mut self) -> Vec<String> {
         self.notes.drain(..).collect()
+    }
+
+    pub fn add_user_notice(&mut self, notice: String) {
+        push(&mut self.user_notices, notice);
+    }
+
+    pub fn take_user_notices(&mut self) -> Vec<String> {
+        self.user_notices.drain(..).collect()
     }
 
     /// Returns the idempotency key for a `trainstop outside` command. The key stays the same until it is forgotten, so

@@ -19,7 +19,10 @@ pub(super) async fn run(outbound: &OutboundCall<'_>) -> SendResult {
     let (call, arguments) = (outbound.call, outbound.call.arguments.parse::<RestoreArguments>().ok());
     let store = outbound.requester.and_then(Requester::snapshots).cloned();
     let found = store.zip(arguments).and_then(|(store, arguments)| {
-        let step = store.step(call.undoes?).filter(|step| step.before.to_string() == arguments.snapshot)?;
+        let mut steps = store.step(call.undoes?).into_iter().chain(store.interims());
+        let step = steps.find(|step| {
+            Some(step.recorded_action()) == call.undoes && step.before.to_string() == arguments.snapshot
+        })?;
         Some((store, step, arguments.whole_run))
     });
     let (store, step, is_whole_run) = found.ok_or_else(|| not_done(&SnapshotError::Missing.to_string()))?;
@@ -50,6 +53,9 @@ pub(crate) fn preview(
 /// Returns the snapshots before and after each step that the person means to undo. If a step's end was not seen, the
 /// next step's start stands in for it.
 fn steps_undone(store: &SnapshotStore, first: &KeptStep, is_whole_run: bool) -> Vec<(SnapshotId, Option<SnapshotId>)> {
+    if first.during.is_some() {
+        return vec![(first.before, first.after)];
+    }
     let steps = store.steps();
     let starts_of_next = steps.iter().skip(1).map(|next| Some(next.before)).chain([None]);
     let is_undone = |step: &KeptStep| step.action == first.action || is_whole_run && step.run == first.run;

@@ -4,6 +4,7 @@
 
 mod commands;
 mod outside;
+mod outside_read;
 mod sandbox;
 mod tool_use;
 
@@ -95,6 +96,13 @@ impl ConversationEvents {
         self.gate.runs().add_prompt(&self.sender, self.origin.conversation.clone(), prompt).await
     }
 
+    /// Takes the text that the coding agent must show to its user, if there is any.
+    pub fn take_user_notice(&self) -> Option<String> {
+        let conversation = self.conversation.as_ref()?;
+        conversation.collect_user_notices();
+        Some(conversation.pending().take_user_notices().join(" ")).filter(|notice| !notice.is_empty())
+    }
+
     /// Lets the sandboxes go on after file tools that the coding agent did not run, and so never reported. `tool_uses`
     /// holds the ids of the calls that are over, or is `None` if all of them are.
     pub fn end_calls(&self, tool_uses: Option<&[String]>) {
@@ -125,7 +133,7 @@ impl ConversationEvents {
     }
 }
 
-/// Returns the run's conversation. It is opened if it is new, and opened again if the policy or the project's worktrees
+/// Returns the run's conversation. It is opened if it is new, and opened again if the policy or the sandbox's folders
 /// have changed. Returns `None` if this gate cannot confine anything.
 async fn conversation_of(
     gate: &Gate,
@@ -136,7 +144,8 @@ async fn conversation_of(
     let is_current = |conversation: &Arc<Conversation>| {
         let has_learned_start = conversation.start.is_none() && origin.start.is_some();
         let has_learned_setup = conversation.setup.is_none() && origin.setup.is_some();
-        let has_same_layout = conversation.layout.as_ref().is_ok_and(|layout| layout.is_current());
+        let has_same_layout = conversation.layout.as_ref().is_ok_and(|layout| layout.is_current())
+            && conversation.pending().read_folders == conversation.read_folders;
         conversation.policy == policy.digest() && has_same_layout && !has_learned_start && !has_learned_setup
     };
     let table = &gate.state().conversations;
@@ -155,8 +164,7 @@ async fn conversation_of(
     if let Some(earlier) =
         earlier.as_ref().filter(|earlier| earlier.live_sandbox().is_some_and(|it| it.has_processes()))
     {
-        let note =
-            "The sandbox was started again for a new policy or worktree, so a background process may have ended.";
+        let note = "The sandbox was started again for a new policy or folder, so a background process may have ended.";
         earlier.pending().add_note(note);
     }
     let setup = earlier.as_ref().and_then(|earlier| earlier.setup.clone()).or(origin.setup.clone());

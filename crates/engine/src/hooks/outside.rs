@@ -12,7 +12,7 @@ use trainstop_core::calls::confined::outside_proposal;
 use trainstop_core::report::agent_message::approval_notes;
 use trainstop_core::{Answer, Command, Digest, Outcome, Reason, Status};
 use trainstop_sandbox::CommandExit;
-use trainstop_sandbox::commands::{OutsideAnswer, OutsideOutput, OutsideRequest, run_outside};
+use trainstop_sandbox::commands::{OutsideAnswer, OutsideOutput, OutsidePurpose, OutsideRequest, run_outside};
 
 use super::ConversationEvents;
 use crate::conversations::{Conversation, PausePurpose, ProjectPause};
@@ -30,41 +30,43 @@ struct Attempt {
 }
 
 impl ConversationEvents {
-    pub(super) async fn run_outside(self, conversation: Arc<Conversation>, request: OutsideRequest) {
-        let ran = self.gate.admission().scope(self.decide_and_run(&conversation, &request)).await;
-        request.answer(ran.map_or_else(OutsideAnswer::Refused, OutsideAnswer::Ran));
+    pub(super) async fn answer_outside(self, conversation: Arc<Conversation>, request: OutsideRequest) {
+        let answer = async {
+            match &request.purpose {
+                OutsidePurpose::Run(command) => {
+                    self.decide_and_run(&conversation, command, &request).await.map(OutsideAnswer::Ran)
+                }
+                OutsidePurpose::Read => {
+                    self.add_read_folder(&conversation, &request).await.map(|()| OutsideAnswer::Readable)
+                }
+            }
+        };
+        let answer = self.gate.admission().scope(answer).await;
+        request.answer(answer.unwrap_or_else(OutsideAnswer::Refused));
     }
 
     /// Returns the command's output, or a message that says why it was not run.
     async fn decide_and_run(
         &self,
         conversation: &Arc<Conversation>,
+        command: &[String],
         request: &OutsideRequest,
     ) -> Result<OutsideOutput, String> {
         let folder = request.folder.canonicalize().ok().and_then(|real| real.into_os_string().into_string().ok());
         let folder = folder.ok_or("Not run: this folder exists only in the sandbox. Run it from the project.")?;
         let own_folder = self.gate.state().conversations.places.get().map(|it| it.own_folder.to_string_lossy());
-        if own_folder.is_some_and(|own| request.command.iter().chain([&folder]).any(|word| names_own_file(word, &own)))
-        {
+        if own_folder.is_some_and(|own| command.iter().chain([&folder]).any(|word| names_own_file(word, &own))) {
             return Err("Not run: a file in the sandbox's own folders could change after a person has approved the \
                         command. Put the file in the project."
                 .to_owned());
         }
 
-        let mut attempt = self.attempt(conversation, &request.command, &folder).await?;
-        if attempt.answer.action.status == Status::Blocked {
-            request.tell("The project's files have changed since this command was last shown, so it is asked again.");
+        let mut attempt = self.ask(conversation, (command, &folder), request, false).await?;
+        if attempt.answer.action.status == Status::Blocked && attempt.answer.action.reason == Reason::ActionChanged {
+            // Something such as a dev server's log may keep changing, so this time the project stays paused throughout.
+            request.tell("The project's files have changed since this command was shown, so it is asked again.");
             drop(attempt);
-            attempt = self.attempt(conversation, &request.command, &folder).await?;
-        }
-        if attempt.answer.action.status == Status::WaitingApproval {
-            let Attempt { answer, pause } = attempt;
-            drop(pause);
-            tokio::select! {
-                () = self.wait_for_vote(&answer) => {}
-                () = request.hung_up() => return Err("Not run: the command was interrupted.".to_owned()),
-            }
-            attempt = self.attempt(conversation, &request.command, &folder).await?;
+            attempt = self.ask(conversation, (command, &folder), request, true).await?;
         }
         let Attempt { answer, pause } = attempt;
         if !answer.is_callers_turn() {
@@ -75,31 +77,53 @@ impl ConversationEvents {
             request.tell(&notes);
         }
         let (env, view) = (conversation.pending().host_environment.clone(), conversation.view(None, None));
-        let output = run_outside(&request.command, Path::new(&folder), &env, &view, TIME_LIMIT).await;
+        let output = run_outside(command, Path::new(&folder), &env, &view, TIME_LIMIT).await;
         pause.accept_changes().await;
         conversation.note_end_of(answer.action.id());
         self.record_output(&answer, &output).await;
         Ok(output)
     }
 
-    /// Pauses the project, and proposes the command for the project as it is now. If the command was proposed before
-    /// with other files, that earlier action is blocked.
+    /// Proposes the command, and if it is held, proposes it again after the vote. The project is paused in between only
+    /// if it `stays_paused`.
+    async fn ask(
+        &self,
+        conversation: &Arc<Conversation>,
+        line: (&[String], &str),
+        request: &OutsideRequest,
+        stays_paused: bool,
+    ) -> Result<Attempt, String> {
+        let attempt = self.attempt(conversation, line, None).await?;
+        if attempt.answer.action.status != Status::WaitingApproval {
+            return Ok(attempt);
+        }
+        let pause = Some(attempt.pause).filter(|_| stays_paused);
+        tokio::select! {
+            () = self.wait_for_vote(&attempt.answer) => self.attempt(conversation, line, pause).await,
+            () = request.hung_up() => Err("Not run: the command was interrupted.".to_owned()),
+        }
+    }
+
+    /// Pauses the project unless it is paused already, and proposes the command for the project as it is now. If the
+    /// command was proposed before with other files, that earlier action is blocked.
     async fn attempt(
         &self,
         conversation: &Arc<Conversation>,
-        command: &[String],
-        folder: &str,
+        (command, folder): (&[String], &str),
+        pause: Option<ProjectPause>,
     ) -> Result<Attempt, String> {
         let not_run = |why: String| format!("Not run: {why}.");
-        let table = &self.gate.state().conversations;
-        let pause =
-            table.pause_project(conversation.project.as_deref(), PausePurpose::SoleUse).await.map_err(not_run)?;
+        let (table, project) = (&self.gate.state().conversations, conversation.project.as_deref());
+        let pause = match pause {
+            Some(pause) => pause,
+            None => table.pause_project(project, PausePurpose::SoleUse).await.map_err(not_run)?,
+        };
         pause.inspect().await;
         let snapshot = conversation.take_snapshot().await.map_err(not_run)?;
         let unkept = conversation.digest_of_unkept_files().await.map_err(not_run)?;
         let identity = [command, &[folder.to_owned()]].concat();
         let key = conversation.pending().outside_key(&identity);
-        let project = conversation.project.as_deref().and_then(Path::to_str);
+        let project = project.and_then(Path::to_str);
         let files = snapshot.map(|it| it.to_string()).unwrap_or_default();
         let files = Some(Digest::of_parts([files, unkept.to_string()]).to_string());
         let proposal = outside_proposal(command, folder, (project, files.as_deref()), key).map_err(|it| it.detail)?;
@@ -117,7 +141,7 @@ impl ConversationEvents {
 
     /// Waits until the action is no longer waiting for a reviewer, or for the agent's `hold_seconds`. It does not resume
     /// the action, because the project's files must be compared first.
-    async fn wait_for_vote(&self, Answer { action, .. }: &Answer) {
+    pub(super) async fn wait_for_vote(&self, Answer { action, .. }: &Answer) {
         let state = self.gate.state();
         let mut watch = state.store.watch(action.id());
         let voted = async {

@@ -49,7 +49,7 @@ impl ConversationEvents {
         while let Some((request, conversation)) =
             requests.recv().await.and_then(|it| Some((it, conversation.upgrade()?)))
         {
-            tokio::spawn(self.clone().run_outside(conversation, request));
+            tokio::spawn(self.clone().answer_outside(conversation, request));
         }
     }
 }

@@ -8,8 +8,6 @@ use tokio::process::Command;
 use trainstop_core::Policy;
 use trainstop_sandbox::{credential_search_path, find_program, inherited_variables};
 
-use super::NoticeContent;
-
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The variables through which a program finds the user's desktop.
 const SESSION_VARIABLES: [&str; 7] =
@@ -32,11 +30,11 @@ impl DesktopNotifier {
 
     /// Shows a notice. It is tried only once, because a machine may have no desktop, and a second attempt could show it
     /// twice.
-    pub async fn show(&self, NoticeContent { subject, text, link, .. }: &NoticeContent) {
+    pub async fn show(&self, subject: &str, body: &str) {
         let Some(program) = &self.program else { return };
-        let (mut command, body) = (Command::new(program), format!("{text}\n{link}"));
+        let mut command = Command::new(program);
         if cfg!(target_os = "macos") {
-            command.args(["-e", APPLESCRIPT, subject, &body]);
+            command.args(["-e", APPLESCRIPT, subject, body]);
         } else {
             // `notify-send` reads backslashes in the body as escapes, and the desktop reads the body as markup.
             let body = body.replace('\\', r"\\").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

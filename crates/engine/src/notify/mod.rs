@@ -15,6 +15,7 @@ use reqwest::{RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use sha2::Sha256;
+use trainstop_core::Policy;
 use trainstop_core::policy::{DeliveryMethod, Diagnostic, NoticeChannel, ServerAddress};
 use trainstop_mcp::transfer;
 use url::Url;
@@ -64,6 +65,13 @@ pub(crate) fn senders(secrets: &SecretReader<'_>) -> Result<HashMap<String, Noti
     secrets.policy.channels().iter().map(sender).collect()
 }
 
+/// Shows a text on the user's desktop, if the policy has that channel.
+pub(crate) async fn show_on_desktop(policy: &Policy, subject: &str, text: &str) {
+    if policy.channels().iter().any(|channel| matches!(channel.method, DeliveryMethod::Desktop)) {
+        desktop::DesktopNotifier::find(policy).show(subject, text).await;
+    }
+}
+
 impl NoticeSender {
     /// Makes one attempt to deliver a notice. The error message is meant for the operator, and contains no secret.
     pub async fn send(&self, content: &NoticeContent) -> Result<(), DeliveryFailure> {
@@ -82,7 +90,7 @@ impl NoticeSender {
                 }
                 NoticeTransport::Email(mailer) => Ok(mailer.send(content).await?),
                 NoticeTransport::Desktop(notifier) => {
-                    notifier.show(content).await;
+                    notifier.show(&content.subject, &format!("{}\n{}", content.text, content.link)).await;
                     Ok(())
                 }
             }

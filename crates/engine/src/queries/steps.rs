@@ -8,7 +8,6 @@ use trainstop_core::access::visibility::may_see_call;
 use trainstop_core::calls::restore::{label_of, may_restore};
 use trainstop_core::{Action, ActionId, Caller, Problem, ProblemKind};
 use trainstop_snapshot::{KeptStep, SnapshotError, SnapshotStore};
-use trainstop_store::now;
 
 use crate::error::unavailable;
 use crate::executor::preview_restore;
@@ -17,6 +16,7 @@ use crate::view::{ChangesView, StepView};
 
 /// The most steps that are listed for a folder, and the most files that are named for a step in a list.
 const MAX_LISTED_STEPS: usize = 20;
+const MAX_LISTED_WITH_INTERIMS: usize = 200;
 const MAX_NAMED_FILES: usize = 5;
 
 /// A step, and the store of the project that it worked on.
@@ -46,8 +46,9 @@ impl StepQueries {
         Self { state: state.clone() }
     }
 
-    /// Lists the latest steps that changed the project in which `folder` lies, newest first.
-    pub async fn in_folder(&self, caller: &Caller, folder: PathBuf) -> Result<Vec<StepView>, Problem> {
+    /// Lists the latest steps that changed the project in which `folder` lies, newest first. With `all`, the list is
+    /// longer, and also has the changes that were seen while a step's processes ran.
+    pub async fn in_folder(&self, caller: &Caller, folder: PathBuf, all: bool) -> Result<Vec<StepView>, Problem> {
         caller.as_person()?;
         let (this, caller) = (self.clone(), caller.clone());
         run_blocking(move || {
@@ -55,16 +56,21 @@ impl StepQueries {
             let nearest =
                 stores.iter().filter_map(|store| Some((depth_around(store, &folder)?, store))).max_by_key(|it| it.0);
             let Some((_, store)) = nearest else { return Ok(Vec::new()) };
-            let mut listed = Vec::new();
-            for step in store.steps().into_iter().rev().filter(|step| step.after != Some(step.before)) {
+            let (mut steps, mut listed) = (store.steps(), Vec::new());
+            if all {
+                steps.extend(store.interims().into_iter().filter(|step| step.after.is_some()));
+                steps.sort_by_key(|step| step.at);
+            }
+            for step in steps.into_iter().rev().filter(|step| step.after != Some(step.before)) {
                 let changes = changes_of(store, &step).map(|changes| changes.shortened(MAX_NAMED_FILES));
                 if !changes.as_ref().is_some_and(ChangesView::is_empty)
-                    && let Some(action) = this.visible(&caller, step.action)?
+                    && let Some(action) = this.visible(&caller, step.recorded_action())?
                 {
-                    let (seconds_ago, label) = (now().seconds_since(action.proposed_at), label_of(&action));
+                    let seconds_ago = step.at.elapsed().unwrap_or_default().as_secs().try_into().unwrap_or(u32::MAX);
+                    let label = format!("{}{}", if step.during.is_some() { "During: " } else { "" }, label_of(&action));
                     listed.push(StepView { id: step.action, run_id: step.run, seconds_ago, label, changes });
                 }
-                if listed.len() == MAX_LISTED_STEPS {
+                if listed.len() == if all { MAX_LISTED_WITH_INTERIMS } else { MAX_LISTED_STEPS } {
                     break;
                 }
             }
@@ -120,7 +126,7 @@ impl StepQueries {
     ) -> Result<Vec<RestorePreview>, Problem> {
         let mut previews = Vec::new();
         for (store, step) in steps {
-            let Some(action) = self.visible(caller, step.action)? else { continue };
+            let Some(action) = self.visible(caller, step.recorded_action())? else { continue };
             let latest = store.steps_of(&step.run).last().map_or(step.action, |latest| latest.action);
             let changes = run_blocking(move || preview_restore(&store, &step, is_whole_run)).await?;
             let is_allowed = may_restore(&self.state.policy(), caller.as_person()?, &action);

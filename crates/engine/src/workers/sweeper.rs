@@ -13,6 +13,7 @@ use trainstop_core::policy::Route;
 use trainstop_core::{ActionId, Answer, Caller, Command, Problem, Status};
 use trainstop_store::now;
 
+use super::busy_sandboxes::watch_busy_sandboxes;
 use super::eraser::Eraser;
 use super::lapsed_approvals::end_lapsed_approvals;
 use super::old_snapshots::prune_snapshots;
@@ -41,17 +42,18 @@ impl Sweeper {
         Self { state: state.clone() }
     }
 
+    fn spawn_worker(&self, worker: impl Future<Output = ()> + Send + 'static) {
+        self.state.tasks.spawn(self.state.stopping.clone().run_until_cancelled_owned(worker));
+    }
+
     /// Sweeps at every interval, and whenever it is woken, until the gate stops.
     pub async fn run(self) {
         let (policy_sync, outbox) = (PolicySync::new(&self.state), Outbox::new(&self.state));
         let (mut follow_ups, mut notice_tasks) = (HashMap::new(), NoticeTasks::new());
-        self.state.tasks.spawn(self.state.stopping.clone().run_until_cancelled_owned(Eraser::new(&self.state).run()));
-        self.state
-            .tasks
-            .spawn(self.state.stopping.clone().run_until_cancelled_owned(end_lapsed_approvals(self.state.clone())));
-        self.state
-            .tasks
-            .spawn(self.state.stopping.clone().run_until_cancelled_owned(prune_snapshots(self.state.clone())));
+        self.spawn_worker(Eraser::new(&self.state).run());
+        self.spawn_worker(end_lapsed_approvals(self.state.clone()));
+        self.spawn_worker(prune_snapshots(self.state.clone()));
+        self.spawn_worker(watch_busy_sandboxes(self.state.clone()));
         loop {
             if self.state.store.is_failing() {
                 drop(self.state.store.flush().await);

@@ -27,7 +27,7 @@ mod unconfined;
 mod wrapper;
 
 pub use launch::FIRST_PROCESS_COMMAND;
-pub use outside::{OutsideAnswer, OutsideRequest, ask_to_run_outside};
+pub use outside::{OutsideAnswer, OutsidePurpose, OutsideRequest, ask_for_outside};
 pub use running::{CommandEnd, ConfinedCommand, RunningCommand};
 pub use sandbox::{CommandSandbox, CommandSandboxSpec, PauseGuard};
 pub use unconfined::{OutsideOutput, run_outside};

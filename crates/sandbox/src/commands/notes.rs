@@ -18,7 +18,11 @@ const MAX_PENDING_NOTES: usize = 32;
 /// The most notes about requests, and the most about paths, that follow one command.
 const MAX_NOTES_OF_A_KIND: usize = 3;
 const MAX_MENTIONED_SITES: usize = 256;
-const HOW_TO_ASK: &str = "To ask the user to run a command outside the sandbox, use: trainstop outside -- COMMAND";
+const HOW_TO_ASK: &str = "To ask the user to let later commands read a whole folder, such as another repository, use: \
+                          trainstop outside --read FOLDER. To ask to run one command outside the sandbox, use: \
+                          trainstop outside -- COMMAND";
+const GIT_CLEAN: &str = "If git could not remove a folder such as .claude, that is because the sandbox guards it. Git has \
+                         removed the rest. To pass over the folder, add `-e .claude`.";
 
 /// The notes that wait for the next command to end.
 #[derive(Default)]
@@ -70,6 +74,7 @@ impl NoteWriter {
                 let about_paths = about_paths(link, paths_in(line, folder, self.home.as_deref())).await;
                 let advice = (!about_paths.is_empty()).then(|| HOW_TO_ASK.to_owned());
                 notes.extend(about_paths.into_iter().chain(advice));
+                notes.extend(line.contains("git clean").then(|| GIT_CLEAN.to_owned()));
             }
             CommandExit::NotStarted(why) => notes.push(format!("The command was not run, because {why}.")),
             CommandExit::Aborted(why) => notes.push(format!(

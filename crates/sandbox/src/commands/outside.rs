@@ -1,5 +1,5 @@
 //! Implements both ends of the protocol of `trainstop outside`, with which a confined command asks to run a command
-//! unconfined. Any process in the sandbox can connect, so the gate trusts nothing that it reads here.
+//! unconfined, or to read a folder. Any process in the sandbox can connect, so the gate trusts nothing that it reads here.
 //!
 //! The asker sends one frame, and then nothing. The gate sends any number of lines to show, and then the answer.
 
@@ -27,27 +27,35 @@ const MAX_QUEUED_LINES: usize = 8;
 /// How long an asker may take to send its request. It is long because the sandbox may be paused in between.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// A request to run a command outside the sandbox. Dropping it without an answer refuses it.
+/// A request for something outside the sandbox. Dropping it without an answer refuses it.
 pub struct OutsideRequest {
-    /// The program and its arguments. The list is never empty.
-    pub command: Vec<String>,
-    /// The absolute path of the folder in which the asker says that it is.
+    pub purpose: OutsidePurpose,
+    /// The absolute path of the folder in which to run the command, or of the folder to read.
     pub folder: PathBuf,
     hang_up: CancellationToken,
     lines: mpsc::Sender<String>,
     answer: oneshot::Sender<OutsideAnswer>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum OutsidePurpose {
+    /// The program and its arguments. The list is never empty.
+    Run(Vec<String>),
+    Read,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum OutsideAnswer {
     Ran(OutsideOutput),
+    /// Later commands can read the folder.
+    Readable,
     /// The command was not run, for this reason.
     Refused(String),
 }
 
 #[derive(Serialize, Deserialize)]
 struct AskerFrame {
-    command: Vec<String>,
+    purpose: OutsidePurpose,
     folder: PathBuf,
 }
 
@@ -78,14 +86,18 @@ impl OutsideRequest {
     }
 }
 
-/// Asks the gate, from inside a sandbox, to run `command` outside. Blocks until the answer, and returns `None` if this
-/// process is not in a command sandbox.
-pub fn ask_to_run_outside(command: Vec<String>, mut show: impl FnMut(&str)) -> io::Result<Option<OutsideAnswer>> {
+/// Asks the gate from inside a sandbox. Blocks until the answer, and returns `None` if this process is not in a command
+/// sandbox.
+pub fn ask_for_outside(
+    purpose: OutsidePurpose,
+    folder: PathBuf,
+    mut show: impl FnMut(&str),
+) -> io::Result<Option<OutsideAnswer>> {
     let gate = match BlockingStream::connect(Path::new(OWN_FILES).join(OUTSIDE_SOCKET)) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         connected => connected?,
     };
-    let request = AskerFrame { command, folder: std::env::current_dir()? };
+    let request = AskerFrame { purpose, folder };
     if frames::encode(&request)?.len() > MAX_REQUEST_BYTES {
         return Err(io::Error::other(format!("the command is longer than {MAX_REQUEST_BYTES} bytes")));
     }
@@ -111,16 +123,16 @@ pub(super) async fn serve(mut listener: UnixListener, requests: mpsc::Sender<Out
 }
 
 async fn serve_asker(mut socket: UnixStream, requests: mpsc::Sender<OutsideRequest>) -> io::Result<()> {
-    let (AskerFrame { command, folder }, _) =
+    let (AskerFrame { purpose, folder }, _) =
         timeout(REQUEST_TIMEOUT, frames::receive(&socket, MAX_REQUEST_BYTES)).await??;
-    if command.is_empty() || !folder.is_absolute() {
+    if purpose == OutsidePurpose::Run(Vec::new()) || !folder.is_absolute() {
         return Err(io::ErrorKind::InvalidData.into());
     }
     let ((lines, mut told), (answer, mut answered)) = (mpsc::channel(MAX_QUEUED_LINES), oneshot::channel());
     let hang_up = CancellationToken::new();
     let _hangs_up_on_return = hang_up.clone().drop_guard();
     // If nothing receives the request, it is dropped, and so refused below.
-    drop(requests.send(OutsideRequest { command, folder, hang_up, lines, answer }).await);
+    drop(requests.send(OutsideRequest { purpose, folder, hang_up, lines, answer }).await);
     loop {
         let frame = tokio::select! {
             biased;

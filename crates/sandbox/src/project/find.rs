@@ -88,6 +88,11 @@ impl Project {
         self.root.iter().chain(&self.worktrees).cloned().collect()
     }
 
+    /// Returns the real path of the user's home folder.
+    pub fn home(&self) -> &Path {
+        &self.real_home
+    }
+
     pub(super) fn contains(&self, path: &Path) -> bool {
         self.root.iter().chain(&self.worktrees).any(|root| path.starts_with(root))
     }

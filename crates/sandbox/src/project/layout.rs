@@ -194,6 +194,11 @@ impl ProjectLayout {
         self.inspect_as(InspectionKind::Usual, activity)
     }
 
+    /// Takes the notes for the user about files that were set aside. It never blocks, and finds none during an inspection.
+    pub fn take_user_notices(&self) -> Vec<String> {
+        self.watch.try_lock().map(|mut watch| std::mem::take(&mut watch.user_notices)).unwrap_or_default()
+    }
+
     /// Takes the project's files as they are now for the user's. Call this after a change that a person approved,
     /// while the project's sandboxes are paused, and have been since their last inspection.
     pub fn accept_outside_changes(&self) {

@@ -10,6 +10,7 @@ use super::files::normalized;
 use super::find::Project;
 use super::guards::{COPIES, STAGED_HOME, STAGED_TMP};
 use super::own_folders::OwnFolders;
+use super::sockets::sockets_in;
 use super::toolchains::credential_files_in;
 use crate::mounts::SYSTEM_FOLDERS;
 use crate::paths::OWN_FILES;
@@ -34,6 +35,8 @@ pub struct LayoutRequest<'a> {
     /// The coding agent's own folders that commands may read or write. Those that do not exist are left out.
     pub host_read: Vec<PathBuf>,
     pub host_write: Vec<PathBuf>,
+    /// The real paths of the further folders that a reviewer has let the conversation read.
+    pub approved_read: Vec<PathBuf>,
     /// The coding agent's own programs, each with the name by which commands call it.
     pub programs: Vec<(String, PathBuf)>,
 }
@@ -79,6 +82,16 @@ impl PlannedPaths {
             Vec::from_iter(write.iter().filter_map(|path| listed.resolve(path)).filter(|it| !project.contains(it)));
         // A toolchain's folder may be the very project that the user works on.
         plan.read = read.iter().filter_map(|path| listed.resolve(path)).filter(|it| !project.contains(it)).collect();
+        // A folder that has since become a link is no longer the one that was approved.
+        for folder in request.approved_read.iter().filter(|it| it.canonicalize().is_ok_and(|real| real == **it)) {
+            match sockets_in(folder) {
+                Some(sockets) => {
+                    plan.read.push(folder.clone());
+                    plan.hidden.extend(sockets);
+                }
+                None => listed.notes.push(format!("The sandbox does not have {folder:?}, because it is too large.")),
+            }
+        }
         plan.write = granted.iter().cloned().chain(project.roots()).collect();
         plan.hidden.extend(plan.read.iter().flat_map(|folder| credential_files_in(folder)));
 

@@ -101,6 +101,7 @@ impl Machine {
             conversation,
             host_read: Vec::new(),
             host_write: Vec::new(),
+            approved_read: Vec::new(),
             programs: vec![("hosts-echo".to_owned(), "/bin/echo".into())],
         };
         let layout = ProjectLayout::new(request).unwrap();

@@ -43,7 +43,7 @@ fn changes_name_the_refs_that_moved_and_packing_moves_none() {
 }
 
 #[test]
-fn only_the_untracked_files_of_ignored_build_folders_are_left_out() {
+fn only_the_untracked_files_of_marked_or_large_ignored_build_folders_are_left_out() {
     let formats = ["git init -q", "git init -q --object-format=sha256"];
     let indexes = ["", "git update-index --index-version 4", "git update-index --split-index", "git add -N .env -f"];
     for (init, index) in formats.into_iter().flat_map(|init| indexes.map(|index| (init, index))) {
@@ -51,6 +51,7 @@ fn only_the_untracked_files_of_ignored_build_folders_are_left_out() {
             "{init}; printf '.env\\nbuild/\\n/dist\\nlogs\\n!keep/build\\n' > .gitignore
              mkdir -p build/sub dist web/dist keep/build logs node_modules/x target obj
              touch .env build/sub/tracked build/sub/out dist/out web/dist/a keep/build/b logs/c node_modules/x/y obj/d
+             truncate -s 33M build/large dist/large
              touch target/CACHEDIR.TAG; git add -f .gitignore build/sub/tracked; git commit -qm one; git branch build/x; {index}"
         ));
         let id = project.take();
@@ -66,13 +67,13 @@ fn only_the_untracked_files_of_ignored_build_folders_are_left_out() {
 #[test]
 fn a_restore_leaves_build_folders_alone_and_keeps_what_it_replaces_in_one() {
     let project =
-        Project::new("git init -q; echo dist > .gitignore; mkdir dist build; echo 1 > dist/a; echo 1 > build/script");
+        Project::new("git init -q; mkdir dist build; touch dist/CACHEDIR.TAG; echo 1 > dist/a; echo 1 > build/script");
     let id = project.take();
-    project.sh("echo build > .gitignore; echo 2 | tee dist/a build/script > build/out; mkdir node_modules; touch node_modules/x");
+    project.sh("touch build/CACHEDIR.TAG; echo 2 | tee dist/a build/script > build/out; mkdir node_modules; touch node_modules/x");
     let report = project.restore(id);
     assert_eq!(
         project.sh("cat dist/a build/out build/script; ls node_modules build"),
-        "2\n2\n1\nbuild:\nout\nscript\n\nnode_modules:\nx\n"
+        "2\n2\n1\nbuild:\nCACHEDIR.TAG\nout\nscript\n\nnode_modules:\nx\n"
     );
     project.restore(report.replaced);
     assert_eq!(project.sh("cat build/script"), "2\n");
@@ -133,7 +134,7 @@ fn a_restore_leaves_a_sandboxs_placeholders_and_removes_a_repository_that_the_ag
 fn a_worktree_outside_the_project_is_kept_with_what_it_tracks() {
     let project = Project::new(
         "git init -q; mkdir dist; echo dist > .gitignore; echo 1 > dist/a; git add -f .; git commit -qm one
-         git worktree add -q ../tree; echo 2 > ../tree/dist/a; touch ../tree/dist/out",
+         git worktree add -q ../tree; echo 2 > ../tree/dist/a; truncate -s 33M ../tree/dist/out",
     );
     let roots = [project.root.with_file_name("tree"), project.root.join(".git"), project.root.clone()];
     let id = project.store().take(&roots).unwrap().id;
@@ -154,4 +155,22 @@ fn git_can_read_and_check_the_store() {
     );
     assert_eq!(project.sh(&script), "kept\n");
     assert!(project.sh("ls -ld $STATE").starts_with("drwx------"));
+}
+
+#[test]
+fn work_in_a_small_ignored_build_folder_comes_back_and_never_looks_newer_than_its_sources() {
+    let project = Project::new("git init -q; echo dist > .gitignore; mkdir -p dist/sub; echo mine > dist/sub/notes");
+    let id = project.take();
+    // A build fills the folder, so that later snapshots leave it out, and then it is cleaned.
+    project.sh("seq -f dist/%g 1001 | xargs touch");
+    assert_eq!(project.store().changes(id, project.take()).unwrap().file_count, 0);
+    project.sh("rm -r dist/*");
+    project.restore(id);
+    assert_eq!(project.sh("cat dist/sub/notes; test dist/sub/notes -ot .gitignore"), "mine\n");
+}
+
+#[test]
+fn a_file_too_large_to_keep_does_not_make_an_ignored_build_folder_read_only() {
+    let project = Project::new("git init -q; echo dist > .gitignore; mkdir dist; truncate -s 101M dist/program");
+    assert!(project.left_out().is_empty());
 }

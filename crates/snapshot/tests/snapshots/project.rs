@@ -103,7 +103,7 @@ impl Project {
 /// Returns the first step of a new run.
 pub fn step_from(before: SnapshotId) -> KeptStep {
     let action = new_action();
-    KeptStep { run: action.to_string(), action, at: std::time::SystemTime::now(), before, after: None }
+    KeptStep::begin(&action.to_string(), action, before)
 }
 
 pub fn new_action() -> ActionId {

@@ -45,6 +45,9 @@ pub struct HookResponse {
     /// The result that the model must get instead of the event's, after the tool's result guard.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub updated_output: Option<Value>,
+    /// A message for the coding agent's user. It comes only after a tool call whose result stays, or with a prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -135,7 +138,7 @@ pub async fn handle_event(
                 cwd: event.cwd,
             };
             match events.after_tool_use(tool_use, report).await? {
-                ResultForModel::Unchanged => {}
+                ResultForModel::Unchanged => answer.notice = events.take_user_notice(),
                 ResultForModel::Guarded(output) => answer.updated_output = Some(output),
                 ResultForModel::Withheld(message) => answer = HookResponse::new(HookResponseDecision::Refuse, message),
             }
@@ -149,6 +152,7 @@ pub async fn handle_event(
         "UserPromptSubmit" => {
             let text = event.prompt.unwrap_or_default();
             events.hear(HookPrompt { text, source: event.source, subagent: event.agent_id }).await?;
+            answer.notice = events.take_user_notice();
         }
         "SessionStart" => events.begin(),
         "SessionEnd" => events.end(),
@@ -187,7 +191,7 @@ impl HookEventRequest {
 
 impl HookResponse {
     fn new(decision: HookResponseDecision, message: String) -> Self {
-        Self { decision, message, note: None, hold_seconds: 0, updated_input: None, updated_output: None }
+        Self { decision, message, note: None, hold_seconds: 0, updated_input: None, updated_output: None, notice: None }
     }
 }
 

@@ -20,6 +20,9 @@ pub struct StepListQuery {
     /// The absolute path, without links, of a folder in the project.
     #[serde(default)]
     folder: String,
+    /// Set this to true for a longer list, which also has the changes that were seen while a step's processes ran.
+    #[serde(default)]
+    all: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,10 +52,10 @@ pub async fn list(
     query: Result<Query<StepListQuery>, QueryRejection>,
     request: AuthenticatedRequest,
 ) -> ApiResult {
-    let Query(StepListQuery { folder }) = query.map_err(|error| invalid(error.body_text()))?;
+    let Query(StepListQuery { folder, all }) = query.map_err(|error| invalid(error.body_text()))?;
     let folder = Some(PathBuf::from(folder)).filter(|folder| folder.is_absolute());
     let folder = folder.ok_or_else(|| invalid("`folder` must be an absolute path."))?;
-    let items = door.gate.steps().in_folder(&request.caller, folder).await?;
+    let items = door.gate.steps().in_folder(&request.caller, folder, all).await?;
     Ok(response::json(StatusCode::OK, &StepList { items }))
 }
 

@@ -92,7 +92,7 @@ enum CliCommand {
     #[cfg(target_os = "linux")]
     #[command(hide = true, name = trainstop_sandbox::commands::FIRST_PROCESS_COMMAND)]
     SandboxCommands,
-    /// From inside a coding agent's sandbox, ask to run one command outside it
+    /// From inside a coding agent's sandbox, ask to run one command outside it, or to read another folder
     Outside(outside::OutsideArgs),
     /// Check the upstreams, credentials, pins, file modes and sandbox, and what an agent under this account could read
     Doctor,

@@ -12,6 +12,8 @@ pub enum CodingAgent {
 /// The gate's decision on a hook event, before it is converted to a coding agent's format.
 pub(super) enum VerdictForAgent {
     Pass,
+    /// The gate has no objection, and the user must see this message.
+    TellUser(String),
     /// The call may be made.
     Proceed {
         /// Why the coding agent need not ask the user. With `None`, its own permission prompts stay in place.
@@ -44,6 +46,7 @@ impl CodingAgent {
         let from_trainstop = |text: String| json!(format!("trainstop: {text}"));
         let event = match verdict {
             VerdictForAgent::Pass => return None,
+            VerdictForAgent::TellUser(notice) => return Some(json!({ "systemMessage": from_trainstop(notice) })),
             VerdictForAgent::Proceed { reason, note, updated_input } => {
                 // Codex takes `allow` only with new input, and only to mean that. Its own rules apply either way.
                 if self == Self::Codex && updated_input.is_some() {

@@ -71,6 +71,9 @@ impl HookSettings {
                 _ => bail!(answer.message),
             },
         };
+        if let Some(notice) = answer.notice {
+            return Ok(VerdictForAgent::TellUser(notice));
+        }
         Ok(match event.moment() {
             EventMoment::BeforeTool => {
                 let wrapper = self.wrapper.as_ref().filter(|_| self.host == CodingAgent::Codex);

@@ -8,7 +8,7 @@ use crate::rig::*;
 
 const POLICY: &str = r#"version: 1
 agents:
-  coder: { confine: true, tools: ["*"], hold_seconds: 120, sandbox: { outside: [deploy] } }
+  coder: { confine: true, tools: ["*"], hold_seconds: 120, unlisted: hold, remember_unlisted_days: 7, sandbox: { outside: [deploy] } }
 hosts:
   app: { token: { env: TOKEN_app }, agents: [coder] }
 people:
@@ -181,9 +181,123 @@ fn an_approval_does_not_cover_a_script_that_has_since_changed_in_a_build_folder(
         let action = reviewer.await_action("waiting_approval");
         user.permitted("echo 'echo other' > node_modules/deploy.sh").succeeds();
         reviewer.approve(&action);
+        reviewer.await_action("blocked");
+        reviewer.reject(&reviewer.await_action("waiting_approval"));
     });
     assert_eq!((swapped.code, &*swapped.stdout), (Some(126), ""), "{swapped:?}");
-    assert!(swapped.stderr.contains("files changed after it was shown"), "{swapped:?}");
+    assert!(swapped.stderr.contains("changed since this command was shown"), "{swapped:?}");
+}
+
+#[test]
+fn a_server_that_keeps_logging_into_the_project_cannot_block_a_command_twice() {
+    let user = ConfinedUser::new();
+    let reviewer = user.gate.by("ana");
+    user.permitted("while sleep 0.02; do echo line >> log; done > /dev/null 2>&1 &").succeeds();
+    let output = user.permitted("deploy once").run_while(|_| {
+        let (action, logged) = (reviewer.await_action("waiting_approval"), user.gate.read("project/log"));
+        eventually("the log has grown", || user.gate.read("project/log") != logged);
+        reviewer.approve(&action);
+        reviewer.await_action("blocked");
+        reviewer.approve(&reviewer.await_action("waiting_approval"));
+    });
+    assert_eq!((output.code, user.gate.read("home/deployed")), (Some(0), "once made-up\n".to_owned()), "{output:?}");
+}
+
+#[test]
+fn one_approval_lets_a_conversation_read_another_folder_but_not_change_it_or_reach_its_sockets() {
+    let user = ConfinedUser::new();
+    let reviewer = user.gate.by("ana");
+    user.gate.write("home/library/src/lib.rs", "shared\n");
+    user.gate.write("home/.ssh/id", "made-up key");
+    let _server = std::os::unix::net::UnixListener::bind(user.gate.path("home/library/s")).unwrap();
+    user.permitted("cat ~/library/src/lib.rs").fails(1, "trainstop outside --read FOLDER");
+    for (folder, why) in [("~", "far more"), ("~/.ssh", "credentials"), ("/run", "far more"), (".", "already")] {
+        user.permitted(&format!("trainstop outside --read {folder}")).fails(126, why);
+    }
+    user.gate.write("home/private/diary", "");
+    let ask = |name| user.permitted(&format!("trainstop outside --read ~/{name}"));
+    assert_eq!(
+        ask("private").run_while(|_| _ = reviewer.reject(&reviewer.await_action("waiting_approval"))).code,
+        Some(126)
+    );
+    user.permitted("cat ~/private/diary").fails(1, "not in the sandbox");
+    assert_eq!(
+        ask("library").run_while(|_| _ = reviewer.approve(&reviewer.await_action("waiting_approval"))).code,
+        Some(0)
+    );
+
+    let line = "cd ~/library; cat src/lib.rs; test ! -S s && echo changed > src/lib.rs";
+    assert_eq!(user.permitted(line).fails(1, "Read-only file system").stdout, "shared\n");
+    std::fs::rename(user.gate.path("home/library"), user.gate.path("home/moved")).unwrap();
+    std::os::unix::fs::symlink(".ssh", user.gate.path("home/library")).unwrap();
+    user.gate.reload(&POLICY.replace("120", "121"));
+    assert_eq!(user.permitted("cat ~/library/id ~/.ssh/id").fails(1, "").stdout, "");
+}
+
+#[test]
+fn what_the_user_saved_while_a_command_ran_comes_back_after_that_command_has_overwritten_it() {
+    let user = ConfinedUser::new();
+    let rollback = |args: &[&str]| user.cli(&[&["rollback"], args].concat()).env("TRAINSTOP_TOKEN", &token("ana"));
+    let line = "echo > started; until test -e go; do sleep 0.05; done; echo lost > readme";
+    // The first change of `readme` is listed once a snapshot has seen the user's version.
+    let changes_of_readme = || {
+        let steps = rollback(&["--all", "--json"]).succeeds().json()["items"].as_array().unwrap().clone();
+        let is_wanted = |step: &Value| text(&step["label"]).starts_with("During");
+        Vec::from_iter(
+            steps.into_iter().filter(|step| is_wanted(step) && step["changes"].to_string().contains("readme")),
+        )
+    };
+    user.permitted(line).run_while(|_| {
+        let interims = || std::fs::read_dir(user.gate.path("state/snapshots")).unwrap().flatten();
+        eventually("a first snapshot has been taken", || {
+            interims().any(|it| it.path().join("interims").metadata().is_ok_and(|it| it.len() > 0))
+        });
+        user.gate.write("project/readme", "Saved\n");
+        eventually("a snapshot has the user's version", || changes_of_readme().len() == 1);
+        user.gate.write("project/go", "");
+    });
+    assert_eq!(user.gate.read("project/readme"), "lost\n");
+    eventually("the command's change is listed", || changes_of_readme().len() == 2);
+    rollback(&[text(&changes_of_readme()[0]["id"])]).succeeds();
+    assert_eq!(user.gate.read("project/readme"), "Saved\n");
+}
+
+#[test]
+fn the_user_is_told_when_a_file_that_may_be_theirs_is_set_aside() {
+    let user = ConfinedUser::new();
+    user.while_serving("true", |_, _| {});
+    user.gate.write("project/sub/.envrc", "export MINE=1");
+    eventually("the file is set aside", || !user.gate.path("project/sub/.envrc").exists());
+    let prompt = user.gate.event("UserPromptSubmit", json!({ "prompt": "Go on" })).to_string();
+    eventually("the user is told", || {
+        let output = user.cli(&["hook", "claude-code", "--wrapper", "/wrapper"]).with_stdin(&prompt).succeeds().stdout;
+        output.contains("systemMessage") && output.contains("sub/.envrc")
+    });
+}
+
+#[test]
+fn an_unlisted_tool_can_be_remembered_by_itself_unless_it_takes_a_program() {
+    let user = ConfinedUser::new();
+    user.gate.reload(&POLICY.replace("120", "0"));
+    let (reviewer, hook) = (user.gate.by("ana"), user.gate.by("app"));
+    let call = |tool: &str, input: Value| {
+        let mut event = user.gate.tool_use(tool, input);
+        event["trainstop"] = json!({ "project": user.gate.path("project") });
+        text(&hook.post("/v1/hooks/claude-code", event)["decision"]).to_owned()
+    };
+    assert_eq!(call("mcp__docs__search", json!({ "words": "a" })), "waiting");
+    let id = text(&reviewer.await_action("waiting_approval")["id"]).to_owned();
+    user.cli(&["approve", &id, "--remember", "days"]).env("TRAINSTOP_TOKEN", &token("ana")).succeeds();
+    assert_eq!(call("mcp__docs__search", json!({ "words": "b" })), "approved");
+    assert_eq!(reviewer.get("/v1/remembered")["items"][0]["tool"], "mcp__docs__search");
+    for (tool, input) in [("mcp__db__run_sql", json!({ "text": "a" })), ("mcp__docs__search", json!({ "script": "a" }))]
+    {
+        assert_eq!(call(tool, input), "waiting");
+        assert!(reviewer.get("/v1/actions")["items"][0]["approval"]["remember"].is_null());
+    }
+    assert_eq!(call("mcp__docs__delete", json!({ "words": "b" })), "waiting");
+    user.gate.reload(&POLICY.replace("120", "0").replace("remember_unlisted_days: 7,", ""));
+    assert_eq!(call("mcp__docs__search", json!({ "words": "c" })), "waiting");
 }
 
 #[test]

@@ -50,6 +50,7 @@ impl Fixture {
             conversation: "first",
             host_read: Vec::new(),
             host_write: Vec::new(),
+            approved_read: Vec::new(),
             programs: Vec::new(),
         });
         let (layout, gate) = (Arc::new(layout.unwrap()), TcpListener::bind("127.0.0.1:0").await.unwrap());

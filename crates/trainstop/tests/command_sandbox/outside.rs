@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::Duration;
 
 use trainstop_sandbox::CommandExit;
-use trainstop_sandbox::commands::{OutsideAnswer, OutsideOutput, run_outside};
+use trainstop_sandbox::commands::{OutsideAnswer, OutsideOutput, OutsidePurpose, run_outside};
 
 use crate::fixture::*;
 
@@ -24,7 +24,8 @@ async fn the_asker_prints_what_the_command_did_while_the_sandbox_was_paused() {
     assert_eq!(request.folder, site.files.path("project/src"));
     request.tell("It waits.");
     let guard = site.sandbox.pause().await.unwrap();
-    let output = run_outside(&request.command, &request.folder, &host_env(), &site.layout.view(), Duration::MAX).await;
+    let OutsidePurpose::Run(command) = &request.purpose else { panic!("no command was asked for") };
+    let output = run_outside(command, &request.folder, &host_env(), &site.layout.view(), Duration::MAX).await;
     request.answer(OutsideAnswer::Ran(output));
     drop(guard);
     let (end, output) = finish(asker).await;
@@ -36,7 +37,7 @@ async fn a_listed_program_asks_by_itself_and_a_refusal_or_a_hang_up_is_seen() {
     let mut site = Fixture::new().await;
     let asker = site.start("deploy --to 'a b' --").await;
     let request = site.requests.recv().await.unwrap();
-    assert_eq!(request.command, ["deploy", "--to", "a b", "--"]);
+    assert_eq!(request.purpose, OutsidePurpose::Run(["deploy", "--to", "a b", "--"].map(String::from).into()));
     request.answer(OutsideAnswer::Refused("Ann said no.".to_owned()));
     let (end, output) = finish(asker).await;
     assert_eq!((end.exit.code(), &*output), (126, "trainstop: Ann said no.\n"));

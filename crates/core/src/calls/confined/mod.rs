@@ -2,12 +2,14 @@
 
 mod host_folders;
 mod host_tools;
+mod outside;
 mod paths;
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 pub use self::host_folders::{HostFolders, HostSetup};
 use self::host_tools::HostTool;
+pub use self::outside::{outside_proposal, outside_read_proposal, refusal_to_read};
 use self::paths::PathJudge;
 use super::hook::{HookToolUse, proposal_from_hook};
 use crate::base::ids::ActionId;
@@ -16,7 +18,7 @@ use crate::model::call::Call;
 use crate::model::confinement::{Confinement, ConfinementGap, HostEffect};
 use crate::model::proposal::Proposal;
 use crate::model::status::Reason;
-use crate::policy::{OUTSIDE_TOOL, Policy};
+use crate::policy::Policy;
 use crate::values::destination::PathBase;
 use crate::values::project_view::ProjectView;
 
@@ -97,21 +99,6 @@ pub fn confined_proposal(
     let confinement = Some(Confinement { project: project.clone(), effect: tool.map(|tool| tool.effect), gaps });
     let proposal = proposal_from_hook(policy, tool_use)?.map(|it| Proposal { confinement, project, ..it });
     Ok(proposal.map(|proposal| ConfinedProposal { proposal, updated_input }))
-}
-
-/// Builds the proposal for `trainstop outside`. `snapshot` identifies the project's files as they are now, so that an
-/// approval does not cover the same command once they have changed.
-pub fn outside_proposal(
-    command: &[String],
-    folder: &str,
-    (project, snapshot): (Option<&str>, Option<&str>),
-    action_id: String,
-) -> Result<Proposal, Problem> {
-    let command = shlex::Quoter::new().allow_nul(true).join(command.iter().map(String::as_str)).unwrap_or_default();
-    let arguments = [("command", json!(command)), ("cwd", json!(folder)), ("snapshot", json!(snapshot))];
-    let arguments = Map::from_iter(arguments.map(|(name, value)| (name.to_owned(), value)));
-    let confinement = Some(Confinement { project: project.map(str::to_owned), effect: None, gaps: Vec::new() });
-    Ok(Proposal { confinement, ..Proposal::new(OUTSIDE_TOOL.to_owned(), arguments, Some(action_id))?.for_hook(None) })
 }
 
 /// Returns whether a call ran with another command, path or address than the gate had checked. That happens if another

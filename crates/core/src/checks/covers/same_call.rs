@@ -44,7 +44,7 @@ pub(crate) fn same_call_cover(tool: &Tool, call: &Call, bindings: Bindings<'_>) 
     let arguments = bindings.args.as_object()?;
     // A tool that its caller runs may have no schema, so the names in the call count too.
     let is_program =
-        settings.takes_program || takes_program([&tool.name, &tool.upstream_name], object_keys(bindings.args));
+        settings.takes_program || takes_program([&call.tool, &tool.upstream_name], object_keys(bindings.args));
     if settings.is_for_whole_tool && !is_program {
         return Some(Cover::WholeTool);
     }

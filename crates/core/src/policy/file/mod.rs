@@ -159,6 +159,9 @@ pub(super) struct AgentFile {
     /// The verdict when a coding agent uses a built-in tool that the policy does not name. The default is `deny`.
     #[serde(default)]
     pub unlisted: UnlistedVerdict,
+    /// With `unlisted: hold`, a reviewer may have every call of one such tool allowed, for the run or for this many
+    /// days. That is never offered for a tool that seems to take SQL, code, a command line or any request.
+    pub remember_unlisted_days: Option<u32>,
     /// Set this to true to have a coding agent's commands run in a sandbox, where they need no approval. Its own file
     /// tools are then judged by what that sandbox contains, and the gate keeps snapshots of the project.
     #[serde(default)]

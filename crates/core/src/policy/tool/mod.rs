@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 
 use self::labels::LabelSummary;
 use super::diagnostic::{Diagnostics, KeyPath};
-use super::file::{PolicyFile, ToolFile, UnlistedVerdict};
+use super::file::{AgentFile, PolicyFile, ToolFile, UnlistedVerdict};
 use super::{ArgumentSchema, Budget, Credential, LockFile, Pin, Template, Workflow};
 use crate::base::digest::Digest;
 use crate::model::approval::{ApprovalTerms, DispatchTrigger};
@@ -46,7 +46,7 @@ pub(crate) use self::arguments::SqlSettings;
 pub use self::conditions::{GateReadTemplate, Rule, Verifier};
 pub(super) use self::entry_parser::EntryParser;
 pub use self::labels::ProvenanceSettings;
-pub use self::outside::OUTSIDE_TOOL;
+pub use self::outside::{OUTSIDE_READ_TOOL, OUTSIDE_TOOL};
 pub use self::programs::{takes_program, words_of};
 pub use self::recovery::Rollback;
 pub use self::remember::RememberSettings;
@@ -275,22 +275,27 @@ impl ToolCompiler<'_> {
 
     /// Compiles the tool whose policy applies to a coding agent's built-in tools that the policy does not name. Returns
     /// `None` if such tools are denied.
-    pub fn unlisted(
-        &self,
-        verdict: UnlistedVerdict,
-        key_path: KeyPath,
-        diagnostics: &mut Diagnostics<'_>,
-    ) -> Option<Arc<Tool>> {
-        let required = match verdict {
+    pub fn unlisted(&self, name: &str, agent: &AgentFile, diagnostics: &mut Diagnostics<'_>) -> Option<Arc<Tool>> {
+        let key_path = KeyPath::section("agents").at(name);
+        let days_path = key_path.at("remember_unlisted_days");
+        let days = diagnostics.in_range(&days_path, agent.remember_unlisted_days, remember::MAX_DAYS);
+        if days.is_some() && agent.unlisted != UnlistedVerdict::Hold {
+            diagnostics.error(&days_path, "`remember_unlisted_days` needs `unlisted: hold`", "remove it");
+        }
+        let mut approval = match agent.unlisted {
             UnlistedVerdict::Deny => return None,
-            UnlistedVerdict::Hold => true,
-            UnlistedVerdict::Pass => false,
+            UnlistedVerdict::Hold => json!({ "required": true }),
+            UnlistedVerdict::Pass => json!({ "required": false }),
         };
-        let written = json!({ "upstream": CALLER, "risk": Risk::External, "approval": { "required": required } });
-        let tool = self.compile("unlisted", &ToolEntry::implied(written, key_path)?, diagnostics);
+        if let Some(days) = days {
+            traffic::merge(&mut approval, json!({ "remember": { "days": days, "whole_tool": true } }));
+        }
+        let written = json!({ "upstream": CALLER, "risk": Risk::External, "approval": approval });
+        let tool = self.compile("unlisted", &ToolEntry::implied(written, key_path.at("unlisted"))?, diagnostics);
         // The name is not a valid tool name, so no registered tool and no override can refer to this tool. The gate
-        // does not know what such a tool takes, so its approvals are never remembered.
-        Some(Arc::new(Tool { name: crate::policy::UNREGISTERED.to_owned(), remember: None, ..tool }))
+        // does not know what such a tool takes, so `defaults` does not make its approvals remembered.
+        let remember = tool.remember.filter(|_| days.is_some());
+        Some(Arc::new(Tool { name: crate::policy::UNREGISTERED.to_owned(), remember, ..tool }))
     }
 
     fn pin(&self, name: &str, entry: &ToolEntry) -> Option<Pin> {

@@ -7,8 +7,21 @@
 const ARGUMENT_WORDS: [&str; 9] =
     ["argv", "cmd", "command", "commands", "endpoint", "script", "sql", "statement", "statements"];
 /// The words in a tool's name that mark it as running programs.
-const TOOL_WORDS: [&str; 10] =
-    ["bash", "cmd", "command", "eval", "exec", "python", "script", "shell", "sql", "terminal"];
+const TOOL_WORDS: [&str; 13] = [
+    "bash",
+    "cmd",
+    "command",
+    "eval",
+    "evaluate",
+    "exec",
+    "javascript",
+    "repl",
+    "python",
+    "script",
+    "shell",
+    "sql",
+    "terminal",
+];
 /// The words in a tool's name that show its `query` to be a program, and not the words of a search.
 const QUERY_TOOL_WORDS: [&str; 5] = ["database", "db", "execute", "graphql", "query"];
 /// The words that show a `code` after them to be a program, unlike a postal code.

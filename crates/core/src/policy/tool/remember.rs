@@ -8,7 +8,7 @@ use crate::policy::diagnostic::{Diagnostics, KeyPath};
 use crate::policy::file::{DefaultsFile, RememberFile, RememberWord};
 use crate::values::destination::ValueKind;
 
-const MAX_DAYS: u32 = 365;
+pub(super) const MAX_DAYS: u32 = 365;
 /// The number of days after which an approval that is remembered for a run ends, since a run may never be closed.
 const MAX_RUN_DAYS: u32 = 30;
 /// The kinds of argument that are data. An argument of any other kind is a program, such as a command line.

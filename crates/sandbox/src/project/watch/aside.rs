@@ -54,8 +54,8 @@ pub(super) fn set_aside(suspects: &[&SuspectFile], root: &Path, store: &Path) ->
         let copy = format!("cp -a {} {}", quoted(&folder.join(".")), quoted(root));
         notes.push(format!(
             "{what}, because git, an editor or a coding agent would run it later outside the sandbox. Nothing is lost. \
-            If it is needed, tell the user: after looking at it, they can put it in place with `{copy}` while no \
-            command is running here, or approve `trainstop outside -- {copy}`."
+            If it is needed, the user can look at it and put it in place with `{copy}` while no command or server is \
+            running here, or approve `trainstop outside -- {copy}`."
         ));
     }
     notes

@@ -41,9 +41,7 @@ impl WatchedSandbox {
     }
 
     pub fn add_note(&mut self, note: String) {
-        self.notes.retain(|earlier| *earlier != note);
-        self.notes.push(note);
-        self.notes.drain(..self.notes.len().saturating_sub(MAX_NOTES));
+        add_to_notes(&mut self.notes, note);
     }
 
     /// Forgets the guards of paths that are gone, since the sandbox could create those again.
@@ -89,4 +87,10 @@ impl ChangeBlame<'_> {
 /// folder, so another folder at the same path is not guarded.
 fn anchor_of(guarded: &Path) -> Option<FolderIdentity> {
     files::identity(if files::is_real_folder(guarded) { guarded } else { guarded.parent()? })
+}
+
+pub(super) fn add_to_notes(notes: &mut Vec<String>, note: String) {
+    notes.retain(|earlier| *earlier != note);
+    notes.push(note);
+    notes.drain(..notes.len().saturating_sub(MAX_NOTES));
 }

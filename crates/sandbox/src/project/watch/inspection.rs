@@ -8,7 +8,7 @@ use trainstop_core::values::guarded_files::HOST_WORKTREES;
 
 use super::ProjectWatch;
 use super::aside::SuspectFile;
-use super::blame::{ChangeBlame, WatchedSandbox};
+use super::blame::{ChangeBlame, WatchedSandbox, add_to_notes};
 use super::entries::{EntryInspection, holder_of};
 use super::named_files::{NamedFiles, link_targets};
 use super::repositories::{RepositoryInspection, WatchedConfig, WatchedRepositories};
@@ -43,6 +43,7 @@ impl ProjectWatch {
             tracing::warn!("{note}");
             let told = self.sandboxes.values_mut().filter(|sandbox| sandbox.is_busy || !is_any_busy);
             told.for_each(|sandbox| sandbox.add_note(note.clone()));
+            add_to_notes(&mut self.user_notices, note);
         }
     }
 

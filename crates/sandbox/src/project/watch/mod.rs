@@ -48,6 +48,8 @@ pub(super) struct ProjectWatch {
     pub known: KnownVersions,
     /// The guarded files and folders, as the last inspection left them.
     pub entries: BTreeMap<PathBuf, FileTree>,
+    /// The latest notes about the project's real files, which the user has not been given. The files may be theirs.
+    pub user_notices: Vec<String>,
     user: UserGitPaths,
     scanner: ProjectScanner,
     findings: ScanFindings,
@@ -79,6 +81,7 @@ impl ProjectWatch {
             sandboxes: BTreeMap::new(),
             known,
             entries: BTreeMap::new(),
+            user_notices: Vec::new(),
             user,
             scanner: ProjectScanner::default(),
             findings: ScanFindings::default(),

@@ -40,7 +40,8 @@ pub fn print_steps(list: &Value) -> Result<()> {
     }
     Ok(print_stdout(
         "`trainstop rollback ID` puts the project back as it was before that step.\n\
-         `trainstop rollback --run` undoes the whole of the latest run. Add `--dry-run` to look first.",
+         `trainstop rollback --run` undoes the whole of the latest run. Add `--dry-run` to look first.\n\
+         `trainstop rollback --all` also lists what changed while a command or a server was running.",
     )?)
 }
 

@@ -27,20 +27,23 @@ pub struct RollbackArgs {
     /// Only list the files that putting a coding agent's project back would change
     #[arg(long)]
     dry_run: bool,
+    /// List more steps, and the changes that were seen while a command or a server was running
+    #[arg(long, conflicts_with_all = ["id", "dry_run"])]
+    all: bool,
     #[command(flatten)]
     code: TotpArg,
 }
 
-pub async fn run(RollbackArgs { id, run, dry_run, code }: RollbackArgs, options: &GlobalOptions) -> Result<()> {
+pub async fn run(RollbackArgs { id, run, dry_run, all, code }: RollbackArgs, options: &GlobalOptions) -> Result<()> {
     let (gate, body, as_json) = (options.client()?, json!({ "totp": code.totp }), options.json);
     let run = match (id, run) {
         (Some(id), _) if dry_run => return preview(&gate, &format!("action={id}"), as_json).await,
         (Some(id), _) => return roll_back(&gate, id, &body, as_json).await,
-        (None, None) if as_json => return Ok(print_json(&steps_here(&gate).await?)?),
-        (None, None) => return print_steps(&steps_here(&gate).await?),
+        (None, None) if as_json => return Ok(print_json(&steps_here(&gate, all).await?)?),
+        (None, None) => return print_steps(&steps_here(&gate, all).await?),
         (None, Some(Some(run))) => run,
         (None, Some(None)) => {
-            let run = text_at(&steps_here(&gate).await?, "/items/0/run_id").to_owned();
+            let run = text_at(&steps_here(&gate, false).await?, "/items/0/run_id").to_owned();
             ensure!(!run.is_empty(), "no coding agent has changed this folder, so name the run with `--run ID`");
             run
         }
@@ -53,10 +56,10 @@ pub async fn run(RollbackArgs { id, run, dry_run, code }: RollbackArgs, options:
     }
 }
 
-async fn steps_here(gate: &GateClient) -> Result<Value> {
+async fn steps_here(gate: &GateClient, all: bool) -> Result<Value> {
     let folder =
         std::env::current_dir().context("the current folder is gone, so make it again with `mkdir` and enter it")?;
-    gate.get(&format!("/v1/steps?folder={}", encode_path_segment(&folder.to_string_lossy()))).await
+    gate.get(&format!("/v1/steps?all={all}&folder={}", encode_path_segment(&folder.to_string_lossy()))).await
 }
 
 async fn preview(gate: &GateClient, query: &str, as_json: bool) -> Result<()> {

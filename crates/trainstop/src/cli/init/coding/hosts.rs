@@ -121,6 +121,10 @@ impl<'a> HostInstallation<'a> {
             if DECIDING_EVENTS.contains(&event) {
                 trainstop_mcp::wire::insert(&mut hook, "onFailure", "block".into());
             }
+            // This event only lets paused sandboxes go on, so the model need not wait for it.
+            if event == "PostToolBatch" {
+                trainstop_mcp::wire::insert(&mut hook, "async", true.into());
+            }
             settings.set_hook(event, hook)?;
         }
         let args = [&["notice", "terminal"][..], &self.gate.flags()?].concat();

@@ -10,6 +10,7 @@ agents:
     confine: true
     tools: ["*"]
     unlisted: hold     # A call of a tool that is not listed below waits for you. The alternatives are deny and pass.
+    remember_unlisted_days: 30  # When you approve such a call, you may allow all calls of that tool in the project.
     hold_seconds: 110  # A call waits this long for you. Then the agent is told, and you can still approve it later.
     sandbox:
       # A request to a host that is not under `upstreams` waits for you, and you may have that host's reads remembered.
@@ -103,12 +104,14 @@ tools:
   # Claude Code uses these tools for its own housekeeping, and to search the web.
   WebSearch: &harmless { upstream: caller, risk: read }
   AskUserQuestion: *harmless
+  BashOutput: *harmless
   CronDelete: *harmless
   CronList: *harmless
   EnterPlanMode: *harmless
   EnterWorktree: *harmless
   ExitPlanMode: *harmless
   ExitWorktree: *harmless
+  KillShell: *harmless
   ListAgents: *harmless
   McpTaskCheck: *harmless
   ReportFindings: *harmless
@@ -120,6 +123,8 @@ tools:
   TaskOutput: *harmless
   TaskStop: *harmless
   TaskUpdate: *harmless
+  TeamCreate: *harmless
+  TeamDelete: *harmless
   TodoWrite: *harmless
   ToolSearch: *harmless
   # Codex uses these tools for its own housekeeping.
