@@ -53,7 +53,7 @@ impl ConversationEvents {
 /// Returns the folder's real path. The error is a clause that says why no reviewer is asked about it. This blocks.
 fn folder_to_ask_for(conversation: &Conversation, named: &Path) -> Result<String, &'static str> {
     let folder = named.canonicalize().ok().filter(|real| real.is_dir()).ok_or("the machine has no such folder")?;
-    let home = conversation.layout.as_ref().or(Err("there is no sandbox"))?.project().home();
+    let home = conversation.layout.as_ref().or(Err("there is no sandbox"))?.project().real_home();
     if let Some(why) = refusal_to_read(&folder, home, &conversation.view(None, None)) {
         return Err(why);
     }

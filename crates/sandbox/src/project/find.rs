@@ -89,7 +89,7 @@ impl Project {
     }
 
     /// Returns the real path of the user's home folder.
-    pub fn home(&self) -> &Path {
+    pub fn real_home(&self) -> &Path {
         &self.real_home
     }
 

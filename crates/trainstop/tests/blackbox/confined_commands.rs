@@ -286,8 +286,9 @@ fn an_unlisted_tool_can_be_remembered_by_itself_unless_it_takes_a_program() {
         text(&hook.post("/v1/hooks/claude-code", event)["decision"]).to_owned()
     };
     assert_eq!(call("mcp__docs__search", json!({ "words": "a" })), "waiting");
-    let id = text(&reviewer.await_action("waiting_approval")["id"]).to_owned();
-    user.cli(&["approve", &id, "--remember", "days"]).env("TRAINSTOP_TOKEN", &token("ana")).succeeds();
+    let action = reviewer.await_action("waiting_approval");
+    let vote = json!({ "decision": "approve", "fingerprint": action["fingerprint"], "remember": "days" });
+    assert_eq!(reviewer.post(&format!("/v1/actions/{}/votes", text(&action["id"])), vote).status, 200);
     assert_eq!(call("mcp__docs__search", json!({ "words": "b" })), "approved");
     assert_eq!(reviewer.get("/v1/remembered")["items"][0]["tool"], "mcp__docs__search");
     for (tool, input) in [("mcp__db__run_sql", json!({ "text": "a" })), ("mcp__docs__search", json!({ "script": "a" }))]

@@ -150,6 +150,7 @@ tools:
   tool_search: *harmless
   update_goal: *harmless
   update_plan: *harmless
+  wait: *harmless
   wait_agent: *harmless
 
   # A push waits for you. You may have it remembered for its branch, unless it forces or deletes.
