@@ -7,6 +7,7 @@ mod kinds;
 mod policy_text;
 mod proposed_tools;
 
+use std::collections::HashSet;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -64,7 +65,7 @@ pub async fn run(args: InitArgs, options: &GlobalOptions) -> Result<()> {
     });
     ensure!(!servers.is_empty(), "no server is left, so nothing was written");
 
-    let text = policy_text::render(&servers, &proposed_tools::propose(&offers));
+    let text = policy_text::render(&servers, &proposed_tools::propose(&offers, &servers, &HashSet::new()));
     let policy = compile(config, &text)?;
     create(config, &text)?;
     let finished = async {

@@ -20,7 +20,7 @@ defaults:
 
 /// Returns the text of a policy that has `servers` as its upstreams and lists `tools`.
 pub fn render(servers: &[ImportedServer], tools: &[ProposedTool]) -> String {
-    let upstreams: String = servers.iter().map(upstream).collect();
+    let upstreams: String = servers.iter().map(upstream_entry).collect();
     let credential = |server: &ImportedServer| {
         Some(format!("  {}: {}\n", yaml_name(&server.name), yaml_flow(server.connection.credential.as_ref()?)))
     };
@@ -28,7 +28,11 @@ pub fn render(servers: &[ImportedServer], tools: &[ProposedTool]) -> String {
         Some(String::from_iter(servers.iter().filter_map(credential))).filter(|entries| !entries.is_empty());
     let credentials = credentials.map_or(String::new(), |entries| format!("credentials:\n{entries}"));
     let of_risk = |risk| {
-        tools.iter().filter(|tool| tool.risk == risk).map(|tool| entry(tool, servers.len() > 1)).collect::<String>()
+        tools
+            .iter()
+            .filter(|tool| tool.risk == risk)
+            .map(|tool| tool_entry(tool, servers.len() > 1))
+            .collect::<String>()
     };
     let (reads, others) = (of_risk(Risk::Read), of_risk(Risk::External));
     format!(
@@ -61,7 +65,8 @@ tools:
     )
 }
 
-fn upstream(server: &ImportedServer) -> String {
+/// Returns the lines for `server` under `upstreams:`.
+pub fn upstream_entry(server: &ImportedServer) -> String {
     let keys: String =
         server.connection.mcp.iter().map(|(key, value)| format!("      {key}: {}\n", yaml_flow(value))).collect();
     let name = yaml_name(&server.name);
@@ -74,7 +79,8 @@ fn upstream(server: &ImportedServer) -> String {
     format!("  {name}:\n{note}    mcp:\n{keys}{credential}")
 }
 
-fn entry(tool: &ProposedTool, names_upstream: bool) -> String {
+/// Returns the lines for `tool` under `tools:`. A policy with several upstreams needs `names_upstream`.
+pub fn tool_entry(tool: &ProposedTool, names_upstream: bool) -> String {
     let mut keys = vec![format!("risk: {}", tool.risk)];
     keys.extend(names_upstream.then(|| format!("upstream: {}", yaml_name(&tool.upstream))));
     keys.extend((tool.name != tool.upstream_name).then(|| format!("name: {}", yaml_flow(&json!(tool.upstream_name)))));

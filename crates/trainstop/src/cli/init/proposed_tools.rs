@@ -9,6 +9,7 @@ use trainstop_core::model::call::is_valid_tool_name;
 use trainstop_core::policy::{takes_program, words_of};
 use trainstop_engine::pins::OfferedTools;
 
+use super::import::ImportedServer;
 use crate::console::client::{items_at, text_at};
 
 const READ_WORDS: &[&str] = &[
@@ -126,17 +127,19 @@ fn names_in(schema: &Value) -> Vec<&str> {
 }
 
 /// Proposes a policy entry for every offered tool. If several upstreams use one tool name, each of those tools gets its
-/// upstream's name as a prefix.
-pub fn propose(offers: &OfferedTools) -> Vec<ProposedTool> {
-    let answered = || offers.iter().filter_map(|(upstream, tools)| Some((upstream, tools.as_ref().ok()?)));
-    let (mut taken, mut proposed) = (HashSet::new(), Vec::new());
+/// upstream's name as a prefix. So does a tool whose name is in `taken`, the names that the policy already has.
+pub fn propose(offers: &OfferedTools, servers: &[ImportedServer], taken: &HashSet<String>) -> Vec<ProposedTool> {
+    let answered =
+        || servers.iter().filter_map(|server| Some((&server.name, offers.get(&server.name)?.as_ref().ok()?)));
+    let (mut used, mut proposed) = (taken.clone(), Vec::new());
     for (upstream, tools) in answered() {
         for (upstream_name, pin) in tools {
-            let is_shared = answered().filter(|(_, tools)| tools.contains_key(upstream_name)).count() > 1;
+            let is_shared = taken.contains(upstream_name)
+                || answered().filter(|(_, tools)| tools.contains_key(upstream_name)).count() > 1;
             let wanted =
                 plain_name(&if is_shared { format!("{upstream}_{upstream_name}") } else { upstream_name.clone() });
-            let name = unique_name(wanted, |name| taken.contains(name) || !is_valid_tool_name(name));
-            taken.insert(name.clone());
+            let name = unique_name(wanted, |name| used.contains(name) || !is_valid_tool_name(name));
+            used.insert(name.clone());
             let (risk, definition) = (risk(upstream_name, &pin.definition), pin.definition.clone());
             proposed.push(ProposedTool {
                 name,
