@@ -13,7 +13,6 @@ const MAX_REPOSITORY_BYTES: usize = 500;
 
 const HTTP_SETTINGS: &[&str] = &[
     "http.followRedirects=false",
-    "http.proxy=",
     // Curl sends a request again if a connection that it reused closes without an answer. That could repeat a push, so
     // each request gets a connection of its own.
     "http.version=HTTP/1.1",
@@ -49,6 +48,8 @@ enum RemoteAccess {
         header: Option<SecretString>,
         /// A folder with the only certificates to trust, in `ca.pem`.
         authority: Option<TempDir>,
+        /// The URL of the proxy to use, which may hold a password.
+        proxy: Option<SecretString>,
     },
     Ssh,
 }
@@ -63,7 +64,7 @@ impl GitRemote {
             Ok::<_, GitError>(folder)
         };
         let authority = ca.map(write_authority).transpose()?;
-        Ok(Self { url: url.to_owned(), access: RemoteAccess::Http { header: None, authority } })
+        Ok(Self { url: url.to_owned(), access: RemoteAccess::Http { header: None, authority, proxy: None } })
     }
 
     /// Reaches `repository` under a prefix such as `git@github.com:`, with the user's own git and ssh configuration.
@@ -88,19 +89,29 @@ impl GitRemote {
         }
     }
 
+    pub fn set_proxy(&mut self, url: &str) {
+        if let RemoteAccess::Http { proxy, .. } = &mut self.access {
+            *proxy = Some(url.into());
+        }
+    }
+
     pub(crate) fn url(&self) -> &str {
         &self.url
     }
 
     /// Lets a command reach this server. Call it before adding the command's arguments.
     pub(crate) fn connect(&self, git: GitCommand) -> GitCommand {
-        let RemoteAccess::Http { header, authority } = &self.access else {
+        let RemoteAccess::Http { header, authority, proxy } = &self.access else {
             // Ssh puts each of its questions to this program in place of the terminal, and gets no answer.
             let git =
                 git.env("GIT_ALLOW_PROTOCOL", "ssh").env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
             return USER_VARIABLES.iter().fold(git, |git, name| git.inherit(name));
         };
         let mut git = HTTP_SETTINGS.iter().fold(git, GitCommand::setting).env("GIT_ALLOW_PROTOCOL", "https:http");
+        git = match proxy {
+            Some(url) => git.env("all_proxy", url.expose_secret()),
+            None => git.setting("http.proxy="),
+        };
         if let Some(header) = header {
             git = git.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "http.extraHeader");
             git = git.env("GIT_CONFIG_VALUE_0", header.expose_secret());

@@ -10,7 +10,7 @@ pub enum TransferError {
     Unreadable(String),
     /// The response cannot be parsed in full, but it is recognizably the final result of the request with this id.
     #[error("{why}")]
-    UnreadableResult { id: String, is_error: bool, why: String },
+    UnreadableResult { id: u64, is_error: bool, why: String },
     #[error("the connection was lost")]
     Lost,
 }

@@ -8,11 +8,12 @@ use trainstop_core::base::json::{
 
 use crate::error::TransferError;
 use crate::memory::ResponseMemory;
+use crate::wire;
 
 /// The few fields of a response that show how its request ended. Parsing them allocates nothing for the other fields.
 #[derive(Deserialize)]
 struct ResponseOutline {
-    id: String,
+    id: Value,
     result: ResultOutline,
 }
 
@@ -37,6 +38,7 @@ pub async fn parse(bytes: &[u8], memory: &ResponseMemory) -> Result<Value, Trans
     };
     Err(match serde_json::from_slice(bytes) {
         Ok(ResponseOutline { id, result }) if result.result_type.as_ref().is_none_or(|kind| kind == "complete") => {
+            let id = wire::request_number(&id).unwrap_or_default();
             TransferError::UnreadableResult { id, is_error: result.is_error.unwrap_or(false), why }
         }
         Ok(_) | Err(_) => TransferError::Unreadable(why),

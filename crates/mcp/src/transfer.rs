@@ -11,6 +11,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETR
 use http::{HeaderMap, HeaderValue};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
+use sse_stream::Sse;
 use url::Url;
 
 pub use crate::error::TransferError;
@@ -22,8 +23,8 @@ use crate::message;
 const CONTENT_CODINGS: [&str; 10] =
     ["aes128gcm", "br", "compress", "dcb", "dcz", "deflate", "exi", "gzip", "pack200-gzip", "zstd"];
 
-/// Returns a builder for an HTTP client that sends each request once, to the given address. The client uses no proxy,
-/// follows no redirect and never retries.
+/// Returns a builder for an HTTP client that sends each request once, to the given address. The client takes no proxy
+/// from the environment, follows no redirect and never retries.
 pub fn client_builder(url: &Url) -> ClientBuilder {
     // The system's root certificates are loaded only for HTTPS. Loading them takes longer than most calls, and fails on
     // a machine that has none.
@@ -143,8 +144,18 @@ pub fn messages(
     max_bytes: usize,
     memory: ResponseMemory,
 ) -> BoxStream<'static, Result<Value, TransferError>> {
+    observed_messages(response, max_bytes, memory, |_| {})
+}
+
+/// Works like [`messages`], and also shows each server-sent event to `observe`, whatever its kind.
+pub(crate) fn observed_messages(
+    response: Response,
+    max_bytes: usize,
+    memory: ResponseMemory,
+    observe: impl FnMut(&Sse) + Send + 'static,
+) -> BoxStream<'static, Result<Value, TransferError>> {
     let texts = if is_event_stream(&response) {
-        events(response, max_bytes, memory.clone())
+        events(response, max_bytes, memory.clone(), observe)
     } else {
         stream::once(json_body(response, max_bytes, memory.clone())).boxed()
     };
@@ -179,6 +190,7 @@ fn events(
     response: Response,
     max_bytes: usize,
     memory: ResponseMemory,
+    mut observe: impl FnMut(&Sse) + Send + 'static,
 ) -> BoxStream<'static, Result<Vec<u8>, TransferError>> {
     if let Err(error) = require_known_encoding(response.headers()) {
         return stream::iter([Err(error)]).boxed();
@@ -198,6 +210,7 @@ fn events(
     let events = sse_stream::SseByteStream::new(chunks).map(move |event| match event {
         Ok(event) => {
             unparsed.store(0, Ordering::Relaxed);
+            observe(&event);
             let is_message = event.event.as_deref().is_none_or(|name| name == "message");
             Ok(event.data.filter(|_| is_message).unwrap_or_default().into_bytes())
         }

@@ -79,6 +79,11 @@ pub fn method(message: &Value) -> Option<&str> {
     message.get("method")?.as_str()
 }
 
+/// Reads the id of one of the gate's own requests from a server's message. Some servers return a number as text.
+pub(crate) fn request_number(id: &Value) -> Option<u64> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
+}
+
 pub fn error_code(message: &Value) -> Option<i64> {
     message.pointer("/error/code")?.as_i64()
 }

@@ -56,7 +56,8 @@ pub async fn serve(
     let door = Door { gate: gate.clone(), address: listener.local_addr()?, has_tls: tls.is_some() };
     let challenges = from_fn_with_state(door.clone(), api::discovery::complete_challenge);
     let routes = api::routes().route("/v1/sandbox/requests", post(proxy::request));
-    let routes = routes.route("/mcp", mcp::handlers(door.clone())).layer(challenges).merge(
+    let mcp = mcp::handlers(door.clone());
+    let routes = routes.route("/mcp", mcp.clone()).route("/mcp/", mcp).layer(challenges).merge(
         web::routes()
             .route_layer(map_request(request_limits::mark_page))
             .route_layer(from_fn_with_state(door.clone(), web::sync_policy)),

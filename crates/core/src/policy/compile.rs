@@ -10,8 +10,8 @@ use super::diagnostic::{Diagnostics, InvalidPolicy, KeyPath};
 use super::file::{Limits, PolicyFile, ToolFile};
 use super::tool::{self, ToolEntry};
 use super::{
-    AgentIssuer, LockFile, Oidc, Policy, PolicySource, Tool, advice, budget, credential, notify, principals, upstream,
-    workflow, yaml,
+    AgentIssuer, LockFile, Oidc, OutgoingProxy, Policy, PolicySource, Tool, advice, budget, credential, notify,
+    principals, upstream, workflow, yaml,
 };
 use crate::model::status::Risk;
 use crate::values::destination::Machine;
@@ -68,6 +68,7 @@ impl Policy {
             .as_ref()
             .and_then(|oidc| Oidc::compile(oidc, has_critical_tools, has_tenants, &mut diagnostics));
         let agent_issuer = AgentIssuer::compile(&file, public_url.as_ref(), &mut diagnostics);
+        let outgoing_proxy = OutgoingProxy::compile(&file.network, &mut diagnostics);
         let channels = notify::compile(&file, &written, &mut diagnostics);
         let upstreams = upstream::compile(&file, &mut diagnostics);
         tool::traffic::add_entries(&file, &upstreams, &mut entries, &mut diagnostics);
@@ -120,6 +121,7 @@ impl Policy {
             lock,
             public_url,
             tls,
+            outgoing_proxy,
             oidc,
             agent_issuer,
             channels,

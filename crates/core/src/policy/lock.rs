@@ -17,6 +17,9 @@ pub struct LockFile {
     version: u32,
     /// The tools' definitions, keyed by the upstream's name and then by the upstream's own name for the tool.
     upstreams: BTreeMap<String, BTreeMap<String, Value>>,
+    /// What each upstream has written for the model about how to use it, by the upstream's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    instructions: BTreeMap<String, String>,
 }
 
 /// A tool's accepted definition (its name, description and schemas), with a digest for detecting changes.
@@ -60,6 +63,21 @@ impl LockFile {
         self.upstreams.get(upstream)?.get(tool)
     }
 
+    /// Returns an upstream's pinned instructions, which are empty if it has none.
+    pub fn instructions(&self, upstream: &str) -> &str {
+        self.instructions.get(upstream).map_or("", String::as_str)
+    }
+
+    pub fn set_instructions(&mut self, upstream: &str, text: &str) {
+        self.instructions.insert(upstream.to_owned(), text.to_owned());
+        self.instructions.retain(|_, text| !text.is_empty());
+    }
+
+    /// Returns whether anything of this upstream's has been pinned.
+    pub fn knows(&self, upstream: &str) -> bool {
+        self.upstreams.contains_key(upstream) || self.instructions.contains_key(upstream)
+    }
+
     pub fn set(&mut self, upstream: &str, tool: &str, definition: Value) {
         self.upstreams.entry(upstream.to_owned()).or_default().insert(tool.to_owned(), definition);
     }
@@ -67,7 +85,7 @@ impl LockFile {
 
 impl Default for LockFile {
     fn default() -> Self {
-        Self { version: 1, upstreams: BTreeMap::new() }
+        Self { version: 1, upstreams: BTreeMap::new(), instructions: BTreeMap::new() }
     }
 }
 

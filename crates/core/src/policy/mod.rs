@@ -14,6 +14,7 @@ mod file;
 pub(crate) mod labels;
 mod lock;
 mod lookup;
+mod network;
 mod notify;
 mod oidc;
 mod principals;
@@ -43,10 +44,11 @@ pub use credential::{Credential, CredentialCommand, CredentialScheme, Credential
 pub(crate) use diagnostic::spelling_hint;
 pub use diagnostic::{Diagnostic, Diagnostics, InvalidPolicy, KeyPath};
 pub use file::{
-    ClientAuth, CredentialChoice, EmailFile, HoldOrDeny, Limits, PlainOrSecret, RelayKind, SecretRef, TlsFile,
-    json_schema,
+    ClientAuth, CredentialChoice, EmailFile, HoldOrDeny, Limits, McpTransport, PlainOrSecret, RelayKind, SecretRef,
+    TlsFile, json_schema,
 };
 pub use lock::{LockFile, Pin};
+pub use network::OutgoingProxy;
 pub use notify::{DeliveryMethod, NoticeChannel};
 pub use oidc::Oidc;
 pub(crate) use oidc::VERIFIED_CLAIMS;
@@ -76,6 +78,7 @@ pub struct Policy {
     lock: LockFile,
     public_url: Option<url::Url>,
     tls: Option<TlsFile>,
+    outgoing_proxy: Option<OutgoingProxy>,
     oidc: Option<Oidc>,
     agent_issuer: Option<AgentIssuer>,
     channels: Vec<NoticeChannel>,
@@ -124,6 +127,10 @@ impl Policy {
 
     pub fn tls(&self) -> Option<&TlsFile> {
         self.tls.as_ref()
+    }
+
+    pub fn outgoing_proxy(&self) -> Option<&OutgoingProxy> {
+        self.outgoing_proxy.as_ref()
     }
 
     pub fn oidc(&self) -> Option<&Oidc> {
@@ -248,10 +255,11 @@ impl Policy {
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
         let of_agents = self.agents.values().flat_map(|agent| &agent.sandbox.env);
         let variables = self.programs().flat_map(|program| &program.env).chain(of_agents);
-        variables
-            .filter_map(
-                |variable| if let PlainOrSecret::Secret(secret) = &variable.value { Some(secret) } else { None },
-            )
+        let headers = self.upstreams.values().flat_map(|upstream| &upstream.headers);
+        let values = variables.chain(headers).map(|variable| &variable.value);
+        values
+            .chain(self.outgoing_proxy.iter().map(|proxy| &proxy.url))
+            .filter_map(|value| if let PlainOrSecret::Secret(secret) = value { Some(secret) } else { None })
             .chain(self.tokens().map(|(_, token)| token))
             .chain(self.people.values().filter_map(|person| person.totp_secret.as_ref()))
             .chain(self.credentials.values().flat_map(Credential::secrets))

@@ -15,13 +15,15 @@ use crate::values::destination::{DestinationList, PathBase, Purpose, ValueKind};
 #[derive(Clone, Debug)]
 pub struct Program {
     /// The program's name, which is looked up on `PATH`. A name that contains a slash is a path relative to the
-    /// policy's folder.
+    /// folder in which the program starts.
     pub name: String,
+    /// The folder in which the program starts, relative to the policy's. `None` is the policy's folder itself.
+    pub folder: Option<String>,
     pub env: Vec<EnvVariable>,
     pub sandbox: Option<SandboxRules>,
 }
 
-/// An environment variable that the policy sets for a program or a sandbox.
+/// An environment variable that the policy sets for a program or a sandbox, or a header that it sets for a server.
 #[derive(Clone, Debug)]
 pub struct EnvVariable {
     pub name: String,
@@ -68,7 +70,7 @@ impl Program {
         let sandbox = sandbox.map(|file| SandboxRules::compile(file, &key_path.at("sandbox"), diagnostics));
         let mut env = compile_env(env, &key_path.at("env"), diagnostics);
         env.extend(sandbox.iter().flat_map(|rules| rules.env.clone()));
-        Self { name: name.to_owned(), env, sandbox }
+        Self { name: name.to_owned(), folder: None, env, sandbox }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Compiles the JSON Schema of a tool's arguments, and works out which argument names the schema defines.
 
+mod lenient;
 pub(super) mod text_types;
 
 use std::collections::{BTreeSet, HashSet};
@@ -76,16 +77,22 @@ const PLAIN_KEYWORDS: &[&str] = &[
 #[derive(Debug)]
 pub struct ArgumentSchema {
     pub json: Value,
-    /// The compiled validator, or the reason why the schema could not be compiled. The error is kept so that an
-    /// upstream's broken schema denies only that tool's calls, and does not stop the policy from loading.
+    /// The compiled validator, or the reason why the schema could not be compiled, which is an error in the policy.
     pub(crate) validator: Result<jsonschema::Validator, String>,
     /// The names of the top-level arguments that the schema defines.
     pub names: BTreeSet<String>,
 }
 
 impl ArgumentSchema {
-    /// Compiles a schema that came from an upstream. `format` is not enforced, which is the specification's default.
-    pub(super) fn from_upstream(json: Value) -> Self {
+    /// Compiles a schema that came from an upstream, so that it denies nothing which the server may accept. Also returns
+    /// the place of each keyword that could not be used.
+    pub(super) fn from_upstream(json: Value) -> (Self, Vec<String>) {
+        let (validator, passed_over) = lenient::compile(&json);
+        (Self { names: property_names(&json, &json), json, validator }, passed_over)
+    }
+
+    /// Compiles the schema that follows from a tool's templates.
+    pub(super) fn implied(json: Value) -> Self {
         Self::new(json, jsonschema::options())
     }
 
@@ -97,12 +104,7 @@ impl ArgumentSchema {
     }
 
     fn new(json: Value, options: jsonschema::ValidationOptions<'_>) -> Self {
-        // The validator compares objects key by key in order, and a call's arguments have sorted keys, so the schema's
-        // keys must be sorted too.
-        let mut sorted = json.clone();
-        sorted.sort_all_objects();
-        let validator = options.offline().build(&sorted).map_err(|error| error.to_string());
-        Self { names: property_names(&json, &json), json, validator }
+        Self { names: property_names(&json, &json), validator: build(json.clone(), options), json }
     }
 
     /// Returns true if the top-level argument `name` may be a string that no `enum`, `const` or `pattern` restricts.
@@ -135,6 +137,13 @@ impl ArgumentSchema {
         }
         None
     }
+}
+
+fn build(mut schema: Value, options: jsonschema::ValidationOptions<'_>) -> Result<jsonschema::Validator, String> {
+    // The validator compares objects key by key in order, and a call's arguments have sorted keys, so the schema's keys
+    // must be sorted too.
+    schema.sort_all_objects();
+    options.offline().build(&schema).map_err(|error| error.to_string())
 }
 
 /// Returns the names under `properties` and `required` in `schema`, and in every subschema that applies to the same

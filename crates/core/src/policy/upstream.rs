@@ -6,10 +6,13 @@ use std::sync::Arc;
 use url::{Host, Url};
 
 use super::diagnostic::{Diagnostics, KeyPath};
-use super::file::{CredentialChoice, HttpFile, McpFile, PolicyFile, RelayKind, UpstreamFile};
-use super::program::Program;
+use super::file::{
+    CredentialChoice, HttpFile, McpFile, McpTransport, PlainOrSecret, PolicyFile, RelayKind, UpstreamFile,
+};
+use super::program::{EnvVariable, Program};
 use super::proxy::{self, ProxyRules};
-use super::tool::CALLER;
+use super::request::{is_http_token, is_reserved_header};
+use super::tool::{CALLER, MAX_TIMEOUT_SECONDS};
 use crate::base::words::words;
 
 /// An upstream's compiled entry in the policy.
@@ -19,6 +22,9 @@ pub struct UpstreamConfig {
     pub credential: Option<CredentialChoice>,
     pub relay: RelayRules,
     pub per: InstancePer,
+    /// The transport of an MCP server at a URL, and the further headers that it is sent.
+    pub transport: McpTransport,
+    pub headers: Vec<EnvVariable>,
     /// What programs in a sandbox may send to the upstream, or `None` if they cannot reach it.
     pub proxy: Option<Arc<ProxyRules>>,
 }
@@ -44,7 +50,7 @@ words! {
 /// The way in which the gate reaches an upstream.
 #[derive(Debug)]
 pub enum UpstreamServer {
-    /// An MCP server that the gate reaches over Streamable HTTP.
+    /// An MCP server that the gate reaches at a URL.
     McpUrl(ServerAddress),
     /// An MCP server that the gate starts with these arguments, and talks to over standard input and output.
     McpCommand(Program, Vec<String>),
@@ -155,7 +161,11 @@ pub(super) fn compile(policy: &PolicyFile, diagnostics: &mut Diagnostics<'_>) ->
         let usual = if relay.kinds.contains(&RelayKind::Roots) { InstancePer::Run } else { InstancePer::Tenant };
         let per = file.mcp.as_ref().and_then(|mcp| mcp.per).unwrap_or(usual);
         let proxy = file.proxy.as_ref().and_then(|it| proxy::compile(it, &server, &key_path.at("proxy"), diagnostics));
-        Some((name.clone(), UpstreamConfig { server, credential: file.credential.clone(), relay, per, proxy }))
+        let transport = file.mcp.as_ref().and_then(|mcp| mcp.transport).unwrap_or(McpTransport::Http);
+        let headers = file.mcp.as_ref().zip(server.address());
+        let headers = headers.map(|(mcp, address)| compile_headers(mcp, address, diagnostics)).unwrap_or_default();
+        let credential = file.credential.clone();
+        Some((name.clone(), UpstreamConfig { server, credential, relay, per, transport, headers, proxy }))
     };
     let upstreams = policy.upstreams.iter().filter_map(compiled).collect();
     proxy::report_shared_urls(&upstreams, diagnostics);
@@ -177,16 +187,29 @@ pub(super) fn parse_http_url(text: &str, key_path: &KeyPath, diagnostics: &mut D
 }
 
 fn compile_mcp(file: &McpFile, key_path: &KeyPath, diagnostics: &mut Diagnostics<'_>) -> Option<UpstreamServer> {
+    diagnostics.in_range(&key_path.at("timeout_seconds"), file.timeout_seconds, MAX_TIMEOUT_SECONDS);
     match (&file.url, file.command.as_deref()) {
         (Some(url), None) => {
-            let of_a_child = [("env", !file.env.is_empty()), ("sandbox", file.sandbox.is_some())];
+            let of_a_child =
+                [("env", !file.env.is_empty()), ("sandbox", file.sandbox.is_some()), ("cwd", file.cwd.is_some())];
             diagnostics.misplaced_keys(key_path, of_a_child, "on a server that the gate does not start");
             ServerAddress::compile(("url", url), file.ca.as_ref(), key_path, diagnostics).map(UpstreamServer::McpUrl)
         }
         (None, Some([program, args @ ..])) => {
-            diagnostics.misplaced_keys(key_path, [("ca", file.ca.is_some())], "on a server that the gate starts");
+            let of_a_url = [
+                ("ca", file.ca.is_some()),
+                ("transport", file.transport.is_some()),
+                ("headers", !file.headers.is_empty()),
+            ];
+            diagnostics.misplaced_keys(key_path, of_a_url, "on a server that the gate starts");
+            let has_two_folders = file.cwd.is_some() && file.sandbox.is_some();
+            diagnostics.misplaced_keys(
+                key_path,
+                [("cwd", has_two_folders)],
+                "in a `sandbox`, which starts in the policy's folder",
+            );
             let program = Program::compile(program, &file.env, file.sandbox.as_ref(), key_path, diagnostics);
-            Some(UpstreamServer::McpCommand(program, args.to_vec()))
+            Some(UpstreamServer::McpCommand(Program { folder: file.cwd.clone(), ..program }, args.to_vec()))
         }
         _ => {
             let hint = "write url: \"https://…\", or command: [program, argument]";
@@ -194,6 +217,30 @@ fn compile_mcp(file: &McpFile, key_path: &KeyPath, diagnostics: &mut Diagnostics
             None
         }
     }
+}
+
+fn compile_headers(file: &McpFile, address: &ServerAddress, diagnostics: &mut Diagnostics<'_>) -> Vec<EnvVariable> {
+    let header = |(name, value): (&String, &PlainOrSecret)| {
+        let (key_path, name) = (address.key_path.at("headers").at(name), name.to_ascii_lowercase());
+        let is_the_protocols =
+            ["accept", "content-type", "last-event-id"].contains(&&*name) || name.starts_with("mcp-");
+        if !is_http_token(&name) || is_reserved_header(&name) || is_the_protocols {
+            diagnostics.error(&key_path, format!("the header {name:?} cannot be set"), "remove it");
+        }
+        match value {
+            PlainOrSecret::Secret(_) => address.warn_if_unencrypted(&key_path, diagnostics),
+            PlainOrSecret::Plain(_) if name == "authorization" => {
+                diagnostics.error(
+                    &key_path,
+                    "a secret may not be written in the policy",
+                    "give the upstream a `credential`",
+                );
+            }
+            PlainOrSecret::Plain(_) => {}
+        }
+        EnvVariable { name, value: value.clone(), key_path }
+    };
+    file.headers.iter().map(header).collect()
 }
 
 fn compile_http(file: &HttpFile, key_path: &KeyPath, diagnostics: &mut Diagnostics<'_>) -> Option<UpstreamServer> {

@@ -94,6 +94,9 @@ async fn diagnose_upstreams(policy: &Arc<Policy>, settings: &Settings) -> Result
     let changes = pins::changes(policy, &offers);
     found.extend(changes.iter().map(|change| {
         let (level, detail) = match (&change.pinned, &change.offered) {
+            _ if change.is_instructions => {
+                (DiagnosisLevel::Warning, "agents get only the pinned text; run `trainstop pin`".to_owned())
+            }
             (_, None) => {
                 (DiagnosisLevel::Error, format!("upstream {} has no tool {:?}", change.upstream, change.upstream_name))
             }

@@ -9,12 +9,13 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use trainstop_core::Policy;
-use trainstop_core::policy::{Diagnostic, ServerAddress};
+use trainstop_core::policy::{Diagnostic, OutgoingProxy, PlainOrSecret, ServerAddress};
 use trainstop_mcp::transfer;
 use url::Url;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::files;
+use super::secrets::SecretReader;
 
 /// The system's root certificates are read again after this time, so that a later reload sees a change to them.
 const SYSTEM_ROOTS_LIFETIME: Duration = Duration::from_secs(1);
@@ -34,6 +35,7 @@ pub(crate) fn client_from(
     policy: &Policy,
     ServerAddress { url, ca, key_path: place }: &ServerAddress,
 ) -> Result<(reqwest::Client, Option<String>), Diagnostic> {
+    let builder = with_proxy(builder, policy)?;
     let fault = |place, message, hint| policy.source().diagnose(place, message, hint);
     let Some(file) = ca else {
         let hint = "install the system's certificates, or name a `ca`";
@@ -56,6 +58,28 @@ pub(crate) fn client_from(
     }
     let client = builder.tls_certs_only(roots).build();
     Ok((client.map_err(|error| unusable(transfer::cause(error)))?, Some(text)))
+}
+
+/// Returns the URL of the policy's outgoing proxy, which may hold a password, and the rules for using it.
+pub(crate) fn outgoing_proxy(policy: &Policy) -> Result<Option<(Url, &OutgoingProxy)>, Diagnostic> {
+    let (Some(proxy), secrets) = (policy.outgoing_proxy(), SecretReader { policy }) else { return Ok(None) };
+    let text = match &proxy.url {
+        PlainOrSecret::Plain(text) => text.as_str().into(),
+        PlainOrSecret::Secret(secret) => secrets.fetch(secret, &proxy.key_path)?,
+    };
+    let url = Url::parse(text.expose_secret()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let fault = || secrets.error_at(&proxy.key_path, "the proxy is not an http or https URL", "write http://HOST:PORT");
+    Ok(Some((url.ok_or_else(fault)?, proxy)))
+}
+
+/// Makes a client use the policy's outgoing proxy, if it has one.
+pub(crate) fn with_proxy(
+    builder: reqwest::ClientBuilder,
+    policy: &Policy,
+) -> Result<reqwest::ClientBuilder, Diagnostic> {
+    let Some((url, rules)) = outgoing_proxy(policy)? else { return Ok(builder) };
+    let rules = rules.clone();
+    Ok(builder.proxy(reqwest::Proxy::custom(move |target| rules.carries(target).then(|| url.clone()))))
 }
 
 /// Returns TLS settings that trust the system's root certificates. A policy can have dozens of upstreams, and reading

@@ -11,7 +11,7 @@ use trainstop_core::Policy;
 use trainstop_core::policy::Tool;
 
 use super::credentials::{CredentialRequest, UpstreamCredentials};
-use super::pins::OfferedTools;
+use super::pins::{OfferedTools, UpstreamOffer};
 use super::{Backend, BackendKind, Executor, Freshness};
 
 impl Executor {
@@ -22,7 +22,8 @@ impl Executor {
         let asked = self.upstreams.iter().map(async |(name, backend)| {
             let credential = backend.credential.as_ref().and_then(|credentials| credentials.all().next());
             let tools = backend.mcp()?.tools(credential, None, Freshness::Refetch, deadline).await;
-            Some((name.clone(), tools.map(Arc::unwrap_or_clone)))
+            let instructions = backend.mcp()?.instructions();
+            Some((name.clone(), tools.map(|tools| UpstreamOffer { tools: Arc::unwrap_or_clone(tools), instructions })))
         });
         join_all(asked).await.into_iter().flatten().collect()
     }
@@ -37,7 +38,8 @@ impl Executor {
     pub fn cached_offered_tools(&self) -> OfferedTools {
         let offer = |(name, backend): (&String, &Backend)| {
             let lists = Some(backend.mcp()?.last_tools()).filter(|lists| !lists.is_empty())?;
-            Some((name.clone(), Ok(lists.into_iter().flat_map(Arc::unwrap_or_clone).collect())))
+            let tools = lists.into_iter().flat_map(Arc::unwrap_or_clone).collect();
+            Some((name.clone(), Ok(UpstreamOffer { tools, instructions: backend.mcp()?.instructions() })))
         };
         self.upstreams.iter().filter_map(offer).collect()
     }

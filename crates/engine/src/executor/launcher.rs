@@ -1,20 +1,24 @@
 //! Turns a program's entry in the policy into a command that can be started, inside a sandbox if the policy asks for
 //! that.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use secrecy::ExposeSecret;
-use trainstop_core::policy::{Diagnostic, PlainOrSecret, Program};
+use secrecy::{ExposeSecret, SecretString};
+use trainstop_core::Policy;
+use trainstop_core::policy::{Diagnostic, EnvVariable, PlainOrSecret, Program};
 use trainstop_mcp::client::LaunchSpec;
 use trainstop_sandbox::{Sandbox, SandboxPlan, find_program, inherited_variables};
 
 use super::ExecutorBuilder;
 use super::scrub::Scrubber;
+use crate::config::outbound::outgoing_proxy;
 use crate::config::secrets::SecretReader;
 
 /// The length of the shortest secret that is removed from a program's output. A shorter value is probably a setting
 /// such as `en` or `debug`, and would match ordinary text.
 const MIN_SECRET_BYTES: usize = 8;
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 /// Holds the path, environment and sandbox plan with which a command tool or an MCP server is started.
 pub(super) struct Launcher {
@@ -25,22 +29,41 @@ pub(super) struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(
+    pub fn for_tool(program: &Program, setup: &ExecutorBuilder<'_>) -> Result<Self, Diagnostic> {
+        Self::new(program, inherited_variables(&["PATH", "HOME"]), Scrubber::default(), setup)
+    }
+
+    /// An MCP server gets the variables that the official clients give it, and is told of the outgoing proxy.
+    pub fn for_server(program: &Program, setup: &ExecutorBuilder<'_>) -> Result<Self, Diagnostic> {
+        let mut env = inherited_variables(&["PATH", "HOME", "LOGNAME", "SHELL", "TERM", "USER"]);
+        let mut scrubber = Scrubber::default();
+        if let Some((url, rules)) = outgoing_proxy(setup.policy)?.filter(|_| program.sandbox.is_none()) {
+            let direct = Vec::from_iter(LOOPBACK.into_iter().chain(rules.direct.iter().map(String::as_str))).join(",");
+            env.extend(
+                ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|it| (it.into(), url.as_str().into())),
+            );
+            env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), direct.as_str().into())));
+            if let Some(password) = url.password().filter(|password| password.len() >= MIN_SECRET_BYTES) {
+                scrubber.add(&password.into());
+            }
+        }
+        Self::new(program, env, scrubber, setup)
+    }
+
+    fn new(
         program: &Program,
+        mut env: Vec<(OsString, OsString)>,
+        mut scrubber: Scrubber,
         ExecutorBuilder { policy, state, .. }: &ExecutorBuilder<'_>,
     ) -> Result<Self, Diagnostic> {
-        let (mut env, mut scrubber) = (inherited_variables(&["PATH", "HOME"]), Scrubber::default());
         for variable in &program.env {
-            let value = SecretReader { policy }.value_of(variable)?;
-            if matches!(variable.value, PlainOrSecret::Secret(_)) && value.expose_secret().len() >= MIN_SECRET_BYTES {
-                scrubber.add(&value);
-            }
+            let value = read_setting(policy, variable, &mut scrubber)?;
             env.push((variable.name.as_str().into(), value.expose_secret().into()));
         }
+        let folder = program.folder.as_ref().map_or(policy.folder().to_owned(), |folder| policy.folder().join(folder));
         // A bare name is looked up on the PATH, as a shell would.
-        let path =
-            if program.name.contains('/') { policy.folder().join(&program.name) } else { PathBuf::from(&program.name) };
-        let launch = LaunchSpec { program: path, args: Vec::new(), env, folder: policy.folder().to_owned() };
+        let path = if program.name.contains('/') { folder.join(&program.name) } else { PathBuf::from(&program.name) };
+        let launch = LaunchSpec { program: path, args: Vec::new(), env, folder };
         let sandbox = program.sandbox.as_ref().map(|rules| SandboxPlan::for_child(policy, state, rules));
         Ok(Self { launch, sandbox, scrubber })
     }
@@ -48,6 +71,9 @@ impl Launcher {
     /// Returns the command that starts the program with `args`, and its sandbox if it has one. The caller must keep the
     /// sandbox for as long as the program runs.
     pub fn prepare(&self, args: Vec<String>) -> Result<(LaunchSpec, Option<Sandbox>), String> {
+        if !self.launch.folder.is_dir() {
+            return Err(format!("its `cwd`, {}, is not a folder", self.launch.folder.display()));
+        }
         let launch = LaunchSpec { args: args.into_iter().map(Into::into).collect(), ..self.launch.clone() };
         let Some(plan) = &self.sandbox else { return Ok((launch, None)) };
         let (launch, sandbox) = Sandbox::prepare(plan, launch).map_err(|error| error.to_string())?;
@@ -66,6 +92,19 @@ impl Launcher {
     pub fn scrubber(&self) -> &Scrubber {
         &self.scrubber
     }
+}
+
+/// Reads the value of a variable or a header. If it is a secret, it is also added to `scrubber`.
+pub(super) fn read_setting(
+    policy: &Policy,
+    setting: &EnvVariable,
+    scrubber: &mut Scrubber,
+) -> Result<SecretString, Diagnostic> {
+    let value = SecretReader { policy }.value_of(setting)?;
+    if matches!(setting.value, PlainOrSecret::Secret(_)) && value.expose_secret().len() >= MIN_SECRET_BYTES {
+        scrubber.add(&value);
+    }
+    Ok(value)
 }
 
 impl PartialEq for Launcher {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trainstop_core::Policy;
 use trainstop_core::policy::{CredentialSource, LockFile, Pin};
 use trainstop_store::{Store, StoreAccess};
@@ -19,15 +19,25 @@ use crate::error::SetupError;
 pub(crate) const LIST_TOOLS_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Maps each upstream's name to the tools that it offers, or to the reason why they could not be listed.
-pub type OfferedTools = BTreeMap<String, Result<BTreeMap<String, Pin>, String>>;
+pub type OfferedTools = BTreeMap<String, Result<UpstreamOffer, String>>;
+
+/// What one upstream offers now.
+#[derive(Clone, Debug, Default)]
+pub struct UpstreamOffer {
+    /// The tools, by the upstream's own names for them.
+    pub tools: BTreeMap<String, Pin>,
+    /// What the upstream has written for the model, or `None` if the connection was lost before that could be read.
+    pub instructions: Option<String>,
+}
 
 /// A tool in the policy whose current definition at its upstream differs from the pinned definition, or which has no
-/// pin.
+/// pin. A change to an upstream's instructions has the same form, with `{"instructions": TEXT}` for each definition.
 #[derive(Debug)]
 pub struct PinChange {
     pub tool: String,
     pub upstream: String,
     pub upstream_name: String,
+    pub is_instructions: bool,
     pub pinned: Option<Value>,
     /// The upstream's current definition of the tool, or `None` if the upstream does not offer the tool.
     pub offered: Option<Value>,
@@ -63,18 +73,30 @@ pub(crate) fn executor(
 /// Returns the tools whose pin is missing or differs from `offers`. Upstreams that could not be reached are skipped.
 pub fn changes(policy: &Policy, offers: &OfferedTools) -> Vec<PinChange> {
     let changed = policy.tools().into_iter().filter(|tool| tool.exposed_content().is_none()).filter_map(|tool| {
-        let offered = offers.get(&tool.upstream)?.as_ref().ok()?.get(&tool.upstream_name);
+        let offered = offers.get(&tool.upstream)?.as_ref().ok()?.tools.get(&tool.upstream_name);
         offered.zip(tool.pin.as_ref()).is_none_or(|(offered, pinned)| offered.digest != pinned.digest).then(|| {
             PinChange {
                 tool: tool.name.clone(),
                 upstream: tool.upstream.clone(),
                 upstream_name: tool.upstream_name.clone(),
+                is_instructions: false,
                 pinned: tool.pin.as_ref().map(|pin| pin.definition.clone()),
                 offered: offered.map(|pin| pin.definition.clone()),
             }
         })
     });
-    changed.collect()
+    let instructions = offers.iter().filter_map(|(upstream, offer)| {
+        let (pinned, offered) = (policy.lock().instructions(upstream), offer.as_ref().ok()?.instructions.as_ref()?);
+        (pinned != offered).then(|| PinChange {
+            tool: format!("instructions of {upstream}"),
+            upstream: upstream.clone(),
+            upstream_name: String::new(),
+            is_instructions: true,
+            pinned: Some(json!({ "instructions": pinned })).filter(|_| !pinned.is_empty()),
+            offered: Some(json!({ "instructions": offered })),
+        })
+    });
+    changed.chain(instructions).collect()
 }
 
 /// Writes the changes into the lock file, unless the policy would not load with them.
@@ -89,6 +111,11 @@ pub fn accept(policy: &Policy, config: &Path, changes: &[PinChange]) -> Result<(
 pub fn add_missing(policy: &Policy, config: &Path, offers: &OfferedTools) -> Result<Option<Policy>, SetupError> {
     let mut missing = changes(policy, offers);
     missing.retain(|change| change.pinned.is_none() && change.offered.is_some());
+    // Instructions are pinned unasked only along with an upstream's first tools. Any later text needs `trainstop pin`.
+    let new_upstreams =
+        missing.iter().filter(|change| !change.is_instructions && !policy.lock().knows(&change.upstream));
+    let new_upstreams = Vec::from_iter(new_upstreams.map(|change| change.upstream.clone()));
+    missing.retain(|change| !change.is_instructions || new_upstreams.contains(&change.upstream));
     if missing.is_empty() {
         return Ok(None);
     }
@@ -96,7 +123,10 @@ pub fn add_missing(policy: &Policy, config: &Path, offers: &OfferedTools) -> Res
     // The lock file may be newer than the policy in force. Pins that are already in the file are kept, and take effect
     // at the next reload.
     let on_disk = files::read_lock(config)?.as_ref().map(LockFile::parse).transpose()?.unwrap_or_default();
-    missing.retain(|change| on_disk.get(&change.upstream, &change.upstream_name).is_none());
+    missing.retain(|change| match change.is_instructions {
+        true => !on_disk.knows(&change.upstream),
+        false => on_disk.get(&change.upstream, &change.upstream_name).is_none(),
+    });
     files::write_lock(config, &with_changes(on_disk, &missing))?;
     tracing::info!(
         "pinned {} in {}",
@@ -112,6 +142,9 @@ pub(crate) fn inherit(policy: Policy, earlier: &LockFile) -> Result<Policy, Setu
     let mut lock = policy.lock().clone();
     for tool in policy.unpinned_tools() {
         if let Some(definition) = earlier.get(&tool.upstream, &tool.upstream_name) {
+            if !policy.lock().knows(&tool.upstream) {
+                lock.set_instructions(&tool.upstream, earlier.instructions(&tool.upstream));
+            }
             lock.set(&tool.upstream, &tool.upstream_name, definition.clone());
         }
     }
@@ -120,8 +153,13 @@ pub(crate) fn inherit(policy: Policy, earlier: &LockFile) -> Result<Policy, Setu
 
 fn with_changes(mut lock: LockFile, changes: &[PinChange]) -> LockFile {
     for change in changes {
-        if let Some(definition) = &change.offered {
-            lock.set(&change.upstream, &change.upstream_name, definition.clone());
+        match &change.offered {
+            Some(definition) if change.is_instructions => {
+                let text = definition.get("instructions").and_then(Value::as_str);
+                lock.set_instructions(&change.upstream, text.unwrap_or_default());
+            }
+            Some(definition) => lock.set(&change.upstream, &change.upstream_name, definition.clone()),
+            None => {}
         }
     }
     lock

@@ -42,7 +42,7 @@ impl ExecutorBuilder<'_> {
         }
         for tool in self.policy.tools() {
             if let Route::Command(program, _) = &tool.route {
-                let kind = BackendKind::Command(Launcher::new(program, self)?.into());
+                let kind = BackendKind::Command(Launcher::for_tool(program, self)?.into());
                 let previous = previous.and_then(|previous| previous.commands.get(&tool.name));
                 let places =
                     previous.map_or_else(|| FairPool::new(MAX_PROCESSES), |previous| previous.call_slots.clone());
@@ -86,11 +86,10 @@ impl ExecutorBuilder<'_> {
                     .transpose()?,
             }),
             UpstreamServer::McpUrl(address) => {
-                let (client, roots) = outbound::client(self.policy, address)?;
-                mcp(mcp::UpstreamTransport::Url { url: address.url.clone(), roots, client })
+                mcp(mcp::UpstreamTransport::Url(mcp::RemoteServer::new(self.policy, config, address)?.into()))
             }
             UpstreamServer::McpCommand(program, args) => {
-                mcp(mcp::UpstreamTransport::Command(Launcher::new(program, self)?.into(), args.clone()))
+                mcp(mcp::UpstreamTransport::Command(Launcher::for_server(program, self)?.into(), args.clone()))
             }
         };
         Ok(Backend { kind, credential, call_slots: upstream_slots(previous) })

@@ -50,6 +50,22 @@ impl Catalog {
         Ok(tools)
     }
 
+    /// Returns the pinned instructions of each upstream whose tools the run may use, with a heading for each.
+    pub fn upstream_instructions(&self, run: &Run) -> Vec<String> {
+        let policy = self.state.policy();
+        let tools = available_tools(&policy, run);
+        let of_upstream = |upstream: &String| {
+            let text = Some(policy.lock().instructions(upstream)).filter(|text| !text.is_empty())?;
+            let own = Vec::from_iter(tools.iter().filter(|tool| tool.upstream == *upstream));
+            let renamed = own.iter().filter(|tool| tool.name != tool.upstream_name);
+            let names = String::from_iter(
+                renamed.map(|it| format!(" Its tool {} is called {} here.", it.upstream_name, it.name)),
+            );
+            (!own.is_empty()).then(|| format!("The server {upstream} gives these instructions.{names}\n{text}"))
+        };
+        policy.upstreams().keys().filter_map(of_upstream).collect()
+    }
+
     /// Returns the policy's tool entries that give the run access to MCP resources or prompts, as `kind` selects. If
     /// two entries expose the same name, the first entry is used.
     pub fn content_tools(&self, run: &Run, kind: McpContentKind) -> Vec<Arc<Tool>> {

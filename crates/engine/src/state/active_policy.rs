@@ -63,6 +63,9 @@ impl ActivePolicy {
         let policy = pins::add_missing(&policy, &settings.config, &offers)?.map_or(policy, Arc::new);
         for change in pins::changes(&policy, &offers) {
             match change.offered {
+                Some(_) if change.is_instructions => {
+                    tracing::warn!("agents get the new {} once `trainstop pin` has accepted them", change.tool)
+                }
                 Some(_) => {
                     tracing::warn!("{} has changed, and is refused until `trainstop pin` accepts it", change.tool)
                 }

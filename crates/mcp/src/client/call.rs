@@ -33,7 +33,7 @@ pub struct McpCall<'a> {
 /// nothing depends on it.
 struct CancelOnDrop<'a> {
     client: &'a McpClient,
-    id: Option<String>,
+    id: Option<u64>,
 }
 
 impl McpClient {
@@ -42,7 +42,7 @@ impl McpClient {
         let (id, is_modern) = (self.new_id(), self.is_modern());
         let meta = [
             call.traceparent.map(|trace| ("traceparent", trace.into())),
-            call.wants_progress.then(|| ("progressToken", id.as_str().into())),
+            call.wants_progress.then(|| ("progressToken", id.into())),
             is_modern.then(|| (wire::META_CLIENT_CAPABILITIES, call.capabilities.clone())),
             call.log_level.filter(|_| is_modern).map(|level| (wire::META_LOG_LEVEL, level.into())),
         ];
@@ -76,7 +76,7 @@ impl McpClient {
         sink: NotificationSink,
         deadline: Instant,
     ) -> Result<Value, McpFailure> {
-        let mut cancel_on_drop = CancelOnDrop { client: self, id: Some(call.id.clone()) };
+        let mut cancel_on_drop = CancelOnDrop { client: self, id: Some(call.id) };
         let strays = self.signals.stray_questions();
         let answer = self.request(PreparedRequest { authorization, sink: Some(sink), deadline, ..call }).await;
         let has_timed_out = matches!(answer, Err(McpFailure::Doubtful(_))) && Instant::now() >= deadline;
@@ -97,6 +97,7 @@ impl McpClient {
         match &self.transport {
             Transport::Stdio(stdio) => stdio.send_in_background(message),
             Transport::Http(http) => http.send_in_background(message),
+            Transport::Sse(sse) => sse.posts.send_in_background(message),
         }
     }
 }
@@ -107,7 +108,7 @@ impl McpFailure {
     /// it did nothing.
     #[must_use]
     pub fn doubt_refusal(self) -> Self {
-        if let Self::Refused(_, why) = self { Self::Doubtful(why) } else { self }
+        if let Self::Refused(_, why) | Self::SessionLost(why) = self { Self::Doubtful(why) } else { self }
     }
 }
 

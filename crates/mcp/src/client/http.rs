@@ -1,15 +1,15 @@
 //! The client side of MCP's Streamable HTTP transport, in which each request is one POST.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
-use http::header::ACCEPT;
+use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use url::Url;
 
 use super::{ConnectionSignals, McpFailure, NotificationSink, PreparedRequest, not_received, quote_error, timed_out};
@@ -22,6 +22,11 @@ use crate::{headers, wire};
 /// The timeout for best-effort traffic that no caller waits for, such as a cancellation.
 const BEST_EFFORT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// The pause before a stream is resumed, unless the server asks for a longer one.
+const RESUME_PAUSE: Duration = Duration::from_millis(100);
+/// How often in a row an attempt to resume a stream may fail.
+const MAX_RESUME_FAILURES: u32 = 3;
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 /// The name and value of an HTTP header.
 pub type Header = (HeaderName, HeaderValue);
@@ -52,36 +57,102 @@ pub(super) struct HttpTransport {
     /// The session id from a legacy handshake. The handshake also sets `version`, and a modern connection has neither.
     session: OnceLock<HeaderValue>,
     version: OnceLock<&'static str>,
+    /// The URL to which the server has redirected, if that differs from the configured one only by a last slash.
+    pub moved_to: OnceLock<Url>,
+}
+
+/// Says from where, and how soon, a server's event stream can be resumed.
+#[derive(Clone, Default)]
+struct StreamPosition {
+    last_event: Option<HeaderValue>,
+    pause: Duration,
 }
 
 impl HttpTransport {
     pub fn new(remote: HttpEndpoint, max_bytes: usize, signals: Arc<ConnectionSignals>) -> Self {
-        Self { remote, max_bytes, signals, session: OnceLock::new(), version: OnceLock::new() }
+        Self {
+            remote,
+            max_bytes,
+            signals,
+            session: OnceLock::new(),
+            version: OnceLock::new(),
+            moved_to: OnceLock::new(),
+        }
     }
 
     /// Sends a request once, and returns the JSON-RPC response to it.
-    pub async fn exchange(
+    pub async fn exchange(&self, request: PreparedRequest) -> Result<Value, McpFailure> {
+        let (id, deadline, is_legacy) = (request.id, request.deadline, request.mirror.is_none());
+        let (sink, memory) = (request.sink.clone(), request.memory.clone());
+        let exchange = async {
+            let mut response = self.post_request(request).await?;
+            if let Some(session) = response.headers().get(headers::SESSION).filter(|_| is_legacy) {
+                self.session.get_or_init(|| session.clone());
+            }
+            let position = Arc::<Mutex<StreamPosition>>::default();
+            loop {
+                let ending = match self.read(response, Some(id), sink.as_ref(), &memory, position.clone()).await {
+                    Ok(Some(answer)) => return Ok(answer),
+                    Ok(None) => McpFailure::Doubtful("the server ended its answer without a result".to_owned()),
+                    Err(error @ TransferError::Lost) => {
+                        let failure = not_received(error, Some(id));
+                        if !is_legacy || position.lock().is_ok_and(|it| it.last_event.is_none()) {
+                            self.signals.close();
+                        }
+                        failure
+                    }
+                    Err(error) => return Err(not_received(error, Some(id))),
+                };
+                let position = position.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                // For a modern server, the end of the stream is the end of the request.
+                let resumed = if is_legacy { self.resume(position).await } else { None };
+                response = resumed.ok_or(ending)?;
+            }
+        };
+        ResponseTimer::new(deadline, &memory).run(exchange).await.unwrap_or_else(|| Err(timed_out()))
+    }
+
+    /// Posts a request once, and returns the HTTP response without reading its body.
+    pub async fn post_request(
         &self,
-        PreparedRequest { id, body, mirror, authorization, traceparent, deadline, sink, memory, .. }: PreparedRequest,
-    ) -> Result<Value, McpFailure> {
+        PreparedRequest { body, mirror, authorization, traceparent, sink, memory, .. }: PreparedRequest,
+    ) -> Result<Response, McpFailure> {
         let mut headers = self.session_headers();
         headers.extend(traceparent.map(|trace| (HeaderName::from_static("traceparent"), trace)));
         if let Some(mirror) = &mirror {
             mirror.write(&mut headers);
         }
-        let exchange = async {
-            let post = transfer::with_message(self.remote.client.post(self.remote.url.clone()), body).headers(headers);
-            let post = match authorization {
-                Some((name, value)) => post.header(name, value),
-                None => self.remote.authorized(post).await?,
-            };
-            let response = self.send(post, sink.as_ref(), &memory).await?;
-            if let Some(session) = response.headers().get(headers::SESSION).filter(|_| mirror.is_none()) {
-                self.session.get_or_init(|| session.clone());
-            }
-            self.read(response, Some(&id), sink.as_ref(), &memory).await
+        let post = transfer::with_message(self.remote.client.post(self.remote.url.clone()), body).headers(headers);
+        let post = match authorization {
+            Some((name, value)) => post.header(name, value),
+            None => self.remote.authorized(post).await?,
         };
-        ResponseTimer::new(deadline, &memory).run(exchange).await.unwrap_or_else(|| Err(timed_out()))
+        self.send(post, sink.as_ref(), &memory).await
+    }
+
+    /// Opens an event stream with a GET. With `last_event`, it continues the stream that had that event.
+    pub async fn open_stream(&self, last_event: Option<HeaderValue>) -> Result<Response, McpFailure> {
+        let request = self.stream_request().headers(last_event.map(|id| (LAST_EVENT_ID, id)).into_iter().collect());
+        let response = self.send(self.remote.authorized(request).await?, None, &ResponseMemory::default()).await?;
+        let no_stream = || McpFailure::NotSent("the server did not answer with an event stream".to_owned());
+        Some(response).filter(transfer::is_event_stream).ok_or_else(no_stream)
+    }
+
+    /// Asks for the rest of a stream that ended before its response. The request itself is not sent again.
+    async fn resume(&self, StreamPosition { last_event, pause }: StreamPosition) -> Option<Response> {
+        let last_event = last_event?;
+        for failures in 0..MAX_RESUME_FAILURES {
+            sleep(pause.max(RESUME_PAUSE * (1 << (2 * failures)))).await;
+            if let Ok(response) = self.open_stream(Some(last_event.clone())).await {
+                return Some(response);
+            }
+        }
+        None
+    }
+
+    fn stream_request(&self) -> RequestBuilder {
+        let request = self.remote.client.get(self.remote.url.clone());
+        request.headers(self.session_headers()).header(ACCEPT, "text/event-stream")
     }
 
     pub fn has_session(&self) -> bool {
@@ -113,17 +184,11 @@ impl HttpTransport {
     /// Opens the event stream on which a legacy server sends notifications, and reads it until it ends. Returns false
     /// if the server offers no such stream.
     pub async fn listen(&self, memory: ResponseMemory) -> bool {
-        let request = self
-            .remote
-            .client
-            .get(self.remote.url.clone())
-            .headers(self.session_headers())
-            .header(ACCEPT, "text/event-stream");
-        let Ok(request) = self.remote.authorized(request).await else { return true };
+        let Ok(request) = self.remote.authorized(self.stream_request()).await else { return true };
         match request.send().await {
             Ok(response) if response.status().is_success() && transfer::is_event_stream(&response) => {
                 self.signals.note_tool_change();
-                drop(self.read(response, None, None, &memory).await);
+                drop(self.read(response, None, None, &memory, Arc::default()).await);
             }
             Ok(_) => return false,
             Err(_) => {}
@@ -133,6 +198,10 @@ impl HttpTransport {
 
     pub fn send_in_background(&self, message: &Value) {
         tokio::spawn(self.remote.clone().send_best_effort(self.post(message)));
+    }
+
+    pub async fn send_best_effort(&self, message: &Value) {
+        self.remote.clone().send_best_effort(self.post(message)).await;
     }
 
     fn post(&self, message: &Value) -> RequestBuilder {
@@ -173,14 +242,19 @@ impl HttpTransport {
             credential.note_unauthorized();
         }
         // The specification prescribes 404 for a session that the server has forgotten, but many servers answer 400.
-        if self.session.get().is_some() && [StatusCode::NOT_FOUND, StatusCode::BAD_REQUEST].contains(&status) {
+        let may_have_no_session =
+            self.has_session() && [StatusCode::NOT_FOUND, StatusCode::BAD_REQUEST].contains(&status);
+        if may_have_no_session {
             self.signals.close();
         }
-        let described = transfer::describe_status(&response);
+        let described = transfer::describe_status(&response) + &self.note_redirect(&response);
         let mut messages = transfer::messages(response, MAX_ERROR_BYTES, memory.clone());
         // The status has already decided the outcome, so a body that stalls must not turn it into a doubtful timeout.
         let body = timeout(BEST_EFFORT_TIMEOUT, messages.next()).await.ok().flatten().and_then(Result::ok);
         let detail = format!("the server answered {described}{}", body.as_ref().map_or(String::new(), quote_error));
+        if may_have_no_session && (status == StatusCode::NOT_FOUND || detail.to_lowercase().contains("session")) {
+            return Err(McpFailure::SessionLost(detail));
+        }
         if let Some(sink) = sink
             && let Some(body) = body
             && wire::error_code(&body).is_some()
@@ -193,27 +267,48 @@ impl HttpTransport {
         })
     }
 
+    /// Notes a redirect that only adds or removes a last slash. For any redirect, returns words that say where it leads.
+    fn note_redirect(&self, response: &Response) -> String {
+        let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        let Some(mut target) = location.and_then(|it| self.remote.url.join(it.to_str().ok()?).ok()) else {
+            return String::new();
+        };
+        let own = &self.remote.url;
+        if target.host() == own.host() && target.path().trim_end_matches('/') == own.path().trim_end_matches('/') {
+            // A server behind a proxy often names the wrong scheme or port, so only the path is taken.
+            let mut moved = own.clone();
+            moved.set_path(target.path());
+            drop(self.moved_to.set(moved));
+        }
+        target.set_query(None);
+        format!(", a redirect that the gate does not follow: it leads to {target}")
+    }
+
     /// Reads messages until the response to the request `id` arrives, and handles the server's notifications and
-    /// requests along the way.
+    /// requests along the way. Returns `None` if the stream ends first. `position` follows the stream's events.
     async fn read(
         &self,
         response: Response,
-        id: Option<&str>,
+        id: Option<u64>,
         sink: Option<&NotificationSink>,
         memory: &ResponseMemory,
-    ) -> Result<Value, McpFailure> {
+        position: Arc<Mutex<StreamPosition>>,
+    ) -> Result<Option<Value>, TransferError> {
         let is_stream = transfer::is_event_stream(&response);
-        let mut messages = transfer::messages(response, self.max_bytes, memory.clone());
-        while let Some(message) = messages.next().await {
-            let message = message.map_err(|error| {
-                if matches!(error, TransferError::Lost) && id.is_some() {
-                    self.signals.close();
-                }
-                not_received(error, id)
-            })?;
+        let mut messages = transfer::observed_messages(response, self.max_bytes, memory.clone(), move |event| {
+            let mut position = position.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some(id) = &event.id {
+                position.last_event = id.parse().ok().filter(|_| !id.is_empty());
+            }
+            position.pause = event.retry.map_or(position.pause, Duration::from_millis);
+        });
+        while let Some(message) = messages.next().await.transpose()? {
             // An error without an id counts as the response, because this HTTP response belongs to only one request.
             let answers = |id| {
-                message.get("id").filter(|id| !id.is_null()).map_or(message.get("error").is_some(), |own| own == id)
+                message
+                    .get("id")
+                    .filter(|id| !id.is_null())
+                    .map_or(message.get("error").is_some(), |own| wire::request_number(own) == Some(id))
             };
             if wire::method(&message).is_none() && id.is_some_and(answers) {
                 if is_stream && !memory.holds_large_response() {
@@ -222,13 +317,13 @@ impl HttpTransport {
                     let rest = messages.take_while(|message| std::future::ready(message.is_ok())).count();
                     tokio::spawn(timeout(BEST_EFFORT_TIMEOUT, rest));
                 }
-                return Ok(message);
+                return Ok(Some(message));
             }
             if let Some(answer) = self.signals.handle_message(&message, sink, memory) {
-                self.remote.clone().send_best_effort(self.post(&answer)).await;
+                self.send_best_effort(&answer).await;
             }
         }
-        Err(McpFailure::Doubtful("the server ended its answer without a result".to_owned()))
+        Ok(None)
     }
 }
 

@@ -3,8 +3,12 @@
 
 mod call;
 mod child;
+mod handshake;
 mod http;
+mod lists;
+mod pending;
 mod signals;
+mod sse;
 mod stdio;
 mod watchdog;
 
@@ -16,12 +20,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use trainstop_core::base::json::{MAX_PARSED_BYTES, estimate_parsed_bytes};
 
 use crate::error::TransferError;
 use crate::headers::MirroredHeaders;
 use crate::memory::ResponseMemory;
-use crate::message::too_many_values;
 use crate::shares::ShareOwner;
 use crate::transfer::UpstreamRefusal;
 use crate::wire::{self, ProtocolGeneration};
@@ -29,21 +31,16 @@ use crate::wire::{self, ProtocolGeneration};
 pub use self::http::{ConnectionCredential, Header, HttpEndpoint};
 pub use call::McpCall;
 pub use child::{ChildExit, LaunchSpec, ProcessGroup};
+pub use handshake::ConnectOptions;
 pub use signals::ConnectionSignals;
 
-/// How long to wait for a response to `server/discover`. A legacy server may never answer a method that it does not
-/// know.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
-const MAX_PAGES: usize = 1000;
-const MAX_LIST_BYTES: usize = 16 << 20;
 /// The JSON-RPC error codes that reject the request itself, and so show that the server did not act on it.
 const REFUSAL_CODES: [std::ops::RangeInclusive<i64>; 3] = [
     wire::URL_REQUIRED..=wire::URL_REQUIRED,
     wire::INVALID_PARAMS..=wire::INVALID_REQUEST,
     wire::UNSUPPORTED_VERSION..=wire::HEADER_MISMATCH,
 ];
-const ID_PREFIX: &str = "trainstop-";
 
 /// A channel that receives what a server sends about one call: its notifications, its requests to the client, and the
 /// error response if the call fails.
@@ -52,6 +49,8 @@ pub type NotificationSink = tokio::sync::mpsc::Sender<Value>;
 /// How to reach an MCP server: at a URL, or by starting a command.
 pub enum McpEndpoint {
     Url(HttpEndpoint),
+    /// The server speaks the old HTTP+SSE transport.
+    Sse(HttpEndpoint),
     Command(LaunchSpec),
 }
 
@@ -64,6 +63,9 @@ pub enum McpFailure {
     /// The server rejected the request without acting on it.
     #[error("{1}")]
     Refused(UpstreamRefusal, String),
+    /// The server no longer knows the session, and so did not act on the request.
+    #[error("{0}")]
+    SessionLost(String),
     /// The server returned a result, but the result cannot be parsed.
     #[error("the server's result cannot be read: {why}")]
     Unreadable { is_error: bool, why: String },
@@ -78,6 +80,9 @@ pub struct McpClient {
     generation: ProtocolGeneration,
     /// The lists whose changes the server announces, in the form that `subscriptions/listen` takes as its parameter.
     announced: serde_json::Map<String, Value>,
+    /// Whether the server declares resources or prompts, and no tools.
+    has_no_tools: bool,
+    instructions: String,
     signals: Arc<ConnectionSignals>,
     next_id: AtomicU64,
     /// The owner that is charged for the memory of messages which belong to no call.
@@ -86,12 +91,13 @@ pub struct McpClient {
 
 enum Transport {
     Http(http::HttpTransport),
+    Sse(sse::SseTransport),
     Stdio(stdio::StdioTransport),
 }
 
 /// A serialized request that is ready to be sent.
 pub struct PreparedRequest {
-    id: String,
+    id: u64,
     body: Vec<u8>,
     mirror: Option<MirroredHeaders>,
     authorization: Option<Header>,
@@ -114,80 +120,13 @@ struct RequestParams<'a> {
 }
 
 impl McpClient {
-    /// Connects to the server, and detects whether it speaks the modern or a legacy protocol revision.
-    ///
-    /// `max_bytes` limits the size of each message from the server. `capabilities` is sent only to a legacy server, in
-    /// the handshake, and then applies to every call.
-    pub async fn connect(
-        endpoint: &McpEndpoint,
-        capabilities: &Value,
-        max_bytes: usize,
-        owner: &ShareOwner,
-        deadline: Instant,
-    ) -> Result<Self, McpFailure> {
-        let mut client = Self::open(endpoint, max_bytes, owner)?;
-        let probe_deadline = deadline.min(Instant::now() + PROBE_TIMEOUT);
-        match client.discover(probe_deadline).await {
-            Ok(()) => return Ok(client),
-            Err(failure @ McpFailure::NotSent(_)) if matches!(endpoint, McpEndpoint::Url(_)) => return Err(failure),
-            // Some legacy servers exit if the first request is not `initialize`, so the connection is opened again.
-            Err(_) if client.signals.is_closed() => client = Self::open(endpoint, max_bytes, owner)?,
-            Err(_) => {}
-        }
-        let was_slow = Instant::now() >= probe_deadline;
-        match client.initialize(capabilities, deadline).await {
-            Ok(()) => Ok(client),
-            // The first probe may have timed out only because a modern server was slow to start, so it is tried again.
-            Err(_) if was_slow && !client.signals.is_closed() && client.discover(deadline).await.is_ok() => Ok(client),
-            Err(failure) => Err(match client.exit().await {
-                Some(ChildExit { status, stderr_tail: last_words }) if last_words.is_empty() => {
-                    McpFailure::NotSent(format!("the server ended with {status}"))
-                }
-                Some(ChildExit { status, stderr_tail: last_words }) => {
-                    McpFailure::NotSent(format!("the server ended with {status}, saying: {last_words}"))
-                }
-                None => failure,
-            }),
-        }
+    /// Returns what the server has written for the model about how to use it. The text may be empty.
+    pub fn instructions(&self) -> &str {
+        &self.instructions
     }
 
     pub fn signals(&self) -> &ConnectionSignals {
         &self.signals
-    }
-
-    /// Requests every page of the list `method`, and returns the items that the pages hold under `field`.
-    pub async fn list(&self, method: &str, field: &str, deadline: Instant) -> Result<Vec<Value>, McpFailure> {
-        let (mut items, mut cursor, mut bytes, mut parsed) = (Vec::new(), None, 0, 0);
-        for _ in 0..MAX_PAGES {
-            let others = cursor.take().map(|cursor| ("cursor".to_owned(), cursor)).into_iter().collect();
-            let mut page = self
-                .request(self.prepare(method, RequestParams { others, ..RequestParams::default() }, deadline))
-                .await?;
-            let Some(Value::Array(listed)) = page.get_mut(field).map(Value::take) else {
-                return Err(McpFailure::Doubtful(format!("the server's answer holds no list of {field}")));
-            };
-            for text in listed.iter().map(Value::to_string) {
-                bytes += text.len();
-                parsed += estimate_parsed_bytes(text.as_bytes());
-            }
-            if parsed > MAX_PARSED_BYTES {
-                return Err(McpFailure::Doubtful(format!(
-                    "the server's list of {field} is refused: {}",
-                    too_many_values()
-                )));
-            }
-            if bytes > MAX_LIST_BYTES {
-                return Err(McpFailure::Doubtful(format!(
-                    "the server's list of {field} is larger than {MAX_LIST_BYTES} bytes"
-                )));
-            }
-            items.extend(listed);
-            cursor = page.get_mut("nextCursor").map(Value::take).filter(|cursor| !cursor.is_null());
-            if cursor.is_none() {
-                return Ok(items);
-            }
-        }
-        Err(McpFailure::Doubtful(format!("the server's list of {field} has more than {MAX_PAGES} pages")))
     }
 
     /// Subscribes to changes of the server's lists, and subscribes again whenever the stream ends. Returns when the
@@ -231,7 +170,7 @@ impl McpClient {
     pub fn has_state(&self) -> bool {
         match &self.transport {
             Transport::Http(http) => http.has_session(),
-            Transport::Stdio(_) => true,
+            Transport::Sse(_) | Transport::Stdio(_) => true,
         }
     }
 
@@ -240,6 +179,7 @@ impl McpClient {
         self.signals.close();
         match &self.transport {
             Transport::Http(http) => http.end_session().await,
+            Transport::Sse(_) => {}
             Transport::Stdio(stdio) => drop(stdio.child().exit().await),
         }
     }
@@ -248,75 +188,14 @@ impl McpClient {
     pub async fn exit(&self) -> Option<ChildExit> {
         match &self.transport {
             Transport::Stdio(stdio) if self.signals.is_closed() => Some(stdio.child().exit().await),
-            Transport::Stdio(_) | Transport::Http(_) => None,
-        }
-    }
-
-    fn open(endpoint: &McpEndpoint, max_bytes: usize, owner: &ShareOwner) -> Result<Self, McpFailure> {
-        let signals = Arc::<ConnectionSignals>::default();
-        let transport = match endpoint {
-            McpEndpoint::Url(remote) => {
-                Transport::Http(http::HttpTransport::new(remote.clone(), max_bytes, signals.clone()))
-            }
-            McpEndpoint::Command(launch) => Transport::Stdio(stdio::StdioTransport::start(
-                launch,
-                max_bytes,
-                signals.clone(),
-                ResponseMemory::new(owner.clone()),
-            )?),
-        };
-        Ok(Self {
-            transport,
-            generation: ProtocolGeneration::Modern,
-            announced: serde_json::Map::new(),
-            signals,
-            next_id: AtomicU64::new(1),
-            owner: owner.clone(),
-        })
-    }
-
-    /// Tries the modern protocol's `server/discover`, and fails if the server does not speak that revision.
-    async fn discover(&mut self, deadline: Instant) -> Result<(), McpFailure> {
-        self.generation = ProtocolGeneration::Modern;
-        let found = self.request(self.prepare("server/discover", RequestParams::default(), deadline)).await?;
-        if !found
-            .get("supportedVersions")
-            .and_then(Value::as_array)
-            .is_some_and(|versions| versions.contains(&wire::MODERN.into()))
-        {
-            return Err(McpFailure::Refused(
-                UpstreamRefusal::Final,
-                format!("the server does not speak {}", wire::MODERN),
-            ));
-        }
-        self.note_capabilities(&found);
-        Ok(())
-    }
-
-    /// Performs the `initialize` handshake of the legacy protocol revisions.
-    async fn initialize(&mut self, capabilities: &Value, deadline: Instant) -> Result<(), McpFailure> {
-        self.generation = ProtocolGeneration::Legacy;
-        let hello = json!({ "protocolVersion": wire::LEGACY[0], "capabilities": capabilities, "clientInfo": wire::implementation() });
-        let answer = self.request(self.prepare("initialize", RequestParams::of(hello), deadline)).await?;
-        let spoken = answer.get("protocolVersion").and_then(Value::as_str).unwrap_or_default();
-        let Some(version) = wire::LEGACY.into_iter().find(|version| *version == spoken) else {
-            return Err(McpFailure::Refused(
-                UpstreamRefusal::Final,
-                format!("the server speaks revision {spoken:.20?}, which is not supported"),
-            ));
-        };
-        self.note_capabilities(&answer);
-        let initialized = wire::notification("notifications/initialized", json!({}));
-        match &self.transport {
-            Transport::Http(http) => http.begin_session(version, &initialized, deadline).await,
-            Transport::Stdio(stdio) => stdio.send(initialized.to_string().into_bytes(), deadline).await,
+            Transport::Stdio(_) | Transport::Http(_) | Transport::Sse(_) => None,
         }
     }
 
     /// Listens for list changes until the stream ends. Returns false if the server has no stream to listen on.
     async fn listen_once(&self) -> bool {
         match (&self.transport, self.generation) {
-            (Transport::Stdio(_), ProtocolGeneration::Legacy) => false,
+            (Transport::Stdio(_) | Transport::Sse(_), ProtocolGeneration::Legacy) => false,
             (Transport::Http(http), ProtocolGeneration::Legacy) => {
                 http.listen(ResponseMemory::new(self.owner.clone())).await
             }
@@ -331,24 +210,17 @@ impl McpClient {
         }
     }
 
-    fn note_capabilities(&mut self, greeting: &Value) {
-        let announces =
-            |list: &&str| greeting.pointer(&format!("/capabilities/{list}/listChanged")) == Some(&true.into());
-        let lists = ["tools", "prompts", "resources"].into_iter().filter(announces);
-        self.announced = lists.map(|list| (format!("{list}ListChanged"), true.into())).collect();
-    }
-
     fn prepare(&self, method: &str, params: RequestParams<'_>, deadline: Instant) -> PreparedRequest {
         self.prepare_with_id(self.new_id(), method, params, deadline)
     }
 
-    fn new_id(&self) -> String {
-        format!("{ID_PREFIX}{}", self.next_id.fetch_add(1, Ordering::Relaxed))
+    fn new_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 
     fn prepare_with_id(
         &self,
-        id: String,
+        id: u64,
         method: &str,
         mut params: RequestParams<'_>,
         deadline: Instant,
@@ -356,7 +228,7 @@ impl McpClient {
         #[derive(Serialize)]
         struct RequestEnvelope<'a> {
             jsonrpc: &'a str,
-            id: &'a str,
+            id: u64,
             method: &'a str,
             params: RequestParams<'a>,
         }
@@ -370,7 +242,7 @@ impl McpClient {
             params.others.insert("_meta".to_owned(), meta);
         }
 
-        let body = serde_json::to_vec(&RequestEnvelope { jsonrpc: "2.0", id: &id, method, params }).unwrap_or_default();
+        let body = serde_json::to_vec(&RequestEnvelope { jsonrpc: "2.0", id, method, params }).unwrap_or_default();
         let mirror = (is_modern && matches!(self.transport, Transport::Http(_)))
             .then(|| MirroredHeaders::new(wire::MODERN, method));
         PreparedRequest {
@@ -391,6 +263,7 @@ impl McpClient {
         let sink = request.sink.clone();
         let mut response = match &self.transport {
             Transport::Http(http) => http.exchange(request).await?,
+            Transport::Sse(sse) => sse.exchange(request).await?,
             Transport::Stdio(stdio) => stdio.exchange(request).await?,
         };
         let result = response.get_mut("result").map(Value::take);
@@ -436,9 +309,9 @@ impl RequestParams<'_> {
 }
 
 /// Converts an error in receiving a response into the failure of the request whose id is `own_id`.
-fn not_received(error: TransferError, own_id: Option<&str>) -> McpFailure {
+fn not_received(error: TransferError, own_id: Option<u64>) -> McpFailure {
     match error {
-        TransferError::UnreadableResult { id, is_error, why } if Some(id.as_str()) == own_id => {
+        TransferError::UnreadableResult { id, is_error, why } if Some(id) == own_id => {
             McpFailure::Unreadable { is_error, why }
         }
         error => McpFailure::Doubtful(format!("the server's answer was not received: {error}")),

@@ -1,6 +1,6 @@
 //! Handles the messages that a server sends on its own initiative, and tracks whether the connection is closed.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -16,9 +16,21 @@ pub struct ConnectionSignals {
     offer_changes: AtomicU64,
     stray_questions: AtomicU64,
     closed: CancellationToken,
+    /// The answer for a server that asks for roots when no call is in flight, as many do when they start.
+    roots: Option<Value>,
+    has_missed_roots: AtomicBool,
 }
 
 impl ConnectionSignals {
+    pub(super) fn with_roots(roots: Option<Value>) -> Self {
+        Self { roots, ..Self::default() }
+    }
+
+    /// Returns whether the server has asked for roots when there was no client to ask.
+    pub fn has_missed_roots(&self) -> bool {
+        self.has_missed_roots.load(Ordering::SeqCst)
+    }
+
     /// Returns a counter that rises whenever the server's tools may have changed.
     pub fn tool_changes(&self) -> u64 {
         self.tool_changes.load(Ordering::SeqCst)
@@ -69,7 +81,9 @@ impl ConnectionSignals {
         match (wire::method(message)?, message.get("id")) {
             ("ping", Some(id)) => Some(wire::result(id, json!({}))),
             (_, Some(_)) if is_passed_on() => None,
-            (_, Some(id)) => {
+            ("roots/list", Some(id)) if let Some(roots) = &self.roots => Some(wire::result(id, roots.clone())),
+            (method, Some(id)) => {
+                self.has_missed_roots.fetch_or(method == "roots/list", Ordering::SeqCst);
                 self.stray_questions.fetch_add(1, Ordering::SeqCst);
                 Some(wire::error(id, wire::INTERNAL_ERROR, "No client can be asked."))
             }

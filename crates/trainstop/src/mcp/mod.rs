@@ -152,7 +152,11 @@ async fn route_request(mcp: McpState, received: AuthenticatedRequest, request: M
             resources_and_prompts::list(&peer, &request.method).await
         }
         ("logging/setLevel", ProtocolGeneration::Legacy) => peer.set_log_level(request.params.get("level")),
-        _ => request.answer_basic(|| capabilities(&peer, &request), INSTRUCTIONS),
+        _ => {
+            let of_upstreams = peer.door.gate.catalog().upstream_instructions(&peer.run);
+            let instructions = [vec![INSTRUCTIONS.to_owned()], of_upstreams].concat().join("\n\n");
+            request.answer_basic(|| capabilities(&peer, &request), &instructions)
+        }
     };
     let mut response = stream::json_response(request.respond(result));
     if request.method == "initialize" {

@@ -2,6 +2,7 @@
 //! back.
 
 mod bodies;
+mod habits;
 mod hangs;
 mod instances;
 mod memory;

@@ -26,12 +26,22 @@ pub struct UpstreamFile {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct McpFile {
-    /// The URL of a server that speaks Streamable HTTP.
+    /// The URL of a running server.
     pub url: Option<String>,
+    /// The transport that the server at `url` speaks. The default is `http`, which is Streamable HTTP. `sse` is the
+    /// older HTTP+SSE transport.
+    pub transport: Option<McpTransport>,
+    /// The further HTTP headers that go with each request to `url`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, PlainOrSecret>,
     /// The path of a PEM file with the certificate authorities to trust for this server, instead of the system's.
     pub ca: Option<String>,
     /// The program that the gate starts, followed by its arguments.
     pub command: Option<Vec<String>>,
+    /// The folder in which `command` starts, relative to the policy file. The default is the policy's own folder.
+    pub cwd: Option<String>,
+    /// The time limit for each call of the server's tools, in seconds, unless the tool has its own.
+    pub timeout_seconds: Option<u32>,
     /// The environment variables of the program that `command` starts.
     #[serde(default)]
     pub env: BTreeMap<String, PlainOrSecret>,
@@ -51,6 +61,24 @@ pub struct McpFile {
     /// This key says who shares one child process, or one HTTP session, of the server. The default is `tenant`, or
     /// `run` if `relay` includes `roots`.
     pub per: Option<InstancePer>,
+}
+
+words! {
+    /// The way in which messages travel to an MCP server at a URL.
+    pub enum McpTransport {
+        Http = "http",
+        Sse = "sse",
+    }
+}
+
+/// The way in which the gate reaches other machines.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NetworkFile {
+    /// The URL of an HTTP proxy for the gate's own requests. If the URL holds a password, give it as a secret.
+    pub proxy: Option<PlainOrSecret>,
+    /// The hosts that the gate reaches without the proxy, with their subdomains. Loopback addresses always are.
+    pub direct: Vec<String>,
 }
 
 words! {

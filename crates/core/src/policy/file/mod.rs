@@ -19,7 +19,7 @@ use crate::model::approval::DispatchTrigger;
 use crate::model::status::Risk;
 
 pub(super) use self::backends::*;
-pub use self::backends::{ClientAuth, CredentialChoice, RelayKind};
+pub use self::backends::{ClientAuth, CredentialChoice, McpTransport, RelayKind};
 pub(super) use self::checks::*;
 pub(super) use self::people::*;
 pub use self::people::{EmailFile, TlsFile};
@@ -49,6 +49,8 @@ pub(super) struct PolicyFile {
     /// The sampling that applies to every tool except reads, unless the tool has its own `review`.
     pub review: Option<ReviewFile>,
     pub tls: Option<TlsFile>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub network: NetworkFile,
     #[serde(default, deserialize_with = "null_as_default")]
     pub identity: IdentityFile,
     /// The channels on which the gate tells reviewers that an action needs them.

@@ -326,7 +326,7 @@ impl ToolCompiler<'_> {
     /// Returns the tool's timeout and its `repeat_seconds`, with the policy's defaults applied.
     fn timing(
         &self,
-        ToolEntry { file, key_path, .. }: &ToolEntry,
+        entry @ ToolEntry { file, key_path, .. }: &ToolEntry,
         diagnostics: &mut Diagnostics<'_>,
     ) -> (u32, Option<u32>) {
         let execution = &file.execution;
@@ -337,7 +337,10 @@ impl ToolCompiler<'_> {
             diagnostics.error(&key_path.at("repeat_seconds"), "`repeat_seconds` has no effect on a read", "remove it");
         }
         let defaults = &self.file.defaults.execution;
-        let timeout = timeout.or(defaults.timeout_seconds).unwrap_or(self.file.limits.tool_timeout_seconds);
+        let of_upstream =
+            self.upstream_of(entry).and_then(|name| self.file.upstreams.get(name)?.mcp.as_ref()?.timeout_seconds);
+        let timeout =
+            timeout.or(of_upstream).or(defaults.timeout_seconds).unwrap_or(self.file.limits.tool_timeout_seconds);
         (timeout, execution.repeat_seconds.or(defaults.repeat_seconds))
     }
 
@@ -380,25 +383,27 @@ fn compile_schema(
 ) -> Option<ArgumentSchema> {
     let schema = match &file.schema {
         Some(written) => ArgumentSchema::from_policy(written.clone(), &key_path.at("schema"), diagnostics),
-        None if entry.is_defined_by_policy() => ArgumentSchema::from_upstream(entry.implied_schema()),
-        None => ArgumentSchema::from_upstream(
-            pin?.definition.get("inputSchema").cloned().unwrap_or_else(|| json!({ "type": "object" })),
-        ),
-    };
-    match &schema.validator {
-        Ok(_) => {}
-        Err(why) if file.schema.is_some() => {
-            diagnostics.error(
-                &key_path.at("schema"),
-                format!("`schema` is not usable: {why}"),
-                "write a JSON Schema that refers to no other file",
-            );
+        None if entry.is_defined_by_policy() => ArgumentSchema::implied(entry.implied_schema()),
+        None => {
+            let pinned = pin?.definition.get("inputSchema").cloned().unwrap_or_else(|| json!({ "type": "object" }));
+            let (schema, passed_over) = ArgumentSchema::from_upstream(pinned);
+            if !passed_over.is_empty() {
+                let message = format!(
+                    "these parts of the server's schema cannot be used, and are not checked: {:.300}",
+                    passed_over.join(", ")
+                );
+                diagnostics.warn(
+                    key_path,
+                    message,
+                    "the server still checks them; to do so here, give the tool a `schema`",
+                );
+            }
+            schema
         }
-        Err(why) => diagnostics.warn(
-            key_path,
-            format!("the pinned schema is not usable, so every call is denied: {why}"),
-            "give the tool a `schema`",
-        ),
+    };
+    if let Err(why) = &schema.validator {
+        let hint = "write a JSON Schema that refers to no other file";
+        diagnostics.error(&key_path.at("schema"), format!("`schema` is not usable: {why}"), hint);
     }
     Some(schema)
 }

@@ -10,6 +10,7 @@ use trainstop_core::Outcome;
 use trainstop_core::decide::PERMIT_SECONDS;
 use trainstop_core::policy::{McpContentKind, Pin, RelayRules};
 use trainstop_mcp::client::{McpCall, McpFailure};
+use trainstop_mcp::transfer::UpstreamRefusal;
 
 use super::Freshness;
 use super::relay::Relay;
@@ -21,17 +22,39 @@ use crate::executor::{OutboundCall, SendResult, after_seconds, timed_out};
 const MAX_ROUNDS: usize = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
+/// Makes the call. A server that has forgotten its session refuses the request unread, so it is then sent once more, in a
+/// new session.
 pub(super) async fn call(
     upstream: &ServerInstance,
     relay_rules: &RelayRules,
     outbound: &OutboundCall<'_>,
     credential: Option<&Arc<CredentialProvider>>,
 ) -> SendResult {
+    let mut has_lost_session = false;
+    let sent = attempt(upstream, relay_rules, outbound, credential, &mut has_lost_session).await;
+    // A read is also repeated after a refusal that only may have been for its session.
+    let may_have_lost_session = upstream.connection().is_none() && matches!(sent, Err(Outcome::Refused(_)));
+    if has_lost_session || may_have_lost_session && !outbound.call.is_side_effect() {
+        outbound.memory.release();
+        return attempt(upstream, relay_rules, outbound, credential, &mut false).await;
+    }
+    sent
+}
+
+async fn attempt(
+    upstream: &ServerInstance,
+    relay_rules: &RelayRules,
+    outbound: &OutboundCall<'_>,
+    credential: Option<&Arc<CredentialProvider>>,
+    has_lost_session: &mut bool,
+) -> SendResult {
     let (tool, credential) = (outbound.tool, credential.map(Arc::as_ref));
     let (pin, mut scrubber) = (tool.pin.as_ref().ok_or_else(Outcome::unreachable)?, upstream.scrubber());
     // The connection may have been replaced since the checks ran, so the tool's definition is compared with its pin
     // again.
     let list_deadline = after_seconds(tool.timeout_seconds.min(PERMIT_SECONDS));
+    let relay = Relay::new(outbound, relay_rules);
+    upstream.supply_roots(relay.ask_for_roots(&scrubber), list_deadline).await;
     let Ok((link, tools)) = upstream.tools(Freshness::Cached, list_deadline).await else {
         // If the connection failed because the credential is unavailable, report that more useful reason.
         outbound.authorize(credential, &outbound.credential_request(), &mut scrubber).await?;
@@ -42,7 +65,6 @@ pub(super) async fn call(
     {
         return Err(Outcome::NotSent("The tool's definition changed just before the call.".to_owned()));
     }
-    let relay = Relay::new(outbound, relay_rules);
     let (mut call, mut first_deadline) = (request(outbound, pin, &relay)?, None);
     for round in 0..MAX_ROUNDS {
         // The server may have acted before it asked a question, so any failure after the first round leaves the outcome
@@ -67,6 +89,10 @@ pub(super) async fn call(
         let mut result = answer.map_err(|failure| match failure {
             McpFailure::NotSent(_) => failed(Outcome::unreachable()),
             McpFailure::Refused(refusal, why) => failed(outbound.refusal_outcome(refusal, &scrubber.text(why))),
+            McpFailure::SessionLost(why) => {
+                *has_lost_session = round == 0;
+                failed(outbound.refusal_outcome(UpstreamRefusal::Final, &scrubber.text(why)))
+            }
             McpFailure::Unreadable { is_error, why } => Outcome::unreadable(is_error, &why),
             McpFailure::Doubtful(why) => relay.unknown_outcome(&outbound.error_sentence(&scrubber.text(why))),
         })?;

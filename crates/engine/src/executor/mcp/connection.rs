@@ -1,15 +1,16 @@
 //! Opens one connection to an MCP server, and caches the list of tools that the server offers on that connection.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use serde_json::Value;
 use tokio::time::Instant;
 use trainstop_core::policy::{InstancePer, Pin, RelayRules};
 use trainstop_mcp::capabilities;
-use trainstop_mcp::client::{HttpEndpoint, McpClient, McpEndpoint, McpFailure};
+use trainstop_mcp::client::{ConnectOptions, McpClient, McpEndpoint, McpFailure};
 use trainstop_mcp::shares::ShareOwner;
-use url::Url;
 
+use super::remote::RemoteServer;
 use crate::executor::credentials::CredentialProvider;
 use crate::executor::launcher::Launcher;
 use crate::executor::scrub::Scrubber;
@@ -28,15 +29,9 @@ pub(crate) enum Freshness {
 }
 
 /// Says how the gate reaches an MCP server: over HTTP, or by starting a child process.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(in crate::executor) enum UpstreamTransport {
-    /// The server is reached over HTTP. `roots` holds the CA certificates that `client` trusts, if they are not the
-    /// system's.
-    Url {
-        url: Url,
-        roots: Option<String>,
-        client: reqwest::Client,
-    },
+    Url(Arc<RemoteServer>),
     Command(Arc<Launcher>, Vec<String>),
 }
 
@@ -57,6 +52,8 @@ pub(super) struct InstanceSettings {
     /// The tool list that any instance of the server returned most recently. Instances nearly always return the same
     /// list, and then share this copy to save memory.
     pub latest_tools: Arc<Mutex<ToolDefinitions>>,
+    /// The client's roots, if the server asked for them as it started.
+    pub roots: OnceLock<Value>,
 }
 
 /// An open connection to an MCP server, with the server's cached tool list.
@@ -78,18 +75,16 @@ struct CachedToolList {
 impl UpstreamConnection {
     pub async fn connect(target: &Arc<InstanceSettings>, deadline: Instant) -> Result<Self, McpFailure> {
         let (endpoint, sandbox) = match &target.config.transport {
-            UpstreamTransport::Url { url, client, .. } => {
-                let credential = target.credential.clone().map(|credential| credential as _);
-                (McpEndpoint::Url(HttpEndpoint { url: url.clone(), client: client.clone(), credential }), None)
-            }
+            UpstreamTransport::Url(server) => (server.endpoint(target.credential.clone().map(|it| it as _)), None),
             UpstreamTransport::Command(launcher, args) => {
                 let (launch, sandbox) = launcher.prepare(args.clone()).map_err(McpFailure::NotSent)?;
                 (McpEndpoint::Command(launch), sandbox)
             }
         };
         let capabilities = capabilities::broadest(target.config.relay.kinds.iter().map(|kind| kind.as_str()));
-        let client =
-            McpClient::connect(&endpoint, &capabilities, target.config.max_bytes, &target.owner, deadline).await?;
+        let (roots, max_bytes) = (target.roots.get(), target.config.max_bytes);
+        let options = ConnectOptions { capabilities: &capabilities, roots, max_bytes, owner: &target.owner, deadline };
+        let client = McpClient::connect(&endpoint, &options).await?;
         let listing = CachedToolList::fetch(&client, target, deadline).await?.into();
         Ok(Self { client, listing, settings: target.clone(), _sandbox: sandbox })
     }
@@ -104,6 +99,11 @@ impl UpstreamConnection {
             }
         }
         Ok(self.last_tools())
+    }
+
+    /// Returns the server's instructions for the model, with its secrets removed.
+    pub fn instructions(&self) -> String {
+        self.settings.scrubber().text(self.client.instructions().to_owned())
     }
 
     pub fn last_tools(&self) -> ToolDefinitions {
@@ -145,25 +145,11 @@ impl InstanceSettings {
     pub fn scrubber(&self) -> Scrubber {
         let mut scrubber = match &self.config.transport {
             UpstreamTransport::Command(launcher, _) => launcher.scrubber().clone(),
-            UpstreamTransport::Url { .. } => Scrubber::default(),
+            UpstreamTransport::Url(server) => server.scrubber.clone(),
         };
         if let Some(credential) = &self.credential {
             credential.add_recent_tokens_to(&mut scrubber);
         }
         scrubber
-    }
-}
-
-impl PartialEq for UpstreamTransport {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Url { url, roots, .. }, Self::Url { url: its_url, roots: its_roots, .. }) => {
-                (url, roots) == (its_url, its_roots)
-            }
-            (Self::Command(launcher, args), Self::Command(its_launcher, its_args)) => {
-                (launcher, args) == (its_launcher, its_args)
-            }
-            (Self::Url { .. } | Self::Command(..), _) => false,
-        }
     }
 }

@@ -98,6 +98,7 @@ impl Instances {
             credential: credential.cloned(),
             owner: key.owner.clone(),
             latest_tools: self.latest_tools.clone(),
+            roots: Default::default(),
         };
         let instance = Arc::new(ServerInstance::start(self.name.clone(), target));
         table.entries.insert(key, InstanceEntry { instance: instance.clone(), used_at: Instant::now(), is_permanent });

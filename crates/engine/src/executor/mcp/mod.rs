@@ -5,6 +5,7 @@ mod call;
 mod connection;
 mod instances;
 mod relay;
+mod remote;
 mod supervisor;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use self::call::call;
 pub(crate) use self::connection::Freshness;
 pub(super) use self::connection::{McpUpstreamConfig, ToolDefinitions, UpstreamTransport};
 use self::instances::Instances;
+pub(super) use self::remote::RemoteServer;
 use super::credentials::CredentialProvider;
 use super::{OutboundCall, SendResult};
 
@@ -58,6 +60,11 @@ impl McpUpstream {
         upstream.map_err(|busy| busy.to_string())?.tools(freshness, deadline).await.map(|(_, tools)| tools)
     }
 
+    /// Returns the instructions of any instance that is connected, without sending a request.
+    pub fn instructions(&self) -> Option<String> {
+        self.instances.all().iter().find_map(|instance| Some(instance.connection()?.instructions()))
+    }
+
     /// Returns the most recent tool lists of the connected instances, without sending any request.
     pub fn last_tools(&self) -> Vec<ToolDefinitions> {
         let mut lists =
@@ -94,17 +101,7 @@ impl McpUpstream {
         let upstream = self.instances.get(credential, Some(&outbound.call.run));
         let (upstream, relay) =
             (upstream.map_err(|busy| Outcome::NotSent(busy.to_string()))?, &self.instances.config.relay);
-        let sent = call(&upstream, relay, outbound, credential).await;
-        // A server that has restarted refuses the first request of the old session. A read is then retried, but a side
-        // effect never is.
-        if !outbound.call.is_side_effect()
-            && upstream.connection().is_none()
-            && matches!(sent, Err(Outcome::Refused(_)))
-        {
-            outbound.memory.release();
-            return call(&upstream, relay, outbound, credential).await;
-        }
-        sent
+        call(&upstream, relay, outbound, credential).await
     }
 
     pub async fn close(&self) {

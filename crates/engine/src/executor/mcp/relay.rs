@@ -132,6 +132,13 @@ impl<'a> Relay<'a> {
         questions.into_iter().map(confirmation).collect()
     }
 
+    /// Asks the client for its roots, if it has that capability and the policy relays them.
+    pub async fn ask_for_roots(&self, scrubber: &Scrubber) -> Option<Value> {
+        self.capabilities.get("roots")?;
+        let question = Map::from_iter([("roots".to_owned(), json!({ "method": "roots/list" }))]);
+        self.ask(question, scrubber).await?.remove("roots")
+    }
+
     /// Returns the unknown outcome of a call that ended without a result. If a question was withheld from the client,
     /// the message says so.
     pub fn unknown_outcome(&self, why: &str) -> Outcome {

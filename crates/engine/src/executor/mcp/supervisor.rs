@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, watch};
+use serde_json::Value;
+use tokio::sync::{Notify, OnceCell, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -22,6 +23,8 @@ const MAX_LIST_TRIES: u32 = 3;
 pub(super) struct ServerInstance {
     supervisor: Arc<InstanceSupervisor>,
     supervisor_task: TaskTracker,
+    /// This is set once the instance is ready for its first call.
+    is_prepared: OnceCell<()>,
     _stop_on_drop: DropGuard,
 }
 
@@ -50,7 +53,8 @@ impl ServerInstance {
         let supervisor = TaskTracker::new();
         supervisor.spawn(shared.clone().supervise());
         supervisor.close();
-        Self { _stop_on_drop: shared.stop.clone().drop_guard(), supervisor: shared, supervisor_task: supervisor }
+        let (_stop_on_drop, is_prepared) = (shared.stop.clone().drop_guard(), OnceCell::new());
+        Self { _stop_on_drop, is_prepared, supervisor: shared, supervisor_task: supervisor }
     }
 
     /// Returns the connection, if it is currently open.
@@ -112,6 +116,18 @@ impl ServerInstance {
             .map_err(|_| "it has not answered yet")?
             .map_err(|_| "it has stopped")?;
         attempts.borrow().clone().map(|link| (link.clone(), link.last_tools()))
+    }
+
+    /// Prepares the instance for its first call. If the server asked for roots as it started, when there was no client
+    /// to ask, it is started again with the roots that `ask_for_roots` gets. It has had no call yet, so it loses nothing.
+    pub async fn supply_roots(&self, ask_for_roots: impl Future<Output = Option<Value>>, deadline: Instant) {
+        let prepare = async {
+            let link = self.connection().filter(|link| link.client.signals().has_missed_roots())?;
+            self.supervisor.settings.roots.set(timeout_at(deadline, ask_for_roots).await.ok()??).ok()?;
+            link.client.close().await;
+            Some(())
+        };
+        self.is_prepared.get_or_init(async || _ = prepare.await).await;
     }
 
     pub fn scrubber(&self) -> Scrubber {

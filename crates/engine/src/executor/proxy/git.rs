@@ -31,6 +31,7 @@ pub(super) struct GitUpstream {
     pub mirrors: Mirrors,
     /// The text of the upstream's `ca` file.
     ca: Option<String>,
+    outgoing_proxy: Option<url::Url>,
     pub header_choice: HeaderChoice,
 }
 
@@ -65,8 +66,13 @@ impl Executor {
 }
 
 impl GitUpstream {
-    pub fn new(state: &Path, ca: Option<String>) -> Self {
-        Self { mirrors: Mirrors::new(state.join("mirrors")), ca, header_choice: HeaderChoice::default() }
+    pub fn new(state: &Path, ca: Option<String>, outgoing_proxy: Option<url::Url>) -> Self {
+        Self {
+            mirrors: Mirrors::new(state.join("mirrors")),
+            ca,
+            outgoing_proxy,
+            header_choice: HeaderChoice::default(),
+        }
     }
 
     /// Sends the push that the program's open request holds, but only if it is the push that the call describes.
@@ -101,6 +107,9 @@ impl GitUpstream {
         }
         let url = format!("{}/{repository}", rules.base_url.as_str().trim_end_matches('/'));
         let mut remote = GitRemote::http(&url, self.ca.as_deref())?;
+        if let Some(proxy) = &self.outgoing_proxy {
+            remote.set_proxy(proxy.as_str());
+        }
         if let Some((name, value)) = header {
             remote.set_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
         }

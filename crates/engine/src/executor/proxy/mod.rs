@@ -50,6 +50,8 @@ pub(super) struct ProxyClients {
     writes: Client,
     /// The means to run git against the upstream. Other hosts have none.
     git: Option<GitUpstream>,
+    /// Whether a host's name must be checked before each request, because an outgoing proxy looks it up for the client.
+    checks_names: bool,
 }
 
 impl ProxyClients {
@@ -64,19 +66,27 @@ impl ProxyClients {
         let reads = builder().gzip(has_credential).deflate(has_credential).pool_idle_timeout(KEEP_CONNECTION);
         let (reads, _) = outbound::client_from(reads, policy, address)?;
         let (writes, ca) = outbound::client_from(builder(), policy, address)?;
-        Ok(Self { reads, writes, git: Some(GitUpstream::new(state, ca)) })
+        let proxy = outbound::outgoing_proxy(policy)?.filter(|(_, rules)| rules.carries(&address.url));
+        Ok(Self {
+            reads,
+            writes,
+            git: Some(GitUpstream::new(state, ca, proxy.map(|(url, _)| url))),
+            checks_names: false,
+        })
     }
 
     /// Builds the clients for hosts that are not upstreams. They never connect to a private address.
     pub fn for_other_hosts(policy: &Policy, key_path: &KeyPath) -> Result<Self, Diagnostic> {
+        let proxy_host = outbound::outgoing_proxy(policy)?.and_then(|(url, _)| url.host_str().map(str::to_owned));
+        let (checks_names, resolver) = (proxy_host.is_some(), Arc::new(PublicResolver { proxy_host }));
         let build = |builder: reqwest::ClientBuilder| {
-            builder.dns_resolver(Arc::new(PublicResolver)).build().map_err(|error| {
+            outbound::with_proxy(builder, policy)?.dns_resolver(resolver.clone()).build().map_err(|error| {
                 let message = format!("TLS cannot be set up: {}", transfer::cause(error));
                 policy.source().diagnose(key_path, message, "install the system's certificates")
             })
         };
         let reads = transfer::tls_client_builder().no_gzip().no_deflate().pool_idle_timeout(KEEP_CONNECTION);
-        Ok(Self { reads: build(reads)?, writes: build(transfer::tls_client_builder())?, git: None })
+        Ok(Self { reads: build(reads)?, writes: build(transfer::tls_client_builder())?, git: None, checks_names })
     }
 
     pub async fn send(
@@ -95,6 +105,9 @@ impl ProxyClients {
             return Err(program_has_gone());
         }
         let url = url_of(route, &arguments).ok_or_else(Outcome::unreachable)?;
+        if self.checks_names {
+            public_resolver::require_public(&url).await?;
+        }
         let credential_request = CredentialRequest {
             target: Some((&arguments.method, &url[Position::BeforePath..])),
             body: if let ProxiedBody::Text(text) = &arguments.body { Some(text.as_bytes()) } else { None },

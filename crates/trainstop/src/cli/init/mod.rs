@@ -101,7 +101,7 @@ pub async fn run(args: InitArgs, options: &GlobalOptions) -> Result<()> {
 /// reason if the server did not answer, or if all of its tools are disabled.
 fn remove_disabled_tools(server: &mut ImportedServer, offers: &mut pins::OfferedTools) -> Result<(), String> {
     let Some(offer) = offers.get_mut(&server.name) else { return Ok(()) };
-    let tools = offer.as_mut().map_err(|why| why.clone())?;
+    let tools = &mut offer.as_mut().map_err(|why| why.clone())?.tools;
     server.switched_off = tools.keys().filter(|tool| !server.tool_filter.is_enabled(tool)).cloned().collect();
     tools.retain(|tool, _| server.tool_filter.is_enabled(tool));
     if tools.is_empty() && !server.switched_off.is_empty() {

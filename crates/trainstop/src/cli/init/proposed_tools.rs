@@ -130,7 +130,7 @@ fn names_in(schema: &Value) -> Vec<&str> {
 /// upstream's name as a prefix. So does a tool whose name is in `taken`, the names that the policy already has.
 pub fn propose(offers: &OfferedTools, servers: &[ImportedServer], taken: &HashSet<String>) -> Vec<ProposedTool> {
     let answered =
-        || servers.iter().filter_map(|server| Some((&server.name, offers.get(&server.name)?.as_ref().ok()?)));
+        || servers.iter().filter_map(|server| Some((&server.name, &offers.get(&server.name)?.as_ref().ok()?.tools)));
     let (mut used, mut proposed) = (taken.clone(), Vec::new());
     for (upstream, tools) in answered() {
         for (upstream_name, pin) in tools {
