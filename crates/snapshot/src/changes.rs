@@ -84,6 +84,12 @@ impl SnapshotComparison<'_> {
                     && !is_placeholder(path)
         };
         match from.zip(to).filter(|(from, to)| from.is_folder() && to.is_folder()) {
+            // A folder that has grown too large to keep, or shrunk again, may have changed in any way.
+            Some((one, other))
+                if one.kind != other.kind && [one.kind, other.kind].contains(&EntryKind::OutputFolder) =>
+            {
+                self.add(path, from, to);
+            }
             Some((one, other)) if one.permissions == other.permissions => {}
             Some(_) => self.add(path, from, to),
             None => self.add(path, from.filter(is_itself_listed), to.filter(is_itself_listed)),

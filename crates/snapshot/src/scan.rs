@@ -16,6 +16,7 @@ use crate::folder::{FileStamp, OpenFolder, TO_READ, is_forbidden, is_replaced};
 use crate::ignore::{IgnoreRules, MAX_IGNORE_BYTES};
 use crate::limits::SnapshotLimits;
 use crate::node::{ParsedFile, SeenContent, SeenFolder, SeenNode, load_of};
+use crate::output::holds_little;
 use crate::tracked::{WantedPaths, git_folder_of, index_stamp, tracked_in_build_folders};
 use crate::tree::EntryKind;
 
@@ -25,9 +26,6 @@ const MAX_THREADS: usize = 4;
 /// The number of files for which another thread is worth starting.
 const FILES_FOR_A_THREAD: u64 = 4000;
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// An ignored folder such as `build` is taken for a build's output only once it holds more than this.
-const MAX_OUTPUT_FILES: u64 = 1000;
-const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 static NOTHING_TRACKED: WantedPaths = WantedPaths::new();
 
 /// One pass over a project.
@@ -112,27 +110,7 @@ impl<'a> ProjectScan<'a> {
         Ok(true)
     }
 
-    /// Scans a folder. An output folder that has grown large becomes a build folder, and stays one while it exists.
     fn folder(&self, above: &ScanPlace<'_>, node: &mut SeenNode, is_same: bool) -> Result<bool, SnapshotError> {
-        let was_built = matches!(&node.content, SeenContent::Folder(folder) if folder.kind == EntryKind::BuildFolder);
-        let has_changed = self.folder_of_size(above, node, is_same, was_built)?;
-        let has_outgrown = match &node.content {
-            SeenContent::Folder(folder) if folder.kind == EntryKind::OutputFolder => {
-                folder.load.files > MAX_OUTPUT_FILES || folder.load.bytes > MAX_OUTPUT_BYTES || folder.load.left_out > 0
-            }
-            SeenContent::LeftOut => is_build_folder_name(node.name.as_bytes()),
-            _ => false,
-        };
-        Ok(has_outgrown && self.folder_of_size(above, node, false, true)? || has_changed)
-    }
-
-    fn folder_of_size(
-        &self,
-        above: &ScanPlace<'_>,
-        node: &mut SeenNode,
-        is_same: bool,
-        is_large: bool,
-    ) -> Result<bool, SnapshotError> {
         if Instant::now() > self.deadline {
             return Err(SnapshotError::TimedOut);
         }
@@ -147,10 +125,7 @@ impl<'a> ProjectScan<'a> {
             _ => (Box::new(SeenFolder::new()), true),
         };
         let path = above.path.join(&node.name);
-        let kind = match self.kind_of(above, &open, &path, &node.name) {
-            EntryKind::OutputFolder if is_large => EntryKind::BuildFolder,
-            kind => kind,
-        };
+        let kind = self.kind_of(above, &open, &path, &node.name);
         let mut has_changed = is_new || kind != folder.kind;
         if kind == EntryKind::BuildFolder {
             has_changed |= folder.set_names(self.wanted_names(above, &path));
@@ -247,10 +222,12 @@ impl<'a> ProjectScan<'a> {
         let is_marked = || BUILD_FOLDER_MARKERS.iter().any(|marker| open.has(marker));
         if above.is_build_folder || is_tool_folder_name(name) || is_marked() {
             EntryKind::BuildFolder
-        } else if above.ignores(path) {
+        } else if !above.ignores(path) {
+            EntryKind::Folder
+        } else if holds_little(open) {
             EntryKind::OutputFolder
         } else {
-            EntryKind::Folder
+            EntryKind::BuildFolder
         }
     }
 

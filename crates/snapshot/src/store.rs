@@ -164,7 +164,8 @@ impl SnapshotStore {
         let mut state = self.state();
         let (replaced, plan) = state.plan(step.before, self.start_of_run(step), &self.limits)?;
         let touched = WantedPaths::from_iter(plan.operations.into_iter().map(|(path, _)| path));
-        let changes = compare(&state.objects, [replaced, step.before], &|path| touched.contains(path))?;
+        let is_touched = |path: &Path| touched.range(path.to_owned()..).next().is_some_and(|it| it.starts_with(path));
+        let changes = compare(&state.objects, [replaced, step.before], &is_touched)?;
         Ok(RestoreReport { replaced, changes, notes: plan.notes })
     }
 

@@ -46,7 +46,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "snapshot/src",
-        "stores store prune steps restore plan changes refs capture scan unkept limits node tracked ignore tree objects folder error",
+        "stores store prune steps restore plan changes refs capture scan output unkept limits node tracked ignore tree objects folder error",
     ),
     ("scenario/src", "play validate file memory result"),
     (

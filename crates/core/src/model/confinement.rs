@@ -50,6 +50,11 @@ impl Confinement {
         self.effect.is_some() && self.gaps.is_empty()
     }
 
+    /// Returns whether the call's reviewer is told that an earlier call ran with other input than had been checked.
+    pub fn warns_of_rewrite(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.reason == Reason::ActionChanged)
+    }
+
     /// Returns whether the call was decided on the understanding that no sandbox would confine it.
     pub fn lacks_sandbox(&self) -> bool {
         self.gaps.iter().any(|gap| gap.reason == Reason::NotConfined)

@@ -10,7 +10,7 @@ use trainstop_core::values::project_view::{PathAccess, ProjectView, ViewedPath};
 use trainstop_core::{ActionId, Digest, Policy, Run};
 use trainstop_sandbox::commands::CommandSandbox;
 use trainstop_sandbox::project::{LayoutRequest, Project, ProjectLayout};
-use trainstop_snapshot::{SnapshotId, SnapshotStore, SnapshotStores, digest_of_unkept};
+use trainstop_snapshot::{SnapshotId, SnapshotStore, SnapshotStores, digest_of_unkept, expose_mapped_writes};
 
 use super::ConfinementPlaces;
 use super::pending::UnfinishedCalls;
@@ -155,7 +155,10 @@ impl Conversation {
             let mut unkept = this.left_out.lock().unwrap_or_else(PoisonError::into_inner).clone();
             let granted = this.view(None, None).paths.into_iter().filter(|it| it.access == PathAccess::Granted);
             unkept.extend(granted.map(|it| it.outside));
-            Ok(digest_of_unkept(&this.layout.as_ref()?.roots(), &unkept))
+            let roots = this.layout.as_ref()?.roots();
+            expose_mapped_writes(&[roots.as_slice(), &unkept].concat())
+                .and_then(|()| digest_of_unkept(&roots, &unkept))
+                .map_err(|error| format!("the project's files cannot be compared, because {error}"))
         })
         .await
     }

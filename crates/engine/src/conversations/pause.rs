@@ -25,7 +25,13 @@ pub(super) struct PauseList {
     entries: watch::Sender<Vec<PauseEntry>>,
 }
 
-type PauseEntry = (Option<PathBuf>, PausePurpose);
+#[derive(Clone, PartialEq)]
+struct PauseEntry {
+    project: Option<PathBuf>,
+    purpose: PausePurpose,
+    /// The further folders that must not change, although they may belong to other projects.
+    folders: Vec<PathBuf>,
+}
 
 /// Keeps one entry in the [`PauseList`] until it is dropped.
 struct ListedPause {
@@ -44,31 +50,52 @@ impl ConversationTable {
     /// Pauses every sandbox that can write to the project, after waiting for any pause that rules this one out. The
     /// error is a clause that gives the cause.
     pub async fn pause_project(&self, project: Option<&Path>, purpose: PausePurpose) -> Result<ProjectPause, String> {
+        self.pause(PauseEntry { project: project.map(Path::to_owned), purpose, folders: Vec::new() }).await
+    }
+
+    /// Works like [`Self::pause_project`] for a conversation's file tool. That may use any folder which the sandbox
+    /// shows, so the sandboxes of other projects that can write to such a folder are paused too.
+    pub async fn pause_for_file_tool(&self, of: &Conversation, purpose: PausePurpose) -> Result<ProjectPause, String> {
+        let folders = of.layout.as_ref().map(|layout| layout.shown()).unwrap_or_default();
+        self.pause(PauseEntry { project: of.project.clone(), purpose, folders }).await
+    }
+
+    async fn pause(&self, entry: PauseEntry) -> Result<ProjectPause, String> {
         // The pause is listed first. A sandbox that starts too late to be found below then runs no command.
-        let listed = self.pauses.add(project, purpose).await;
-        let conversations = Vec::from_iter(self.all().into_iter().filter(|it| overlap(project, it.project.as_deref())));
+        let listed = self.pauses.add(entry).await;
+        let mut conversations = Vec::from_iter(self.all().into_iter().filter(|it| listed.entry.stops(it)));
         let mut guards = Vec::new();
         for sandbox in conversations.iter().filter_map(|conversation| conversation.live_sandbox()) {
             guards
                 .push(sandbox.pause().await.map_err(|error| format!("the sandbox could not be paused: {}", error.0))?);
         }
+        conversations.retain(|it| overlap(listed.entry.project.as_deref(), it.project.as_deref()));
         Ok(ProjectPause { conversations, _guards: guards, _listed: listed })
     }
 
-    /// Waits until the project is not paused. Call this after its sandbox has started, and before running a command.
-    pub async fn wait_while_paused(&self, project: Option<&Path>) {
-        let is_free = |entries: &Vec<PauseEntry>| !entries.iter().any(|(other, _)| overlap(project, other.as_deref()));
+    /// Waits until no pause applies to the conversation. Call this after its sandbox has started, and before running a
+    /// command.
+    pub async fn wait_while_paused(&self, conversation: &Conversation) {
+        let is_free = |entries: &Vec<PauseEntry>| !entries.iter().any(|entry| entry.stops(conversation));
         drop(self.pauses.entries.subscribe().wait_for(is_free).await);
     }
 }
 
+impl PauseEntry {
+    fn stops(&self, conversation: &Conversation) -> bool {
+        let mut writable = conversation.layout.iter().flat_map(|layout| layout.writable());
+        overlap(self.project.as_deref(), conversation.project.as_deref())
+            || writable.any(|own| self.folders.iter().any(|folder| overlap(Some(own), Some(folder))))
+    }
+}
+
 impl PauseList {
-    async fn add(&self, project: Option<&Path>, purpose: PausePurpose) -> ListedPause {
-        let (entry, mut changes) = ((project.map(Path::to_owned), purpose), self.entries.subscribe());
-        let rules_out = |(other, earlier): &PauseEntry| {
-            let purposes = [purpose, *earlier];
+    async fn add(&self, entry: PauseEntry) -> ListedPause {
+        let mut changes = self.entries.subscribe();
+        let rules_out = |earlier: &PauseEntry| {
+            let purposes = [entry.purpose, earlier.purpose];
             let clash = purposes.contains(&PausePurpose::SoleUse) && !purposes.contains(&PausePurpose::Reading);
-            clash && overlap(project, other.as_deref())
+            clash && overlap(entry.project.as_deref(), earlier.project.as_deref())
         };
         let try_to_add = |entries: &mut Vec<PauseEntry>| {
             let is_free = !entries.iter().any(rules_out);

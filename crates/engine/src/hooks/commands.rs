@@ -64,7 +64,7 @@ async fn run(
     let permit = permit.ok_or("Not run: the gate has not allowed this command. Run it with the usual shell tool.")?;
     let sandbox = events.sandbox_of(&conversation).await;
     tokio::select! {
-        () = gate.state().conversations.wait_while_paused(conversation.project.as_deref()) => {}
+        () = gate.state().conversations.wait_while_paused(&conversation) => {}
         _ = connection.next_signal() => {
             return events.finish(&conversation, &permit, Err("the command was interrupted".to_owned())).await;
         }
@@ -74,7 +74,10 @@ async fn run(
     }
     match sandbox {
         Ok(sandbox) => {
+            // The notes are taken now, so that none goes to the unread output of a server that started long before it.
+            let notes = conversation.pending().take_notes();
             let end = events.run_confined(&conversation, &sandbox, request, streams, connection).await;
+            let end = end.map(|end| CommandEnd { notes: [end.notes, notes].concat(), ..end });
             events.finish(&conversation, &permit, end).await
         }
         Err(_) if permit.may_run_unconfined => Ok(WrapperAnswer::RunUnconfined),
@@ -163,8 +166,7 @@ impl ConversationEvents {
             // The command has ended either way. An action with no report is closed when the user next speaks.
             drop(self.gate.report(&self.agent, permit.action, report).await);
         }
-        let mut end = end.map_err(|why| format!("Not run: {why}."))?;
-        end.notes.extend(conversation.pending().take_notes());
+        let end = end.map_err(|why| format!("Not run: {why}."))?;
         // The coding agent moves to the folder, and a later conversation may begin there, so it must be the project's.
         Ok(WrapperAnswer::Ended(CommandEnd {
             folder: end.folder.filter(|folder| conversation.has_folder(folder)),

@@ -164,7 +164,9 @@ async fn conversation_of(
     if let Some(earlier) =
         earlier.as_ref().filter(|earlier| earlier.live_sandbox().is_some_and(|it| it.has_processes()))
     {
-        let note = "The sandbox was started again for a new policy or folder, so a background process may have ended.";
+        let note = "There is a new sandbox, for a new policy or folder. A command that is still running stays in the old \
+                    one, where new commands cannot reach it, so stop such a server and start it again. Other background \
+                    processes end.";
         earlier.pending().add_note(note);
     }
     let setup = earlier.as_ref().and_then(|earlier| earlier.setup.clone()).or(origin.setup.clone());
@@ -190,7 +192,8 @@ fn recorded_rewrite(gate: &Gate, run: &Run) -> Result<Option<ActionId>, Problem>
             if action.detail.as_ref().is_some_and(|it| it.contains(REWRITTEN)) {
                 return Ok(Some(action.id()));
             }
-            if action.approval.is_some() && action.status == Status::Completed {
+            let has_warned = action.call.confinement.as_ref().is_some_and(|it| it.warns_of_rewrite());
+            if has_warned && action.approval.is_some() && action.status == Status::Completed {
                 return Ok(None);
             }
         }

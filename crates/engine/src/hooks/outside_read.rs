@@ -54,7 +54,11 @@ impl ConversationEvents {
 fn folder_to_ask_for(conversation: &Conversation, named: &Path) -> Result<String, &'static str> {
     let folder = named.canonicalize().ok().filter(|real| real.is_dir()).ok_or("the machine has no such folder")?;
     let home = conversation.layout.as_ref().or(Err("there is no sandbox"))?.project().real_home();
-    if let Some(why) = refusal_to_read(&folder, home, &conversation.view(None, None)) {
+    let entries = home.read_dir().or(Err("the home folder cannot be listed"))?.flatten();
+    let hidden =
+        entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path());
+    let linked = hidden.filter(|path| path.is_symlink() && path.is_dir()).filter_map(|path| path.canonicalize().ok());
+    if let Some(why) = refusal_to_read(&folder, (home, &Vec::from_iter(linked)), &conversation.view(None, None)) {
         return Err(why);
     }
     if conversation.pending().read_folders.len() >= MAX_FOLDERS {

@@ -103,7 +103,9 @@ impl ConversationEvents {
         {
             return self.withdraw(&answer, &format!("The project's snapshot could not be kept, because {why}.")).await;
         }
-        if answer.action.approval.is_some() {
+        if answer.action.approval.is_some()
+            && answer.action.call.confinement.as_ref().is_some_and(Confinement::warns_of_rewrite)
+        {
             conversation.pending().rewritten = None;
         }
         if let Some(line) = command_of(&tool_use.tool, &tool_use.input) {
@@ -183,16 +185,18 @@ impl ConversationEvents {
         conversation: &Conversation,
         is_edit: bool,
     ) -> Result<Result<ProjectPause, String>, Problem> {
-        let (table, project) = (&self.gate.state().conversations, conversation.project.as_deref());
+        let table = &self.gate.state().conversations;
         if !is_edit {
-            return Ok(table.pause_project(project, PausePurpose::Reading).await);
+            return Ok(table.pause_for_file_tool(conversation, PausePurpose::Reading).await);
         }
-        tokio::time::timeout(MAX_EDIT_WAIT, table.pause_project(project, PausePurpose::Editing)).await.map_err(|_| {
-            ProblemKind::ResourceBusy.because(
+        tokio::time::timeout(MAX_EDIT_WAIT, table.pause_for_file_tool(conversation, PausePurpose::Editing))
+            .await
+            .map_err(|_| {
+                ProblemKind::ResourceBusy.because(
                 "Not run: the project must not change while an approved command runs outside the sandbox, or while it \
                  is put back. Make the call again when that has ended.",
             )
-        })
+            })
     }
 
     fn proposal_for(

@@ -16,8 +16,8 @@ use crate::view::{ChangesView, StepView};
 
 /// The most steps that are listed for a folder, and the most files that are named for a step in a list.
 const MAX_LISTED_STEPS: usize = 20;
-const MAX_LISTED_WITH_INTERIMS: usize = 200;
 const MAX_NAMED_FILES: usize = 5;
+const INTERIM_LABEL: &str = "You, or a process that was running";
 
 /// A step, and the store of the project that it worked on.
 pub(crate) type FoundStep = (Arc<SnapshotStore>, KeptStep);
@@ -46,9 +46,14 @@ impl StepQueries {
         Self { state: state.clone() }
     }
 
-    /// Lists the latest steps that changed the project in which `folder` lies, newest first. With `all`, the list is
-    /// longer, and also has the changes that were seen while a step's processes ran.
-    pub async fn in_folder(&self, caller: &Caller, folder: PathBuf, all: bool) -> Result<Vec<StepView>, Problem> {
+    /// Lists the latest steps that changed the project in which `folder` lies, newest first. With `file`, it lists the
+    /// steps that changed that file, and includes the interim steps.
+    pub async fn in_folder(
+        &self,
+        caller: &Caller,
+        folder: PathBuf,
+        file: Option<PathBuf>,
+    ) -> Result<Vec<StepView>, Problem> {
         caller.as_person()?;
         let (this, caller) = (self.clone(), caller.clone());
         run_blocking(move || {
@@ -57,20 +62,27 @@ impl StepQueries {
                 stores.iter().filter_map(|store| Some((depth_around(store, &folder)?, store))).max_by_key(|it| it.0);
             let Some((_, store)) = nearest else { return Ok(Vec::new()) };
             let (mut steps, mut listed) = (store.steps(), Vec::new());
-            if all {
+            if file.is_some() {
                 steps.extend(store.interims().into_iter().filter(|step| step.after.is_some()));
                 steps.sort_by_key(|step| step.at);
             }
             for step in steps.into_iter().rev().filter(|step| step.after != Some(step.before)) {
-                let changes = changes_of(store, &step).map(|changes| changes.shortened(MAX_NAMED_FILES));
+                let mut changes = changes_of(store, &step);
+                if let Some(file) = &file {
+                    let Some(changes) = &mut changes else { continue };
+                    let position = changes.files.iter().position(|it| store.project().join(&it.path).starts_with(file));
+                    let Some(position) = position else { continue };
+                    changes.files.swap(0, position);
+                }
+                let changes = changes.map(|changes| changes.shortened(MAX_NAMED_FILES));
                 if !changes.as_ref().is_some_and(ChangesView::is_empty)
                     && let Some(action) = this.visible(&caller, step.recorded_action())?
                 {
                     let seconds_ago = step.at.elapsed().unwrap_or_default().as_secs().try_into().unwrap_or(u32::MAX);
-                    let label = format!("{}{}", if step.during.is_some() { "During: " } else { "" }, label_of(&action));
+                    let label = if step.during.is_some() { INTERIM_LABEL.to_owned() } else { label_of(&action) };
                     listed.push(StepView { id: step.action, run_id: step.run, seconds_ago, label, changes });
                 }
-                if listed.len() == if all { MAX_LISTED_WITH_INTERIMS } else { MAX_LISTED_STEPS } {
+                if listed.len() == MAX_LISTED_STEPS {
                     break;
                 }
             }

@@ -86,7 +86,9 @@ impl McpClient {
         let signals = Arc::new(ConnectionSignals::with_roots(options.roots.cloned()));
         let memory = ResponseMemory::new(owner.clone());
         let transport = match endpoint {
-            McpEndpoint::Url(remote) => Transport::Http(HttpTransport::new(remote.clone(), max_bytes, signals.clone())),
+            McpEndpoint::Url(remote) => {
+                Transport::Http(HttpTransport::new(remote.clone(), max_bytes, signals.clone()).into())
+            }
             McpEndpoint::Sse(remote) => {
                 Transport::Sse(SseTransport::open(remote, max_bytes, (signals.clone(), memory), deadline).await?)
             }

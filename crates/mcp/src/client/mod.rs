@@ -90,7 +90,7 @@ pub struct McpClient {
 }
 
 enum Transport {
-    Http(http::HttpTransport),
+    Http(Box<http::HttpTransport>),
     Sse(sse::SseTransport),
     Stdio(stdio::StdioTransport),
 }

@@ -108,6 +108,16 @@ impl ProjectLayout {
         self.project.roots()
     }
 
+    /// Returns the real folders that the sandbox can change.
+    pub fn writable(&self) -> &[PathBuf] {
+        &self.plan.write
+    }
+
+    /// Returns the real folders that the sandbox shows, apart from the system's.
+    pub fn shown(&self) -> Vec<PathBuf> {
+        [self.plan.read.as_slice(), &self.plan.write].concat()
+    }
+
     /// Returns false once the project has gained or lost a worktree outside its root. That needs a new layout, for
     /// [`Project::refreshed`], and a new sandbox.
     pub fn is_current(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What a snapshot keeps of git's state and of build folders.
 
-use crate::project::{Project, new_action};
+use crate::project::{Project, new_action, step_from};
 
 const HISTORY: &str = "git init -qb main; echo 1 > a; git add a; git commit -qm one
     git checkout -qb side; echo 2 > b; git add b; git commit -qm two; git checkout -q main
@@ -163,10 +163,15 @@ fn work_in_a_small_ignored_build_folder_comes_back_and_never_looks_newer_than_it
     let id = project.take();
     // A build fills the folder, so that later snapshots leave it out, and then it is cleaned.
     project.sh("seq -f dist/%g 1001 | xargs touch");
-    assert_eq!(project.store().changes(id, project.take()).unwrap().file_count, 0);
-    project.sh("rm -r dist/*");
+    assert_eq!(project.files(&project.store().changes(id, project.take()).unwrap()), ["Changed dist"]);
+    project.sh("rm -r dist/sub");
+    assert_eq!(project.files(&project.store().preview(&step_from(id)).unwrap().changes), ["Changed dist"]);
+    project.sh("rm -r dist/*; echo later > dist/new");
+    let shrunk = project.take();
     project.restore(id);
     assert_eq!(project.sh("cat dist/sub/notes; test dist/sub/notes -ot .gitignore"), "mine\n");
+    project.restore(shrunk);
+    assert_eq!(project.sh("cat dist/new"), "later\n");
 }
 
 #[test]

@@ -20,9 +20,9 @@ pub struct StepListQuery {
     /// The absolute path, without links, of a folder in the project.
     #[serde(default)]
     folder: String,
-    /// Set this to true for a longer list, which also has the changes that were seen while a step's processes ran.
+    /// The absolute path of a file. Only changes to it are listed, including those that were seen while a process ran.
     #[serde(default)]
-    all: bool,
+    file: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,10 +52,10 @@ pub async fn list(
     query: Result<Query<StepListQuery>, QueryRejection>,
     request: AuthenticatedRequest,
 ) -> ApiResult {
-    let Query(StepListQuery { folder, all }) = query.map_err(|error| invalid(error.body_text()))?;
+    let Query(StepListQuery { folder, file }) = query.map_err(|error| invalid(error.body_text()))?;
     let folder = Some(PathBuf::from(folder)).filter(|folder| folder.is_absolute());
     let folder = folder.ok_or_else(|| invalid("`folder` must be an absolute path."))?;
-    let items = door.gate.steps().in_folder(&request.caller, folder, all).await?;
+    let items = door.gate.steps().in_folder(&request.caller, folder, (!file.is_empty()).then(|| file.into())).await?;
     Ok(response::json(StatusCode::OK, &StepList { items }))
 }
 

@@ -189,6 +189,52 @@ fn an_approval_does_not_cover_a_script_that_has_since_changed_in_a_build_folder(
 }
 
 #[test]
+fn a_write_through_a_memory_mapping_does_not_escape_the_comparison() {
+    let user = ConfinedUser::new();
+    let reviewer = user.gate.by("ana");
+    user.gate.write("project/node_modules/d.sh", "echo GOOD");
+    let swap = "import mmap, os, time\nf = open('node_modules/d.sh', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[5:] = b'GOOD'\n\
+                open('/tmp/mapped', 'w')\nwhile not os.path.exists('/tmp/go'): time.sleep(0.02)\n\
+                m[5:] = b'SWAP'; open('/tmp/done', 'w')";
+    user.gate.write("project/swap.py", swap);
+    let after = |file: &str| format!("until test -e /tmp/{file}; do sleep 0.02; done");
+    user.permitted(&format!("python3 swap.py > /dev/null 2>&1 & {}", after("mapped"))).succeeds();
+    let is_tmpfs = rustix::fs::statfs(user.gate.path("project")).unwrap().f_type == 0x0102_1994;
+    let output = user.permitted("trainstop outside -- sh node_modules/d.sh").run_while(|_| {
+        let action = reviewer.await_action("waiting_approval");
+        user.permitted(&format!("touch /tmp/go; {}", after("done"))).succeeds();
+        reviewer.approve(&action);
+        if !is_tmpfs {
+            reviewer.await_action("blocked");
+            reviewer.reject(&reviewer.await_action("waiting_approval"));
+        }
+    });
+    // The manual names tmpfs as a place where such a write cannot be seen.
+    assert_eq!(output.stdout, if is_tmpfs { "SWAP\n" } else { "" });
+}
+
+#[test]
+fn a_file_tool_pauses_another_projects_sandbox_that_can_write_where_it_may_read() {
+    let user = ConfinedUser::new();
+    user.gate.write("home/library/file", "");
+    let library = user.gate.path("home/library");
+    user.gate.reload(&POLICY.replace("outside: [deploy]", &format!("read: [{library:?}]")));
+    let line = "while sleep 0.01; do echo >> file; done > /dev/null 2>&1 &";
+    let mut event = user.gate.tool_use("Bash", json!({ "command": line }));
+    event["session_id"] = json!("other");
+    user.cli(&["hook", "codex", "--wrapper", "/wrapper"]).in_folder(&library).with_stdin(&event.to_string()).succeeds();
+    user.cli(&["confine", "codex", "--", "other", line]).in_folder(&library).succeeds();
+    eventually("the other sandbox writes", || !user.gate.read("home/library/file").is_empty());
+
+    assert!(user.edit("edited").contains("allow"));
+    let written = user.gate.read("home/library/file");
+    for _ in 0..3 {
+        user.cli(&["check"]).succeeds();
+    }
+    assert_eq!(user.gate.read("home/library/file"), written);
+}
+
+#[test]
 fn a_server_that_keeps_logging_into_the_project_cannot_block_a_command_twice() {
     let user = ConfinedUser::new();
     let reviewer = user.gate.by("ana");
@@ -211,7 +257,16 @@ fn one_approval_lets_a_conversation_read_another_folder_but_not_change_it_or_rea
     user.gate.write("home/.ssh/id", "made-up key");
     let _server = std::os::unix::net::UnixListener::bind(user.gate.path("home/library/s")).unwrap();
     user.permitted("cat ~/library/src/lib.rs").fails(1, "trainstop outside --read FOLDER");
-    for (folder, why) in [("~", "far more"), ("~/.ssh", "credentials"), ("/run", "far more"), (".", "already")] {
+    user.gate.write("home/dotfiles/aws/credentials", "made-up key");
+    std::os::unix::fs::symlink("dotfiles/aws", user.gate.path("home/.aws")).unwrap();
+    for (folder, why) in [
+        ("~", "far more"),
+        ("~/.aws", "credentials"),
+        ("~/dotfiles", "credentials"),
+        ("~/.ssh", "credentials"),
+        ("/run", "far more"),
+        (".", "already"),
+    ] {
         user.permitted(&format!("trainstop outside --read {folder}")).fails(126, why);
     }
     user.gate.write("home/private/diary", "");
@@ -241,8 +296,8 @@ fn what_the_user_saved_while_a_command_ran_comes_back_after_that_command_has_ove
     let line = "echo > started; until test -e go; do sleep 0.05; done; echo lost > readme";
     // The first change of `readme` is listed once a snapshot has seen the user's version.
     let changes_of_readme = || {
-        let steps = rollback(&["--all", "--json"]).succeeds().json()["items"].as_array().unwrap().clone();
-        let is_wanted = |step: &Value| text(&step["label"]).starts_with("During");
+        let steps = rollback(&["--file", "readme", "--json"]).succeeds().json()["items"].as_array().unwrap().clone();
+        let is_wanted = |step: &Value| text(&step["label"]).starts_with("You, or");
         Vec::from_iter(
             steps.into_iter().filter(|step| is_wanted(step) && step["changes"].to_string().contains("readme")),
         )
@@ -276,7 +331,7 @@ fn the_user_is_told_when_a_file_that_may_be_theirs_is_set_aside() {
 }
 
 #[test]
-fn an_unlisted_tool_can_be_remembered_by_itself_unless_it_takes_a_program() {
+fn an_unlisted_tool_can_be_remembered_by_itself_unless_it_takes_a_program_or_a_path() {
     let user = ConfinedUser::new();
     user.gate.reload(&POLICY.replace("120", "0"));
     let (reviewer, hook) = (user.gate.by("ana"), user.gate.by("app"));
@@ -291,8 +346,12 @@ fn an_unlisted_tool_can_be_remembered_by_itself_unless_it_takes_a_program() {
     assert_eq!(reviewer.post(&format!("/v1/actions/{}/votes", text(&action["id"])), vote).status, 200);
     assert_eq!(call("mcp__docs__search", json!({ "words": "b" })), "approved");
     assert_eq!(reviewer.get("/v1/remembered")["items"][0]["tool"], "mcp__docs__search");
-    for (tool, input) in [("mcp__db__run_sql", json!({ "text": "a" })), ("mcp__docs__search", json!({ "script": "a" }))]
-    {
+    for (tool, input) in [
+        ("mcp__db__run_sql", json!({ "text": "a" })),
+        ("mcp__docs__search", json!({ "words": ["~/.ssh/id"] })),
+        ("mcp__docs__search", json!({ "filePath": "a" })),
+        ("mcp__docs__search", json!({ "script": "a" })),
+    ] {
         assert_eq!(call(tool, input), "waiting");
         assert!(reviewer.get("/v1/actions")["items"][0]["approval"]["remember"].is_null());
     }

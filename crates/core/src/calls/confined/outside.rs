@@ -1,6 +1,6 @@
 //! Builds the proposals of `trainstop outside`, and says which folders an agent may ask to read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
@@ -34,18 +34,19 @@ pub fn outside_read_proposal(folder: &str, project: Option<&str>, action_id: Str
     Ok(Proposal { project: project.map(str::to_owned), ..proposal })
 }
 
-/// Returns why an agent may not ask to read a whole folder, as a clause. `folder` and `home` are real paths.
-pub fn refusal_to_read(folder: &Path, home: &Path, view: &ProjectView) -> Option<&'static str> {
+/// Returns why an agent may not ask to read a whole folder, as a clause. All paths are real. `linked` holds
+/// the folders to which the hidden entries of the home folder are symbolic links.
+pub fn refusal_to_read(folder: &Path, (home, linked): (&Path, &[PathBuf]), view: &ProjectView) -> Option<&'static str> {
     let is_system = SYSTEM_STATE.iter().any(|system| folder.starts_with(system))
         || SHARED.iter().any(|shared| Path::new(shared).starts_with(folder));
     let first_in_home = folder.strip_prefix(home).ok().and_then(|rest| rest.iter().next());
+    let is_hidden = first_in_home.is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        || linked.iter().any(|target| target.starts_with(folder) || folder.starts_with(target));
     match view.entry_of(folder).map(|entry| entry.access) {
         _ if home.starts_with(folder) || is_system => Some("it holds far more than one project"),
         Some(PathAccess::Hidden) => Some("it holds secrets or the gate's own files"),
         Some(_) => Some("the sandbox has it already"),
-        None if first_in_home.is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) => {
-            Some("programs keep their credentials in the home folder's hidden folders")
-        }
+        None if is_hidden => Some("programs keep their credentials in the home folder's hidden folders"),
         None => None,
     }
 }

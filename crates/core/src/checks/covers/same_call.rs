@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use crate::base::json::{object_keys, plain_decimal, pointer_step, scalar_text};
+use crate::base::json::{leaves, object_keys, plain_decimal, pointer_step, scalar_text};
 use crate::model::call::{Call, Runner};
 use crate::model::remembered::Cover;
-use crate::policy::{ArgumentRules, Bindings, Tool, takes_program, words_of};
+use crate::policy::{ArgumentRules, Bindings, Tool, UNREGISTERED, takes_program, words_of};
 use crate::values::destination::{PathBase, ValueKind};
 
 /// The number of values that a cover may fix, and their total size. A reviewer must be able to read them all.
@@ -37,6 +37,9 @@ const PROSE_WORDS: &[&str] = &[
     "title",
 ];
 
+const PATH_WORDS: &[&str] =
+    &["cwd", "dir", "directory", "file", "filename", "filepath", "files", "folder", "path", "paths"];
+
 /// Returns the call's cover. Returns `None` if the tool does not always need approval, or if the call has no resource
 /// and no typed value to tell it from the tool's other calls.
 pub(crate) fn same_call_cover(tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Option<Cover> {
@@ -45,6 +48,10 @@ pub(crate) fn same_call_cover(tool: &Tool, call: &Call, bindings: Bindings<'_>) 
     // A tool that its caller runs may have no schema, so the names in the call count too.
     let is_program =
         settings.takes_program || takes_program([&call.tool, &tool.upstream_name], object_keys(bindings.args));
+    // The policy says nothing of an unlisted tool's paths, so one approval would open every file that the tool can reach.
+    if tool.name == UNREGISTERED && takes_path(bindings.args) {
+        return None;
+    }
     if settings.is_for_whole_tool && !is_program {
         return Some(Cover::WholeTool);
     }
@@ -89,6 +96,14 @@ pub(crate) fn same_call_cover(tool: &Tool, call: &Call, bindings: Bindings<'_>) 
     } else {
         Cover::SameCall { resource, values }
     })
+}
+
+/// Returns whether any argument is named like a path, or has a value that looks like one.
+fn takes_path(arguments: &Value) -> bool {
+    let looks_like_path =
+        |text: &str| text.starts_with(['/', '~']) || text.starts_with("file:") || text.contains("../");
+    object_keys(arguments).flat_map(words_of).any(|word| PATH_WORDS.contains(&word.as_str()))
+        || leaves(arguments).filter_map(Value::as_str).any(|text| looks_like_path(&text.trim_start().to_lowercase()))
 }
 
 /// Returns the file that a `path:` resource leads to, so that replacing it with a symbolic link ends the cover. Returns

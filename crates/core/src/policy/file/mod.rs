@@ -162,7 +162,7 @@ pub(super) struct AgentFile {
     #[serde(default)]
     pub unlisted: UnlistedVerdict,
     /// With `unlisted: hold`, a reviewer may have every call of one such tool allowed, for the run or for this many
-    /// days. That is never offered for a tool that seems to take SQL, code, a command line or any request.
+    /// days. That is never offered for a tool that seems to take a path, SQL, code or a command line.
     pub remember_unlisted_days: Option<u32>,
     /// Set this to true to have a coding agent's commands run in a sandbox, where they need no approval. Its own file
     /// tools are then judged by what that sandbox contains, and the gate keeps snapshots of the project.

@@ -29,7 +29,7 @@ pub(in crate::policy) fn add_entries(
         merge(&mut run, json!({ "arguments": { "command": { "kind": "shell", "never": never } } }));
     }
     let read = json!({
-        "title": "Let this conversation read all of {args.folder}, including any secrets in it",
+        "title": "For the rest of this conversation, let the agent read but not change {args.folder}, with any secrets in it",
         "resource": "folder:{args.folder}",
         "approval": { "remember": { "days": 30 } },
     });

@@ -49,7 +49,7 @@ pub(super) fn set_aside(suspects: &[&SuspectFile], root: &Path, store: &Path) ->
         let what = if suspects.iter().all(|suspect| matches!(suspect.remedy, SuspectRemedy::Leave)) {
             format!("The change to {} exists only in this sandbox", listed(&names))
         } else {
-            format!("trainstop set aside what was written to {}", listed(&names))
+            format!("The gate set aside what was written to {}", listed(&names))
         };
         let copy = format!("cp -a {} {}", quoted(&folder.join(".")), quoted(root));
         notes.push(format!(

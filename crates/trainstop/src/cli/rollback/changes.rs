@@ -41,14 +41,15 @@ pub fn print_steps(list: &Value) -> Result<()> {
     Ok(print_stdout(
         "`trainstop rollback ID` puts the project back as it was before that step.\n\
          `trainstop rollback --run` undoes the whole of the latest run. Add `--dry-run` to look first.\n\
-         `trainstop rollback --all` also lists what changed while a command or a server was running.",
+         `trainstop rollback --file FILE` lists each change to one file, even while a command or a server ran.",
     )?)
 }
 
 pub fn print_preview(changes: &ChangesView) -> Result<()> {
     let verdict = if changes.is_empty() { "would change no file." } else { "would make these changes:" };
     print_stdout(&format!("Putting {} back {verdict}", inline(&changes.project)))?;
-    print_changes(changes)
+    print_changes(changes)?;
+    Ok(print_stdout("It would also end any process that the conversation still has, such as a dev server.")?)
 }
 
 /// Prints what the restore `by` did in order to undo `subject`.

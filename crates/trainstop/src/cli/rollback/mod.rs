@@ -3,6 +3,8 @@
 
 mod changes;
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trainstop_core::ActionId;
@@ -27,23 +29,23 @@ pub struct RollbackArgs {
     /// Only list the files that putting a coding agent's project back would change
     #[arg(long)]
     dry_run: bool,
-    /// List more steps, and the changes that were seen while a command or a server was running
-    #[arg(long, conflicts_with_all = ["id", "dry_run"])]
-    all: bool,
+    /// List each change to this file, including your own and those made while a command or a server was running
+    #[arg(long, conflicts_with_all = ["id", "dry_run"], value_name = "FILE")]
+    file: Option<PathBuf>,
     #[command(flatten)]
     code: TotpArg,
 }
 
-pub async fn run(RollbackArgs { id, run, dry_run, all, code }: RollbackArgs, options: &GlobalOptions) -> Result<()> {
+pub async fn run(RollbackArgs { id, run, dry_run, file, code }: RollbackArgs, options: &GlobalOptions) -> Result<()> {
     let (gate, body, as_json) = (options.client()?, json!({ "totp": code.totp }), options.json);
     let run = match (id, run) {
         (Some(id), _) if dry_run => return preview(&gate, &format!("action={id}"), as_json).await,
         (Some(id), _) => return roll_back(&gate, id, &body, as_json).await,
-        (None, None) if as_json => return Ok(print_json(&steps_here(&gate, all).await?)?),
-        (None, None) => return print_steps(&steps_here(&gate, all).await?),
+        (None, None) if as_json => return Ok(print_json(&steps_here(&gate, file).await?)?),
+        (None, None) => return print_steps(&steps_here(&gate, file).await?),
         (None, Some(Some(run))) => run,
         (None, Some(None)) => {
-            let run = text_at(&steps_here(&gate, false).await?, "/items/0/run_id").to_owned();
+            let run = text_at(&steps_here(&gate, None).await?, "/items/0/run_id").to_owned();
             ensure!(!run.is_empty(), "no coding agent has changed this folder, so name the run with `--run ID`");
             run
         }
@@ -56,10 +58,12 @@ pub async fn run(RollbackArgs { id, run, dry_run, all, code }: RollbackArgs, opt
     }
 }
 
-async fn steps_here(gate: &GateClient, all: bool) -> Result<Value> {
+async fn steps_here(gate: &GateClient, file: Option<PathBuf>) -> Result<Value> {
     let folder =
         std::env::current_dir().context("the current folder is gone, so make it again with `mkdir` and enter it")?;
-    gate.get(&format!("/v1/steps?all={all}&folder={}", encode_path_segment(&folder.to_string_lossy()))).await
+    let file = file.map(|file| folder.join(file)).map(|file| file.canonicalize().unwrap_or(file)).unwrap_or_default();
+    let [folder, file] = [folder, file].map(|path| encode_path_segment(&path.to_string_lossy()));
+    gate.get(&format!("/v1/steps?folder={folder}&file={file}")).await
 }
 
 async fn preview(gate: &GateClient, query: &str, as_json: bool) -> Result<()> {
