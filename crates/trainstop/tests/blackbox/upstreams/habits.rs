@@ -55,7 +55,7 @@ impl Habits {
     }
 
     fn save(&self, arguments: Value) -> Value {
-        self.gate.by("bot").call("save_note", arguments).is("completed", "auto_allowed")["result"].clone()
+        self.gate.by("bot").call("save_note", arguments).is("completed", "policy_allowed")["result"].clone()
     }
 
     /// Returns the messages with this method that the server has acted on.
