@@ -11,7 +11,7 @@ use url::{Position, Url};
 use super::credentials::{CredentialProvider, CredentialRequest};
 use super::proxy::{ProxyClients, share_with_program};
 use super::scrub::Scrubber;
-use super::{OutboundCall, SendResult, body, timed_out};
+use super::{OutboundCall, SendResult, body, paging, timed_out};
 
 /// An upstream that is an HTTP API.
 pub(super) struct HttpUpstream {
@@ -66,7 +66,14 @@ impl HttpUpstream {
                 .ok_or_else(timed_out)??;
         }
         if response.status().is_success() {
-            return timer.run(body::result(response, outbound, &scrubber)).await.ok_or_else(timed_out)?;
+            // A check reads only the data, and a sandboxed program gets the response's own headers.
+            let is_for_agent = outbound.is_an_action && outbound.exchange().is_none();
+            let pages = paging::describe(response.headers(), outbound.tool, &scrubber).filter(|_| is_for_agent);
+            let mut result = timer.run(body::result(response, outbound, &scrubber)).await.ok_or_else(timed_out)??;
+            if let Some(pages) = pages {
+                paging::append(&mut result, &pages);
+            }
+            return Ok(result);
         }
 
         let (status, described) = (response.status(), transfer::describe_status(&response));

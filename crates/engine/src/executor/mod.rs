@@ -10,6 +10,7 @@ mod inspect;
 mod launcher;
 mod mcp;
 mod outbound_call;
+mod paging;
 pub mod pins;
 pub(crate) mod proxy;
 mod requester;

@@ -6,6 +6,7 @@ mod habits;
 mod hangs;
 mod instances;
 mod memory;
+mod paging;
 
 use crate::rig::*;
 
