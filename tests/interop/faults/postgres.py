@@ -4,6 +4,9 @@ import itertools
 import os
 import secrets
 import shutil
+import socket
+import ssl
+import struct
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -20,11 +23,17 @@ max_connections = 200
 fsync = off
 synchronous_commit = off
 """
+ACCESS = """
+local all all trust
+local replication all trust
+host all gate 127.0.0.1/32 scram-sha-256
+"""
+SSL_REQUEST = struct.pack("!IHH", 8, 1234, 5679)
 LEDGER = "SELECT FROM trainstop_store FOR UPDATE"
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, standby_of=None):
         installed = list(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         assert installed, "these tests need Debian's postgresql package"
         self.programs = max(installed, key=lambda it: float(it.parts[-3])).parent
@@ -33,8 +42,13 @@ class Postgres:
         # The server will not run as root.
         self.owner = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
         self.give(self.folder)
-        self.control("initdb", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
-        self.write("pg_hba.conf", "local all all trust\nhost all gate 127.0.0.1/32 scram-sha-256\n")
+        self.is_standby = bool(standby_of)
+        if standby_of:
+            source = ["-h", standby_of.folder, "-p", str(standby_of.port), "-U", "postgres"]
+            self.control("pg_basebackup", *source, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        else:
+            self.control("initdb", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
+        self.write("pg_hba.conf", ACCESS)
         self.write("postgresql.conf", f"{SETTINGS}port = {self.port}\nunix_socket_directories = '{self.folder}'\n")
         certificate = self.authority.issue_cert("127.0.0.1")
         self.write("server.crt", certificate.cert_chain_pems[0].bytes().decode())
@@ -42,7 +56,8 @@ class Postgres:
 
     def __enter__(self):
         self.start()
-        self.sql(f"CREATE ROLE gate LOGIN PASSWORD '{self.password}'")
+        if not self.is_standby:
+            self.sql(f"CREATE ROLE gate LOGIN PASSWORD '{self.password}'")
         return self
 
     def __exit__(self, *_):
@@ -62,6 +77,16 @@ class Postgres:
             yield
         finally:
             self.start()
+
+    def certificate(self):
+        """Returns the certificate that the server presents, in DER."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        with socket.create_connection(("127.0.0.1", self.port)) as connection:
+            connection.sendall(SSL_REQUEST)
+            assert connection.recv(1) == b"S"
+            with context.wrap_socket(connection) as encrypted:
+                return encrypted.getpeercert(binary_form=True)
 
     def create(self, options=""):
         name = f"store_{next(self.numbers)}"

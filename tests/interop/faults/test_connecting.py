@@ -92,6 +92,13 @@ def test_a_wrong_password_is_reported_and_not_printed(site, database):
         assert "password authentication failed" in printed and "not-the-password" not in printed
 
 
+def test_pgpassword_is_used_if_the_url_has_no_password(site, postgres, database):
+    url = database.url().replace(f":{postgres.password}@", "@")
+    assert "password" in site.refusal(TRAINSTOP_DATABASE=url)
+    assert not is_encrypted(site, TRAINSTOP_DATABASE=url, PGPASSWORD=postgres.password)
+    site.trainstop("audit", "verify", PGPASSWORD="not-the-password")
+
+
 def test_a_password_may_hold_any_character_if_it_is_percent_encoded(site, postgres, database):
     password = "p@ss/w?rd&sslmode=:+% é#"
     postgres.sql(f"ALTER ROLE gate PASSWORD '{password}'")

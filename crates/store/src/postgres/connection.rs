@@ -10,10 +10,11 @@ use futures_util::FutureExt;
 use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 use tokio::task::yield_now;
 use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 
-use super::database::Database;
+use super::database::{Database, ReachedServer};
 use crate::error::StoreError;
 use crate::runtime::{blocking, flavor};
 
@@ -37,6 +38,7 @@ pub(super) type SqlParams<'a> = &'a [&'a (dyn ToSql + Sync)];
 /// A connection to PostgreSQL, with its cache of prepared statements.
 pub(super) struct PostgresConnection {
     pub client: Client,
+    pub server: ReachedServer,
     statements: RefCell<HashMap<String, Statement>>,
     driver: tokio::task::AbortHandle,
     runtime: NestedRuntime,
@@ -51,32 +53,49 @@ impl PostgresConnection {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = NestedRuntime(Some(runtime.map_err(|error| StoreError::Database(error.to_string()))?));
         let connecting = async {
-            let (client, mut connection) = database.connect().await?;
+            let (client, mut connection, server) = database.connect().await?;
+            let driven_server = server.clone();
             let driver = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
                     if let AsyncMessage::Notification(notification) = message {
                         on_notification(notification.payload());
                     }
                 }
+                driven_server.note_lost_connection();
             });
-            let set =
-                timeout(RESPONSE_TIMEOUT, client.batch_execute(SETTINGS)).await.map_err(|_| "it did not answer")?;
-            set.map(|()| (client, driver.abort_handle())).map_err(|error| error_message(&error))
+            let set_up = async {
+                server.require_own_session(&client).await?;
+                client.batch_execute(SETTINGS).await.map_err(|error| error_message(&error))
+            };
+            timeout(RESPONSE_TIMEOUT, set_up).await.map_err(|_| "it did not answer")??;
+            Ok((client, server, driver.abort_handle()))
         };
         // No overall timeout is needed, because each step of connecting has its own.
         let connected = runtime
             .block_on_with_timeout(Duration::MAX, connecting)
             .unwrap_or_else(|| Err("it did not answer".to_owned()));
-        let (client, driver) =
+        let (client, server, driver) =
             connected.map_err(|why| StoreError::Database(format!("cannot connect to {database}: {why}")))?;
-        Ok(Self { client, statements: RefCell::default(), driver, runtime })
+        Ok(Self { client, server, statements: RefCell::default(), driver, runtime })
     }
 
-    /// Returns whether the connection is still open, after processing any input that has arrived, such as a shutdown
-    /// message.
+    /// Returns whether the connection can still be used, after processing any input that has arrived, such as a
+    /// shutdown message.
     pub fn is_open(&self) -> bool {
         self.poll_briefly();
-        !self.client.is_closed()
+        !self.client.is_closed() && !self.server.is_abandoned()
+    }
+
+    /// Fails if the server has turned read-only. Without this check, a node that has nothing to write would not notice.
+    pub fn require_primary(&self) -> Result<(), StoreError> {
+        if self.query_one("SELECT current_setting('transaction_read_only')::boolean", &[])?.try_get(0)? {
+            self.server.abandon();
+        }
+        if self.server.is_abandoned() {
+            Err(StoreError::Database("it has turned read-only".to_owned()))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn run(&self, sql: &str) -> Result<(), StoreError> {
@@ -136,9 +155,13 @@ impl PostgresConnection {
     ) -> Result<T, StoreError> {
         let Some(answer) = self.runtime.block_on_with_timeout(limit, request) else {
             self.driver.abort();
+            self.server.note_lost_connection();
             self.poll_briefly();
             return Err(StoreError::Database("it did not answer in time".to_owned()));
         };
+        if answer.as_ref().is_err_and(|error| error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION)) {
+            self.server.abandon();
+        }
         Ok(answer?)
     }
 }

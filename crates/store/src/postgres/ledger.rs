@@ -41,26 +41,12 @@ const WRITE: &str = "
 
 impl Ledger for Postgres {
     fn begin(&mut self) -> Result<StoredHead, StoreError> {
-        if !self.connection.is_open() {
-            self.connection = PostgresConnection::open(&self.database, |_| {})?;
+        let was_abandoned = self.connection.server.is_abandoned();
+        match self.lock_head() {
+            // The server turned out to be read-only. Nothing has been decided yet, so the batch can begin elsewhere.
+            Err(_) if !was_abandoned && self.connection.server.is_abandoned() => self.lock_head(),
+            head => head,
         }
-        let (connection, client) = (&self.connection, &self.connection.client);
-        let (read, (seq, line)) =
-            (connection.prepared(STATE)?, self.last_seen_event.as_ref().map(|(seq, line)| (seq, line)).unzip());
-        let ((), row) =
-            connection.wait(try_join(client.batch_execute(LOCK), client.query_one(&read, &[&seq, &line])))?;
-        check_format(row.try_get(4)?)?;
-        if row.try_get::<_, Option<&[u8]>>(3)? != Some(&self.key_check) {
-            return Err(StoreError::WrongKey);
-        }
-        if !row.try_get::<_, bool>(6)? {
-            return Err(StoreError::Unsupported(
-                "the database has lost commits; stop every node, and start one with --restored",
-            ));
-        }
-        let tip = stored_head_from(&row)?;
-        self.last_seen_event = row.try_get::<_, Option<i64>>(5)?.zip(tip.line.clone());
-        Ok(tip)
     }
 
     fn load_many(&self, wanted: &[RowKey]) -> Result<Vec<(RowKey, Vec<u8>)>, StoreError> {
@@ -105,6 +91,30 @@ impl Ledger for Postgres {
 }
 
 impl Postgres {
+    /// Connects again if necessary, takes the write lock, and checks that the store is the one that this writer knows.
+    fn lock_head(&mut self) -> Result<StoredHead, StoreError> {
+        if !self.connection.is_open() {
+            self.connection = PostgresConnection::open(&self.database, |_| {})?;
+        }
+        let (connection, client) = (&self.connection, &self.connection.client);
+        let (read, (seq, line)) =
+            (connection.prepared(STATE)?, self.last_seen_event.as_ref().map(|(seq, line)| (seq, line)).unzip());
+        let ((), row) =
+            connection.wait(try_join(client.batch_execute(LOCK), client.query_one(&read, &[&seq, &line])))?;
+        check_format(row.try_get(4)?)?;
+        if row.try_get::<_, Option<&[u8]>>(3)? != Some(&self.key_check) {
+            return Err(StoreError::WrongKey);
+        }
+        if !row.try_get::<_, bool>(6)? {
+            return Err(StoreError::Unsupported(
+                "the database has lost commits; stop every node, and start one with --restored",
+            ));
+        }
+        let tip = stored_head_from(&row)?;
+        self.last_seen_event = row.try_get::<_, Option<i64>>(5)?.zip(tip.line.clone());
+        Ok(tip)
+    }
+
     /// Writes the batch in the open transaction, without committing.
     pub(super) fn write(&self, batch: &Batch) -> Result<(), StoreError> {
         with_params(batch, |params| self.connection.query(WRITE, params).map(drop))

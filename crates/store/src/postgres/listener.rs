@@ -48,6 +48,7 @@ impl Database {
         let mut leads = false;
         loop {
             let (asked_at, Some(state)) = (Instant::now(), state.upgrade()) else { return Ok(()) };
+            connection.require_primary()?;
             let is_healthy =
                 ![&state.is_failing, &state.is_policy_outdated].iter().any(|flag| flag.load(Ordering::Relaxed));
             leads = if is_healthy {

@@ -1,10 +1,12 @@
 //! The PostgreSQL backend. This file opens and migrates the store; `ledger` writes to it, and `query` reads from it.
 
+mod certificates;
 mod connection;
 mod database;
 mod ledger;
 mod listener;
 mod maintenance;
+mod pooler;
 mod query;
 mod tls;
 

@@ -31,7 +31,7 @@ const KEPT_VARIABLES: [&[&str]; 7] = [
     &["SSH_AUTH_SOCK", "KRB5CCNAME", "GH_CONFIG_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_SYSTEM"],
     &["GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT"],
     &["SSL_CERT_DIR", "SSL_CERT_FILE", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"],
-    &["TRAINSTOP_BUBBLEWRAP", "TRAINSTOP_DATABASE", "TRAINSTOP_KEY"],
+    &["TRAINSTOP_BUBBLEWRAP", "TRAINSTOP_DATABASE", "TRAINSTOP_KEY", "PGPASSWORD"],
 ];
 
 /// Starts the gate unless another process has, and waits until it is listening.
