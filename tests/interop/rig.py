@@ -52,10 +52,11 @@ class Request(NamedTuple):
     body: bytes
     headers: dict
     status: int
+    at: float
 
 
 class Upstream(ThreadingHTTPServer):
-    """A mock upstream that logs each request, and responds with `self.status` and `self.answer`.
+    """A mock upstream that logs each request, and responds with `self.status`, `self.headers` and `self.answer`.
 
     Clearing the event `self.answering` delays the responses until it is set again.
     """
@@ -66,7 +67,7 @@ class Upstream(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.log, self.status, self.answer = [], 200, {"ok": True}
-        self.answering = threading.Event()
+        self.headers, self.answering = {}, threading.Event()
         self.answering.set()
 
     def tokens(self):
@@ -77,11 +78,13 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         token, status = self.headers.get("Authorization", "").removeprefix("Bearer "), self.server.status
-        self.server.log.append(Request(self.path, token, body, dict(self.headers), status))
+        headers = dict(self.server.headers)
+        self.server.log.append(Request(self.path, token, body, dict(self.headers), status, time.time()))
         self.server.answering.wait()
         answer = json.dumps(self.server.answer).encode()
         self.send_response(status)
-        self.send_header("Content-Length", str(len(answer)))
+        for name, value in (headers | {"Content-Length": str(len(answer))}).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer)
 

@@ -103,11 +103,12 @@ def agent_waits(desk):
 
 class Mailbox:
     def __init__(self):
-        self.port, self.log = free_port(), []
+        self.port, self.log, self.greetings = free_port(), [], []
         server = {"smtp": f"smtp://127.0.0.1:{self.port}", "from": "gate@example.com", "to": ["ops@example.com"]}
         self.channel = {"email": server}
 
     async def handle_DATA(self, server, session, envelope):
+        self.greetings.append(session.host_name)
         self.log.append((envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.default)))
         return "250 OK"
 

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import time
+from email.utils import formatdate
 
 import pytest
 from rig import until
@@ -90,6 +92,29 @@ def test_a_refused_notice_is_sent_again_under_the_same_id(desk, hook):
     desk.call(ticket="T-2")
     until(lambda: verified(hook.log[-1])["data"]["id"] != action["id"])
     assert hook.log[-1].headers["webhook-id"] != hook.log[0].headers["webhook-id"]
+
+
+def test_a_receiver_hears_nothing_until_its_retry_after_is_over(desk, start_upstream):
+    chat, hook = start_upstream(), start_upstream()
+    desk.serve(notify=[slack(desk, chat), webhook(hook)])
+    date = int(time.time()) + 4
+    chat.status, chat.headers = 429, {"Retry-After": "3"}
+    hook.status, hook.headers = 503, {"Retry-After": formatdate(date, usegmt=True)}
+    desk.call()
+    until(lambda: chat.log and hook.log)
+    chat.status = hook.status = 200
+    # Neither a new notice nor a reload ends the wait.
+    desk.call(ticket="T-2")
+    desk.reload()
+    until(lambda: len(chat.log) == len(hook.log) == 3)
+    assert chat.log[1].at >= chat.log[0].at + 3 and hook.log[1].at >= date
+
+
+def test_the_gate_greets_a_mail_server_with_the_senders_domain(desk, mailbox):
+    mailbox.channel["email"]["from"] = "The gate <gate@mail.example.com>"
+    desk.serve(notify=[mailbox.channel])
+    desk.call()
+    assert until(lambda: mailbox.greetings) == ["mail.example.com"]
 
 
 def test_notices_outlive_a_killed_gate(desk, hook):

@@ -3,10 +3,11 @@
 use lettre::message::header::ContentType;
 use lettre::message::{Mailbox, MessageBuilder};
 use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use secrecy::ExposeSecret;
 use trainstop_core::policy::{Diagnostic, EmailFile, EnvVariable, KeyPath};
-use url::Url;
+use url::{Host, Url};
 
 use super::NoticeContent;
 use crate::config::secrets::SecretReader;
@@ -56,7 +57,7 @@ impl Mailer {
         let (domain, envelope) =
             (from.email.domain().to_owned(), Message::builder().from(from).header(ContentType::TEXT_PLAIN));
         let envelope = file.to.iter().try_fold(envelope, |envelope, to| mailbox(to).map(|to| envelope.to(to)))?;
-        Ok(Self { transport: transport.build(), envelope, domain })
+        Ok(Self { transport: transport.hello_name(hello_name(&domain)).build(), envelope, domain })
     }
 
     pub async fn send(&self, NoticeContent { id, subject, text, link, .. }: &NoticeContent) -> Result<(), String> {
@@ -68,5 +69,17 @@ impl Mailer {
             error.status().map_or(error.to_string(), |code| format!("the server answered {code}"))
         };
         self.transport.send(message.map_err(|error| error.to_string())?).await.map(drop).map_err(why)
+    }
+}
+
+/// Returns the name with which the gate greets the server, which is the sender's domain in ASCII. Some relays, such as
+/// Google's, refuse a client that greets them with a loopback address.
+fn hello_name(domain: &str) -> ClientId {
+    match Host::parse(domain) {
+        Ok(Host::Domain(ascii)) => ClientId::Domain(ascii),
+        Ok(Host::Ipv4(address)) => ClientId::Ipv4(address),
+        Ok(Host::Ipv6(address)) => ClientId::Ipv6(address),
+        // The domain is already an address in brackets, such as `[192.0.2.1]`.
+        Err(_) => ClientId::Domain(domain.to_owned()),
     }
 }

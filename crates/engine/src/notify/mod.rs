@@ -5,12 +5,12 @@ mod desktop;
 mod email;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -25,6 +25,8 @@ use crate::config::outbound;
 use crate::config::secrets::SecretReader;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// The longest wait that a receiver can ask for with `Retry-After`.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
 /// The shortest signing key that the Standard Webhooks specification allows.
 const MIN_KEY_BYTES: usize = 24;
 
@@ -33,11 +35,13 @@ pub(crate) struct DeliveryFailure {
     pub why: String,
     /// Whether the receiver is reachable and rejected only this notice, so that the next notice may still be delivered.
     pub is_notice_rejected: bool,
+    /// How long the receiver has asked to be sent nothing at all.
+    pub retry_after: Duration,
 }
 
 impl From<String> for DeliveryFailure {
     fn from(why: String) -> Self {
-        Self { why, is_notice_rejected: false }
+        Self { why, is_notice_rejected: false, retry_after: Duration::ZERO }
     }
 }
 
@@ -153,12 +157,24 @@ fn slack_message(NoticeContent { subject, text, link, .. }: &NoticeContent) -> V
 }
 
 async fn post(request: RequestBuilder, body: String) -> Result<(), DeliveryFailure> {
-    let status =
-        request.header(CONTENT_TYPE, "application/json").body(body).send().await.map_err(transfer::cause)?.status();
-    let is_about_the_notice = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
+    let response = request.header(CONTENT_TYPE, "application/json").body(body).send().await.map_err(transfer::cause)?;
+    let (status, retry_after) = (response.status(), requested_wait(response.headers()).unwrap_or_default());
+    let is_about_the_notice =
+        status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS && retry_after.is_zero();
     let failure = DeliveryFailure {
         why: format!("it answered HTTP {}", status.as_u16()),
         is_notice_rejected: is_about_the_notice,
+        retry_after,
     };
     if status.is_success() { Ok(()) } else { Err(failure) }
+}
+
+/// Reads `Retry-After`, which holds either a number of seconds or a date.
+fn requested_wait(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let wait = match value.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok()?,
+    };
+    Some(wait.min(MAX_RETRY_AFTER))
 }

@@ -55,7 +55,8 @@ impl Outbox {
         Ok(())
     }
 
-    /// Sends a channel's notices until its queue is empty. After a failure it retries with exponential backoff.
+    /// Sends a channel's notices until its queue is empty. After a failure it retries with exponential backoff, and
+    /// never sooner than the receiver has asked.
     async fn drain(self, channel: String) -> Result<(), Problem> {
         let (mut pause, mut refused) = (FIRST_PAUSE, 0);
         loop {
@@ -81,7 +82,7 @@ impl Outbox {
                 .submit(Command::AdvanceNotices { channel: channel.clone(), until, next_has_failed: failure.is_some() })
                 .await?;
             pause = if until > queue.start { FIRST_PAUSE } else { pause };
-            if let Some(DeliveryFailure { why, is_notice_rejected: is_about_the_notice }) = failure {
+            if let Some(DeliveryFailure { why, is_notice_rejected: is_about_the_notice, retry_after }) = failure {
                 tracing::warn!("a notice to {} did not get through, and is tried again: {why:.300?}", sender.name);
                 // A refused notice has moved to the back of the queue. The pause starts only after every other notice
                 // has been tried.
@@ -92,6 +93,8 @@ impl Outbox {
                 }
                 refused = 0;
                 let end = Instant::now() + pause;
+                // A reload ends the gate's own pause early, but not the one that the receiver asked for.
+                tokio::time::sleep(retry_after).await;
                 while Instant::now() < end {
                     tokio::time::sleep(FIRST_PAUSE).await;
                     let is_reloaded = !Arc::ptr_eq(&active, &self.state.active_policy());
