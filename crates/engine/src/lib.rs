@@ -61,7 +61,7 @@ pub use executor::proxy::ProxyResponse;
 pub use executor::{client_channel, pins};
 pub use gate::Gate;
 pub use hooks::{ConversationEvents, EventOrigin, HookAnswer, ReportedOutcomes, ResultForModel, serve_wrapper};
-pub use identity::{Callers, PasskeyCeremony, Passkeys, Protocol, Sealer, SignIn};
+pub use identity::{Callers, OidcReturn, PasskeyCeremony, Passkeys, Protocol, Sealer, SignIn};
 pub use proxy::{ProxyAnswer, SandboxTraffic};
 pub use queries::{Catalog, Filter, MetricsSnapshot, Queries, RestorePreview, SandboxPaths, StatsQueries, StepQueries};
 pub use review::{AvailableDecisions, DecisionAccess, RememberedApprovals, Review, ReviewQueries, VoteRequest};

@@ -1,8 +1,11 @@
 """A gate in front of a mock help desk that logs its calls, and helpers that act as a person at the gate's pages."""
 
 import base64
+import hashlib
+import hmac
 import json
 import secrets
+import time
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
@@ -206,6 +209,11 @@ class Passkey:
         self.cdp.send("WebAuthn.setResponseOverrideBits", self.id | {"isBadUV": True})
         yield
         self.cdp.send("WebAuthn.setResponseOverrideBits", self.id)
+
+
+def totp(steps_ahead=0):
+    mac = hmac.digest(TOTP_KEY, (int(time.time()) // 30 + steps_ahead).to_bytes(8), hashlib.sha1)
+    return f"{(int.from_bytes(mac[mac[-1] & 15 :][:4]) & 0x7FFFFFFF) % 10**6:06}"
 
 
 def webhook(server):

@@ -1,6 +1,6 @@
 // An OpenID Connect provider, built on oidc-provider. Its arguments are its port, the client's secret and the client's
-// redirect URI. Its sign-in page accepts any claims and any authentication level (`acr`). It prints a line of JSON for
-// each request for a code or a token.
+// redirect URI. Its sign-in page accepts any claims and any authentication level (`acr`). A claim `auth_time` backdates
+// the sign-in, and a claim `error` refuses it. It prints a line of JSON for each request for a code or a token.
 const { writeSync } = require("node:fs");
 const { text } = require("node:stream/consumers");
 const { pathToFileURL } = require("node:url");
@@ -40,8 +40,8 @@ import(pathToFileURL(require.resolve("oidc-provider"))).then(({ default: Provide
       const form = new URLSearchParams(await text(ctx.req));
       const claims = JSON.parse(form.get("claims"));
       accounts.set(claims.sub, claims);
-      const login = { accountId: claims.sub, acr: form.get("acr") };
-      ctx.redirect(await provider.interactionResult(ctx.req, ctx.res, { login }));
+      const login = { accountId: claims.sub, acr: form.get("acr"), ts: claims.auth_time };
+      ctx.redirect(await provider.interactionResult(ctx.req, ctx.res, claims.error ? claims : { login }));
     }
   });
   provider.listen(Number(port), "127.0.0.1");

@@ -1,21 +1,13 @@
 """Tests what a reviewer can do in the inbox, by checking what the agent is told and what the help desk receives."""
 
-import hashlib
-import hmac
 import json
 import re
-import time
 
 import pytest
 from playwright.sync_api import expect
 from rig import outcome
 
-from .desk import ARGUMENTS, TOTP_KEY, Passkey, approval_from, control, fetch, freeze, offers_no, post_form, press, says
-
-
-def totp(steps_ahead=0):
-    mac = hmac.digest(TOTP_KEY, (int(time.time()) // 30 + steps_ahead).to_bytes(8), hashlib.sha1)
-    return f"{(int.from_bytes(mac[mac[-1] & 15 :][:4]) & 0x7FFFFFFF) % 10**6:06}"
+from .desk import ARGUMENTS, Passkey, approval_from, control, fetch, freeze, offers_no, post_form, press, says, totp
 
 
 def listed(page):

@@ -2,12 +2,13 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import pytest
 from rig import free_port, send
 
-from .desk import ARGUMENTS, Passkey, approval_from, fetch, offers_no, post_form, press, says, use_token, who
+from .desk import ARGUMENTS, Passkey, approval_from, fetch, offers_no, post_form, press, says, totp, use_token, who
 
 SECRET = "a b+c:d%41&e=f/long-enough"
 CAROL = {"sub": "u-1", "email": "carol@example.com", "email_verified": True, "groups": ["staff", "reviewer"]}
@@ -128,6 +129,40 @@ def test_a_critical_action_needs_a_fresh_sign_in_at_the_named_level(desk, provid
     assert desk.effects() == [("deploy", ARGUMENTS)]
     asked = [(line.get("prompt"), line.get("acr_values")) for line in provider("/auth")]
     assert asked == [(None, None), ("login", "mfa"), ("login", "mfa")]
+
+
+def test_a_provider_that_does_not_authenticate_again_is_not_offered_again(desk, provider, page):
+    ann = CAROL | {"email": "ann@example.com"}
+    sign_in(page, desk.card(action := desk.call("deploy")), ann)
+    press(page, "Sign in again")
+    answer_provider(page, ann | {"auth_time": int(time.time()) - 3600}, "mfa")
+    says(page, "does not confirm that on request. You have no passkey yet")
+    offers_no(page, "Sign in again")
+    assert "Sign in again" not in fetch(page, desk.url + page.get_attribute(".card", "data-poll")).text()
+    assert post_form(page, desk.card(action), desk.url, **approval_from(page)).status == 403
+    desk.assert_still_waits(action)
+
+    desk.people["ann"]["totp_secret"] = {"env": "TOTP"}
+    desk.reload()
+    page.reload()
+    page.get_by_label("A code from your authenticator app").fill(totp())
+    press(page, "Approve and run")
+    assert desk.resume(action)["status"] == "completed"
+
+
+def test_a_providers_error_is_shown_as_text_and_only_to_the_browser_that_asked(desk, provider, page):
+    sign_in(page, desk.card(action := desk.call("deploy")))
+    for error, offers in [("access_denied", "Sign in again"), ("login_required", "they must list you in the policy")]:
+        press(page, "Sign in again")
+        answer_provider(page, {"error": error, "error_description": "<b>Not today</b>"})
+        says(page, f"It answered {error}: <b>Not today</b>")
+        press(page, "Go back")
+        assert page.url.startswith(desk.card(action))
+        says(page, offers)
+    offers_no(page, "Sign in again")
+    page.goto(f"{desk.url}/signin/callback?state=other&error=x&error_description=Call+this+number")
+    says(page, "begun in another browser")
+    assert "Call this number" not in page.content()
 
 
 def test_the_claims_tenants_hold_for_a_listed_person_too(desk, provider, page):

@@ -22,7 +22,7 @@ use trainstop_store::{Store, StoreError};
 use self::issuer_keys::IssuerKeys;
 use crate::config::secrets::SecretReader;
 
-pub(crate) use self::oidc::PendingOidcSignIn;
+pub(crate) use self::oidc::{OidcProvider, PendingOidcSignIn};
 
 /// The prefix of a token that the gate issues to an agent, a host or a person.
 pub(crate) const ISSUED_PREFIX: &str = "tst_";
@@ -40,7 +40,7 @@ pub(crate) struct Authenticators {
     /// Each person's TOTP verifier, by the person's name.
     totp: HashMap<String, Totp>,
     /// The OpenID provider through which people sign in, if the policy has one.
-    pub provider: Option<oidc::OidcProvider>,
+    pub provider: Option<OidcProvider>,
     /// The keys that verify agents' JWTs, if the policy accepts JWTs.
     pub issuer_keys: Option<Arc<IssuerKeys>>,
 }
@@ -59,7 +59,7 @@ impl Authenticators {
                 person.totp_secret.as_ref().and_then(|secret| identities.add_totp(name, secret, secrets).err()),
             );
         }
-        match secrets.policy.oidc().map(|oidc| oidc::OidcProvider::new(oidc, secrets)).transpose() {
+        match secrets.policy.oidc().map(|oidc| OidcProvider::new(oidc, secrets)).transpose() {
             Ok(provider) => identities.provider = provider,
             Err(error) => errors.push(error),
         }

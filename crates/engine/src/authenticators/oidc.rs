@@ -16,6 +16,11 @@ use super::jwt::{self, fetch_json};
 use crate::config::outbound;
 use crate::config::secrets::SecretReader;
 
+/// The issuers that cannot be made to authenticate a person again. Google supports neither `prompt=login` nor `max_age`.
+const ISSUERS_WITHOUT_STEP_UP: [&str; 1] = ["https://accounts.google.com"];
+/// How far the provider's clock may be behind the gate's.
+const CLOCK_SKEW_SECONDS: i64 = 60;
+
 /// A client of the OpenID provider through which people sign in.
 pub(crate) struct OidcProvider {
     client: reqwest::Client,
@@ -46,6 +51,9 @@ pub(crate) struct PendingOidcSignIn {
     redirect_uri: String,
     /// The page to which the person returns after signing in.
     pub back: String,
+    /// If the sign-in is a step-up, the time at which it began, in seconds since 1970.
+    #[serde(default)]
+    pub step_up_at: Option<i64>,
 }
 
 /// The response of the provider's token endpoint.
@@ -55,7 +63,20 @@ struct OidcTokens {
     access_token: String,
 }
 
+impl PendingOidcSignIn {
+    /// Returns whether this was a step-up, and the claims do not show that the provider authenticated the person again.
+    pub fn is_step_up_ignored(&self, claims: &Value) -> bool {
+        let authenticated_at = claims.get("auth_time").and_then(Value::as_i64);
+        self.step_up_at.is_some_and(|asked_at| authenticated_at.is_none_or(|at| at < asked_at - CLOCK_SKEW_SECONDS))
+    }
+}
+
 impl OidcProvider {
+    /// Returns false if the issuer is known to be unable to authenticate a person again.
+    pub fn may_support_step_up(issuer: &str) -> bool {
+        !ISSUERS_WITHOUT_STEP_UP.contains(&issuer.trim_end_matches('/'))
+    }
+
     pub fn new(oidc: &Oidc, secrets: &SecretReader<'_>) -> Result<Self, Diagnostic> {
         let secret =
             secrets.fetch(&oidc.client_secret, &KeyPath::section("identity").at("oidc").at("client_secret"))?;
@@ -75,7 +96,9 @@ impl OidcProvider {
         is_step_up: bool,
     ) -> Result<(Url, PendingOidcSignIn), String> {
         let random = || URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
-        let pending = PendingOidcSignIn { state: random(), nonce: random(), verifier: random(), redirect_uri, back };
+        let step_up_at = is_step_up.then(|| trainstop_store::now().millis() / 1000);
+        let pending =
+            PendingOidcSignIn { state: random(), nonce: random(), verifier: random(), redirect_uri, back, step_up_at };
         let mut url = self.endpoints(oidc).await?.authorization_endpoint.clone();
         let (challenge, levels) = (URL_SAFE_NO_PAD.encode(Digest::of(&pending.verifier)), oidc.acr.join(" "));
         url.query_pairs_mut()
@@ -164,5 +187,16 @@ impl OidcProvider {
             Ok(found)
         };
         self.endpoints.get_or_try_init(discover).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::OidcProvider;
+
+    #[test]
+    fn google_is_never_asked_for_a_step_up() {
+        assert!(!OidcProvider::may_support_step_up("https://accounts.google.com"));
+        assert!(OidcProvider::may_support_step_up("https://id.example.com"));
     }
 }

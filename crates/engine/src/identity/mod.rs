@@ -8,4 +8,4 @@ mod sign_in;
 pub use self::callers::{Callers, Protocol};
 pub use self::passkeys::{PasskeyCeremony, Passkeys};
 pub use self::sealer::Sealer;
-pub use self::sign_in::SignIn;
+pub use self::sign_in::{OidcReturn, SignIn};

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::Callers;
 use super::sealer::{Sealer, sign_in_expired};
-use crate::authenticators::{PendingOidcSignIn, new_secret};
+use crate::authenticators::{OidcProvider, PendingOidcSignIn, new_secret};
 use crate::error::unavailable;
 use crate::state::GateState;
 
@@ -23,6 +23,14 @@ const OIDC_PURPOSE: &str = "OpenID trip";
 /// Opens, finds and ends people's sessions on the pages.
 pub struct SignIn {
     state: Arc<GateState>,
+}
+
+/// Where a person goes when they come back from the OpenID provider.
+pub struct OidcReturn {
+    /// The page at which the sign-in began.
+    pub back: String,
+    /// Whether the provider was asked to authenticate the person again, and did not. Asking again would not help.
+    pub has_step_up_failed: bool,
 }
 
 impl SignIn {
@@ -85,6 +93,11 @@ impl SignIn {
         self.open_session(held, SignInProof::Token { person: person.name, digest: Digest::of(token) }).await
     }
 
+    /// Returns whether the policy has an OpenID provider that may be able to authenticate a person again.
+    pub fn offers_oidc_step_up(&self) -> bool {
+        self.state.policy().oidc().is_some_and(|oidc| OidcProvider::may_support_step_up(&oidc.issuer))
+    }
+
     /// Begins an OpenID sign-in. Returns the provider's URL to redirect the browser to, and the encrypted state that
     /// the browser must bring back to the path `callback`.
     pub async fn begin_oidc(&self, callback: &str, back: String, is_step_up: bool) -> Result<(Url, String), Problem> {
@@ -104,18 +117,31 @@ impl SignIn {
         carried: &str,
         state: &str,
         code: &str,
-    ) -> Result<(SecretString, String), Problem> {
+    ) -> Result<(SecretString, OidcReturn), Problem> {
         let active = self.state.active_policy();
         let (oidc, provider) =
             active.policy.oidc().zip(active.authenticators.provider.as_ref()).ok_or_else(no_provider)?;
-        let pending = Some(Sealer::new(&self.state).unseal_state::<PendingOidcSignIn>(OIDC_PURPOSE, carried)?)
-            .filter(|pending| Digest::of(&pending.state) == Digest::of(state))
-            .ok_or_else(sign_in_expired)?;
+        let pending = self.pending_oidc(carried, state)?;
         let claims = provider.finish(oidc, &pending, code).await.map_err(provider_failed)?;
         Ok((
             self.open_session(held, SignInProof::Oidc(member_from_oidc_claims(&active.policy, &claims)?)).await?,
-            pending.back,
+            OidcReturn { has_step_up_failed: pending.is_step_up_ignored(&claims), back: pending.back },
         ))
+    }
+
+    /// Ends an OpenID sign-in that the provider answered with the code `error`. Fails if this browser did not begin the
+    /// sign-in, so that a link from anyone else cannot make the gate show their words as the provider's.
+    pub fn end_refused_oidc(&self, carried: &str, state: &str, error: &str) -> Result<OidcReturn, Problem> {
+        let pending = self.pending_oidc(carried, state)?;
+        // `access_denied` usually means that the person cancelled, and they may want to try again.
+        let has_step_up_failed = pending.step_up_at.is_some() && error != "access_denied";
+        Ok(OidcReturn { back: pending.back, has_step_up_failed })
+    }
+
+    fn pending_oidc(&self, carried: &str, state: &str) -> Result<PendingOidcSignIn, Problem> {
+        Some(Sealer::new(&self.state).unseal_state::<PendingOidcSignIn>(OIDC_PURPOSE, carried)?)
+            .filter(|pending| Digest::of(&pending.state) == Digest::of(state))
+            .ok_or_else(sign_in_expired)
     }
 
     pub async fn sign_out(&self, cookie: &str) -> Result<(), Problem> {

@@ -8,6 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use trainstop_core::ProblemKind;
 use trainstop_core::state::sign_in::{CEREMONY_SECONDS, SESSION_SECONDS, SessionSecrets};
+use trainstop_engine::OidcReturn;
 
 use super::cookies::{self, SESSION, csrf_token};
 use super::layout;
@@ -16,11 +17,14 @@ use super::visitor::{AnonymousForm, FormFields, PageResult, SignedInForm, page_s
 use crate::door::Door;
 use crate::door::request::{PathParameter, invalid};
 use crate::door::response::{self, ApiResult};
-use crate::text::encode_path_segment;
+use crate::text::{encode_path_segment, truncate_with_ellipsis};
 
 pub const CALLBACK: &str = "/signin/callback";
 pub const NEEDS_SCRIPTS: &str =
     "Signing in needs JavaScript and site data. Allow both for this site, and reload the page.";
+/// The query parameter that tells a card that the provider has just failed to authenticate the person again.
+pub const STEP_UP_FAILED: &str = "unproved";
+const MAX_PROVIDER_ERROR_CHARS: usize = 500;
 /// The name of the cookie that holds the state of an OpenID sign-in while the browser is at the provider.
 const OIDC_STATE_COOKIE: &str = "trip";
 
@@ -139,13 +143,36 @@ pub async fn to_provider(State(door): State<Door>, RawQuery(query): RawQuery) ->
 /// another port could plant the cookie of a sign-in that it began with its own key.
 pub async fn from_provider(State(door): State<Door>, headers: HeaderMap, RawQuery(query): RawQuery) -> PageResult {
     let query = FormFields::parse(query.unwrap_or_default().as_bytes());
+    let oidc_state = cookies::get(&door, &headers, OIDC_STATE_COOKIE).unwrap_or_default();
+    if let Some(error) = query.get("error") {
+        let returned = door.gate.sign_in().end_refused_oidc(&oidc_state, query.text("state"), error)?;
+        return Ok(provider_error_page(error, query.get("error_description"), &return_path(returned)));
+    }
     let code =
         query.get("code").ok_or_else(|| ProblemKind::Unauthenticated.because("The provider did not sign you in."))?;
     let Some(sent_secrets) = cookies::secrets(&door, &headers, None) else { return Ok(ask_for_key(&door, "/")) };
-    let oidc_state = cookies::get(&door, &headers, OIDC_STATE_COOKIE).unwrap_or_default();
-    let (cookie, back) = door.gate.sign_in().finish_oidc(&sent_secrets, &oidc_state, query.text("state"), code).await?;
+    let (cookie, returned) =
+        door.gate.sign_in().finish_oidc(&sent_secrets, &oidc_state, query.text("state"), code).await?;
+    let back = return_path(returned);
     Ok((AppendHeaders([cookies::set(&door, OIDC_STATE_COOKIE, "", 0)]), redirect_signed_in(&door, &cookie, &back))
         .into_response())
+}
+
+fn provider_error_page(error: &str, description: Option<&str>, back: &str) -> Response {
+    let quote = |text: &str| untrusted(&truncate_with_ellipsis(text, MAX_PROVIDER_ERROR_CHARS));
+    let main = html! {
+        h1 { "The provider did not sign you in" }
+        p role="alert" {
+            "It answered " code { (quote(error)) } @if let Some(description) = description { ": " (quote(description)) }
+        }
+        a.button href=(safe_return_path(back)) { "Go back" }
+    };
+    (page_status(ProblemKind::Unauthenticated), layout::signed_out_page("Not signed in", main)).into_response()
+}
+
+fn return_path(OidcReturn { back, has_step_up_failed }: OidcReturn) -> String {
+    let separator = if back.contains('?') { '&' } else { '?' };
+    if has_step_up_failed { format!("{back}{separator}{STEP_UP_FAILED}=1") } else { back }
 }
 
 pub async fn sign_out(State(door): State<Door>, SignedInForm(visitor, _): SignedInForm) -> PageResult {

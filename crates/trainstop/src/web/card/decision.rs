@@ -7,7 +7,7 @@ use trainstop_core::{Action, Digest, Problem, Status};
 use trainstop_engine::{AvailableDecisions, DecisionAccess};
 
 use super::{RefusedForm, remember};
-use crate::web::signin::provider_link;
+use crate::web::signin::{STEP_UP_FAILED, provider_link};
 use crate::web::text::{json_value, time_left, timestamp, untrusted};
 use crate::web::visitor::Visitor;
 use crate::web::words;
@@ -69,10 +69,12 @@ struct StepUpMethods {
 impl StepUpMethods {
     fn of(visitor: &Visitor) -> Result<Self, Problem> {
         let name = &visitor.member.name;
+        let can_provider_help =
+            visitor.gate.sign_in().offers_oidc_step_up() && visitor.query().get(STEP_UP_FAILED).is_none();
         Ok(Self {
             has_passkey: visitor.gate.passkeys().has_passkey(name)?,
             has_codes: visitor.gate.policy().person(name).is_some_and(|person| person.totp_secret.is_some()),
-            has_provider: visitor.member.claims.is_some(),
+            has_provider: visitor.member.claims.is_some() && can_provider_help,
         })
     }
 
@@ -87,9 +89,13 @@ fn proof_fields(visitor: &Visitor, proofs: StepUpMethods) -> Markup {
         div.proof data-passkey=[has_passkey.then_some("step-up")] {
             p.note {
                 "This is critical, so you must prove who you are. "
+                @if visitor.member.claims.is_some() && !has_provider { "Your sign-in provider does not confirm that on request. " }
                 @if has_passkey { "Your passkey is asked for when you press the button." }
                 @else if has_provider && visitor.member.strong_at.is_none() { "Your last sign-in was not strong enough. Use your second factor." }
-                @else if !has_codes && !has_provider { "You have no passkey yet. Ask whoever runs the gate for an invitation." }
+                @else if !has_codes && !has_provider {
+                    "You have no passkey yet. Ask whoever runs the gate for an invitation"
+                    @if visitor.gate.policy().person(&visitor.member.name).is_none() { ", for which they must list you in the policy" } "."
+                }
             }
             @if has_provider {
                 a.button.go[!proofs.can_prove_on_card()] href=(provider_link(&visitor.path_and_query.replace("?part=1", ""), true)) { "Sign in again" }

@@ -12,6 +12,7 @@ use maud::{Markup, html};
 use trainstop_core::model::finding::{Finding, Verdict};
 use trainstop_core::{Action, ActionId, Risk, Status};
 
+use super::signin::STEP_UP_FAILED;
 use super::text::untrusted;
 use super::visitor::{FormFields, PageResult, Visitor};
 use super::{changes, layout, words};
@@ -40,7 +41,7 @@ pub async fn render(visitor: &Visitor, id: ActionId, refused: Option<RefusedForm
         (visitor.gate.policy(), visitor.gate.review_queries().context(&visitor.caller, &action)?);
     let changes = changes::section(visitor, &action).await?;
     let main = html! {
-        article.card data-poll={ (words::path_of(&action)) "?part=1" } {
+        article.card data-poll={ (words::path_of(&action)) "?part=1" @if visitor.query().get(STEP_UP_FAILED).is_some() { "&" (STEP_UP_FAILED) "=1" } } {
             (head(&action))
             div.story {
                 (findings(&action))
