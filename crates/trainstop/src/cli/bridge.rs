@@ -1,5 +1,6 @@
 //! `trainstop mcp` is the bridge. An MCP client starts it as a server on standard input and output, and it forwards
-//! each message to the `/mcp` endpoint of a running gate and writes the responses back.
+//! each message to the `/mcp` endpoint of a running gate and writes the responses back. If `--config` names the
+//! policy, the bridge starts the gate whenever a request finds it down.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -15,12 +16,15 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use trainstop_core::base::json::without_lone_surrogates;
+use trainstop_core::policy::is_loopback;
 use trainstop_mcp::headers::{MirroredHeaders, SESSION};
 use trainstop_mcp::lines::{self, FramedLine};
 use trainstop_mcp::memory::ResponseMemory;
 use trainstop_mcp::{transfer, wire};
 
-use crate::console::client::GateClient;
+use crate::console::client::{GateClient, GateUnreachable};
+use crate::console::options::{GlobalOptions, has_flag};
+use crate::console::user_gate::UserGate;
 use crate::mcp::{CONVERSATION_HEADER, new_key};
 
 /// The size of the largest message that the bridge reads, which is the highest limit that a policy can set. The gate
@@ -32,6 +36,8 @@ const RECONNECT_DELAY: Duration = Duration::from_secs(2);
 /// The state that the bridge's concurrent requests share.
 struct Bridge {
     gate: GateClient,
+    /// The gate that the bridge may start, and the address for it to listen on. One request at a time starts it.
+    startable: Option<tokio::sync::Mutex<(UserGate, String)>>,
     /// The queue of messages for standard output. A single task writes them, so that cancelling a request cannot leave
     /// half of a line behind.
     stdout: mpsc::Sender<Value>,
@@ -48,12 +54,13 @@ struct Bridge {
 }
 
 /// Forwards messages until the client closes standard input.
-pub async fn run(gate: GateClient, conversation: Option<String>) -> anyhow::Result<()> {
+pub async fn run(options: &GlobalOptions, conversation: Option<String>) -> anyhow::Result<()> {
     let conversation = conversation.or(std::env::var("CLAUDE_CODE_SESSION_ID").ok()).unwrap_or_else(new_key);
     let (stdout, lines_out) = mpsc::channel(1);
     let writer = tokio::spawn(write_lines(lines_out));
     let bridge = Arc::new(Bridge {
-        gate,
+        gate: options.client()?,
+        startable: startable_gate(options)?.map(Into::into),
         stdout,
         tools: Mutex::default(),
         session: OnceLock::new(),
@@ -111,6 +118,16 @@ pub async fn run(gate: GateClient, conversation: Option<String>) -> anyhow::Resu
     while tasks.join_next().await.is_some() {}
     drop(bridge);
     Ok(writer.await??)
+}
+
+/// Returns the gate that the bridge may start, and its address. Only the flag names a policy here, because a client
+/// passes on variables that were not meant for the bridge.
+fn startable_gate(options: &GlobalOptions) -> anyhow::Result<Option<(UserGate, String)>> {
+    if !has_flag("--config") || has_flag("--database") || options.url.scheme() != "http" || !is_loopback(&options.url) {
+        return Ok(None);
+    }
+    let gate = UserGate { config: std::path::absolute(&options.config)?, state: options.state()?, url: options.url.clone() };
+    Ok(Some((gate, options.listen_address()?)))
 }
 
 async fn write_lines(mut messages: mpsc::Receiver<Value>) -> std::io::Result<()> {
@@ -183,7 +200,20 @@ impl Bridge {
         for mirror in MirroredHeaders::of(message, self.tools().get(name)).iter() {
             mirror.write(&mut headers);
         }
-        self.gate.send(transfer::with_message(self.gate.request(Method::POST, "/mcp"), body).headers(headers)).await
+        let request = transfer::with_message(self.gate.request(Method::POST, "/mcp"), body).headers(headers);
+        let Some((startable, again)) = self.startable.as_ref().zip(request.try_clone()) else {
+            return self.gate.send(request).await;
+        };
+        match self.gate.send(request).await {
+            Err(error) if error.is::<GateUnreachable>() => {
+                let turn = startable.lock().await;
+                let (gate, address) = turn.clone();
+                tokio::task::spawn_blocking(move || gate.start_in_background(&["--listen", &address])).await??;
+                drop(turn);
+                self.gate.send(again).await
+            }
+            answer => answer,
+        }
     }
 
     /// Forwards the gate's notifications to a client of an older MCP version, and reconnects if the gate restarts.

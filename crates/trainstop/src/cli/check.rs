@@ -42,6 +42,11 @@ pub fn run(args: &CheckArgs, options: &GlobalOptions) -> Result<()> {
 
 /// Formats the policy's tools as a table of their risks, approvers, checks, owners and warnings.
 pub fn tool_table(policy: &Policy) -> String {
+    table_of_tools(policy, &Vec::from_iter(policy.tools().into_iter().map(|tool| &**tool)))
+}
+
+/// Formats some of the policy's tools as [`tool_table`] does.
+pub fn table_of_tools(policy: &Policy, tools: &[&Tool]) -> String {
     let row = |tool: &Tool| {
         let warned = policy.warnings().iter().filter(|warning| warning.tool.as_ref() == Some(&tool.name));
         let warnings = Vec::from_iter(warned.map(|warning| format!("line {}", warning.line))).join(", ");
@@ -54,7 +59,7 @@ pub fn tool_table(policy: &Policy) -> String {
             warnings,
         ]
     };
-    let rows = Vec::from_iter(policy.tools().into_iter().map(|tool| row(tool)));
+    let rows = Vec::from_iter(tools.iter().map(|tool| row(tool)));
     let mut heading = ["TOOL", "RISK", "APPROVED BY", "CHECKS", "OWNER", "WARNINGS"].map(str::to_owned);
     for (column, title) in heading.iter_mut().enumerate() {
         if rows.iter().all(|row| row.get(column).is_some_and(String::is_empty)) {

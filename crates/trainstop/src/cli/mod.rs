@@ -1,7 +1,7 @@
 //! The command line. This file lists the commands, calls the module that implements each, and turns errors into exit
 //! codes.
 //!
-//! To add a command, first write a module in this folder with a `clap::Args` struct and a `run` function. `pin.rs` is a
+//! To add a command, first write a module in this folder with a `clap::Args` struct and a `run` function. `doctor.rs` is a
 //! short example that works on local files, and `remembered.rs` is one that calls a running gate. Then add a variant to
 //! `CliCommand`, whose doc comment becomes the `--help` text, and an arm to `run` below. Finally, describe the command
 //! in `docs/cli.md`.
@@ -63,13 +63,15 @@ enum CliCommand {
     DemoDesk,
     /// Write a first policy for your MCP servers or your coding agent, and say what to do next
     Init(init::InitArgs),
+    /// Add an MCP server or an HTTP API to the policy, or the tools that a server has gained
+    Add(init::add::AddArgs),
     /// Validate the policy, and show what it allows
     Check(check::CheckArgs),
     /// Test the policy against scenario files, without calling any tool
     Test(test::TestArgs),
     /// Run the gate
     Serve(serve::ServeArgs),
-    /// Connect an MCP client's standard input and output to a running gate
+    /// Connect an MCP client's standard input and output to the gate. With --config, start the gate if need be
     Mcp {
         /// The id of the conversation whose run the calls belong to. It is used only with a host's token
         #[arg(long, env = "TRAINSTOP_CONVERSATION", value_name = "ID")]
@@ -168,7 +170,7 @@ fn choose_gate(command: &CliCommand, options: &mut GlobalOptions) {
         Cli::Check(_) | Cli::Doctor | Cli::Audit(_) | Cli::Invite(_) | Cli::Token(_) | Cli::Serve(_) => {
             options.prefer_user_policy();
         }
-        Cli::Pin(_) | Cli::Backup { .. } | Cli::RotateKey => options.prefer_user_policy(),
+        Cli::Add(_) | Cli::Pin(_) | Cli::Backup { .. } | Cli::RotateKey => options.prefer_user_policy(),
         // The other commands act for an agent, which must never be given the user's token, or use no gate.
         _ => {}
     }
@@ -179,11 +181,12 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Demo => demo::run().await,
         CliCommand::DemoDesk => demo::help_desk::serve(),
         CliCommand::Init(args) => init::run(args, options).await,
+        CliCommand::Add(args) => init::add::run(&args, options).await,
         CliCommand::Check(args) => check::run(&args, options),
         CliCommand::Test(args) => test::run(&args, options),
         CliCommand::Standing(command) => check_state::run(command, options).await,
         CliCommand::Serve(args) => serve::run(&args, options).await,
-        CliCommand::Mcp { conversation } => bridge::run(options.client()?, conversation).await,
+        CliCommand::Mcp { conversation } => bridge::run(options, conversation).await,
         CliCommand::Hook(_) | CliCommand::Confine(_) => anyhow::bail!("the hook and the wrapper are started by `main`"),
         CliCommand::Notice(command) => notice::run(command, options),
         CliCommand::Review(command) => review::run(command, options).await,

@@ -18,7 +18,7 @@ use trainstop_engine::{ConfinementPlaces, Gate, Settings, store_location};
 pub use self::background::gate_environment;
 use self::upkeep::OwnProgram;
 use super::{notice, reload};
-use crate::console::options::GlobalOptions;
+use crate::console::options::{GlobalOptions, has_flag};
 use crate::console::terminal::{print_stdout, start_log};
 use crate::console::user_gate::UserGate;
 use crate::server;
@@ -40,9 +40,12 @@ pub struct ServeArgs {
     /// The address to listen on [default: 127.0.0.1:7411, or the address that `init` chose for your coding agents' gate]
     #[arg(long, env = "TRAINSTOP_LISTEN", value_name = "HOST:PORT")]
     listen: Option<String>,
-    /// Start your coding agents' gate as a process of its own, as their hooks do, and return once it is listening
+    /// Start the gate as a process of its own, as a coding agent's hook and the bridge do, and return once it is listening
     #[arg(long)]
     background: bool,
+    /// Run as the process that --background starts for a policy of MCP servers
+    #[arg(long, hide = true)]
+    on_demand: bool,
     /// Refuse a policy that has unpinned tools, and never write trainstop.lock
     #[arg(long, env = "TRAINSTOP_LOCKED", value_parser = clap::builder::FalseyValueParser::new())]
     locked: bool,
@@ -64,10 +67,13 @@ pub fn runtime() -> io::Result<Runtime> {
 pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
     let user_gate = options.state().ok().and_then(|state| UserGate::at(&options.config, state));
     let Some(user_gate) = user_gate else {
-        ensure!(!args.background, "--background is for the gate that `trainstop init claude-code` or `codex` sets up");
-        return serve(args, args.listen.as_deref().unwrap_or(DEFAULT_LISTEN), options, None).await;
+        let address = args.listen.as_deref().unwrap_or(DEFAULT_LISTEN);
+        if args.background || args.on_demand {
+            return serve_on_demand(args, address, options).await;
+        }
+        return serve(args, address, options, None).await;
     };
-    let claim = if args.background { background::start(&user_gate).map(|()| None)? } else { user_gate.claim()? };
+    let claim = if args.background { background::start(&user_gate, None).map(|()| None)? } else { user_gate.claim()? };
     let Some(_claim) = claim else {
         let url = user_gate.pages_url();
         return Ok(print_stdout(&format!("Your gate is running at {url}. It starts by itself when it is needed."))?);
@@ -75,6 +81,21 @@ pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
     let own_address = user_gate.url.socket_addrs(|| None)?.first().map(ToString::to_string);
     let address = args.listen.clone().or(own_address).context("the gate's address names no host")?;
     serve(args, &address, options, Some(&user_gate)).await
+}
+
+/// Starts a gate that is not the coding agents' in the background, or runs as the process that was started.
+async fn serve_on_demand(args: &ServeArgs, address: &str, options: &GlobalOptions) -> Result<()> {
+    let is_plain = !args.locked && !args.restored && !has_flag("--database");
+    ensure!(is_plain, "--background cannot be combined with --locked, --restored or --database");
+    let url: url::Url = format!("http://{address}/").parse().context("--listen is not HOST:PORT")?;
+    ensure!(url.port() != Some(0), "--background needs a fixed port in --listen");
+    let gate = UserGate { config: std::path::absolute(&options.config)?, state: options.state()?, url };
+    trainstop_store::create_private_folder(&gate.state)?;
+    let claim = if args.background { background::start(&gate, Some(address)).map(|()| None)? } else { gate.claim()? };
+    let Some(_claim) = claim else {
+        return Ok(print_stdout(&format!("The gate is running at {}.", gate.pages_url()))?);
+    };
+    serve(args, address, options, Some(&gate)).await
 }
 
 async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_gate: Option<&UserGate>) -> Result<()> {
@@ -96,7 +117,7 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
             gate.stop().await;
             let advice =
                 "To move the gate, run `trainstop init claude-code` or `codex` with --url http://127.0.0.1:PORT";
-            return Err(match user_gate {
+            return Err(match user_gate.filter(|_| !args.on_demand) {
                 Some(_) => anyhow!("cannot listen on {address}: {error}. {advice}"),
                 None => anyhow!("cannot listen on {address}: {error}"),
             });
@@ -112,7 +133,7 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
         }
     });
     let _listing =
-        user_gate.map(|own| AbortOnDropHandle::new(tokio::spawn(notice::keep_list(gate.clone(), own.clone()))));
+        user_gate.filter(|_| !args.on_demand).map(|own| AbortOnDropHandle::new(tokio::spawn(notice::keep_list(gate.clone(), own.clone()))));
     let (mut is_outdated, watched) = (false, gate.clone());
     let outdated = async {
         match program.as_ref().zip(user_gate) {

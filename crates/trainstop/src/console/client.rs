@@ -25,6 +25,10 @@ pub struct GateClient {
 #[derive(Debug)]
 pub struct GateRefusal(pub Value);
 
+/// The error for a request that never reached the gate, and so can safely be sent again.
+#[derive(Debug)]
+pub struct GateUnreachable(String);
+
 impl GateClient {
     pub fn new(url: Url, token: &SecretString) -> Result<Self> {
         Self::build(transfer::client_builder(&url), url, token)
@@ -65,11 +69,8 @@ impl GateClient {
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
         request.send().await.map_err(|error| {
             if error.is_connect() || error.is_builder() {
-                return anyhow!(
-                    "cannot reach the gate at {}: {}. Is `trainstop serve` running?",
-                    self.url,
-                    transfer::cause(error)
-                );
+                let (url, cause) = (&self.url, transfer::cause(error));
+                return GateUnreachable(format!("cannot reach the gate at {url}: {cause}. Is `trainstop serve` running?")).into();
             }
             anyhow!(
                 "the gate did not answer: {}. Repeat the same request to learn its outcome.",
@@ -99,6 +100,14 @@ impl std::fmt::Display for GateRefusal {
 }
 
 impl std::error::Error for GateRefusal {}
+
+impl std::fmt::Display for GateUnreachable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for GateUnreachable {}
 
 /// Returns the string at a JSON pointer, or an empty string if there is no string there.
 pub fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {

@@ -27,7 +27,7 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a gate may take to finish its calls in flight and stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// A gate that `trainstop init` has set up for coding agents.
+/// A gate that starts on demand: the one that `trainstop init` has set up for coding agents, or one that a bridge starts.
 #[derive(Clone)]
 pub struct UserGate {
     pub config: PathBuf,
@@ -94,18 +94,23 @@ impl UserGate {
     /// Starts the gate unless it is listening already, and returns its sockets.
     pub fn start_if_stopped(&self) -> Result<GateSockets> {
         let sockets = GateSockets::of(&self.state).context("cannot find the gate's sockets")?;
-        if UnixStream::connect(&sockets.http).is_ok() {
-            return Ok(sockets);
+        if UnixStream::connect(&sockets.http).is_err() {
+            self.start_in_background(&[])?;
         }
+        Ok(sockets)
+    }
+
+    /// Runs `trainstop serve --background` with these further flags, which returns once the gate is listening.
+    pub fn start_in_background(&self, flags: &[&str]) -> Result<()> {
         // The gate is started by a process that then exits. A coding agent that ends this process with all of its
         // descendants therefore cannot find the gate among them.
         let mut starter = Command::new(std::env::current_exe()?);
-        starter.args(["serve", "--background"]).args(self.flags()?).env_remove("TRAINSTOP_LISTEN");
+        starter.args(["serve", "--background"]).args(self.flags()?).args(flags).env_remove("TRAINSTOP_LISTEN");
         let ended =
             starter.env_remove("TRAINSTOP_URL").stdin(Stdio::null()).output().context("cannot start the gate")?;
         let said = String::from_utf8_lossy(&ended.stderr);
         ensure!(ended.status.success(), "the gate cannot start: {}", said.trim().trim_start_matches("error: "));
-        Ok(sockets)
+        Ok(())
     }
 
     /// Returns a client with the user's stored token. It uses the gate's socket, because another program could be

@@ -1,6 +1,10 @@
 //! Tests `trainstop init`, which writes a first policy in which every write needs approval.
 
+mod add;
+mod client_entry;
+mod clients;
 mod disabled_tools;
+mod openapi;
 mod secrets;
 
 use crate::rig::*;
@@ -58,7 +62,7 @@ fn one_malformed_entry_is_named_without_its_values_and_the_rest_are_gated() {
     gate.write("client.json", &format!("\u{feff}// Mine\r\n{}", json!({ "mcpServers": servers })));
     let warnings = gate.cli(&["init", "--from", "client.json"]).succeeds().stderr;
     assert_contains(&warnings, "left out typo: its `args` has the wrong type");
-    assert_contains(&warnings, "left out filed: it sets `envFile`");
+    assert_contains(&warnings, "left out filed: its `envFile` is unusable");
     assert!(!warnings.contains("plainwords"));
     let environment = &mock.child_environments()[0];
     assert_eq!((environment.get("UNSET"), text(&environment["CHANNEL_ID"])), (None, "1234567890123456789"));
@@ -145,14 +149,15 @@ fn init_from_a_clients_config_gates_each_server_and_keeps_keys_out_of_the_policy
 }
 
 #[test]
-fn init_makes_a_servers_one_header_its_credential_and_leaves_out_a_server_with_more() {
+fn every_header_of_a_server_reaches_it_and_only_its_secrets_are_kept_out_of_the_policy() {
     let (remote, gate) = (McpMock::desk(Flavour::ModernHttp), Gate::without_policy());
-    let servers = json!({
-        "remote": { "url": remote.entry()["url"], "headers": { "Authorization": "Token the-api-key" } },
-        "fussy": { "url": remote.entry()["url"], "headers": { "X-Key": "the-api-key", "X-Team": "7" } },
+    let headers = json!({
+        "Authorization": "Token the-api-key", "X-Key": "the-api-key-2", "X-Team": "engineering", "Accept": "*/*",
     });
-    gate.write("client.json", &json!({ "mcpServers": servers }).to_string());
-    assert_contains(&gate.cli(&["init", "--from", "client.json"]).succeeds().stderr, "left out fussy");
+    let servers = json!({ "remote": { "url": remote.entry()["url"], "headers": headers } });
+    let notes = init_from(&gate, "client.json", &json!({ "mcpServers": servers })).succeeds().stderr;
+    assert_contains(&notes, "not carried over from remote: `headers.Accept`");
+    assert_contains(&gate.read("trainstop.yaml"), "engineering");
     assert!(!gate.read("trainstop.yaml").contains("the-api-key"));
 
     gate.serve();
@@ -160,7 +165,8 @@ fn init_makes_a_servers_one_header_its_credential_and_leaves_out_a_server_with_m
     let action = agent.call("add_note", ticket("T-1")).is_waiting();
     me.approve(&action);
     agent.resume(&action).is("completed", "approved");
-    assert_eq!(remote.calls()[0].headers["authorization"], "Token the-api-key");
+    let sent = ["authorization", "x-key", "x-team"].map(|name| remote.calls()[0].headers[name].clone());
+    assert_eq!(sent, ["Token the-api-key", "the-api-key-2", "engineering"]);
 }
 
 #[test]

@@ -1,9 +1,15 @@
 //! `trainstop init` asks MCP servers for their tools. It then writes a first policy, `trainstop.lock`, and one token
-//! each for the agent and the user. The `coding` module handles `init` for a coding agent.
+//! each for the agent and the user. The `coding` module handles `init` for a coding agent, and `add` extends a policy
+//! that exists.
 
+pub mod add;
+mod changes;
+mod client_entry;
 mod coding;
+mod discovery;
 mod import;
 mod kinds;
+mod policy_draft;
 mod policy_text;
 mod proposed_tools;
 
@@ -14,17 +20,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use secrecy::ExposeSecret;
-use serde_json::json;
 use trainstop_core::Policy;
 use trainstop_core::policy::PolicySource;
 use trainstop_engine::{Settings, SetupError, pins, tokens};
 use trainstop_store::{create_private_folder, write_private};
 
-use self::import::ImportedServer;
+use self::client_entry::BridgeCommand;
+use self::discovery::ServerProbe;
+use self::import::client_file::ClientFile;
 use self::policy_text::{AGENT, PERSON};
 use super::check::tool_table;
-use crate::console::options::{DEFAULT_URL, GlobalOptions};
-use crate::console::terminal::{inline, print_stderr, print_stdout};
+use crate::console::options::GlobalOptions;
+use crate::console::terminal::print_stdout;
 use crate::hook::CodingAgent;
 
 #[derive(clap::Args)]
@@ -35,9 +42,13 @@ pub struct InitArgs {
     host: Option<CodingAgent>,
     #[command(flatten)]
     coding: coding::CodingInitArgs,
-    /// The JSON config file of an MCP client. Its servers are put behind the gate
-    #[arg(long, env = "TRAINSTOP_FROM", value_name = "CLIENT.json")]
+    /// The MCP client whose servers are put behind the gate: the path of its config, or one of claude-code,
+    /// claude-desktop, codex, cursor, gemini, opencode, vscode and zed
+    #[arg(long, env = "TRAINSTOP_FROM", value_name = "CLIENT")]
     from: Option<PathBuf>,
+    /// With --from, replace those servers in the client's config with the gate's entry, without asking. A copy is kept
+    #[arg(long, requires = "from", conflicts_with_all = ["host", "command"])]
+    update_client: bool,
     /// The command that starts an MCP server
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -49,65 +60,45 @@ pub async fn run(args: InitArgs, options: &GlobalOptions) -> Result<()> {
     }
     let (settings, config) = (options.settings()?, &options.config);
     ensure!(!config.exists(), "{} is there already; edit it, or name a new file with --config", config.display());
-    let mut servers =
-        args.from.as_deref().map(|path| import::from_client(path, &settings.state)).transpose()?.unwrap_or_default();
+    let client = args.from.as_deref().map(ClientFile::find).transpose()?;
+    let imported = client.as_ref().map(|client| import::from_client(client, &settings, &HashSet::new()));
+    let mut servers = imported.transpose()?.unwrap_or_default();
     if !args.command.is_empty() {
-        import::add_command(&mut servers, &args.command, &settings.state)?;
+        import::add_command(&mut servers, &args.command, &settings)?;
     }
-    ensure!(!servers.is_empty(), "there is no MCP server to put behind the gate");
+    let mut found = ServerProbe { settings: &settings, network: None }.discover(servers).await?;
 
-    print_stderr("Asking each server for its tools…");
-    let mut offers =
-        pins::list_offered_tools(&compile(config, &policy_text::render(&servers, &[]))?.into(), &settings).await?;
-    servers.retain_mut(|server| {
-        let kept = remove_disabled_tools(server, &mut offers);
-        kept.inspect_err(|why| import::warn_left_out(&server.original_name, why)).is_ok()
-    });
-    ensure!(!servers.is_empty(), "no server is left, so nothing was written");
-
-    let text = policy_text::render(&servers, &proposed_tools::propose(&offers, &servers, &HashSet::new()));
+    let tools = proposed_tools::propose(&found.offers, &found.servers, &HashSet::new());
+    let text = policy_text::render(&found.servers, &tools);
     let policy = compile(config, &text)?;
     create(config, &text)?;
     let finished = async {
         // Only missing pins are added, because another policy in this folder may keep its pins in the same lock file.
-        pins::add_missing(&policy, config, &offers)?;
+        pins::add_missing(&policy, config, &found.offers)?;
+        found.pin_switched_off(config)?;
+        issue_token_file(&settings, AGENT).await?;
         anyhow::Ok((
-            issue_token_file(&settings, AGENT).await?,
             issue_token_file(&settings, PERSON).await?,
             tokens::invite(&settings, PERSON, false, &options.url).await?,
         ))
     };
     // On failure the policy file is removed, because `init` refuses to run again while that file exists.
-    let (agent_token, own_token, link) = finished.await.inspect_err(|_| drop(std::fs::remove_file(config)))?;
+    let (own_token, link) = finished.await.inspect_err(|_| drop(std::fs::remove_file(config)))?;
 
     print_stdout(&format!("Wrote {} and trainstop.lock.\n\n{}\n", config.display(), tool_table(&policy)))?;
-    for ImportedServer { original_name, switched_off, .. } in
-        servers.iter().filter(|server| !server.switched_off.is_empty())
-    {
-        print_stdout(&inline(&format!(
-            "Switched off for {original_name}, as in your client: {}.",
-            switched_off.join(", ")
-        )))?;
-    }
+    found.print_switched_off()?;
     print_stdout(
         "Look the policy over. A tool marked `read` runs with nobody asked, and one that you delete from it is off.\n\
          Whatever looked like a key or a password was kept out of it, in the state folder. Check that none is left\n\
          before you share the policy.\n",
     )?;
-    print_next_steps(options, &servers, &agent_token, &own_token, link.expose_secret())
-}
-
-/// Removes from `offers` the tools of `server` that the user had disabled in their client. Returns an error with the
-/// reason if the server did not answer, or if all of its tools are disabled.
-fn remove_disabled_tools(server: &mut ImportedServer, offers: &mut pins::OfferedTools) -> Result<(), String> {
-    let Some(offer) = offers.get_mut(&server.name) else { return Ok(()) };
-    let tools = &mut offer.as_mut().map_err(|why| why.clone())?.tools;
-    server.switched_off = tools.keys().filter(|tool| !server.tool_filter.is_enabled(tool)).cloned().collect();
-    tools.retain(|tool, _| server.tool_filter.is_enabled(tool));
-    if tools.is_empty() && !server.switched_off.is_empty() {
-        return Err("all of its tools are switched off".to_owned());
-    }
-    Ok(())
+    let bridge = BridgeCommand::new(&policy, options)?;
+    let step = match client.filter(|_| args.command.is_empty()) {
+        Some(client) => bridge.replace(&client, &found.servers, args.update_client, options)?,
+        None => bridge.for_any_client(&found.servers),
+    };
+    print_next_steps(options, &bridge, &step.advice, &own_token, link.expose_secret())?;
+    step.outcome
 }
 
 fn compile(config: &Path, text: &str) -> Result<Policy, SetupError> {
@@ -130,29 +121,19 @@ async fn issue_token_file(settings: &Settings, name: &str) -> Result<String> {
 
 fn print_next_steps(
     options: &GlobalOptions,
-    servers: &[ImportedServer],
-    agent_token: &str,
+    bridge: &BridgeCommand,
+    client_step: &str,
     own_token: &str,
     link: &str,
 ) -> Result<()> {
-    let mut args = vec!["mcp", "--token-file", agent_token];
-    if options.url.as_str() != DEFAULT_URL {
-        args.extend(["--url", options.url.as_str()]);
-    }
-    let (program, args) = (json!(std::env::current_exe()?.display().to_string()), json!(args));
     let serve = options.serve_command()?;
-    let replaced = Vec::from_iter(servers.iter().map(|server| server.original_name.as_str())).join(", ");
+    let start = if bridge.starts_gate { "Start the gate, or let your client start it when it connects" } else { "Start the gate" };
     Ok(print_stdout(&format!(
-        r#"1. Start the gate:
+        r#"1. {start}:
 
      {serve}
 
-2. Put this in your MCP client's config, in place of its own entry for {}:
-
-     {{ "mcpServers": {{ "trainstop": {{
-         "command": {program},
-         "args": {args}
-     }} }} }}
+2. {client_step}
 
 3. Open your inbox. The link works once, within 24 hours; `trainstop invite {PERSON}` makes another.
 
@@ -166,7 +147,6 @@ fn print_next_steps(
 
 An agent that has a shell under your account could read that token. To rule that out, start it with
 `trainstop sandbox`."#,
-        inline(&replaced),
         shlex::try_quote(own_token)?,
     ))?)
 }

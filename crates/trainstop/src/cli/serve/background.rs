@@ -1,8 +1,9 @@
-//! `trainstop serve --background` starts the user's gate as a process of its own, and returns once it is listening. The
-//! hook runs this when it finds the gate down, so the gate must keep nothing of the coding agent that was its parent.
+//! `trainstop serve --background` starts a gate as a process of its own, and returns once it is listening. The hook and
+//! the bridge run this when they find the gate down, so the gate must keep nothing of the agent that was its parent.
 
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions, TryLockError};
+use std::net::TcpStream;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
@@ -18,6 +19,8 @@ use crate::console::user_gate::{POLL_INTERVAL, UserGate};
 
 /// How long the gate may take to start. It is less than the hook's own limit, so that the user is told the cause.
 const START_TIMEOUT: Duration = Duration::from_secs(15);
+/// The same for a gate that must start MCP servers first. It is less than the minute that most clients wait.
+const START_WITH_SERVERS_TIMEOUT: Duration = Duration::from_secs(50);
 const FIRST_EXTRA_DESCRIPTOR: i32 = 3;
 /// The most lines of the log that are quoted when the gate fails to start.
 const MAX_QUOTED_LINES: usize = 10;
@@ -34,17 +37,19 @@ const KEPT_VARIABLES: [&[&str]; 7] = [
     &["TRAINSTOP_BUBBLEWRAP", "TRAINSTOP_DATABASE", "TRAINSTOP_KEY", "PGPASSWORD"],
 ];
 
-/// Starts the gate unless another process has, and waits until it is listening.
-pub fn start(gate: &UserGate) -> Result<()> {
+/// Starts the gate unless another process has, and waits until it is listening. `address` is `None` for the coding
+/// agents' gate, which knows its own address and is reached through its sockets.
+pub fn start(gate: &UserGate, address: Option<&str>) -> Result<()> {
     // A new session has no terminal, so the gate gets none of the terminal's signals. This call fails if an interactive
     // shell ran the command, and that shell sends nothing to a job that has ended.
     let _ = rustix::process::setsid();
     close_fds::set_fds_cloexec(FIRST_EXTRA_DESCRIPTOR, &[]);
 
-    let (deadline, sockets) = (Instant::now() + START_TIMEOUT, GateSockets::of(&gate.state)?);
+    let timeout = if address.is_some() { START_WITH_SERVERS_TIMEOUT } else { START_TIMEOUT };
+    let (deadline, sockets) = (Instant::now() + timeout, GateSockets::of(&gate.state)?);
     let wait = || {
         let log = gate.log_file();
-        ensure!(Instant::now() < deadline, "it did not listen within {START_TIMEOUT:?}; see {}", log.display());
+        ensure!(Instant::now() < deadline, "it did not listen within {timeout:?}; see {}", log.display());
         std::thread::sleep(POLL_INTERVAL);
         Ok(())
     };
@@ -56,10 +61,14 @@ pub fn start(gate: &UserGate) -> Result<()> {
         }
     }
     let mut started: Option<(Child, u64)> = None;
-    // The gate opens the socket for commands last.
-    while UnixStream::connect(&sockets.http).is_err() || UnixStream::connect(&sockets.commands).is_err() {
+    let is_listening = || match address {
+        Some(address) => TcpStream::connect(address).is_ok(),
+        // The gate opens the socket for commands last.
+        None => UnixStream::connect(&sockets.http).is_ok() && UnixStream::connect(&sockets.commands).is_ok(),
+    };
+    while !is_listening() {
         match &mut started {
-            None if !gate.is_running() => started = Some(spawn(gate)?),
+            None if !gate.is_running() => started = Some(spawn(gate, address)?),
             Some((child, log_start)) => match child.try_wait()? {
                 // The gate exits with success if it finds that the user has just started one too.
                 Some(status) if status.success() => started = None,
@@ -76,15 +85,19 @@ pub fn start(gate: &UserGate) -> Result<()> {
 }
 
 /// Starts the gate's process. Also returns the length that the log had before.
-fn spawn(gate: &UserGate) -> Result<(Child, u64)> {
+fn spawn(gate: &UserGate, address: Option<&str>) -> Result<(Child, u64)> {
     let policy = trainstop_engine::load_policy(&gate.config)?;
-    ensure!(policy.has_confined_agent(), "{} has no agent with `confine: true`", gate.config.display());
+    ensure!(address.is_some() || policy.has_confined_agent(), "{} has no agent with `confine: true`", gate.config.display());
     super::upkeep::trim_log(&gate.log_file());
     let log = OpenOptions::new().append(true).create(true).mode(0o600).open(gate.log_file());
     let log: File = log.with_context(|| format!("cannot write {}", gate.log_file().display()))?;
     let log_start = log.metadata()?.len();
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("serve").args(gate.flags()?).current_dir("/").env_clear().envs(gate_environment(&policy));
+    if let Some(address) = address {
+        // MCP servers are found on the `PATH` on which their client found them.
+        command.args(["--on-demand", "--listen", address]).envs(inherited_variables(&["PATH"]));
+    }
     Ok((command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()?, log_start))
 }
 

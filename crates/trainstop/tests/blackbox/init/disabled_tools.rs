@@ -52,11 +52,20 @@ fn a_tool_that_the_clients_settings_switch_off_stays_off() {
             json!({ "tools": { "exclude": ["mcp_my.notes_get_secret"] } }),
         ),
         ("app/.gemini/settings.json", ".gemini/settings.json", json!({ "excludeTools": ["get_secret"] })),
+        ("client.json", "client.json", json!({ "tools": { "my.notes_get_sec*": false, "get_note": false } })),
+        ("client.json", "client.json", json!({ "permission": { "my.notes_get_secret": "deny" } })),
+        (
+            "client.json",
+            "client.json",
+            json!({ "agent": { "tool_permissions": { "tools": { "mcp:my.notes:get_secret": { "default": "deny" } } } } }),
+        ),
     ];
     for (config, file, settings) in cases {
         let (mock, gate) = (notes(), Gate::without_policy());
         gate.write(file, &settings.to_string());
-        init_from(&gate, config, &json!({ "mcpServers": { "my.notes": entry(&mock, json!({})) } })).succeeds();
+        let mut content = if config == file { settings } else { json!({}) };
+        content["mcpServers"] = json!({ "my.notes": entry(&mock, json!({})) });
+        init_from(&gate, config, &content).succeeds();
         assert_only_get_note_is_on(&gate, &mock);
     }
 }

@@ -61,16 +61,16 @@ fn a_password_in_a_servers_url_becomes_its_credential() {
 }
 
 #[test]
-fn a_key_in_a_url_and_a_header_that_is_no_credential_each_leave_their_server_out() {
+fn a_key_in_a_url_leaves_its_server_out() {
     let (mock, gate) = (McpMock::desk(Flavour::ModernHttp), Gate::without_policy());
     let url = text(&mock.entry()["url"]).to_owned();
     let servers = json!({
         "plain": { "url": url },
         "keyed": { "url": format!("{url}?api_key=plainwords") },
-        "team": { "url": url, "headers": { "X-Team": "engineering" } },
+        "hidden": { "url": format!("{url}/${{MY_TOKEN}}") },
     });
-    let warnings = init_from(&gate, "client.json", &json!({ "mcpServers": servers })).succeeds().stderr;
+    let warnings = init_from(&gate, "client.json", &json!({ "mcpServers": servers })).env("MY_TOKEN", "plainwords").succeeds().stderr;
     assert_contains(&warnings, "left out keyed: its `url` seems to hold a key");
-    assert_contains(&warnings, "left out team: its \"X-Team\" header is no credential");
+    assert_contains(&warnings, "left out hidden: its `url` seems to hold a key");
     assert!(!warnings.contains("plainwords") && !gate.read("trainstop.yaml").contains("plainwords"));
 }

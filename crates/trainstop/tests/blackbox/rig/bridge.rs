@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver};
 
-use super::command::Process;
+use super::command::{Command, Process};
 use super::{Gate, Value, WAIT_TIMEOUT};
 
 pub struct Bridge {
@@ -15,8 +15,14 @@ pub struct Bridge {
 
 impl Gate {
     pub fn bridge(&self, token: &str) -> Bridge {
-        let mut command = self.cli(&["mcp"]).env("TRAINSTOP_TOKEN", token).0;
-        let mut process = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        self.cli(&["mcp"]).env("TRAINSTOP_TOKEN", token).into_bridge()
+    }
+}
+
+impl Command {
+    /// Starts this `trainstop mcp` command.
+    pub fn into_bridge(mut self) -> Bridge {
+        let mut process = Process(self.0.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let (stdout, (sender, lines)) = (BufReader::new(process.0.stdout.take().unwrap()), mpsc::channel());
         std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
         Bridge { process, lines }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::changes::{PlannedFile, read_if_present, short_path};
+use crate::cli::init::changes::{PlannedFile, read_if_present, short_path};
 use super::settings::{CodingAgentSettings, added_verb, trainstop_words};
 use super::utf8;
 use crate::console::client::text_at;

@@ -1,10 +1,9 @@
 //! `trainstop init claude-code` and `trainstop init codex` set up the user's gate, and put the hooks through which the
 //! coding agent asks it into the user's own settings. Every change is worked out and shown before any is made.
 
-mod changes;
 mod gate_setup;
 mod hosts;
-mod policy_draft;
+mod first_policy;
 mod registries;
 mod remotes;
 mod service;
@@ -22,10 +21,10 @@ use trainstop_core::access::agents::sole_agent_of;
 use trainstop_engine::tokens;
 use trainstop_sandbox::project::Project;
 
-use self::changes::{PlannedFile, short_path};
+use super::changes::{PlannedFile, short_path};
 use self::gate_setup::GateSetup;
 use self::hosts::HostInstallation;
-use self::policy_draft::PolicyDraft;
+use super::policy_draft::PolicyDraft;
 use self::service::GateService;
 use self::upgrade::EarlierSetup;
 use crate::console::options::GlobalOptions;
@@ -128,7 +127,7 @@ fn remove(host: CodingAgent, args: &CodingInitArgs, options: &GlobalOptions) -> 
 }
 
 fn open_policy(gate: &UserGate, has_sandbox: bool) -> Result<PolicyDraft> {
-    let mut draft = PolicyDraft::open(gate, has_sandbox)?;
+    let mut draft = first_policy::open(gate, has_sandbox)?;
     let agent = sole_agent_of(&draft.policy, HOOK).ok().and_then(|name| draft.policy.agent(name));
     ensure!(
         agent.is_some_and(|agent| agent.is_confined) && draft.policy.person(PERSON).is_some(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use super::changes::read_if_present;
+use crate::cli::init::changes::read_if_present;
 use super::upstreams::{FoundServer, ServerRole};
 
 /// Each public registry's name in the policy, its address, and the kind of package manager that uses it.

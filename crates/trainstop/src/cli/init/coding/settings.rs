@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Value, json};
 
-use super::changes::{PlannedFile, read_if_present};
+use crate::cli::init::changes::{PlannedFile, read_if_present};
 use crate::console::client::{items_at, text_at};
 
 const MAX_DEPTH: usize = 100;

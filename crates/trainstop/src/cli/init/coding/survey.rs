@@ -7,8 +7,8 @@ use trainstop_core::access::agents::sole_agent_of;
 use trainstop_sandbox::project::{Project, find_toolchains};
 use trainstop_sandbox::{Sandbox, SandboxPlan};
 
-use super::changes::short_path;
-use super::policy_draft::PolicyDraft;
+use crate::cli::init::changes::short_path;
+use crate::cli::init::policy_draft::PolicyDraft;
 use super::registries;
 use super::remotes::UserPrograms;
 use super::upstreams::{FoundServer, ServerRole};

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trainstop_mcp::wire::insert;
 use url::Url;
 
-use super::policy_draft::PolicyDraft;
+use crate::cli::init::policy_draft::PolicyDraft;
 use crate::console::client::text_at;
 
 /// The remark on an upstream that is given a credential if a later `init` finds a login.

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use glob::Pattern;
 use serde_json::Value;
 
-use super::client_file::ClientFile;
+use super::client_file::object_at;
+use super::settings_files::ClientSettings;
 use crate::cli::init::proposed_tools::plain_name;
 
 // The next four lists name keys of a server's own entry. Keys are compared ignoring case, `_` and `-`.
@@ -59,7 +60,7 @@ impl ToolFilter {
     fn add_entry(&mut self, entry: &Value) -> Result<()> {
         for (key, value) in entry.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             let unclear = || format!("its `{key}` is not understood, and may switch something off");
-            match key.to_lowercase().replace(['_', '-'], "").as_str() {
+            match comparable(key).as_str() {
                 word if OFF_IF_TRUE.contains(&word) => ensure!(!flag(value).with_context(unclear)?, "it is disabled"),
                 word if OFF_IF_FALSE.contains(&word) => ensure!(flag(value).with_context(unclear)?, "it is disabled"),
                 word if TOOLS_OFF.contains(&word) => self.disabled.extend(names(value).with_context(unclear)?),
@@ -83,6 +84,8 @@ impl ToolFilter {
             match key.as_str() {
                 "include" => self.allowlists.push(names(value)?),
                 "exclude" => self.disabled.extend(names(value)?),
+                // Codex says here when it asks about a tool, which switches nothing off.
+                _ if value.get("approval_mode").is_some() && value.get("enabled").is_none() => {}
                 tool if !flag(value.get("enabled").unwrap_or(value))? => self.disabled.push(tool.to_owned()),
                 _ => {}
             }
@@ -90,7 +93,7 @@ impl ToolFilter {
         Some(())
     }
 
-    fn add_settings(&mut self, server: &str, settings: &ClientFile) -> Result<()> {
+    fn add_settings(&mut self, server: &str, settings: &ClientSettings) -> Result<()> {
         let names_at = |place| match setting_at(settings, place) {
             Some(list) => names(list).with_context(|| not_a_list_message(settings, place)),
             None => Ok(Vec::new()),
@@ -104,14 +107,44 @@ impl ToolFilter {
             ensure!(!is_whole_server, "it is switched off by {}", describe(settings, DENIED_PERMISSIONS));
             self.disabled.push(rule);
         }
+        self.add_maps(server, &settings.content);
         Ok(())
+    }
+
+    /// Adds the rules of OpenCode and Zed, which map each tool's name to its state.
+    fn add_maps(&mut self, server: &str, settings: &Value) {
+        let profile = settings.pointer("/agent/default_profile").and_then(Value::as_str).unwrap_or("write");
+        let of_profile = ["agent", "profiles", profile, "context_servers", server, "tools"];
+        let maps: [(&[&str], String); 4] = [
+            (&["tools"], format!("{server}_")),
+            (&["permission"], format!("{server}_")),
+            (&["agent", "tool_permissions", "tools"], format!("mcp:{server}:")),
+            (&of_profile, String::new()),
+        ];
+        for (keys, prefix) in maps {
+            let states = object_at(settings, keys).into_iter().flatten();
+            let off = states.filter(|(_, state)| **state == false || state.get("default").unwrap_or(state) == "deny");
+            // A name with no prefix and no `*` is one of the client's own tools.
+            let own = |name: &str| name.strip_prefix(&prefix).or(name.contains('*').then_some(name)).map(str::to_owned);
+            self.disabled.extend(off.filter_map(|(name, _)| own(name)));
+        }
     }
 }
 
+/// Returns whether `key`, in a server's entry, is one that [`tool_filter`] reads.
+pub fn is_switch(key: &str) -> bool {
+    let lists = [OFF_IF_TRUE, OFF_IF_FALSE, TOOLS_OFF, ONLY_TOOLS_ON, &["tools", "toolconfiguration"]];
+    lists.iter().any(|list| list.contains(&comparable(key).as_str()))
+}
+
+fn comparable(key: &str) -> String {
+    key.to_lowercase().replace(['_', '-'], "")
+}
+
 /// Returns the filter for a server's tools. If the whole server is disabled, returns an error that names the setting.
-pub fn tool_filter(server: &str, entry: &Value, all_settings: &[ClientFile]) -> Result<ToolFilter> {
+pub fn tool_filter(server: &str, entry: &Value, all_settings: &[ClientSettings]) -> Result<ToolFilter> {
     let spellings = [server.to_owned(), plain_name(server)];
-    let prefixes = spellings.iter().flat_map(|it| [format!("mcp__{it}__"), format!("mcp_{it}_"), format!("{it}__")]);
+    let prefixes = spellings.iter().flat_map(|it| [format!("mcp__{it}__"), format!("mcp_{it}_"), format!("{it}__"), format!("{it}_")]);
     let mut filter = ToolFilter { prefixes: prefixes.collect(), ..ToolFilter::default() };
     filter.add_entry(entry)?;
     for settings in all_settings {
@@ -121,7 +154,7 @@ pub fn tool_filter(server: &str, entry: &Value, all_settings: &[ClientFile]) -> 
     Ok(filter)
 }
 
-fn ensure_server_is_on(server: &str, entry: &Value, settings: &ClientFile) -> Result<()> {
+fn ensure_server_is_on(server: &str, entry: &Value, settings: &ClientSettings) -> Result<()> {
     let is_listed = |place| match setting_at(settings, place) {
         None => Ok(None),
         Some(Value::Array(list)) if list.is_empty() && place != ONLY_SERVERS_ON => Ok(None),
@@ -150,7 +183,7 @@ fn refers_to_server(item: &Value, server: &str, entry: &Value) -> bool {
 }
 
 /// Returns whether `name` matches `pattern`, in which `*` matches any text and no other character is special.
-fn matches_pattern(pattern: &str, name: &str) -> bool {
+pub fn matches_pattern(pattern: &str, name: &str) -> bool {
     let mut glob = Vec::from_iter(pattern.split('*').map(Pattern::escape)).join("*");
     while glob.contains("**") {
         glob = glob.replace("**", "*");
@@ -171,14 +204,14 @@ fn names(value: &Value) -> Option<Vec<String>> {
     }
 }
 
-fn setting_at<'a>(settings: &'a ClientFile, place: &str) -> Option<&'a Value> {
+fn setting_at<'a>(settings: &'a ClientSettings, place: &str) -> Option<&'a Value> {
     settings.content.pointer(place).filter(|value| !value.is_null())
 }
 
-fn describe(settings: &ClientFile, place: &str) -> String {
+fn describe(settings: &ClientSettings, place: &str) -> String {
     format!("`{}` in {}", place.trim_start_matches('/').replace('/', "."), settings.path.display())
 }
 
-fn not_a_list_message(settings: &ClientFile, place: &str) -> String {
+fn not_a_list_message(settings: &ClientSettings, place: &str) -> String {
     format!("{} is not a list of names, and may switch something off", describe(settings, place))
 }

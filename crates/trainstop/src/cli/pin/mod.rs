@@ -1,9 +1,13 @@
 //! `trainstop pin` shows how the upstreams' tool definitions differ from those saved in `trainstop.lock`, and updates
 //! that file if the user agrees.
 
-use anyhow::{Result, ensure};
-use trainstop_engine::pins::{self, PinChange};
+mod summary;
 
+use anyhow::{Result, ensure};
+use trainstop_core::Policy;
+use trainstop_engine::pins::{self, OfferedTools, PinChange};
+
+pub use self::summary::describe_definition;
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{confirm, inline, print_stderr, print_stdout};
 
@@ -12,6 +16,9 @@ pub struct PinArgs {
     /// Compare only these tools [default: all]
     #[arg(value_name = "TOOL")]
     tools: Vec<String>,
+    /// Show each changed definition as a full diff, instead of a summary
+    #[arg(long, env = "TRAINSTOP_DIFF", value_parser = clap::builder::FalseyValueParser::new())]
+    diff: bool,
     /// Accept the changes without asking
     #[arg(long, short, env = "TRAINSTOP_YES", value_parser = clap::builder::FalseyValueParser::new())]
     yes: bool,
@@ -40,13 +47,20 @@ pub async fn run(args: &PinArgs, options: &GlobalOptions) -> Result<()> {
         print_stderr(&format!("warning: {}", inline(fault)));
     }
 
-    for change in &changes {
-        print_stdout(&format!(
-            "{} {}\n{}",
-            change.tool,
-            if change.pinned.is_some() { "has changed:" } else { "is new:" },
-            change.diff()
-        ))?;
+    if args.diff {
+        for change in &changes {
+            let verb = if change.pinned.is_some() { "has changed" } else { "has no pin yet" };
+            print_stdout(&format!("{} {verb}:\n{}", inline(&change.tool), change.diff()))?;
+        }
+    } else if !changes.is_empty() {
+        print_stdout(&format!("{}\n`trainstop pin --diff` shows these as a full diff.", summary::summarize(&changes)))?;
+    }
+    for upstream in offers.keys().filter(|_| args.tools.is_empty()) {
+        let new = new_tools(&policy, upstream, &offers).join(", ");
+        if !new.is_empty() {
+            let advice = format!("They stay off until `trainstop add {upstream}` adds them.");
+            print_stdout(&inline(&format!("{upstream} has new tools: {new}. {advice}")))?;
+        }
     }
     if !changes.is_empty() {
         ensure!(args.yes || confirm("Pin these definitions?")?, "nothing was pinned");
@@ -57,4 +71,16 @@ pub async fn run(args: &PinArgs, options: &GlobalOptions) -> Result<()> {
     }
     ensure!(faults.is_empty(), "some tools could not be compared with their pins");
     Ok(())
+}
+
+/// Returns the tools that `upstream` offers, and that neither the policy nor its lock file has. A tool that the user has
+/// deleted from the policy keeps its pin, so it does not count as new.
+pub fn new_tools(policy: &Policy, upstream: &str, offers: &OfferedTools) -> Vec<String> {
+    let listed = policy.tools();
+    let is_known = |name: &String| {
+        policy.lock().get(upstream, name).is_some()
+            || listed.iter().any(|tool| tool.upstream == upstream && tool.upstream_name == *name)
+    };
+    let offered = offers.get(upstream).into_iter().flatten().flat_map(|offer| offer.tools.keys());
+    offered.filter(|name| !is_known(name)).cloned().collect()
 }

@@ -1,4 +1,4 @@
-//! Collects the changes that `init` would make to files, so that all of them can be shown before any is made.
+//! Collects the changes that `init` or `add` would make to files, so that all of them can be shown before any is made.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::console::terminal::inline;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// A change to one file.
 pub struct PlannedFile {

@@ -9,22 +9,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use trainstop_core::Policy;
 use trainstop_core::policy::{SourceFile, yaml};
-use trainstop_engine::{compile_policy, load_policy};
+use trainstop_engine::{SetupError, compile_policy, load_policy};
 
 use super::changes::{PlannedFile, read_if_present};
 use crate::cli::init::compile;
-use crate::cli::init::policy_text::{RETENTION, yaml_flow};
+use crate::cli::init::policy_text::yaml_flow;
 use crate::console::client::items_at;
-use crate::console::user_gate::UserGate;
 
-const TEMPLATE: &str = include_str!("policy.yaml");
-/// The lines that take the place of the sandbox where none works.
-const UNCONFINED_COMMANDS: &str = r#"        # No sandbox works on this machine, so every command waits for you, except these. Add a command only if it
-        # can neither run the project's code, which the agent can edit, nor be given a path outside the project.
-        allow: ["date !*", "false !*", "pwd !*", "sleep <n> !*", "true !*", "uname !*", "uname -a !*", "whoami !*"]
-"#;
-
-/// The user's policy, with the additions that `init` has made so far.
+/// The user's policy, with the additions that `init` or `add` has made so far.
 pub struct PolicyDraft {
     path: PathBuf,
     before: Option<String>,
@@ -39,23 +31,28 @@ pub struct PolicyDraft {
 }
 
 impl PolicyDraft {
-    /// Reads the gate's policy, or starts a new one if it has none.
-    pub fn open(gate: &UserGate, has_sandbox: bool) -> Result<Self> {
-        let (path, before) = (gate.config.clone(), read_if_present(&gate.config)?);
-        let (text, policy) = match &before {
-            Some(text) => (text.clone(), load_policy(&path)?),
-            None => {
-                let tokens = glob::Pattern::escape(&gate.state.join("tokens").to_string_lossy());
-                let text = TEMPLATE
-                    .replace("@RETENTION@", RETENTION)
-                    .replace("@UNCONFINED@\n", if has_sandbox { "" } else { UNCONFINED_COMMANDS })
-                    .replace("@TOKENS@", &yaml_flow(&json!(tokens)));
-                let policy = compile(&path, &text)?;
-                (text, policy)
-            }
-        };
-        let written = parse(&path, &text).unwrap_or_default();
-        Ok(Self { path, before, text, written, policy, points: Vec::new(), failures: Vec::new() })
+    /// Reads the policy at `path`, which must be valid.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (policy, before) = (load_policy(path)?, read_if_present(path)?);
+        Ok(Self::new(path, before.clone().unwrap_or_default(), before, policy))
+    }
+
+    /// Starts a new policy that will be written to `path`.
+    pub fn start(path: &Path, text: String) -> Result<Self> {
+        let policy = compile(path, &text)?;
+        Ok(Self::new(path, text, None, policy))
+    }
+
+    fn new(path: &Path, text: String, before: Option<String>, policy: Policy) -> Self {
+        let written = parse(path, &text).unwrap_or_default();
+        Self { path: path.to_owned(), before, text, written, policy, points: Vec::new(), failures: Vec::new() }
+    }
+
+    /// Compiles the policy with the additions made so far.
+    pub fn compile(&self) -> Result<Policy, SetupError> {
+        let mut source = self.policy.source().clone();
+        self.text.trim_start_matches('\u{feff}').clone_into(&mut source.main.text);
+        compile_policy(source, &self.path)
     }
 
     pub fn is_new(&self) -> bool {
@@ -69,9 +66,7 @@ impl PolicyDraft {
         if self.text == text {
             return;
         }
-        let mut source = self.policy.source().clone();
-        self.text.trim_start_matches('\u{feff}').clone_into(&mut source.main.text);
-        match compile_policy(source, &self.path) {
+        match self.compile() {
             Ok(policy) => self.policy = policy,
             Err(error) => {
                 let wanted = self.points.split_off(shown).join(" ");
@@ -91,6 +86,20 @@ impl PolicyDraft {
             self.failures.push(format!("Add this to the policy yourself, under `{section}`: {entry}"));
         }
         is_added
+    }
+
+    /// Adds entries to a top-level section. Their `lines` are indented by two spaces. Returns whether that worked, and
+    /// changed nothing else.
+    pub fn add_lines(&mut self, section: &str, lines: &str) -> bool {
+        let Some(Value::Object(entries)) = parse(&self.path, lines) else { return false };
+        let mut expected = self.written.as_object().cloned().unwrap_or_default();
+        let mut all = expected.get(section).and_then(Value::as_object).cloned().unwrap_or_default();
+        all.extend(entries.clone());
+        expected.insert(section.to_owned(), all.into());
+        let is_as_meant = |written: &Value| written.as_object() == Some(&expected);
+        let lines = Vec::from_iter(lines.lines().map(|line| line.strip_prefix("  ").unwrap_or(line))).join("\n");
+        self.accept(with_line_under(&self.text, &[section], &lines), is_as_meant)
+            || self.accept(with_entries_in_braces(&self.text, section, &entries.into(), &lines), is_as_meant)
     }
 
     /// Adds `item` to the list at `keys`. Returns whether the list lacked it and now has it.
@@ -154,18 +163,35 @@ fn with_item(text: &str, keys: &[&str], item: &str) -> Option<String> {
     with_line_under(&lines.concat(), keys, &format!("- {item}"))
 }
 
-/// Returns the text with `entry` as the last line of the block at `keys`. A missing top-level section is added.
+/// Returns the text with `entries` at the end of a top-level section that is written in braces. An empty section loses
+/// its braces, and gets the same entries as `lines`.
+fn with_entries_in_braces(text: &str, section: &str, entries: &Value, lines: &str) -> Option<String> {
+    let all = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));
+    let block = find_block(&all, &[section])?;
+    let (before, inside, after) = (all.get(..block.start)?.concat(), all.get(block.clone())?, all.get(block.end..)?);
+    let (inside, after) = (inside.concat(), after.concat());
+    let (opened, rest) = inside.rsplit_once('}')?;
+    if let Some(heading) = opened.trim_end().strip_suffix('{') {
+        return with_line_under(&format!("{before}{}{rest}{after}", heading.trim_end()), &[section], lines);
+    }
+    let added = yaml_flow(entries);
+    Some(format!("{before}{},{}{rest}{after}", opened.trim_end().trim_end_matches(','), added.strip_prefix('{')?))
+}
+
+/// Returns the text with `entry`, which may have several lines, at the end of the block at `keys`. A missing top-level
+/// section is added.
 fn with_line_under(text: &str, keys: &[&str], entry: &str) -> Option<String> {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let text = if text.ends_with('\n') { text.to_owned() } else { format!("{text}{line_end}") };
     let mut lines = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));
+    let indented = |indent: usize| String::from_iter(entry.lines().map(|line| format!("{:indent$}{line}{line_end}", "")));
     let Some(block) = find_block(&lines, keys) else {
         let [section] = keys else { return None };
-        return Some(format!("{text}{section}:{line_end}  {entry}{line_end}"));
+        return Some(format!("{text}{section}:{line_end}{}", indented(2)));
     };
     let (heading, inside) = lines.get(block.clone())?.split_first()?;
     let indent = inside.iter().find(|line| has_content(line)).map_or(indent_of(heading) + 2, |line| indent_of(line));
-    lines.insert(block.end, format!("{:indent$}{entry}{line_end}", ""));
+    lines.insert(block.end, indented(indent));
     Some(lines.concat())
 }
 
@@ -195,7 +221,8 @@ fn value_in(line: &str) -> &str {
 }
 
 fn has_content(line: &str) -> bool {
-    !line.trim().is_empty() && !line.trim_start().starts_with('#')
+    let line = line.trim_start_matches('\u{feff}').trim();
+    !line.is_empty() && !line.starts_with('#')
 }
 
 fn indent_of(line: &str) -> usize {
