@@ -50,7 +50,7 @@ fn each_client_is_found_by_its_name_and_is_given_an_entry_in_its_own_format() {
 fn a_projects_server_gets_its_folder_its_variables_and_its_env_file() {
     let (mock, gate) = (notes(Flavour::ModernStdio), Gate::without_policy());
     write_server(&gate, "app/tools/server", &mock);
-    gate.write("app/.env", "\u{feff}# Mine\r\nexport READ_ONLY=true\r\nAPI_KEY=\"plainwords\"\r\nMODE=loud\r\n");
+    gate.write("app/.env", "\u{feff}# Mine\r\nexport READ_ONLY=true\r\nAPI_KEY=\"plainwords\"\r\nMODE=loud\r\nPRICE=5 US$each\r\n");
     let server = json!({
         "command": "./server", "cwd": "${workspaceFolder}/tools", "envFile": "${workspaceFolder}/.env", "gallery": true,
         "args": ["${workspaceFolderBasename}", "${PORT:-8080}", "${input:region}", "--key=${env:MY_KEY}", "${MODE}"],
@@ -69,8 +69,8 @@ fn a_projects_server_gets_its_folder_its_variables_and_its_env_file() {
     let folder = gate.path("app/tools").display().to_string();
     assert_eq!(Vec::from_iter(gate.read("started").lines()), [&folder, "app", "8080", "north", "--key=opensesame", "${MODE}"]);
     let environment = mock.child_environments().pop().unwrap();
-    let given = ["READ_ONLY", "API_KEY", "MODE", "PIN"].map(|name| text(&environment[name]));
-    assert_eq!(given, ["true", "plainwords", "calm", "letmein"]);
+    let given = ["READ_ONLY", "API_KEY", "MODE", "PIN", "PRICE"].map(|name| text(&environment[name]));
+    assert_eq!(given, ["true", "plainwords", "calm", "letmein", "5 US$each"]);
 }
 
 #[test]

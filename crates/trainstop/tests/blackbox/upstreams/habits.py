@@ -53,6 +53,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         message, wanted = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), habits()
         session = str(wanted.get("session", 0))
+        if self.path == "/sse":
+            return self.reply(405)
         if self.path in ("/bare", "/moved"):
             return self.reply(307, {"Location": "/bare/" if self.path == "/bare" else "/elsewhere"})
         if self.headers.get("Mcp-Session-Id", session) != session:

@@ -208,6 +208,15 @@ fn the_old_sse_transport_works_unless_it_points_at_another_server() {
 }
 
 #[test]
+fn add_finds_out_that_a_server_speaks_only_the_old_sse_transport() {
+    let server = Habits::at_path(&json!({ "endpoint": "/messages?session=1" }), "/mcp", "");
+    let policy = server.gate.read("trainstop.yaml");
+    let url = policy.split('\'').find(|part| part.starts_with("http://")).unwrap().replace("/mcp", "/sse");
+    assert_contains(&server.gate.cli(&["add", "old", &url]).succeeds().stdout, "old_save_note");
+    assert_contains(&server.gate.read("trainstop.yaml"), "transport: \"sse\"");
+}
+
+#[test]
 fn the_gates_requests_go_through_the_outgoing_proxy() {
     let sections = "network: { proxy: 'http://127.0.0.1:PORT' }\nupstreams:\n  notes: { mcp: { url: 'http://notes.invalid/mcp' } }";
     assert_eq!(Habits::over_http(&json!({}), sections).save(json!({}))["headers"]["host"], "notes.invalid");

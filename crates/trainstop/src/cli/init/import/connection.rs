@@ -1,9 +1,8 @@
 //! Turns a server's entry into the policy's keys for that upstream, and keeps its secrets out of them.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
@@ -11,6 +10,7 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::client_file::real_path;
+use super::env_file;
 use super::secret_files::SecretFiles;
 use super::secret_shapes::{is_secret, secret_part};
 use super::server_entry::{ChildEntry, RemoteEntry, ServerLaunch};
@@ -50,7 +50,7 @@ impl ConnectionWriter<'_> {
     fn child(&self, entry: &ChildEntry) -> Result<UpstreamEntries> {
         let folder = self.variables.path(entry.cwd.as_deref().unwrap_or_default())?;
         ensure!(folder.is_dir(), "its `cwd`, {}, is not a folder", folder.display());
-        let mut settings = entry.env_file.as_ref().map(|file| self.read_env_file(file)).transpose()?.unwrap_or_default();
+        let mut settings = entry.env_file.as_ref().map(|file| env_file::read(&self.variables.path(file)?)).transpose()?.unwrap_or_default();
         for (name, text) in &entry.env {
             settings.insert(name.clone(), self.variables.setting(text)?);
         }
@@ -69,16 +69,6 @@ impl ConnectionWriter<'_> {
         mcp.extend(cwd.map(|cwd| ("cwd", cwd.to_string_lossy().into())));
         mcp.extend((!env.is_empty()).then(|| ("env", env.into())));
         Ok(UpstreamEntries { mcp, credential: None })
-    }
-
-    fn read_env_file(&self, file: &str) -> Result<BTreeMap<String, ExpandedText>> {
-        let path = self.variables.path(file)?;
-        let text = trainstop_engine::read_file(&path).map_err(|error| anyhow!("its `envFile` is unusable: {error}"))?;
-        // The parser's own error message is not used, because it would quote the line, which may hold a secret.
-        let unreadable = |_| anyhow!("its `envFile`, {}, has a line that is not NAME=\"value\"", path.display());
-        let text = text.text.replace("\r\n", "\n");
-        let variables = dotenvy::from_read_iter(text.as_bytes());
-        variables.map(|it| it.map(|(name, text)| (name, ExpandedText::plain(&text))).map_err(unreadable)).collect()
     }
 
     /// Returns the policy's `command`. A policy can pass secrets to a child only in environment variables. So a command

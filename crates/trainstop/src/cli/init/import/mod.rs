@@ -5,6 +5,7 @@ pub mod client_file;
 mod clients;
 mod connection;
 mod disabled;
+mod env_file;
 mod secret_files;
 mod secret_shapes;
 mod server_entry;
