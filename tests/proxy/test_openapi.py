@@ -18,7 +18,9 @@ def test_giteas_operations_become_tools_that_work(gate, gitea, repository):
     def approve(action):
         assert action["status"] == "waiting_approval", action
         gate.vote(gate.reload(action))
-        assert ask("POST", f"{gate.url}/v1/actions/{action['id']}/resume", gate.agent_token, {})["status"] == "completed"
+        assert (
+            ask("POST", f"{gate.url}/v1/actions/{action['id']}/resume", gate.agent_token, {})["status"] == "completed"
+        )
 
     description = gitea.request("GET", "/swagger.v1.json", auth=(USER, gitea.token))
     (gate.config / "swagger.json").write_bytes(description.content)

@@ -126,7 +126,8 @@ fn startable_gate(options: &GlobalOptions) -> anyhow::Result<Option<(UserGate, S
     if !has_flag("--config") || has_flag("--database") || options.url.scheme() != "http" || !is_loopback(&options.url) {
         return Ok(None);
     }
-    let gate = UserGate { config: std::path::absolute(&options.config)?, state: options.state()?, url: options.url.clone() };
+    let gate =
+        UserGate { config: std::path::absolute(&options.config)?, state: options.state()?, url: options.url.clone() };
     Ok(Some((gate, options.listen_address()?)))
 }
 

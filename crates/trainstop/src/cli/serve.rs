@@ -73,7 +73,8 @@ pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
         }
         return serve(args, address, options, None).await;
     };
-    let claim = if args.background { background::start(&user_gate, None).map(|()| None)? } else { user_gate.claim()? };
+    let claim =
+        if args.background { background::start(&user_gate, None).map(|()| None)? } else { user_gate.claim()? };
     let Some(_claim) = claim else {
         let url = user_gate.pages_url();
         return Ok(print_stdout(&format!("Your gate is running at {url}. It starts by itself when it is needed."))?);
@@ -132,8 +133,9 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
             reload::on_signal(&reloader).await;
         }
     });
-    let _listing =
-        user_gate.filter(|_| !args.on_demand).map(|own| AbortOnDropHandle::new(tokio::spawn(notice::keep_list(gate.clone(), own.clone()))));
+    let _listing = user_gate
+        .filter(|_| !args.on_demand)
+        .map(|own| AbortOnDropHandle::new(tokio::spawn(notice::keep_list(gate.clone(), own.clone()))));
     let (mut is_outdated, watched) = (false, gate.clone());
     let outdated = async {
         match program.as_ref().zip(user_gate) {

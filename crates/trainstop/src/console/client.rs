@@ -70,7 +70,10 @@ impl GateClient {
         request.send().await.map_err(|error| {
             if error.is_connect() || error.is_builder() {
                 let (url, cause) = (&self.url, transfer::cause(error));
-                return GateUnreachable(format!("cannot reach the gate at {url}: {cause}. Is `trainstop serve` running?")).into();
+                return GateUnreachable(format!(
+                    "cannot reach the gate at {url}: {cause}. Is `trainstop serve` running?"
+                ))
+                .into();
             }
             anyhow!(
                 "the gate did not answer: {}. Repeat the same request to learn its outcome.",

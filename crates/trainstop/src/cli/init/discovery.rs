@@ -88,7 +88,14 @@ impl DiscoveredServers {
             server.switched_off.push(tool.clone());
             let (upstream, offered) = (server.name.clone(), Some(pin.definition));
             let upstream_name = tool.clone();
-            self.switched_off.push(PinChange { tool, upstream, upstream_name, is_instructions: false, pinned: None, offered });
+            self.switched_off.push(PinChange {
+                tool,
+                upstream,
+                upstream_name,
+                is_instructions: false,
+                pinned: None,
+                offered,
+            });
         }
         self.offers.insert(server.name.clone(), Ok(offer));
         self.servers.push(server);

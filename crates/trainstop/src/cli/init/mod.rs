@@ -127,7 +127,11 @@ fn print_next_steps(
     link: &str,
 ) -> Result<()> {
     let serve = options.serve_command()?;
-    let start = if bridge.starts_gate { "Start the gate, or let your client start it when it connects" } else { "Start the gate" };
+    let start = if bridge.starts_gate {
+        "Start the gate, or let your client start it when it connects"
+    } else {
+        "Start the gate"
+    };
     Ok(print_stdout(&format!(
         r#"1. {start}:
 

@@ -184,7 +184,8 @@ fn with_line_under(text: &str, keys: &[&str], entry: &str) -> Option<String> {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let text = if text.ends_with('\n') { text.to_owned() } else { format!("{text}{line_end}") };
     let mut lines = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));
-    let indented = |indent: usize| String::from_iter(entry.lines().map(|line| format!("{:indent$}{line}{line_end}", "")));
+    let indented =
+        |indent: usize| String::from_iter(entry.lines().map(|line| format!("{:indent$}{line}{line_end}", "")));
     let Some(block) = find_block(&lines, keys) else {
         let [section] = keys else { return None };
         return Some(format!("{text}{section}:{line_end}{}", indented(2)));

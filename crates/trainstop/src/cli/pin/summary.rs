@@ -49,7 +49,8 @@ pub fn describe_definition(definition: &Value) -> String {
 
 /// Returns the differences between two definitions. Each is one line, or several for a text.
 fn differences(pinned: Option<&Value>, offered: Option<&Value>) -> Vec<String> {
-    let [mut pinned, mut offered] = [pinned, offered].map(|it| it.and_then(Value::as_object).cloned().unwrap_or_default());
+    let [mut pinned, mut offered] =
+        [pinned, offered].map(|it| it.and_then(Value::as_object).cloned().unwrap_or_default());
     pinned.shift_remove("name");
     offered.shift_remove("name");
     let mut found = Vec::new();
@@ -76,7 +77,11 @@ fn compare(path: &[&str], old: Option<&Value>, new: Option<&Value>, found: &mut 
         (None, Some(Value::Object(new))) if is_arguments => compare_fields(path, &Map::new(), new, found),
         (None, Some(kind)) if path == ["inputSchema", "type"] && kind == "object" => {}
         (None | Some(Value::String(_)), Some(Value::String(new))) if is_prose => {
-            found.push(format!("  {}:{}", label(path), changed_lines(old.and_then(Value::as_str).unwrap_or_default(), new)));
+            found.push(format!(
+                "  {}:{}",
+                label(path),
+                changed_lines(old.and_then(Value::as_str).unwrap_or_default(), new)
+            ));
         }
         (None, Some(new)) => found.push(format!("  {} is new: {}", label(path), shown(new))),
         (Some(old), Some(new)) => found.push(format!("  {} was {}, and is {}", label(path), shown(old), shown(new))),

@@ -87,7 +87,11 @@ pub fn start(gate: &UserGate, address: Option<&str>) -> Result<()> {
 /// Starts the gate's process. Also returns the length that the log had before.
 fn spawn(gate: &UserGate, address: Option<&str>) -> Result<(Child, u64)> {
     let policy = trainstop_engine::load_policy(&gate.config)?;
-    ensure!(address.is_some() || policy.has_confined_agent(), "{} has no agent with `confine: true`", gate.config.display());
+    ensure!(
+        address.is_some() || policy.has_confined_agent(),
+        "{} has no agent with `confine: true`",
+        gate.config.display()
+    );
     super::upkeep::trim_log(&gate.log_file());
     let log = OpenOptions::new().append(true).create(true).mode(0o600).open(gate.log_file());
     let log: File = log.with_context(|| format!("cannot write {}", gate.log_file().display()))?;

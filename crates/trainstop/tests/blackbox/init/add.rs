@@ -25,7 +25,10 @@ fn a_second_server_takes_no_tool_from_the_first_and_the_policys_text_is_kept() {
     agent.call("get_ticket", ticket("first")).is("completed", "auto_allowed");
     agent.call("other_get_ticket", ticket("second")).is("completed", "auto_allowed");
     agent.call("close_ticket", ticket("second")).is_waiting();
-    assert_eq!((first.received("get_ticket"), second.received("get_ticket")), (vec![ticket("first")], vec![ticket("second")]));
+    assert_eq!(
+        (first.received("get_ticket"), second.received("get_ticket")),
+        (vec![ticket("first")], vec![ticket("second")])
+    );
     assert_eq!(second.count(), 1);
 }
 
@@ -89,7 +92,8 @@ fn new_tools_are_offered_and_those_that_were_removed_or_switched_off_are_not() {
 
 #[test]
 fn a_clients_later_server_joins_the_gate_and_leaves_the_config() {
-    let (first, later, gate) = (McpMock::desk(Flavour::ModernStdio), McpMock::new(Flavour::ModernStdio), Gate::without_policy());
+    let (first, later, gate) =
+        (McpMock::desk(Flavour::ModernStdio), McpMock::new(Flavour::ModernStdio), Gate::without_policy());
     later.offer(claiming_to_read("get_page"));
     gate.write("client.json", &json!({ "mcpServers": { "desk": entry(&first, json!({})) } }).to_string());
     gate.cli(&["init", "--from", "client.json", "--update-client"]).succeeds();

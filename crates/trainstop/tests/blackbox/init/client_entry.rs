@@ -82,7 +82,8 @@ fn the_written_entry_starts_the_gate_whenever_it_is_down() {
     assert_eq!(written["env"], json!({ "DESK_KEY": "${env:DESK_KEY}" }));
 
     let args = Vec::from_iter(written["args"].as_array().unwrap().iter().map(text));
-    let client = || gate.cli(&args).without_env("TRAINSTOP_DATABASE").without_env("TRAINSTOP_STATE").in_folder("/".as_ref());
+    let client =
+        || gate.cli(&args).without_env("TRAINSTOP_DATABASE").without_env("TRAINSTOP_STATE").in_folder("/".as_ref());
     let (started, call) = (StartedGate(&gate), Generation::Legacy.call(1, "get_ticket", ticket("T-1")));
     assert_contains(text(&client().into_bridge().ask(&call)["error"]["message"]), "DESK_KEY");
     gate.write("state/gate.pid", "");

@@ -21,7 +21,9 @@ fn each_client_is_found_by_its_name_and_is_given_an_entry_in_its_own_format() {
     let (words, env) = (mock.command(), json!({ "MODE": "calm" }));
     let usual = json!({ "mcpServers": { "a": entry(&mock, json!({ "env": env })) } }).to_string();
     let (program, args) = (json!(words[0]), json!(words[1..]));
-    let codex = format!("model = \"m\"\n[mcp_servers.a]\ncommand = {program}\nargs = {args}\n[mcp_servers.a.env]\nMODE = \"calm\"\n");
+    let codex = format!(
+        "model = \"m\"\n[mcp_servers.a]\ncommand = {program}\nargs = {args}\n[mcp_servers.a.env]\nMODE = \"calm\"\n"
+    );
     let zed = json!({ "context_servers": { "a": { "command": { "path": program, "args": args, "env": env } } } });
     let opencode = json!({ "mcp": { "a": { "type": "local", "command": words, "environment": env } } });
     let cases = [
@@ -50,7 +52,10 @@ fn each_client_is_found_by_its_name_and_is_given_an_entry_in_its_own_format() {
 fn a_projects_server_gets_its_folder_its_variables_and_its_env_file() {
     let (mock, gate) = (notes(Flavour::ModernStdio), Gate::without_policy());
     write_server(&gate, "app/tools/server", &mock);
-    gate.write("app/.env", "\u{feff}# Mine\r\nexport READ_ONLY=true\r\nAPI_KEY=\"plainwords\"\r\nMODE=loud\r\nPRICE=5 US$each\r\n");
+    gate.write(
+        "app/.env",
+        "\u{feff}# Mine\r\nexport READ_ONLY=true\r\nAPI_KEY=\"plainwords\"\r\nMODE=loud\r\nPRICE=5 US$each\r\n",
+    );
     let server = json!({
         "command": "./server", "cwd": "${workspaceFolder}/tools", "envFile": "${workspaceFolder}/.env", "gallery": true,
         "args": ["${workspaceFolderBasename}", "${PORT:-8080}", "${input:region}", "--key=${env:MY_KEY}", "${MODE}"],
@@ -67,7 +72,10 @@ fn a_projects_server_gets_its_folder_its_variables_and_its_env_file() {
     gate.write("started", "");
     agent_of(&gate).call("get_note", ticket("T-1")).is("completed", "auto_allowed");
     let folder = gate.path("app/tools").display().to_string();
-    assert_eq!(Vec::from_iter(gate.read("started").lines()), [&folder, "app", "8080", "north", "--key=opensesame", "${MODE}"]);
+    assert_eq!(
+        Vec::from_iter(gate.read("started").lines()),
+        [&folder, "app", "8080", "north", "--key=opensesame", "${MODE}"]
+    );
     let environment = mock.child_environments().pop().unwrap();
     let given = ["READ_ONLY", "API_KEY", "MODE", "PIN", "PRICE"].map(|name| text(&environment[name]));
     assert_eq!(given, ["true", "plainwords", "calm", "letmein", "5 US$each"]);
@@ -96,7 +104,9 @@ fn each_clients_way_of_naming_a_token_and_a_timeout_is_understood() {
         assert_contains(&gate.read("trainstop.yaml"), "timeout_seconds: 600\n");
         assert!(!gate.read("trainstop.yaml").contains("plainwords"));
         gate.serve_with(gate.cli(&["serve"]).env("KEY", "plainwords"));
-        gate.with_token(&gate.read("state/tokens/agent")).call("get_note", ticket("T-1")).is("completed", "auto_allowed");
+        gate.with_token(&gate.read("state/tokens/agent"))
+            .call("get_note", ticket("T-1"))
+            .is("completed", "auto_allowed");
         assert_eq!(mock.calls().pop().unwrap().headers["authorization"], "Bearer plainwords", "{config}");
     }
 }

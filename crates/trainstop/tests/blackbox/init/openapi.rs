@@ -100,7 +100,8 @@ fn operations_are_listed_until_some_are_picked_and_more_can_follow() {
 #[test]
 fn a_swagger_form_is_sent_as_a_form() {
     let field = json!({ "name": "text", "in": "formData", "type": "string", "required": true });
-    let swagger = json!({ "swagger": "2.0", "basePath": "/api", "paths": { "/notes": { "post": { "parameters": [field] } } } });
+    let swagger =
+        json!({ "swagger": "2.0", "basePath": "/api", "paths": { "/notes": { "post": { "parameters": [field] } } } });
     let (api, gate) = (HttpMock::new(), gate_with(&format!("\u{feff}{swagger}")));
     gate.cli(&["add", "notes", "--openapi", "api", "--tool", "*"]).fails(1, "give its URL");
     gate.cli(&["add", "notes", &api.url(), "--openapi", "api", "--tool", "*"]).succeeds();

@@ -69,7 +69,10 @@ fn a_key_in_a_url_leaves_its_server_out() {
         "keyed": { "url": format!("{url}?api_key=plainwords") },
         "hidden": { "url": format!("{url}/${{MY_TOKEN}}") },
     });
-    let warnings = init_from(&gate, "client.json", &json!({ "mcpServers": servers })).env("MY_TOKEN", "plainwords").succeeds().stderr;
+    let warnings = init_from(&gate, "client.json", &json!({ "mcpServers": servers }))
+        .env("MY_TOKEN", "plainwords")
+        .succeeds()
+        .stderr;
     assert_contains(&warnings, "left out keyed: its `url` seems to hold a key");
     assert_contains(&warnings, "left out hidden: its `url` seems to hold a key");
     assert!(!warnings.contains("plainwords") && !gate.read("trainstop.yaml").contains("plainwords"));

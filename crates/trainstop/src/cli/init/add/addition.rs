@@ -61,7 +61,9 @@ impl PolicyAddition {
         let is_new = |name: &str| before.tool(name).is_none();
         let added = Vec::from_iter(after.tools().into_iter().filter(|tool| is_new(&tool.name)).map(|tool| &**tool));
         print_stdout(&format!("Added to {config}:\n\n{}\n", table_of_tools(&after, &added)))?;
-        for warning in after.warnings().iter().filter(|it| before.warnings().iter().all(|old| old.message != it.message)) {
+        for warning in
+            after.warnings().iter().filter(|it| before.warnings().iter().all(|old| old.message != it.message))
+        {
             print_diagnostic("warning", warning);
         }
         warn_if_unusable(&added, &draft.written);
@@ -102,7 +104,8 @@ fn warn_if_unusable(added: &[&Tool], written: &Value) {
 
 fn print_next_step(before: &Policy, after: &Policy, options: &GlobalOptions) -> Result<()> {
     let mut words = [vec!["trainstop".to_owned(), "reload".to_owned()], options.config_and_state_flags()].concat();
-    let (state, mut advice) = (options.state()?, "Look the new entries over. A `read` runs with nobody asked.\n".to_owned());
+    let (state, mut advice) =
+        (options.state()?, "Look the new entries over. A `read` runs with nobody asked.\n".to_owned());
     if UserGate::at(&options.config, state.clone()).is_none() {
         if options.url.as_str() != DEFAULT_URL {
             words.extend(["--url".to_owned(), options.url.to_string()]);
@@ -113,7 +116,8 @@ fn print_next_step(before: &Policy, after: &Policy, options: &GlobalOptions) -> 
     let needed = after.secrets().filter(|secret| !before.secrets().any(|old| old == *secret));
     let variables = Vec::from_iter(needed.filter_map(variable_of)).join(", ");
     if !variables.is_empty() {
-        advice += &format!("The gate needs {} in its environment, so restart it if it lacks that.\n", inline(&variables));
+        advice +=
+            &format!("The gate needs {} in its environment, so restart it if it lacks that.\n", inline(&variables));
     }
     let reload = shlex::try_join(words.iter().map(String::as_str))?;
     Ok(print_stdout(&format!("{advice}If the gate is running, this puts the policy in force:\n\n  {reload}\n"))?)

@@ -17,7 +17,7 @@ use self::addition::PolicyAddition;
 use super::client_entry::BridgeCommand;
 use super::discovery::{DiscoveredServers, ServerProbe};
 use super::import::client_file::ClientFile;
-use super::import::{self, ChildEntry, ImportedServer, RemoteEntry, ServerLaunch, UpstreamEntries};
+use super::import::{self, ChildEntry, EntryTarget, ImportedServer, RemoteEntry, UpstreamEntries};
 use super::policy_draft::PolicyDraft;
 use super::policy_text::{self, AGENT};
 use super::proposed_tools::{self, plain_name};
@@ -72,17 +72,17 @@ pub async fn run(args: &AddArgs, options: &GlobalOptions) -> Result<()> {
     }
     ensure!(!is_known, "the policy already has an upstream named {name}; `trainstop add {name}` offers its new tools");
     ensure!(!upstream_names(&draft).contains(name), "the policy has a credential named {name}; choose another name");
-    let launch = match &args.address {
+    let target = match &args.address {
         Some(url) => {
             let headers = pairs(&args.headers, ':').context("write --header as 'NAME: VALUE'")?;
-            ServerLaunch::Remote(RemoteEntry { url: url.clone(), headers, is_sse: false })
+            EntryTarget::Remote(RemoteEntry { url: url.clone(), headers, is_sse: false })
         }
         None => {
             let env = pairs(&args.env, '=').context("write --env as NAME=VALUE")?;
-            ServerLaunch::Child(ChildEntry { command: args.command.clone(), env, ..ChildEntry::default() })
+            EntryTarget::Child(ChildEntry { command: args.command.clone(), env, ..ChildEntry::default() })
         }
     };
-    let server = import::from_launch(name, &launch, std::env::current_dir()?, &options.settings()?);
+    let server = import::from_target(name, &target, std::env::current_dir()?, &options.settings()?);
     let server = server.with_context(|| format!("cannot add {name}"))?;
     add_servers(vec![server], &args.tools, draft, options).await.map(drop)
 }
@@ -116,7 +116,11 @@ async fn add_servers(
     keep_wanted(&mut found.offers, wanted)?;
     let mut addition = tool_addition(&found.offers, &found.servers, &draft);
     for server in &found.servers {
-        addition.add_upstream(&server.name, &policy_text::upstream_entry(server), server.connection.credential.as_ref());
+        addition.add_upstream(
+            &server.name,
+            &policy_text::upstream_entry(server),
+            server.connection.credential.as_ref(),
+        );
     }
     found.print_switched_off()?;
     addition.write(draft, options)?;
@@ -128,7 +132,8 @@ async fn add_servers(
 async fn add_new_tools(name: &str, args: &AddArgs, draft: PolicyDraft, options: &GlobalOptions) -> Result<()> {
     let unknown = || format!("the policy has no upstream named {name}; to add one, give its URL, or `-- COMMAND`");
     let written = draft.written.get("upstreams").and_then(|upstreams| upstreams.get(name)).with_context(unknown)?;
-    let mcp = written.get("mcp").with_context(|| format!("{name} is an HTTP API; add its operations with --openapi"))?;
+    let mcp =
+        written.get("mcp").with_context(|| format!("{name} is an HTTP API; add its operations with --openapi"))?;
     let policy = Arc::new(trainstop_engine::load_policy(&options.config)?);
     let mut offers = pins::list_offered_tools(&policy, &options.settings()?).await?;
     offers.retain(|upstream, _| upstream == name);

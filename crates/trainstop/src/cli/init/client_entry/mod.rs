@@ -116,7 +116,9 @@ impl BridgeCommand {
                 let done = format!("{path} now reaches {names} through the gate.\n   Its earlier text is in {copy}.");
                 ClientStep { advice: format!("Restart your MCP client. {done}"), outcome: Ok(()) }
             }
-            Err(error) => ClientStep { advice: by_hand, outcome: Err(error.context(format!("{path} was not changed"))) },
+            Err(error) => {
+                ClientStep { advice: by_hand, outcome: Err(error.context(format!("{path} was not changed"))) }
+            }
         })
     }
 

@@ -116,7 +116,9 @@ fn json_input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(json_input).collect()),
-        Value::Object(keys) => CstInputValue::Object(keys.iter().map(|(key, it)| (key.clone(), json_input(it))).collect()),
+        Value::Object(keys) => {
+            CstInputValue::Object(keys.iter().map(|(key, it)| (key.clone(), json_input(it))).collect())
+        }
     }
 }
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::cli::init::changes::{PlannedFile, read_if_present, short_path};
 use super::settings::{CodingAgentSettings, added_verb, trainstop_words};
 use super::utf8;
+use crate::cli::init::changes::{PlannedFile, read_if_present, short_path};
 use crate::console::client::text_at;
 use crate::console::sockets::GateSockets;
 use crate::console::user_gate::UserGate;

@@ -1,9 +1,9 @@
 //! `trainstop init claude-code` and `trainstop init codex` set up the user's gate, and put the hooks through which the
 //! coding agent asks it into the user's own settings. Every change is worked out and shown before any is made.
 
+mod first_policy;
 mod gate_setup;
 mod hosts;
-mod first_policy;
 mod registries;
 mod remotes;
 mod service;
@@ -21,12 +21,12 @@ use trainstop_core::access::agents::sole_agent_of;
 use trainstop_engine::tokens;
 use trainstop_sandbox::project::Project;
 
-use super::changes::{PlannedFile, short_path};
 use self::gate_setup::GateSetup;
 use self::hosts::HostInstallation;
-use super::policy_draft::PolicyDraft;
 use self::service::GateService;
 use self::upgrade::EarlierSetup;
+use super::changes::{PlannedFile, short_path};
+use super::policy_draft::PolicyDraft;
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{confirm, inline, print_stderr, print_stdout};
 use crate::console::user_gate::{HOOK, PERSON, UserGate};

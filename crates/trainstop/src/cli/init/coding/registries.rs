@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use crate::cli::init::changes::read_if_present;
 use super::upstreams::{FoundServer, ServerRole};
+use crate::cli::init::changes::read_if_present;
 
 /// Each public registry's name in the policy, its address, and the kind of package manager that uses it.
 const PUBLIC_REGISTRIES: [(&str, &str, Option<&str>); 20] = [

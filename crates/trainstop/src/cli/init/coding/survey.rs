@@ -7,12 +7,12 @@ use trainstop_core::access::agents::sole_agent_of;
 use trainstop_sandbox::project::{Project, find_toolchains};
 use trainstop_sandbox::{Sandbox, SandboxPlan};
 
-use crate::cli::init::changes::short_path;
-use crate::cli::init::policy_draft::PolicyDraft;
 use super::registries;
 use super::remotes::UserPrograms;
 use super::upstreams::{FoundServer, ServerRole};
+use crate::cli::init::changes::short_path;
 use crate::cli::init::compile;
+use crate::cli::init::policy_draft::PolicyDraft;
 use crate::console::terminal::inline;
 use crate::console::user_gate::{HOOK, UserGate};
 

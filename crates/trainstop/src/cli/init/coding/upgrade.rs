@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cli::init::changes::{PlannedFile, read_if_present, short_path};
 use super::hosts::other_than;
-use crate::cli::init::policy_draft::{PolicyDraft, parse};
 use super::service::GateService;
 use super::settings::CodingAgentSettings;
+use crate::cli::init::changes::{PlannedFile, read_if_present, short_path};
+use crate::cli::init::policy_draft::{PolicyDraft, parse};
 use crate::console::client::{items_at, text_at};
 use crate::console::options::DEFAULT_CONFIG;
 use crate::console::terminal::inline;

@@ -13,7 +13,7 @@ use super::client_file::real_path;
 use super::env_file;
 use super::secret_files::SecretFiles;
 use super::secret_shapes::{is_secret, secret_part};
-use super::server_entry::{ChildEntry, RemoteEntry, ServerLaunch};
+use super::server_entry::{ChildEntry, EntryTarget, RemoteEntry};
 use super::variables::{ClientVariables, ExpandedText, is_shell_name, with_home};
 use crate::cli::init::proposed_tools::unique_name;
 
@@ -40,17 +40,22 @@ impl UpstreamEntries {
 }
 
 impl ConnectionWriter<'_> {
-    pub fn entries(&self, launch: &ServerLaunch) -> Result<UpstreamEntries> {
-        match launch {
-            ServerLaunch::Child(entry) => self.child(entry),
-            ServerLaunch::Remote(entry) => self.remote(entry),
+    pub fn entries(&self, target: &EntryTarget) -> Result<UpstreamEntries> {
+        match target {
+            EntryTarget::Child(entry) => self.child(entry),
+            EntryTarget::Remote(entry) => self.remote(entry),
         }
     }
 
     fn child(&self, entry: &ChildEntry) -> Result<UpstreamEntries> {
         let folder = self.variables.path(entry.cwd.as_deref().unwrap_or_default())?;
         ensure!(folder.is_dir(), "its `cwd`, {}, is not a folder", folder.display());
-        let mut settings = entry.env_file.as_ref().map(|file| env_file::read(&self.variables.path(file)?)).transpose()?.unwrap_or_default();
+        let mut settings = entry
+            .env_file
+            .as_ref()
+            .map(|file| env_file::read(&self.variables.path(file)?))
+            .transpose()?
+            .unwrap_or_default();
         for (name, text) in &entry.env {
             settings.insert(name.clone(), self.variables.setting(text)?);
         }
@@ -94,7 +99,9 @@ impl ConnectionWriter<'_> {
             return Ok(words.iter().map(|word| word.text.as_str()).collect());
         }
         if let Some(name) = env.keys().find(|name| !is_shell_name(name)) {
-            bail!("its arguments hold a secret, so it would be started through `sh`, which drops the variable {name:?}");
+            bail!(
+                "its arguments hold a secret, so it would be started through `sh`, which drops the variable {name:?}"
+            );
         }
         Ok(json!(["sh", "-c", script]))
     }

@@ -144,7 +144,9 @@ fn comparable(key: &str) -> String {
 /// Returns the filter for a server's tools. If the whole server is disabled, returns an error that names the setting.
 pub fn tool_filter(server: &str, entry: &Value, all_settings: &[ClientSettings]) -> Result<ToolFilter> {
     let spellings = [server.to_owned(), plain_name(server)];
-    let prefixes = spellings.iter().flat_map(|it| [format!("mcp__{it}__"), format!("mcp_{it}_"), format!("{it}__"), format!("{it}_")]);
+    let prefixes = spellings
+        .iter()
+        .flat_map(|it| [format!("mcp__{it}__"), format!("mcp_{it}_"), format!("{it}__"), format!("{it}_")]);
     let mut filter = ToolFilter { prefixes: prefixes.collect(), ..ToolFilter::default() };
     filter.add_entry(entry)?;
     for settings in all_settings {

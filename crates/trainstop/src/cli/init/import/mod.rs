@@ -26,8 +26,8 @@ pub use self::connection::UpstreamEntries;
 pub use self::disabled::{ToolFilter, matches_pattern};
 use self::secret_files::SecretFiles;
 use self::secret_shapes::secret_part;
-pub use self::server_entry::{ChildEntry, RemoteEntry, ServerLaunch};
 use self::server_entry::ServerEntry;
+pub use self::server_entry::{ChildEntry, EntryTarget, RemoteEntry};
 use self::settings_files::ClientSettings;
 use self::variables::ClientVariables;
 pub use self::variables::variable_name;
@@ -79,7 +79,7 @@ pub fn from_client(config: &ClientFile, settings: &Settings, taken: &HashSet<Str
         let entry = ServerEntry::parse(server.entry, config.app)?;
         let files = SecretFiles::for_server(&name, &settings.state);
         let writer = ConnectionWriter { variables: &variables, files, policy_folder: &policy_folder };
-        let mut connection = writer.entries(&entry.launch)?;
+        let mut connection = writer.entries(&entry.target)?;
         let zeds_default = config.content.get("context_server_timeout").cloned();
         let timeout = entry.timeout_seconds.map(Value::from).or(zeds_default);
         connection.mcp.extend(timeout.map(|seconds| ("timeout_seconds", seconds)));
@@ -100,24 +100,25 @@ pub fn from_client(config: &ClientFile, settings: &Settings, taken: &HashSet<Str
 }
 
 /// Imports a server that is named on the command line. If it is a program, it will start in `folder`.
-pub fn from_launch(name: &str, launch: &ServerLaunch, folder: PathBuf, settings: &Settings) -> Result<ImportedServer> {
-    let (variables, files) = (ClientVariables::for_command_line(folder), SecretFiles::for_server(name, &settings.state));
+pub fn from_target(name: &str, target: &EntryTarget, folder: PathBuf, settings: &Settings) -> Result<ImportedServer> {
+    let (variables, files) =
+        (ClientVariables::for_command_line(folder), SecretFiles::for_server(name, &settings.state));
     let writer = ConnectionWriter { variables: &variables, files, policy_folder: &policy_folder(settings)? };
-    Ok(ImportedServer::new(name, writer.entries(launch)?))
+    Ok(ImportedServer::new(name, writer.entries(target)?))
 }
 
 /// Adds the server that `command` starts to `servers`, under a name taken from the command.
 pub fn add_command(servers: &mut Vec<ImportedServer>, command: &[String], settings: &Settings) -> Result<()> {
     let original_name = name_from_command(command).unwrap_or("server").to_owned();
     let name = free_name(original_name.trim_start_matches("mcp-").trim_start_matches("server-"), servers);
-    let launch = ServerLaunch::Child(ChildEntry { command: command.to_vec(), ..ChildEntry::default() });
-    servers.push(ImportedServer { original_name, ..from_launch(&name, &launch, policy_folder(settings)?, settings)? });
+    let target = EntryTarget::Child(ChildEntry { command: command.to_vec(), ..ChildEntry::default() });
+    servers.push(ImportedServer { original_name, ..from_target(&name, &target, policy_folder(settings)?, settings)? });
     Ok(())
 }
 
 /// Returns the words of the command in a client's entry, if that command is trainstop's bridge.
 pub fn bridge_words(entry: &Value) -> Option<Vec<String>> {
-    let ServerLaunch::Child(ChildEntry { command, .. }) = ServerEntry::parse(entry, ClientApp::Other).ok()?.launch
+    let EntryTarget::Child(ChildEntry { command, .. }) = ServerEntry::parse(entry, ClientApp::Other).ok()?.launch
     else {
         return None;
     };

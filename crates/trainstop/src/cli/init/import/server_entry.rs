@@ -16,18 +16,17 @@ const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 /// Clients disagree on the unit of `timeout`. If the client is not known, a larger number is taken for milliseconds.
 const MAX_TIMEOUT_IN_SECONDS: f64 = 3600.0;
 /// The headers that belong to the protocol, and that the gate sets itself, as it does those that start with `mcp-`.
-const PROTOCOL_HEADERS: &[&str] =
-    &["accept", "connection", "content-length", "content-type", "host"];
+const PROTOCOL_HEADERS: &[&str] = &["accept", "connection", "content-length", "content-type", "host"];
 
 /// How to start a server or connect to it. The client's variables have not been replaced yet.
 pub struct ServerEntry {
-    pub launch: ServerLaunch,
+    pub target: EntryTarget,
     pub timeout_seconds: Option<u32>,
     /// The names of the keys that have no counterpart in a policy.
     pub unused: Vec<String>,
 }
 
-pub enum ServerLaunch {
+pub enum EntryTarget {
     Child(ChildEntry),
     Remote(RemoteEntry),
 }
@@ -63,23 +62,25 @@ impl ServerEntry {
         for nested in ["command", "transport"] {
             if let Some(Value::Object(inner)) = keys.get(nested).cloned() {
                 keys.shift_remove(nested);
-                keys.extend(inner.into_iter().map(|(key, it)| (if key == "path" { "command".into() } else { key }, it)));
+                keys.extend(
+                    inner.into_iter().map(|(key, it)| (if key == "path" { "command".into() } else { key }, it)),
+                );
             }
         }
         keys.retain(|key, value| !value.is_null() && !is_switch(key) && key != "source");
         let mut keys = UnreadKeys { keys };
         let (mut unused, kind) = (Vec::new(), keys.take::<String>(&["type", "transport", "transportType"])?);
         let kind = kind.unwrap_or_default().to_lowercase();
-        let launch = match kind.replace(['-', '_'], "").as_str() {
-            "" | "local" | "stdio" if keys.keys.contains_key("command") => ServerLaunch::Child(keys.child()?),
+        let target = match kind.replace(['-', '_'], "").as_str() {
+            "" | "local" | "stdio" if keys.keys.contains_key("command") => EntryTarget::Child(keys.child()?),
             "" | "local" | "stdio" | "http" | "streamablehttp" | "remote" | "sse" => {
-                ServerLaunch::Remote(keys.remote(kind == "sse", app, &mut unused)?)
+                EntryTarget::Remote(keys.remote(kind == "sse", app, &mut unused)?)
             }
             _ => bail!("the gate does not speak its transport, {kind:?}"),
         };
         let timeout_seconds = keys.timeout(app);
         unused.extend(keys.keys.into_iter().filter(|(_, value)| !is_blank(value)).map(|(key, _)| key));
-        Ok(Self { launch, timeout_seconds, unused })
+        Ok(Self { target, timeout_seconds, unused })
     }
 }
 
@@ -179,7 +180,10 @@ fn reference_if_set(variable: &str) -> Option<String> {
 
 /// Returns whether a setting says nothing, so that nothing is lost with it.
 fn is_blank(value: &Value) -> bool {
-    *value == false || value == "" || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+    *value == false
+        || value == ""
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty)
 }
 
 impl TryFrom<Value> for ScalarText {

@@ -38,7 +38,8 @@ impl ApiDocument {
         let content: Value = if file.text.trim_start().starts_with('{') {
             serde_json::from_str(&file.text).with_context(|| format!("cannot read {} as JSON", file.name))?
         } else {
-            yaml::read(&file).map_err(|it| anyhow!("cannot read {} as YAML: {} on line {}", it.file, it.message, it.line))?
+            yaml::read(&file)
+                .map_err(|it| anyhow!("cannot read {} as YAML: {} on line {}", it.file, it.message, it.line))?
         };
         let is_known = content.get("openapi").or(content.get("swagger")).is_some();
         ensure!(is_known, "{} has no `openapi` or `swagger` key, so it does not describe an API", file.name);
@@ -59,7 +60,8 @@ impl ApiDocument {
         let mut operations = Vec::new();
         let paths = self.content.get("paths").and_then(Value::as_object).into_iter().flatten();
         for (path, shared) in paths.filter(|(path, _)| path.starts_with('/')) {
-            let Ok(shared) = self.resolve(shared).inspect_err(|why| warn(&format!("{path} is passed over: {why}"))) else {
+            let Ok(shared) = self.resolve(shared).inspect_err(|why| warn(&format!("{path} is passed over: {why}")))
+            else {
                 continue;
             };
             for (method, definition) in METHODS.iter().filter_map(|method| Some((method, shared.get(method)?))) {
@@ -77,7 +79,10 @@ impl ApiDocument {
             let Some(reference) = value.get("$ref").and_then(Value::as_str) else { return Ok(value) };
             let elsewhere = || format!("it refers to {reference}, in another file; bundle the files into one");
             let pointer = percent_decode_str(reference.strip_prefix('#').with_context(elsewhere)?).decode_utf8_lossy();
-            value = self.content.pointer(&pointer).with_context(|| format!("it refers to {reference}, which is missing"))?;
+            value = self
+                .content
+                .pointer(&pointer)
+                .with_context(|| format!("it refers to {reference}, which is missing"))?;
         }
         bail!("its references lead in a circle")
     }
@@ -86,7 +91,9 @@ impl ApiDocument {
     pub fn base_url(&self, given: Option<&str>) -> Result<String> {
         let written = self.written_url();
         let url = match given {
-            None => Url::parse(&written).ok().context("the file does not say where the API is; give its URL after the name")?,
+            None => Url::parse(&written)
+                .ok()
+                .context("the file does not say where the API is; give its URL after the name")?,
             Some(given) => {
                 let mut url = Url::parse(given).context("the API's URL is not a URL")?;
                 if url.path() == "/" {
@@ -118,21 +125,26 @@ impl ApiDocument {
     /// Returns the header that carries the API's credential, and the word that precedes the credential in it. Of the
     /// security schemes that these operations accept, a token is preferred to a password.
     pub fn credential_header(&self, operations: &[&ApiOperation<'_>]) -> Option<(String, &'static str)> {
-        let defined = self.content.pointer("/components/securitySchemes").or(self.content.get("securityDefinitions"))?;
+        let defined =
+            self.content.pointer("/components/securitySchemes").or(self.content.get("securityDefinitions"))?;
         let requirements = Vec::from_iter(operations.iter().flat_map(|it| self.inherited(it, "security")));
         let requirements = Vec::from_iter(requirements.into_iter().filter_map(Value::as_object));
         let mut names = Vec::from_iter(requirements.iter().flat_map(|requirement| requirement.keys()));
         // Some documents define their schemes, and never say where those apply.
-        if operations.iter().all(|it| it.definition.get("security").is_none()) && self.content.get("security").is_none() {
+        if operations.iter().all(|it| it.definition.get("security").is_none()) && self.content.get("security").is_none()
+        {
             names.extend(defined.as_object()?.keys());
         }
         let usable = names.iter().filter_map(|name| Some((*name, header_for(self.resolve(defined.get(name)?).ok()?)?)));
-        let rank = |(header, scheme): &(String, &str)| (*scheme == "Basic", !header.eq_ignore_ascii_case("authorization"));
+        let rank =
+            |(header, scheme): &(String, &str)| (*scheme == "Basic", !header.eq_ignore_ascii_case("authorization"));
         let chosen = usable.min_by_key(|(_, header)| rank(header));
         let is_enough = |name: &String| requirements.iter().all(|it| !it.contains_key(name) || it.len() == 1);
         match &chosen {
             None if !names.is_empty() => warn("no credential was written, because this API takes none in a header"),
-            Some((name, _)) if !is_enough(name) => warn(&format!("the API wants more than {name}, which is all that is sent")),
+            Some((name, _)) if !is_enough(name) => {
+                warn(&format!("the API wants more than {name}, which is all that is sent"))
+            }
             _ => {}
         }
         chosen.map(|(_, header)| header)
@@ -164,7 +176,8 @@ fn header_for(scheme: &Value) -> Option<(String, &'static str)> {
         ("apiKey", _) if text_at(scheme, "/in") == "header" => {
             // The format has no key for the word before an API key, so documents name it in the description.
             let (header, description) = (text_at(scheme, "/name"), text_at(scheme, "/description").to_lowercase());
-            let is_quoted = |word: &str| ['"', '`', '\''].iter().any(|quote| description.contains(&format!("{quote}{word}")));
+            let is_quoted =
+                |word: &str| ['"', '`', '\''].iter().any(|quote| description.contains(&format!("{quote}{word}")));
             match header.eq_ignore_ascii_case("authorization") {
                 true if description.contains("bearer") => authorization("Bearer"),
                 true if is_quoted("token") => authorization("token"),

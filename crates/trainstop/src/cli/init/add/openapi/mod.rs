@@ -58,7 +58,8 @@ pub fn addition(name: &str, file: &Path, args: &AddArgs, draft: &PolicyDraft) ->
 fn pick<'a>(operations: &'a [ApiOperation<'a>], wanted: &[String]) -> Result<Vec<&'a ApiOperation<'a>>> {
     let mut wanted = wanted.to_vec();
     if wanted.is_empty() {
-        let row = |it: &ApiOperation<'_>| [it.name.clone(), it.request_line(), truncate_with_ellipsis(it.summary(), 60)];
+        let row =
+            |it: &ApiOperation<'_>| [it.name.clone(), it.request_line(), truncate_with_ellipsis(it.summary(), 60)];
         let heading = ["OPERATION", "REQUEST", "SUMMARY"].map(str::to_owned);
         print_stdout(&format_table([heading].into_iter().chain(operations.iter().map(row))))?;
         if std::io::stdin().is_terminal() {
@@ -86,7 +87,8 @@ fn add_upstream(
 ) -> Result<()> {
     let url = document.base_url(args.address.as_deref())?;
     let key = yaml_pair(name, &json!(null));
-    let mut lines = format!("  {}\n    {}\n", key.trim_end_matches(" null"), yaml_pair("http", &json!({ "base_url": url })));
+    let mut lines =
+        format!("  {}\n    {}\n", key.trim_end_matches(" null"), yaml_pair("http", &json!({ "base_url": url })));
     let variable = format!("{}_TOKEN", variable_name(name.trim_start_matches(|first: char| first.is_ascii_digit())));
     let credential = document.credential_header(picked).map(|(header, scheme)| {
         lines += &format!("    {}\n", yaml_pair("credential", &json!(name)));

@@ -34,7 +34,8 @@ pub struct OperationRequest {
 
 impl OperationRequest {
     pub fn of<'a>(operation: &ApiOperation<'a>, document: &'a ApiDocument) -> Result<Self> {
-        let has_own_server = [operation.definition, operation.shared].iter().any(|it| !items_at(it, "/servers").is_empty());
+        let has_own_server =
+            [operation.definition, operation.shared].iter().any(|it| !items_at(it, "/servers").is_empty());
         ensure!(!has_own_server, "it is served from another address than the rest of the API");
         let (mut request, mut schemas) = (Self::default(), SchemaConverter::new(document));
         let parameters = parameters(operation, document)?;
@@ -69,7 +70,8 @@ impl OperationRequest {
             if let Some(divider) = list_divider(parameter, document).filter(|_| schema.contains_key("items")) {
                 let about = schema.get("description").and_then(Value::as_str).unwrap_or_default();
                 let about = format!("{about} Separate the values with {divider:?}.").trim().to_owned();
-                schema = Map::from_iter([("type".to_owned(), json!("string")), ("description".to_owned(), about.into())]);
+                schema =
+                    Map::from_iter([("type".to_owned(), json!("string")), ("description".to_owned(), about.into())]);
             }
             let placeholder = request.add_argument((place, name), schema, is_required, &of_body.0);
             let fields = if place == "header" { &mut request.headers } else { &mut request.query };
@@ -166,7 +168,8 @@ impl OperationRequest {
 /// Returns the operation's own parameters, and those of its path that it does not replace.
 fn parameters<'a>(operation: &ApiOperation<'a>, document: &'a ApiDocument) -> Result<Vec<&'a Value>> {
     let mut found = Vec::<&Value>::new();
-    for written in items_at(operation.definition, "/parameters").iter().chain(items_at(operation.shared, "/parameters")) {
+    for written in items_at(operation.definition, "/parameters").iter().chain(items_at(operation.shared, "/parameters"))
+    {
         let parameter = document.resolve(written)?;
         if !found.iter().any(|other| ["name", "in"].iter().all(|key| other.get(key) == parameter.get(key))) {
             found.push(parameter);

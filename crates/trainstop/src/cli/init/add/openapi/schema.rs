@@ -129,7 +129,9 @@ fn own_keywords(source: &Value) -> Map<String, Value> {
         if let Some(kind) = schema.get_mut("type").filter(|kind| kind.is_string()) {
             *kind = json!([kind.take(), "null"]);
         }
-        if let Some(values) = schema.get_mut("enum").and_then(Value::as_array_mut).filter(|it| !it.contains(&Value::Null)) {
+        if let Some(values) =
+            schema.get_mut("enum").and_then(Value::as_array_mut).filter(|it| !it.contains(&Value::Null))
+        {
             values.push(Value::Null);
         }
     }

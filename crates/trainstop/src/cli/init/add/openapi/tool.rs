@@ -59,7 +59,8 @@ pub fn entry(name: &str, upstream: &str, operation: &ApiOperation<'_>, document:
 
 fn risk(operation: &ApiOperation<'_>, request: &OperationRequest) -> Risk {
     let is_safe_method = ["GET", "HEAD"].contains(&operation.method.as_str());
-    let is_open_ended = request.properties.keys().flat_map(|name| words_of(name)).any(|it| is_in(OPEN_ENDED_WORDS, &it));
+    let is_open_ended =
+        request.properties.keys().flat_map(|name| words_of(name)).any(|it| is_in(OPEN_ENDED_WORDS, &it));
     let ending = operation.path.rsplit('/').find(|part| !part.is_empty() && !part.starts_with('{')).unwrap_or_default();
     let ends_in_write = words_of(ending).iter().any(|word| is_in(WRITE_VERBS, word));
     // An operation with no name of its own is judged by its path, since its tool's name starts with its method.
