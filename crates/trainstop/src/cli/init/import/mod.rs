@@ -118,7 +118,7 @@ pub fn add_command(servers: &mut Vec<ImportedServer>, command: &[String], settin
 
 /// Returns the words of the command in a client's entry, if that command is trainstop's bridge.
 pub fn bridge_words(entry: &Value) -> Option<Vec<String>> {
-    let EntryTarget::Child(ChildEntry { command, .. }) = ServerEntry::parse(entry, ClientApp::Other).ok()?.launch
+    let EntryTarget::Child(ChildEntry { command, .. }) = ServerEntry::parse(entry, ClientApp::Other).ok()?.target
     else {
         return None;
     };
