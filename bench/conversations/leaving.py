@@ -1,5 +1,6 @@
 """Estimates from a command's text what it would ask on leaving the sandbox, because recorded commands are never run."""
 
+import itertools
 import os
 import re
 import shlex
@@ -120,9 +121,13 @@ class Sandbox:
                     continue
                 if SECRET_PATH.search(path):
                     yield Question("Reading a secret", True, path)
-                elif ">" in before or program in CHANGING_PROGRAMS or program == "cp" and word == words[-1]:
-                    yield Question("A command that writes outside", True, path)
-                elif verb in GIT_WRITES:
+                elif (
+                    ">" in before
+                    or program in CHANGING_PROGRAMS
+                    or program == "cp"
+                    and word == words[-1]
+                    or verb in GIT_WRITES
+                ):
                     yield Question("A command that writes outside", True, path)
                 elif only_reads and (folder := self.folder_to_read(Path(path))):
                     if not any(folder.is_relative_to(earlier) for earlier in self.read_folders | added):
@@ -186,7 +191,7 @@ def git_words(words: list[str]) -> list[str]:
     """Returns the words of a git command from its verb on, without its options. It is empty for any other command."""
     if os.path.basename(words[0]) != "git":
         return []
-    pairs = zip(words, words[1:], strict=False)
+    pairs = itertools.pairwise(words)
     return [word for before, word in pairs if not word.startswith("-") and before not in ("-C", "-c", "-b", "-B")]
 
 
