@@ -29,6 +29,7 @@ use crate::queries::{Catalog, Filter, Queries, StatsQueries, StepQueries};
 use crate::review::{RememberedApprovals, Review, ReviewQueries, VoteRequest};
 use crate::runs::{NewRun, Runs};
 use crate::state::{ActivePolicy, GateState, new_seed};
+use crate::upstream_sign_ins::UserSignIns;
 use crate::workers::{Sweeper, recover_open_actions};
 
 /// A handle to a running gate. Clones share one gate.
@@ -288,6 +289,11 @@ impl Gate {
         SignIn::new(&self.state)
     }
 
+    /// Returns the component that signs hosts' users in to upstreams.
+    pub fn user_sign_ins(&self) -> UserSignIns {
+        UserSignIns::new(&self.state)
+    }
+
     /// Returns the component that enrols passkeys and signs people in with them.
     pub fn passkeys(&self) -> Passkeys {
         Passkeys::new(&self.state)
@@ -362,7 +368,7 @@ impl Gate {
         let policy = Arc::new(load_policy(&settings.config)?);
         // The store is locked first, so that a second server starts no upstream and writes no pin.
         let location = store_location(&settings);
-        let store = Store::open(&location, settings.key.as_ref(), StoreAccess::Server, policy.clone())?;
+        let store = Arc::new(Store::open(&location, settings.key.as_ref(), StoreAccess::Server, policy.clone())?);
         let is_restored = is_restored || location.is_backup()?;
         let grants = Arc::new(GrantKey::from_store(&store)?);
         let reloads = store.get(&record_key::published_policy())?.map_or(0, |latest| latest.reloads);
@@ -381,16 +387,16 @@ impl Gate {
 async fn publish_first_policy(
     file_policy: Arc<Policy>,
     settings: &Settings,
-    store: &Store,
+    store: &Arc<Store>,
     grants: &Arc<GrantKey>,
 ) -> Result<ActivePolicy, SetupError> {
     let file_digest = file_policy.digest();
     let policy = if store.is_shared() { store.published_policy(&file_policy)? } else { file_policy };
     let active = if policy.digest() == file_digest {
-        ActivePolicy::prepare(policy, settings, grants, None).await?
+        ActivePolicy::prepare(policy, settings, store, grants, None).await?
     } else {
         tracing::info!("the database's policy is in force, and is not this node's file; a reload publishes the file");
-        ActivePolicy::assemble(policy, settings, grants, None).inspect_err(|_| {
+        ActivePolicy::assemble(policy, settings, store, grants, None).inspect_err(|_| {
             tracing::error!(
                 "the next error is about the policy in the database, not this node's file: give this node the secrets and files which that policy names, start the node, and then reload"
             );

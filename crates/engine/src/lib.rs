@@ -13,6 +13,7 @@
 //! | `review` | Votes and other decisions by people, and what a reviewer is shown |
 //! | `actions` | Checking, dispatching, resuming, waiting for, reporting and rolling back a call |
 //! | `queries` | Reading actions, tools and statistics, as far as the caller may see them |
+//! | `upstream_sign_ins` | Signing the gate and hosts' users in to upstreams, and out again |
 //! | `runs` | Opening and closing runs |
 //! | `identity` | Identifying and admitting callers, and signing people in |
 //! | `policy_sync` | Reloading the policy, and following another node's reload |
@@ -47,6 +48,7 @@ mod queries;
 mod review;
 mod runs;
 mod state;
+mod upstream_sign_ins;
 pub mod view;
 mod workers;
 
@@ -57,6 +59,7 @@ pub use config::secrets::sandbox_variables;
 pub use config::{Settings, store_location};
 pub use conversations::ConfinementPlaces;
 pub use error::SetupError;
+pub use executor::oauth::CallbackQuery;
 pub use executor::proxy::ProxyResponse;
 pub use executor::{client_channel, pins};
 pub use gate::Gate;
@@ -66,3 +69,4 @@ pub use proxy::{ProxyAnswer, SandboxTraffic};
 pub use queries::{Catalog, Filter, MetricsSnapshot, Queries, RestorePreview, SandboxPaths, StatsQueries, StepQueries};
 pub use review::{AvailableDecisions, DecisionAccess, RememberedApprovals, Review, ReviewQueries, VoteRequest};
 pub use runs::{NewRun, Runs};
+pub use upstream_sign_ins::{SignInLink, SignInReturn, SignOutReport, UserSignIns, login};

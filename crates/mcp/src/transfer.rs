@@ -52,6 +52,8 @@ pub fn tls_client_builder() -> ClientBuilder {
 pub enum UpstreamRefusal {
     /// The server rejected the request, and is expected to reject it again.
     Final,
+    /// The server answered HTTP 401, so it did not accept the request's credential.
+    Unauthorized,
     /// The server answered HTTP 409. If the request was a resend, this may mean that the first attempt is still being
     /// processed.
     Conflict,
@@ -63,6 +65,7 @@ pub enum UpstreamRefusal {
 /// a refusal, because it can arrive while the server is still acting.
 pub fn refusal(status: StatusCode) -> Option<UpstreamRefusal> {
     match status {
+        StatusCode::UNAUTHORIZED => Some(UpstreamRefusal::Unauthorized),
         StatusCode::CONFLICT => Some(UpstreamRefusal::Conflict),
         StatusCode::TOO_MANY_REQUESTS => Some(UpstreamRefusal::Throttled),
         StatusCode::REQUEST_TIMEOUT => None,

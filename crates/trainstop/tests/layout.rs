@@ -17,7 +17,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("gate/src", "gate view tokens vote action remembered policy proposal caller values"),
     (
         "engine/src",
-        "hooks proxy gate workers admin review actions queries runs identity policy_sync state conversations executor notify authenticators admission view config error",
+        "hooks proxy gate workers admin review actions queries upstream_sign_ins runs identity policy_sync state conversations executor notify authenticators admission view config error",
     ),
     (
         "sandbox/src",

@@ -9,4 +9,5 @@ pub mod reviewers;
 pub mod roles;
 pub mod sessions;
 pub mod tenants;
+pub mod upstream_sign_ins;
 pub mod visibility;

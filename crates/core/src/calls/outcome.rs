@@ -27,9 +27,14 @@ pub enum Outcome {
     NotSent(String),
     /// The request was never sent, because the gate could not get a credential for it.
     NoCredential,
+    /// The upstream did not take the request, because nobody is signed in to it for this run. The text says who must act.
+    SignInRequired(String),
+    /// The upstream refused the request's credential, with HTTP 401, without acting on it.
+    Unauthorized(String),
     /// The upstream refused the request without acting on it.
     Refused(String),
-    /// The upstream refused the request for now, with HTTP 429, without acting on it.
+    /// The upstream refused the request for now, without acting on it. It answered HTTP 429, or refused a token that the
+    /// gate has since refreshed.
     Throttled(String),
     /// The request was sent, and nothing shows whether it took effect.
     Unknown(String),
@@ -79,7 +84,12 @@ impl Outcome {
     /// first may still have taken effect, so the outcome is unknown.
     pub(crate) fn after_resend(self) -> Self {
         match self {
-            Self::NotSent(_) | Self::NoCredential | Self::Refused(_) | Self::Throttled(_) => {
+            Self::NotSent(_)
+            | Self::NoCredential
+            | Self::SignInRequired(_)
+            | Self::Unauthorized(_)
+            | Self::Refused(_)
+            | Self::Throttled(_) => {
                 Self::Unknown("Its answer was lost, and sending it again did not show what became of it.".to_owned())
             }
             Self::Succeeded(_)
@@ -120,7 +130,10 @@ impl Outcome {
                     "The gate could not get a credential for it. Tell the user if this keeps happening.".to_owned();
                 (Status::Failed, Reason::CredentialUnavailable, None, Some(why))
             }
-            Self::Refused(why) | Self::Throttled(why) => (Status::Failed, Reason::UpstreamRefused, None, Some(why)),
+            Self::SignInRequired(why) => (Status::Failed, Reason::SignInRequired, None, Some(why)),
+            Self::Refused(why) | Self::Unauthorized(why) | Self::Throttled(why) => {
+                (Status::Failed, Reason::UpstreamRefused, None, Some(why))
+            }
             Self::Unknown(why) if action.call.is_side_effect() => {
                 (Status::Unknown, Reason::OutcomeUnknown, None, Some(why))
             }

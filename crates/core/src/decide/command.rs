@@ -7,6 +7,7 @@ use super::commands::correct::WorkflowCorrection;
 use super::commands::overrides::NewOverride;
 use super::commands::publish::PublishCause;
 use super::commands::resolve::Resolution;
+use super::commands::upstream_sign_in::SignInChange;
 use super::commands::vote::Ballot;
 use crate::base::digest::Digest;
 use crate::base::ids::{ActionId, RunId};
@@ -18,6 +19,7 @@ use crate::model::caller::{AuthStamp, Caller, Principal, SignedInPerson, StrongA
 use crate::model::run::{Input, Run};
 use crate::policy::Policy;
 use crate::state::sign_in::{NewSession, SignInProof};
+use crate::state::upstream_sign_in::SignInUser;
 
 /// A request to change the stored state, which [`decide`](crate::decide::decide) turns into a decision.
 ///
@@ -122,6 +124,8 @@ pub enum Command {
     SignIn(NewSession, SignInProof),
     /// Ends the session that has this digest.
     SignOut(Digest),
+    /// Changes a user's sign-ins to upstreams, or the gate's own if `user` is `None`.
+    ChangeUpstreamSignIn { user: Option<SignInUser>, change: SignInChange },
     /// Removes the notices numbered below `until` from a channel's queue. If `next_has_failed`, the notice numbered
     /// `until` moves to the back of the queue.
     AdvanceNotices { channel: String, until: u64, next_has_failed: bool },

@@ -50,11 +50,12 @@ impl Dispatch {
         self.tool.deduplicates_for_seconds?;
         let is_in_doubt = match outcome {
             Outcome::Unknown(_) => true,
-            Outcome::NotSent(_) | Outcome::NoCredential => self.resends > 0,
+            Outcome::NotSent(_) | Outcome::NoCredential | Outcome::SignInRequired(_) => self.resends > 0,
             Outcome::Succeeded(_)
             | Outcome::ToolError(_)
             | Outcome::Withheld { .. }
             | Outcome::Unreadable { .. }
+            | Outcome::Unauthorized(_)
             | Outcome::Refused(_)
             | Outcome::Throttled(_) => false,
         };

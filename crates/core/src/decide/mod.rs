@@ -32,7 +32,7 @@ use self::bookkeeping::{notices, tally};
 use self::commands::{
     add_input, advance_notices, cancel, clock, close_run, correct, delivery, detach, end_remembered, erase, invite,
     label, open_run, overrides, propose, publish, reconcile, record_read, refuse_vote, reopen, resend, resolve,
-    restart, resume, rollback, settle, sign_in, tokens, vote,
+    restart, resume, rollback, settle, sign_in, tokens, upstream_sign_in, vote,
 };
 use self::draft::{DecideResult, Draft, EarlyExit};
 use self::steps::deadline;
@@ -46,6 +46,7 @@ pub use commands::correct::WorkflowCorrection;
 pub use commands::overrides::NewOverride;
 pub use commands::publish::PublishCause;
 pub use commands::resolve::Resolution;
+pub use commands::upstream_sign_in::SignInChange;
 pub use commands::vote::Ballot;
 pub use decision::Decision;
 pub use dispatch::{Dispatch, PERMIT_SECONDS};
@@ -127,6 +128,7 @@ fn run_command(draft: &mut Draft<'_>, command: Command) -> DecideResult<Reply> {
         Command::Invite { person, digest, reset } => invite::invite(draft, person, digest, reset),
         Command::SignIn(new, entry) => sign_in::sign_in(draft, new, entry),
         Command::SignOut(digest) => sign_in::sign_out(draft, digest),
+        Command::ChangeUpstreamSignIn { user, change } => upstream_sign_in::change(draft, user.as_ref(), change),
         Command::AdvanceNotices { channel, until, next_has_failed } => {
             advance_notices::advance_notices(draft, &channel, until, next_has_failed)
         }

@@ -21,7 +21,7 @@ pub enum Reply {
     /// Nothing was decided yet. The sender must make these reads, and send the command again with their results.
     NeedsReads(ReadsNeeded),
     /// Nothing was decided, because the policy or the action changed after the call was checked. The sender must check
-    /// the call again.
+    /// the call again. A change to a sign-in to an upstream gets this reply if that sign-in has changed meanwhile.
     Stale,
 }
 

@@ -7,6 +7,7 @@ use crate::base::digest::Digest;
 use crate::base::ids::{ActionId, RunId};
 use crate::base::json::Json;
 use crate::base::problem::ProblemKind;
+use crate::base::words::words;
 use crate::model::action::Action;
 use crate::model::approval::Choice;
 use crate::model::caller::SignInMethod;
@@ -204,12 +205,35 @@ pub enum EventKind {
     SignedOut {
         person: String,
     },
+    /// Someone signed in to an upstream. `host` is `None` for the gate's own sign-in. The event names no user, because
+    /// an event can never be erased.
+    UpstreamSignedIn {
+        upstream: String,
+        host: Option<String>,
+        tenant: Option<String>,
+    },
+    /// The tokens of a sign-in to an upstream were erased.
+    UpstreamSignedOut {
+        upstream: String,
+        host: Option<String>,
+        tenant: Option<String>,
+        cause: SignInEnd,
+    },
     TokenIssued {
         holder: String,
     },
     TokenRevoked {
         holder: String,
     },
+}
+
+words! {
+    /// The reason why a sign-in to an upstream ended.
+    pub enum SignInEnd {
+        SignedOut = "signed_out",
+        // The authorization server no longer accepts the refresh token.
+        RefreshRefused = "refresh_refused",
+    }
 }
 
 impl EventKind {

@@ -103,6 +103,7 @@ words! {
         UpstreamRefused = "upstream_refused",
         UpstreamError = "upstream_error",
         CredentialUnavailable = "credential_unavailable",
+        SignInRequired = "sign_in_required",
         ToolError = "tool_error",
         NotReported = "not_reported",
         OutcomeUnknown = "outcome_unknown",

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::diagnostic::{Diagnostics, KeyPath};
 use super::file::{ClientAuth, CredentialFile, OAuth2File, SecretRef, VaultFile};
 use super::program::Program;
+use super::sign_in::SignInRules;
 use super::upstream::ServerAddress;
 use crate::policy::request::{is_http_token, is_reserved_header};
 
@@ -41,6 +42,7 @@ pub enum CredentialSource {
         audience: String,
     },
     Command(CredentialCommand),
+    SignIn(SignInRules),
 }
 
 /// A program that prints a credential.
@@ -80,6 +82,7 @@ impl Credential {
         match &self.issuer {
             CredentialSource::Static(secret) | CredentialSource::Vault(Vault { token: secret, .. }) => vec![secret],
             CredentialSource::OAuth2(oauth) => [&oauth.client_secret].into_iter().chain(&oauth.subject_token).collect(),
+            CredentialSource::SignIn(rules) => Vec::from_iter(&rules.client_secret),
             CredentialSource::Grant { .. } | CredentialSource::Command(_) => Vec::new(),
         }
     }
@@ -89,13 +92,21 @@ impl Credential {
         match &self.issuer {
             CredentialSource::OAuth2(OAuth2 { token_url: address, .. })
             | CredentialSource::Vault(Vault { address, .. }) => Some(address),
-            CredentialSource::Static(_) | CredentialSource::Grant { .. } | CredentialSource::Command(_) => None,
+            CredentialSource::Static(_)
+            | CredentialSource::Grant { .. }
+            | CredentialSource::Command(_)
+            | CredentialSource::SignIn(_) => None,
         }
     }
 
     /// Returns the command that prints the credential, if a command does.
     pub fn command(&self) -> Option<&CredentialCommand> {
         if let CredentialSource::Command(command) = &self.issuer { Some(command) } else { None }
+    }
+
+    /// Returns the settings of the sign-in that gives the credential, if a sign-in does.
+    pub fn sign_in(&self) -> Option<&SignInRules> {
+        if let CredentialSource::SignIn(rules) = &self.issuer { Some(rules) } else { None }
     }
 
     /// Returns true if the credential cannot be fetched without a scope.
@@ -139,23 +150,26 @@ fn compile_credential(
     key_path: &KeyPath,
     diagnostics: &mut Diagnostics<'_>,
 ) -> Option<Credential> {
-    let issuer = match (&file.r#static, &file.oauth2, &file.vault, &file.grant, &file.command) {
-        (Some(secret), None, None, None, None) => CredentialSource::Static(secret.clone()),
-        (None, Some(file), None, None, None) => {
+    let issuer = match (&file.r#static, &file.oauth2, &file.vault, &file.grant, &file.command, &file.sign_in) {
+        (Some(secret), None, None, None, None, None) => CredentialSource::Static(secret.clone()),
+        (None, Some(file), None, None, None, None) => {
             CredentialSource::OAuth2(compile_oauth2(file, &key_path.at("oauth2"), diagnostics)?)
         }
-        (None, None, Some(file), None, None) => {
+        (None, None, Some(file), None, None, None) => {
             CredentialSource::Vault(compile_vault(file, &key_path.at("vault"), diagnostics)?)
         }
-        (None, None, None, Some(grant), None) => CredentialSource::Grant { audience: grant.audience.clone() },
-        (None, None, None, None, Some(words)) => {
+        (None, None, None, Some(grant), None, None) => CredentialSource::Grant { audience: grant.audience.clone() },
+        (None, None, None, None, None, Some(file)) => {
+            CredentialSource::SignIn(SignInRules::compile(file, &key_path.at("sign_in"), diagnostics))
+        }
+        (None, None, None, None, Some(words), None) => {
             CredentialSource::Command(compile_command(words, file, key_path, diagnostics)?)
         }
         _ => {
             diagnostics.error(
                 key_path,
                 "a credential needs exactly one source",
-                "give `static`, `oauth2`, `vault`, `grant` or `command`",
+                "give `static`, `oauth2`, `vault`, `grant`, `command` or `sign_in`",
             );
             return None;
         }
@@ -165,6 +179,9 @@ fn compile_credential(
         [("env", file.command.is_none() && !file.env.is_empty())],
         "without `command`",
     );
+    let is_sign_in = file.sign_in.is_some();
+    let of_other_sources = [("username", is_sign_in && file.username.is_some())];
+    diagnostics.misplaced_keys(key_path, of_other_sources, "with `sign_in`");
     let header = file.header.as_deref().unwrap_or("authorization").to_ascii_lowercase();
     if !is_http_token(&header) || is_reserved_header(&header) {
         diagnostics.error(

@@ -23,6 +23,7 @@ mod proxy;
 pub mod request;
 pub mod result_guard;
 mod schema;
+mod sign_in;
 mod source;
 mod template;
 mod tool;
@@ -45,7 +46,7 @@ pub(crate) use diagnostic::spelling_hint;
 pub use diagnostic::{Diagnostic, Diagnostics, InvalidPolicy, KeyPath};
 pub use file::{
     ClientAuth, CredentialChoice, EmailFile, HoldOrDeny, Limits, McpTransport, PlainOrSecret, RelayKind, SecretRef,
-    TlsFile, json_schema,
+    SignInPer, TlsFile, json_schema,
 };
 pub use lock::{LockFile, Pin};
 pub use network::OutgoingProxy;
@@ -56,6 +57,7 @@ pub use principals::{Agent, Host, Person};
 pub use program::{AllowedHostNames, EnvVariable, Program, SandboxRules};
 pub use proxy::{CREDENTIAL_PLACEHOLDER, ProxiedUpstream, ProxyRules};
 pub use schema::ArgumentSchema;
+pub use sign_in::SignInRules;
 pub use source::{PolicySource, SourceFile};
 pub(crate) use template::value_at_path;
 pub use template::{Bindings, JsonTemplate, RunField, Template, UnboundPlaceholder};

@@ -150,6 +150,14 @@ pub(super) fn compile(policy: &PolicyFile, diagnostics: &mut Diagnostics<'_>) ->
         };
         if let Some(choice) = &file.credential {
             validate_credential(choice, &server, policy, &key_path.at("credential"), diagnostics);
+            // All runs share an upstream's git mirrors, so one user's token must not fill them.
+            let signs_in =
+                choice.names().iter().any(|name| policy.credentials.get(*name).is_some_and(|it| it.sign_in.is_some()));
+            diagnostics.misplaced_keys(
+                &key_path,
+                [("proxy", signs_in && file.proxy.is_some())],
+                "with a `sign_in` credential",
+            );
         }
         let written = file.mcp.as_ref().and_then(|mcp| mcp.relay.clone());
         let relay = RelayRules {

@@ -106,6 +106,7 @@ fn describe_outcome(answer: &Answer) -> String {
             Reason::OutOfScope => {
                 format!("Action {id} failed.{detail} Tell the user, and do not try to read it another way.")
             }
+            Reason::SignInRequired => format!("Action {id} failed, and changed nothing.{detail}"),
             Reason::Resolved => {
                 format!("A person confirmed that action {id} took no effect. You may propose it again.")
             }

@@ -18,4 +18,5 @@ pub mod selector;
 pub mod sign_in;
 pub mod tally;
 pub mod target;
+pub mod upstream_sign_in;
 pub mod workflow;

@@ -30,6 +30,7 @@ use crate::state::sign_in;
 use crate::state::sign_in::{Invitation, Session, TotpUsage};
 use crate::state::tally::{Tally, TenantTally};
 use crate::state::target::{Stop, TargetState};
+use crate::state::upstream_sign_in::{SignInUser, UpstreamSignIns};
 use crate::state::workflow::WorkflowState;
 
 pub fn run(id: &RunId) -> RecordKey<Run> {
@@ -231,6 +232,11 @@ pub fn invitation(digest: Digest) -> RecordKey<Invitation> {
 
 pub fn session(digest: Digest) -> RecordKey<Session> {
     RecordKey::global(format!("session/{digest}"))
+}
+
+/// Returns the key of all of a user's sign-ins to upstreams, or of the gate's own if `user` is `None`.
+pub fn upstream_sign_ins(user: Option<&SignInUser>) -> RecordKey<UpstreamSignIns> {
+    RecordKey::global(format!("upstream_sign_ins/{}", json!(user.map(|user| (&user.tenant, &user.name)))))
 }
 
 /// Returns the key of a tool's statistics. They count all of the tool's calls, except those of the tenants in

@@ -12,7 +12,7 @@ use trainstop_sandbox::{Sandbox, SandboxPlan, exposure_warning, secret_files};
 use trainstop_store::{ReadOnlyStore, StoreError};
 use url::Url;
 
-use super::tokens;
+use super::{sign_in_status, tokens};
 use crate::authenticators::Authenticators;
 use crate::config::secrets::{self, SecretReader};
 use crate::config::{Settings, store_location};
@@ -81,16 +81,23 @@ pub async fn diagnose(policy: &Arc<Policy>, settings: &Settings, gate: &Url) -> 
 
 /// Tests that each upstream and credential is available, and that each MCP tool still matches its pin.
 async fn diagnose_upstreams(policy: &Arc<Policy>, settings: &Settings) -> Result<Vec<Diagnosis>, SetupError> {
-    let executor = pins::executor(policy, settings)?;
+    let store = pins::store_for_credentials(policy, settings)?;
+    let executor = pins::executor(policy, &settings.state, store.as_ref())?;
     let (offers, probes) = tokio::join!(executor.list_offered_tools(pins::LIST_TOOLS_TIMEOUT), executor.probe(policy));
     executor.close().await;
 
-    let servers =
-        offers.iter().map(|(name, tools)| (format!("upstream {name}"), tools.as_ref().map(drop).map_err(Clone::clone)));
+    // An upstream that waits for a sign-in has a line about that, and is not reported as down.
+    let servers = offers
+        .iter()
+        .filter(|(name, _)| !executor.lacks_sign_in_for_listing(name))
+        .map(|(name, tools)| (format!("upstream {name}"), tools.as_ref().map(drop).map_err(Clone::clone)));
     let mut found = Vec::from_iter(servers.chain(probes).map(|(subject, probed)| match probed {
         Ok(()) => diagnosis(DiagnosisLevel::Ok, subject, "it is there"),
         Err(why) => diagnosis(DiagnosisLevel::Error, subject, why),
     }));
+    if let Some(store) = &store {
+        found.extend(sign_in_status::diagnose(policy, store)?);
+    }
     let changes = pins::changes(policy, &offers);
     found.extend(changes.iter().map(|change| {
         let (level, detail) = match (&change.pinned, &change.offered) {

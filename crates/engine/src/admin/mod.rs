@@ -3,6 +3,7 @@
 
 pub mod checkpoint_and_replay;
 pub mod doctor;
+mod sign_in_status;
 pub mod tokens;
 
 use std::sync::Arc;

@@ -1,9 +1,11 @@
 //! Calls a tool that is an HTTP request. The request is sent once, and its response or failure is mapped to an outcome.
 
+use reqwest::header::HeaderMap;
 use reqwest::{Method, StatusCode};
 use trainstop_core::Outcome;
 use trainstop_core::policy::Bindings;
 use trainstop_core::policy::request::RequestTemplate;
+use trainstop_mcp::client::ConnectionCredential;
 use trainstop_mcp::timer::ResponseTimer;
 use trainstop_mcp::transfer;
 use url::{Position, Url};
@@ -40,7 +42,8 @@ impl HttpUpstream {
             ..outbound.credential_request()
         };
         let mut scrubber = Scrubber::default();
-        let authorization = outbound.authorize(credential, &credential_request, &mut scrubber).await?;
+        let authorization =
+            HeaderMap::from_iter(outbound.authorize(credential, &credential_request, &mut scrubber).await?);
 
         let method = Method::from_bytes(method.as_bytes()).map_err(|_| Outcome::unreachable())?;
         let key = outbound.is_an_action.then(|| ("idempotency-key".to_owned(), call.id.to_string()));
@@ -54,7 +57,7 @@ impl HttpUpstream {
         outgoing = request
             .body
             .into_iter()
-            .fold(outgoing.headers(authorization.into_iter().collect()), |outgoing, body| outgoing.body(body));
+            .fold(outgoing.headers(authorization.clone()), |outgoing, body| outgoing.body(body));
 
         let mut timer = ResponseTimer::new(outbound.deadline()?, outbound.memory);
         let response = timer.run(outgoing.send()).await.ok_or_else(timed_out)?;
@@ -78,7 +81,7 @@ impl HttpUpstream {
 
         let (status, described) = (response.status(), transfer::describe_status(&response));
         if let (Some(credential), StatusCode::UNAUTHORIZED) = (credential, status) {
-            credential.clear_cache();
+            credential.note_unauthorized(&authorization);
         }
         // The status already decides the outcome, so it does not matter if the body stalls or cannot be read.
         let said = timer.run(body::error_text(response, outbound, &scrubber)).await.flatten();

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use trainstop_core::Policy;
 use trainstop_core::policy::Tool;
 
-use super::credentials::{CredentialRequest, UpstreamCredentials};
+use super::credentials::{CredentialError, CredentialRequest, UpstreamCredentials};
 use super::pins::{OfferedTools, UpstreamOffer};
 use super::{Backend, BackendKind, Executor, Freshness};
 
@@ -20,12 +20,30 @@ impl Executor {
     pub async fn list_offered_tools(&self, timeout: Duration) -> OfferedTools {
         let deadline = Instant::now() + timeout;
         let asked = self.upstreams.iter().map(async |(name, backend)| {
-            let credential = backend.credential.as_ref().and_then(|credentials| credentials.all().next());
-            let tools = backend.mcp()?.tools(credential, None, Freshness::Refetch, deadline).await;
-            let instructions = backend.mcp()?.instructions();
+            let server = backend.mcp()?;
+            let credential = match backend.credential.as_ref().map(UpstreamCredentials::for_listing).transpose() {
+                Ok(credential) => credential,
+                Err(error) => return Some((name.clone(), Err(error.to_string()))),
+            };
+            let list = || server.tools(credential.as_ref(), None, Freshness::Refetch, deadline);
+            let mut tools = list().await;
+            // The upstream may have rejected the token of a sign-in, which the next attempt then refreshes.
+            if tools.is_err()
+                && credential.as_ref().is_some_and(|it| it.sign_in_serial().is_some())
+                && Instant::now() < deadline
+            {
+                tools = list().await;
+            }
+            let instructions = server.instructions();
             Some((name.clone(), tools.map(|tools| UpstreamOffer { tools: Arc::unwrap_or_clone(tools), instructions })))
         });
         join_all(asked).await.into_iter().flatten().collect()
+    }
+
+    /// Returns whether the gate must be signed in to the upstream before it can list the tools there.
+    pub fn lacks_sign_in_for_listing(&self, upstream: &str) -> bool {
+        let credentials = self.upstreams.get(upstream).and_then(|backend| backend.credential.as_ref());
+        credentials.is_some_and(|it| matches!(it.for_listing(), Err(CredentialError::SignInRequired(_))))
     }
 
     /// Returns whether the tool was in the most recent tool list of its upstream.
@@ -55,7 +73,7 @@ impl Executor {
         let mut wanted = BTreeMap::new();
         for tool in policy.tools() {
             let credentials = self.backend(tool).and_then(|backend| backend.credential.as_ref());
-            for credential in credentials.into_iter().flat_map(UpstreamCredentials::all) {
+            for credential in credentials.into_iter().flat_map(UpstreamCredentials::without_sign_in) {
                 let scope = tool.credential_scope.as_deref();
                 let detail = if credential.is_for_one_server() { Some(tool.upstream.as_str()) } else { scope };
                 let detail = detail.map_or(String::new(), |detail| format!(" ({detail})"));
@@ -64,7 +82,7 @@ impl Executor {
         }
         let credentials = wanted.into_iter().map(async |(subject, (credential, scope))| {
             let fetched = credential.fetch(&CredentialRequest { scope, ..CredentialRequest::default() }).await;
-            Some((subject, fetched.map(drop)))
+            Some((subject, fetched.map(drop).map_err(|error| error.to_string())))
         });
         let (backends, credentials) = tokio::join!(join_all(backends), join_all(credentials));
         backends.into_iter().chain(credentials).flatten().collect()

@@ -9,6 +9,7 @@ mod http;
 mod inspect;
 mod launcher;
 mod mcp;
+pub(crate) mod oauth;
 mod outbound_call;
 mod paging;
 pub mod pins;
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
+use trainstop_core::access::upstream_sign_ins::SignInTarget;
 use trainstop_core::calls::checked::ReadPermission;
 use trainstop_core::checks::{ReadResult, UpstreamDefinition};
 use trainstop_core::model::tool_result::result_from_data;
@@ -34,10 +36,10 @@ use trainstop_mcp::memory::ResponseMemory;
 use trainstop_mcp::shares::{FairPool, PoolShare, ShareOwner};
 use trainstop_store::Permit;
 
-use self::credentials::{CredentialProvider, UpstreamCredentials};
+use self::credentials::{CredentialError, CredentialProvider, UpstreamCredentials};
 use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
 
-pub(crate) use self::credentials::GrantKey;
+pub(crate) use self::credentials::{GrantKey, change_sign_in};
 pub(crate) use self::mcp::Freshness;
 pub(crate) use self::requester::Requester;
 pub(crate) use self::restore::preview as preview_restore;
@@ -96,6 +98,7 @@ impl Executor {
         let (Some(server), Ok(credential)) = (server, self.credential(backend, run)) else {
             return if tool.pin.is_some() { UpstreamDefinition::NotAsked } else { UpstreamDefinition::Unreachable };
         };
+        let credential = credential.as_ref();
         server.wait_for_start(credential, run, after_seconds(MAX_LISTING_SECONDS)).await;
         match server
             .tools(credential, Some(run), freshness, after_seconds(tool.timeout_seconds.min(MAX_LISTING_SECONDS)))
@@ -116,12 +119,13 @@ impl Executor {
     pub async fn list(&self, tool: &Tool, run: &Run, method: &str, field: &str) -> Option<Vec<serde_json::Value>> {
         let (backend, deadline) = (self.backend(tool)?, after_seconds(tool.timeout_seconds.min(MAX_LISTING_SECONDS)));
         let _slot = self.reserve(tool, run).ok()?;
-        backend.mcp()?.list(self.credential(backend, run).ok()?, run, method, field, deadline).await
+        backend.mcp()?.list(self.credential(backend, run).ok()?.as_ref(), run, method, field, deadline).await
     }
 
     /// Returns a counter that changes whenever the tool's MCP server announces a change to its prompts or resources.
     pub fn content_change_count(&self, tool: &Tool, run: &Run) -> u64 {
-        self.mcp_server(tool, run).map_or(0, |(server, credential)| server.content_change_count(credential, run))
+        self.mcp_server(tool, run)
+            .map_or(0, |(server, credential)| server.content_change_count(credential.as_ref(), run))
     }
 
     /// Reserves a slot for one call, or returns `None` if the gate does not run the tool itself. The slots are limited
@@ -187,7 +191,7 @@ impl Executor {
         let (tool, run) = (permission.tool(), &*permission.call().run);
         let Ok(_slot) = self.reserve(tool, run) else { return ReadResult::Failed };
         if let Some((server, credential)) = self.mcp_server(tool, run) {
-            server.wait_for_start(credential, run, after_seconds(MAX_LISTING_SECONDS)).await;
+            server.wait_for_start(credential.as_ref(), run, after_seconds(MAX_LISTING_SECONDS)).await;
         }
         let deadline = after_seconds(permission.timeout_seconds());
         // This read's memory is released as soon as the read ends. If it were kept until the call's other reads had
@@ -202,8 +206,15 @@ impl Executor {
         }
     }
 
+    /// Returns the flow that begins sign-ins for this target.
+    pub fn sign_in_flow(&self, target: &SignInTarget) -> Option<Arc<oauth::SignInFlow>> {
+        self.upstreams.get(&target.upstream)?.credential.as_ref()?.sign_in_flow(&target.credential)
+    }
+
     pub async fn close(&self) {
         join_all(self.upstreams.values().filter_map(Backend::mcp).map(mcp::McpUpstream::close)).await;
+        let credentials = self.upstreams.values().filter_map(|backend| backend.credential.as_ref());
+        join_all(credentials.map(UpstreamCredentials::finish_refreshes)).await;
     }
 
     fn outbound_read<'a>(
@@ -232,29 +243,25 @@ impl Executor {
             return restore::run(outbound).await;
         }
         let backend = self.backend(outbound.tool).ok_or_else(Outcome::unreachable)?;
-        let credential = self.credential(backend, &outbound.call.run).inspect_err(|_| {
-            tracing::warn!(
-                "upstream {} has no credential for the tenant of {}",
-                outbound.tool.upstream,
-                outbound.call.id
-            );
-        })?;
-        let sent = match (&backend.kind, &outbound.tool.route) {
-            (BackendKind::Mcp(server), Route::Mcp | Route::McpContent(_)) => server.send(outbound, credential).await,
-            (BackendKind::Http(api), Route::Http(request)) => {
-                api.send(outbound, request, credential.map(Arc::as_ref)).await
-            }
-            (BackendKind::Command(launcher), Route::Command(_, words)) => command::run(outbound, launcher, words).await,
-            (BackendKind::Http(http::HttpUpstream { proxy: Some(clients), .. }), Route::Proxy(route))
-            | (BackendKind::OtherHosts(clients), Route::Proxy(route)) => {
-                clients.send(outbound, route, credential.map(Arc::as_ref)).await
-            }
-            _ => Err(Outcome::unreachable()),
-        };
-        sent.inspect_err(|_| outbound.memory.release())
+        let credential = self.credential(backend, &outbound.call.run);
+        let credential = credential
+            .map_err(|error| error.into_outcome(&format!("of {}", outbound.tool.upstream), &outbound.tool.name))?;
+        let sent = backend.send(outbound, credential.as_ref()).await;
+        let signed_in = credential.as_deref().filter(|credential| credential.sign_in_serial().is_some());
+        let (Err(Outcome::Unauthorized(why)), Some(_)) = (&sent, signed_in) else { return sent };
+
+        // The upstream has rejected a token that looked valid, so asking for it again refreshes it. A read is then
+        // repeated. A side effect is left to its caller, and keeps its approval.
+        outbound.authorize(signed_in, &outbound.credential_request(), &mut scrub::Scrubber::default()).await?;
+        if outbound.call.is_side_effect() {
+            return Err(Outcome::Throttled(format!(
+                "{why} The gate has refreshed its sign-in, so another try may work."
+            )));
+        }
+        backend.send(outbound, credential.as_ref()).await
     }
 
-    fn mcp_server(&self, tool: &Tool, run: &Run) -> Option<(&mcp::McpUpstream, Option<&Arc<CredentialProvider>>)> {
+    fn mcp_server(&self, tool: &Tool, run: &Run) -> Option<(&mcp::McpUpstream, Option<Arc<CredentialProvider>>)> {
         let backend = self.backend(tool)?;
         Some((backend.mcp()?, self.credential(backend, run).ok()?))
     }
@@ -270,15 +277,30 @@ impl Executor {
         }
     }
 
-    /// Returns the credential for the run's tenant, or `None` if the backend needs no credential. It is an error if the
-    /// tenant has no credential, so a call is never sent with another tenant's credential or without one.
-    fn credential<'a>(&self, backend: &'a Backend, run: &Run) -> Result<Option<&'a Arc<CredentialProvider>>, Outcome> {
-        let tenant = run.tenant.as_deref();
-        backend.credential.as_ref().map(|choice| choice.for_tenant(tenant).ok_or(Outcome::NoCredential)).transpose()
+    /// Returns the credential for the run's tenant and user, or `None` if the backend needs no credential. It is an
+    /// error if they have none, so a call is never sent with someone else's credential or without one.
+    fn credential(&self, backend: &Backend, run: &Run) -> Result<Option<Arc<CredentialProvider>>, CredentialError> {
+        backend.credential.as_ref().map(|credentials| credentials.for_run(run)).transpose()
     }
 }
 
 impl Backend {
+    async fn send(&self, outbound: &OutboundCall<'_>, credential: Option<&Arc<CredentialProvider>>) -> SendResult {
+        let sent = match (&self.kind, &outbound.tool.route) {
+            (BackendKind::Mcp(server), Route::Mcp | Route::McpContent(_)) => server.send(outbound, credential).await,
+            (BackendKind::Http(api), Route::Http(request)) => {
+                api.send(outbound, request, credential.map(Arc::as_ref)).await
+            }
+            (BackendKind::Command(launcher), Route::Command(_, words)) => command::run(outbound, launcher, words).await,
+            (BackendKind::Http(http::HttpUpstream { proxy: Some(clients), .. }), Route::Proxy(route))
+            | (BackendKind::OtherHosts(clients), Route::Proxy(route)) => {
+                clients.send(outbound, route, credential.map(Arc::as_ref)).await
+            }
+            _ => Err(Outcome::unreachable()),
+        };
+        sent.inspect_err(|_| outbound.memory.release())
+    }
+
     fn mcp(&self) -> Option<&mcp::McpUpstream> {
         if let BackendKind::Mcp(server) = &self.kind { Some(server) } else { None }
     }

@@ -88,10 +88,8 @@ impl<'a> OutboundCall<'a> {
         scrubber: &mut Scrubber,
     ) -> Result<Option<Header>, Outcome> {
         let Some(credential) = credential else { return Ok(None) };
-        let fetched = credential.fetch(credential_request).await.map_err(|why| {
-            tracing::warn!("the credential {} could not be fetched for {}: {why}", credential.name, self.tool.name);
-            Outcome::NoCredential
-        })?;
+        let fetched = credential.fetch(credential_request).await;
+        let fetched = fetched.map_err(|error| error.into_outcome(&credential.name, &self.tool.name))?;
         scrubber.add(&fetched.token);
         credential.add_recent_tokens_to(scrubber);
         Ok(Some(fetched.header))
@@ -108,6 +106,7 @@ impl<'a> OutboundCall<'a> {
                 Outcome::Unknown(why)
             }
             UpstreamRefusal::Conflict | UpstreamRefusal::Final => Outcome::Refused(why),
+            UpstreamRefusal::Unauthorized => Outcome::Unauthorized(why),
             UpstreamRefusal::Throttled => Outcome::Throttled(why),
         }
     }

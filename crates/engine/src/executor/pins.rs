@@ -45,29 +45,30 @@ pub struct PinChange {
 
 /// Connects to each of the policy's upstreams, lists its tools, and disconnects.
 pub async fn list_offered_tools(policy: &Arc<Policy>, settings: &Settings) -> Result<OfferedTools, SetupError> {
-    let executor = executor(policy, settings)?;
+    let executor = executor(policy, &settings.state, store_for_credentials(policy, settings)?.as_ref())?;
     let offers = executor.list_offered_tools(LIST_TOOLS_TIMEOUT).await;
     executor.close().await;
     Ok(offers)
 }
 
-/// Builds an executor that can be used while a gate is running on the same state folder. The store is opened only if
-/// its key is needed to sign grants.
-pub(crate) fn executor(
+/// Opens the store, which a gate may be using too, if a credential needs it: to sign grants, or for its sign-ins.
+pub(crate) fn store_for_credentials(
     policy: &Arc<Policy>,
-    settings @ Settings { state, key, .. }: &Settings,
-) -> Result<Executor, SetupError> {
-    let signs =
-        policy.credentials().values().any(|credential| matches!(credential.issuer, CredentialSource::Grant { .. }));
-    let grants = signs.then(|| {
-        GrantKey::from_store(&Store::open(
-            &store_location(settings),
-            key.as_ref(),
-            StoreAccess::Maintenance,
-            policy.clone(),
-        )?)
-    });
-    Ok(ExecutorBuilder { policy, state, grants: grants.transpose()?.map(Arc::new).as_ref() }.build(None)?)
+    settings: &Settings,
+) -> Result<Option<Arc<Store>>, SetupError> {
+    let mut sources = policy.credentials().values().map(|credential| &credential.issuer);
+    if !sources.any(|source| matches!(source, CredentialSource::Grant { .. } | CredentialSource::SignIn(_))) {
+        return Ok(None);
+    }
+    let store =
+        Store::open(&store_location(settings), settings.key.as_ref(), StoreAccess::Maintenance, policy.clone())?;
+    Ok(Some(store.into()))
+}
+
+/// Builds an executor that can be used while a gate is running on the same state folder.
+pub(crate) fn executor(policy: &Arc<Policy>, state: &Path, store: Option<&Arc<Store>>) -> Result<Executor, SetupError> {
+    let grants = store.map(|store| GrantKey::from_store(store)).transpose()?.map(Arc::new);
+    Ok(ExecutorBuilder { policy, state, grants: grants.as_ref(), store }.build(None)?)
 }
 
 /// Returns the tools whose pin is missing or differs from `offers`. Upstreams that could not be reached are skipped.

@@ -9,6 +9,7 @@ use trainstop_core::policy::{
     Diagnostic, InvalidPolicy, Route, ServerAddress, TrafficKind, UpstreamConfig, UpstreamServer,
 };
 use trainstop_mcp::shares::FairPool;
+use trainstop_store::Store;
 
 use super::credentials::{GrantKey, UpstreamCredentials};
 use super::launcher::Launcher;
@@ -24,10 +25,12 @@ const MAX_PROCESSES: usize = 64;
 
 /// The inputs from which an [`Executor`] is built.
 pub(crate) struct ExecutorBuilder<'a> {
-    pub policy: &'a Policy,
+    pub policy: &'a Arc<Policy>,
     /// The state folder, which is hidden from every sandbox.
     pub state: &'a Path,
     pub grants: Option<&'a Arc<GrantKey>>,
+    /// The store that holds the sign-ins to upstreams. It may be left out if no credential has `sign_in`.
+    pub store: Option<&'a Arc<Store>>,
 }
 
 impl ExecutorBuilder<'_> {
@@ -37,7 +40,7 @@ impl ExecutorBuilder<'_> {
         let (mut credentials, mut upstreams, mut commands) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for (name, config) in self.policy.upstreams() {
             let previous = previous.and_then(|previous| previous.upstreams.get(name));
-            let credential = UpstreamCredentials::new(config, &mut credentials, self)?;
+            let credential = UpstreamCredentials::new(name, config, &mut credentials, self)?;
             upstreams.insert(name.clone(), self.upstream(name, config, credential, previous)?);
         }
         for tool in self.policy.tools() {

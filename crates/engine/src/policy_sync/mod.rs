@@ -51,6 +51,7 @@ impl PolicySync {
                 let next = ActivePolicy::prepare(
                     policy.into(),
                     &sync.state.settings,
+                    &sync.state.store,
                     &sync.state.grants,
                     Some(&sync.state.active_policy()),
                 )
@@ -157,6 +158,7 @@ impl PolicySync {
                 self.state.activate(ActivePolicy::assemble(
                     latest,
                     &self.state.settings,
+                    &self.state.store,
                     &self.state.grants,
                     Some(&current),
                 )?);

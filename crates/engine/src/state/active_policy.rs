@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use trainstop_core::Policy;
 use trainstop_core::policy::InvalidPolicy;
+use trainstop_store::Store;
 
 use super::refs_reads::RecentRefsReads;
 use crate::authenticators::Authenticators;
@@ -39,6 +40,7 @@ impl ActivePolicy {
     pub async fn prepare(
         policy: Arc<Policy>,
         settings: &Settings,
+        store: &Arc<Store>,
         grants: &Arc<GrantKey>,
         previous: Option<&Self>,
     ) -> Result<Self, SetupError> {
@@ -46,7 +48,7 @@ impl ActivePolicy {
             require_pins(&policy)?;
         }
 
-        let assembled = Self::assemble(policy.clone(), settings, grants, previous)?;
+        let assembled = Self::assemble(policy.clone(), settings, store, grants, previous)?;
         if let Some(keys) = &assembled.authenticators.issuer_keys {
             drop(tokio::time::timeout(UPSTREAM_START_TIMEOUT, keys.refresh()).await);
         }
@@ -60,6 +62,13 @@ impl ActivePolicy {
             }
         }
         let offers = assembled.executor.list_offered_tools(UPSTREAM_START_TIMEOUT).await;
+        for (name, offer) in &offers {
+            if let Err(what_to_do) = offer
+                && assembled.executor.lacks_sign_in_for_listing(name)
+            {
+                tracing::warn!("{what_to_do}");
+            }
+        }
         let policy = pins::add_missing(&policy, &settings.config, &offers)?.map_or(policy, Arc::new);
         for change in pins::changes(&policy, &offers) {
             match change.offered {
@@ -87,12 +96,14 @@ impl ActivePolicy {
     pub fn assemble(
         policy: Arc<Policy>,
         settings: &Settings,
+        store: &Arc<Store>,
         grants: &Arc<GrantKey>,
         previous: Option<&Self>,
     ) -> Result<Self, SetupError> {
         let authenticators = Authenticators::load(&SecretReader { policy: &policy })?.into();
         let senders = notify::senders(&SecretReader { policy: &policy })?.into();
-        let setup = ExecutorBuilder { policy: &policy, state: &settings.state, grants: Some(grants) };
+        let setup =
+            ExecutorBuilder { policy: &policy, state: &settings.state, grants: Some(grants), store: Some(store) };
         let executor = Arc::new(setup.build(previous.map(|previous| &*previous.executor))?);
         Ok(Self {
             policy,

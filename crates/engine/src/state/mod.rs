@@ -50,7 +50,7 @@ const LATE_RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Everything that one running gate holds. Each component keeps an `Arc` of this state.
 pub(crate) struct GateState {
     pub settings: Settings,
-    pub store: Store,
+    pub store: Arc<Store>,
     /// The address that the server listens on. It stays unset when the gate is used as a library.
     pub address: OnceLock<Url>,
     /// The key that signs grants.
@@ -82,7 +82,13 @@ pub(crate) struct GateState {
 }
 
 impl GateState {
-    pub fn new(settings: Settings, store: Store, grants: Arc<GrantKey>, active: ActivePolicy, reloads: u64) -> Self {
+    pub fn new(
+        settings: Settings,
+        store: Arc<Store>,
+        grants: Arc<GrantKey>,
+        active: ActivePolicy,
+        reloads: u64,
+    ) -> Self {
         Self {
             snapshots: SnapshotStores::new(settings.state.join("snapshots")).into(),
             settings,

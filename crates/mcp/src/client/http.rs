@@ -45,8 +45,9 @@ pub trait ConnectionCredential: Send + Sync {
     /// Returns the header that authorizes a request, or a message that says why no credential is available.
     fn header(&self) -> BoxFuture<'_, Result<Header, String>>;
 
-    /// Reports that the server answered HTTP 401, so that a cached credential can be discarded.
-    fn note_unauthorized(&self);
+    /// Reports that the server answered HTTP 401 to a request with these headers, so that the credential in them can be
+    /// discarded.
+    fn note_unauthorized(&self, sent: &HeaderMap);
 }
 
 /// A connection to an MCP server over Streamable HTTP.
@@ -225,7 +226,10 @@ impl HttpTransport {
         sink: Option<&NotificationSink>,
         memory: &ResponseMemory,
     ) -> Result<Response, McpFailure> {
-        let response = request.send().await.map_err(|error| {
+        let (client, request) = request.build_split();
+        let request = request.map_err(|error| McpFailure::NotSent(transfer::cause(error)))?;
+        let sent = self.remote.credential.as_ref().map(|credential| (credential, request.headers().clone()));
+        let response = client.execute(request).await.map_err(|error| {
             self.signals.close();
             if error.is_connect() || error.is_builder() {
                 return McpFailure::NotSent(transfer::cause(error));
@@ -237,9 +241,9 @@ impl HttpTransport {
             return Ok(response);
         }
         if status == StatusCode::UNAUTHORIZED
-            && let Some(credential) = &self.remote.credential
+            && let Some((credential, headers)) = sent
         {
-            credential.note_unauthorized();
+            credential.note_unauthorized(&headers);
         }
         // The specification prescribes 404 for a session that the server has forgotten, but many servers answer 400.
         let may_have_no_session =

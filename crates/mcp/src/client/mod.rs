@@ -204,7 +204,7 @@ impl McpClient {
                 let far_off = Instant::now() + Duration::from_secs(365 * 24 * 60 * 60);
                 !matches!(
                     self.request(self.prepare("subscriptions/listen", params, far_off)).await,
-                    Err(McpFailure::Refused(UpstreamRefusal::Final, _))
+                    Err(McpFailure::Refused(UpstreamRefusal::Final | UpstreamRefusal::Unauthorized, _))
                 )
             }
         }

@@ -17,6 +17,7 @@ mod openapi;
 mod remembered;
 mod route;
 mod runs;
+mod sign_ins;
 mod statistics;
 mod steps;
 mod table;

@@ -14,7 +14,9 @@ use trainstop_engine::{NewRun, VoteRequest};
 
 use super::actions::{self, Confirmation, NoFields};
 use super::route::{ApiRoute, RouteGroup, get, post};
-use super::{admin, agent, controls, discovery, hooks, metrics, openapi, remembered, runs, statistics, steps};
+use super::{
+    admin, agent, controls, discovery, hooks, metrics, openapi, remembered, runs, sign_ins, statistics, steps,
+};
 use crate::door::response::Items;
 use crate::proxy;
 
@@ -44,6 +46,19 @@ fn host_routes() -> Vec<ApiRoute> {
             .path_parameter::<NameSchema>()
             .request_body::<NoFields>()
             .responds_with::<runs::ClosedRun>(),
+        post("/v1/runs/{id}/sign-in", sign_ins::begin)
+            .named("beginSignIn", "Get a link with which the run's user signs in to an upstream")
+            .path_parameter::<NameSchema>()
+            .request_body::<sign_ins::BeginSignInRequest>()
+            .responds_created::<sign_ins::BegunSignIn>(),
+        post("/v1/sign-ins/confirm", sign_ins::confirm)
+            .named("confirmSignIn", "Finish a sign-in, for the user who brought its one-time code")
+            .request_body::<sign_ins::ConfirmSignInRequest>()
+            .responds_with::<sign_ins::ConfirmedSignIn>(),
+        post("/v1/sign-ins/end", sign_ins::end)
+            .named("endSignIn", "Sign a user out of an upstream")
+            .request_body::<sign_ins::EndSignInRequest>()
+            .responds_with::<sign_ins::EndedSignIn>(),
         post("/v1/hooks/{host}", hooks::handle_event)
             .named("hearHook", "Decide a coding agent's hook event. An agent's token works too")
             .path_parameter::<hooks::HookHostSchema>()

@@ -18,6 +18,7 @@ mod completions;
 mod demo;
 mod doctor;
 mod init;
+mod login;
 mod maintenance;
 mod notice;
 mod outside;
@@ -110,6 +111,10 @@ enum CliCommand {
     Reload(reload::ReloadArgs),
     /// Show how the upstreams' tool definitions differ from trainstop.lock, and offer to accept the changes
     Pin(pin::PinArgs),
+    /// Sign the gate in to an upstream, through your browser
+    Login(login::LoginArgs),
+    /// Sign the gate out of an upstream, and have its tokens revoked
+    Logout(login::LogoutArgs),
     /// Issue or revoke the token of an agent, a host or a person
     #[command(subcommand)]
     Token(token::TokenCommand),
@@ -170,6 +175,7 @@ fn choose_gate(command: &CliCommand, options: &mut GlobalOptions) {
         Cli::Check(_) | Cli::Doctor | Cli::Audit(_) | Cli::Invite(_) | Cli::Token(_) | Cli::Serve(_) => {
             options.prefer_user_policy();
         }
+        Cli::Login(_) | Cli::Logout(_) => options.prefer_user_policy(),
         Cli::Add(_) | Cli::Pin(_) | Cli::Backup { .. } | Cli::RotateKey => options.prefer_user_policy(),
         // The other commands act for an agent, which must never be given the user's token, or use no gate.
         _ => {}
@@ -201,6 +207,8 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Doctor => doctor::run(options).await,
         CliCommand::Reload(args) => reload::run(&args, options).await,
         CliCommand::Pin(args) => pin::run(&args, options).await,
+        CliCommand::Login(args) => login::log_in(&args, options).await,
+        CliCommand::Logout(args) => login::log_out(&args, options).await,
         CliCommand::Token(command) => token::run(command, options).await,
         CliCommand::Invite(args) => token::invite(&args, options).await,
         CliCommand::Audit(command) => audit::run(command, options).await,

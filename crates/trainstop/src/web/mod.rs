@@ -21,6 +21,7 @@ mod signin;
 mod stats;
 mod text;
 mod timeline;
+mod upstream_sign_in;
 mod visitor;
 mod words;
 
@@ -30,6 +31,7 @@ use axum::http::header::{self, CACHE_CONTROL, CONTENT_TYPE};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use trainstop_engine::UserSignIns;
 
 use crate::door::Door;
 
@@ -56,6 +58,8 @@ pub fn routes() -> Router<Door> {
         .route("/signin/oidc", get(signin::to_provider))
         .route(signin::CALLBACK, get(signin::from_provider))
         .route("/signout", post(signin::sign_out))
+        .route(UserSignIns::CALLBACK_PATH, get(upstream_sign_in::callback))
+        .route(UserSignIns::DOCUMENT_PATH, get(upstream_sign_in::client_document))
         .route("/assets/app.css", get(async || asset("text/css; charset=utf-8", include_str!("assets/app.css"))))
         .route("/assets/app.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/app.js"))))
         .route("/assets/passkey.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/passkey.js"))))

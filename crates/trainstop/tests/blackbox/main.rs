@@ -59,6 +59,7 @@ mod sandbox;
 #[cfg(target_os = "linux")]
 mod sandbox_proxy;
 mod scenarios;
+mod sign_in;
 mod statistics;
 mod upstreams;
 mod verifiers;

@@ -10,20 +10,23 @@ const POLICY: &str = r#"
 public_url: https://gate.test
 identity: { agents: { issuer: "$API" } }
 review: { sample: 1 }
+credentials: { account: { sign_in: { per: user } } }
 upstreams:
   desk: { http: { base_url: "$API" } }
+  notes: { mcp: { url: "$NOTES/mcp" }, credential: account }
 budgets: { money: { limit: 10, per: agent } }
 workflows:
   order: { per: run, initial: new, states: { new: [paid], paid: [] } }
 tools:
-  look: { risk: read, request: { method: GET, path: /look } }
+  look: { upstream: desk, risk: read, request: { method: GET, path: /look } }
   set:
+    upstream: desk
     risk: reversible
     resource: "light:1"
     request: { method: POST, path: /set }
     rollback: { before: { tool: look }, tool: reset, window_seconds: 3600 }
-  reset: { risk: external, resource: "light:1", request: { method: POST, path: /reset } }
-  lose: { risk: external, request: { method: POST, path: /lose }, approval: { required: false } }
+  reset: { upstream: desk, risk: external, resource: "light:1", request: { method: POST, path: /reset } }
+  lose: { upstream: desk, risk: external, request: { method: POST, path: /lose }, approval: { required: false } }
   pay:
     upstream: caller
     risk: external
@@ -106,7 +109,8 @@ fn no_route_is_added_beside_the_table() {
 fn every_operation_takes_and_gives_what_the_document_says() {
     let api = HttpMock::new();
     api.replies("lose", &[Reply::status(500)]);
-    let gate = Gate::start(&api.policy(POLICY));
+    let notes = OAuthMock::new();
+    let gate = Gate::start(&api.policy(&POLICY.replace("$NOTES", &notes.http.url())));
     let (anyone, app, ana, root) = (gate.with_token(""), gate.by("app"), gate.by("ana"), gate.by("root"));
     let walk =
         ValidatingClient { gate: &gate, document: anyone.get("/openapi.json").body, succeeded: RefCell::default() };
@@ -161,6 +165,11 @@ fn every_operation_takes_and_gives_what_the_document_says() {
     walk.call(&bot, "listTools", "", none());
     walk.call(&bot, "getSandbox", "", none());
     walk.call(&bot, "openTunnel", "", json!({ "url": "https://example.com" }));
+    gate.run(json!({ "run_id": "signing", "user": "ann" }));
+    let begin = json!({ "upstream": "notes", "return_url": "https://app.test/" });
+    let code = notes.code_for(&gate, &walk.call(&app, "beginSignIn", "signing", begin), "ann");
+    walk.call(&app, "confirmSignIn", "", json!({ "code": code, "user": "ann" }));
+    walk.call(&app, "endSignIn", "", json!({ "upstream": "notes", "user": "ann" }));
     walk.call(&app, "closeRun", "chat", none());
     let all = operations(&walk.document);
     for (_, operation) in all.iter().filter(|(_, operation)| operation["tags"] == json!(["anyone"])) {

@@ -124,6 +124,28 @@ class AsyncHost(_AsyncClient):
         """
         await self._transport.request("POST", _path("runs", run_id, "input"), lambda _: None, {"text": text})
 
+    async def begin_sign_in(self, run_id: str, upstream: str, *, return_url: str | None = None) -> str:
+        """Returns a link with which the run's user signs in to an upstream. Never pass it through the model.
+
+        The browser ends at `return_url` with a `code` in its query. Without `return_url`, the user is shown that code.
+        """
+        body = _without_none(upstream=upstream, return_url=return_url)
+        return await self._transport.request("POST", _path("runs", run_id, "sign-in"), lambda it: str(it["url"]), body)
+
+    async def confirm_sign_in(self, code: str, *, user: str, tenant: str | None = None) -> str:
+        """Finishes a sign-in, and returns the upstream's name.
+
+        Take `user` and `tenant` from your own session of whoever brought the code, and never from the URL. The gate
+        refuses if the sign-in was begun for someone else.
+        """
+        body = _without_none(code=code, user=user, tenant=tenant)
+        return await self._transport.request("POST", _path("sign-ins", "confirm"), lambda it: str(it["upstream"]), body)
+
+    async def sign_out(self, upstream: str, *, user: str, tenant: str | None = None) -> bool:
+        """Erases a user's tokens for an upstream, and asks for them to be revoked. Returns whether there were any."""
+        path, body = _path("sign-ins", "end"), _without_none(upstream=upstream, user=user, tenant=tenant)
+        return await self._transport.request("POST", path, lambda it: bool(it["was_signed_in"]), body)
+
 
 def convert_client(client: _Client, kind: type[C], *, blocking: bool) -> C:
     """Returns a client of the class `kind`, with the same URL, token and settings as `client`."""
@@ -165,6 +187,9 @@ class Host(_BlockingClient):
 
     open_run = _blocking(AsyncHost, AsyncHost.open_run)
     add_input = _blocking(AsyncHost, AsyncHost.add_input)
+    begin_sign_in = _blocking(AsyncHost, AsyncHost.begin_sign_in)
+    confirm_sign_in = _blocking(AsyncHost, AsyncHost.confirm_sign_in)
+    sign_out = _blocking(AsyncHost, AsyncHost.sign_out)
 
 
 def _path(*segments: str) -> str:

@@ -29,4 +29,5 @@ pub mod rollback;
 pub mod settle;
 pub mod sign_in;
 pub mod tokens;
+pub mod upstream_sign_in;
 pub mod vote;

@@ -22,7 +22,10 @@ const MAX_PAUSE_SECONDS: u32 = 300;
 /// Returns whether an executing action keeps its approval after this outcome. It does not if the approval has expired,
 /// or if a revocation, a rejection or the closing of the run happened in the meantime.
 pub fn can_keep_approval(draft: &Draft<'_>, action: &Action, outcome: &Outcome) -> DecideResult<bool> {
-    let is_untaken = matches!(outcome, Outcome::NotSent(_) | Outcome::NoCredential | Outcome::Throttled(_));
+    let is_untaken = matches!(
+        outcome,
+        Outcome::NotSent(_) | Outcome::NoCredential | Outcome::SignInRequired(_) | Outcome::Throttled(_)
+    );
     // A rollback is never kept for a retry. The reviewer who asked for it sees the failure, and can ask again.
     let Some(approval) = action.approval.as_ref().filter(|_| is_untaken && action.call.undoes.is_none()) else {
         return Ok(false);

@@ -113,8 +113,8 @@ pub enum CredentialChoice {
     ByTenant { by_tenant: BTreeMap<String, String> },
 }
 
-/// A credential that the gate sends to an upstream. Give exactly one of `static`, `oauth2`, `vault`, `grant` and
-/// `command`.
+/// A credential that the gate sends to an upstream. Give exactly one of `static`, `oauth2`, `vault`, `grant`,
+/// `command` and `sign_in`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CredentialFile {
@@ -123,6 +123,7 @@ pub struct CredentialFile {
     pub oauth2: Option<OAuth2File>,
     pub vault: Option<VaultFile>,
     pub grant: Option<GrantFile>,
+    pub sign_in: Option<SignInFile>,
     /// A program that prints the credential, followed by its arguments, such as `[gh, auth, token]` or
     /// `[git, credential, fill]`. The gate runs it outside any sandbox, and keeps what it prints for five minutes.
     pub command: Option<Vec<String>>,
@@ -172,6 +173,30 @@ pub enum ClientAuth {
     #[default]
     Basic,
     Post,
+}
+
+/// An OAuth sign-in, with which a person lets the gate use the upstream on their behalf.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignInFile {
+    pub per: SignInPer,
+    /// The id of a client that you have registered with the authorization server. By default the gate introduces itself.
+    pub client_id: Option<String>,
+    /// The secret of that client, if it has one.
+    pub client_secret: Option<SecretRef>,
+    /// The issuer URL of the authorization server. By default the upstream names it.
+    pub issuer: Option<String>,
+    /// The scopes to ask for. By default the gate asks for those that the upstream names.
+    pub scopes: Option<Vec<String>>,
+}
+
+words! {
+    /// Who signs in. With `gate`, an operator does so once with `trainstop login`, and every run uses that account. With
+    /// `user`, each user does so through their host, and a run uses only its own user's account.
+    pub enum SignInPer {
+        Gate = "gate",
+        User = "user",
+    }
 }
 
 /// A secret that the gate reads from a Vault server.

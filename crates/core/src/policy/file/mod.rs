@@ -19,7 +19,7 @@ use crate::model::approval::DispatchTrigger;
 use crate::model::status::Risk;
 
 pub(super) use self::backends::*;
-pub use self::backends::{ClientAuth, CredentialChoice, McpTransport, RelayKind};
+pub use self::backends::{ClientAuth, CredentialChoice, McpTransport, RelayKind, SignInPer};
 pub(super) use self::checks::*;
 pub(super) use self::people::*;
 pub use self::people::{EmailFile, TlsFile};

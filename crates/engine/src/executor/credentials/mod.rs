@@ -5,6 +5,7 @@ mod command;
 mod grant;
 mod header;
 mod oauth2;
+mod sign_in;
 mod upstream;
 mod vault;
 
@@ -15,10 +16,12 @@ use std::time::{Duration, SystemTime};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reqwest::RequestBuilder;
+use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
-use trainstop_core::policy::{self, CredentialCommand, CredentialSource, Diagnostic, SecretRef};
+use trainstop_core::policy::{self, CredentialCommand, CredentialScheme, CredentialSource, Diagnostic, SecretRef};
+use trainstop_core::{Digest, Outcome};
 use trainstop_mcp::client::{ConnectionCredential, Header};
 use trainstop_mcp::transfer;
 use url::Url;
@@ -27,6 +30,8 @@ use self::command::CommandIssuer;
 pub(super) use self::grant::CredentialRequest;
 pub use self::grant::GrantKey;
 pub(super) use self::header::TokenHeader;
+use self::sign_in::SignInTokenSource;
+pub(crate) use self::sign_in::change_sign_in;
 pub(super) use self::upstream::UpstreamCredentials;
 use super::ExecutorBuilder;
 use super::scrub::Scrubber;
@@ -42,7 +47,7 @@ const RECENT_TOKENS: usize = 8;
 /// through.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
 
-/// Supplies the tokens for one credential in the policy.
+/// Supplies the tokens for one credential in the policy, or for one sign-in of a credential that has `sign_in`.
 pub(super) struct CredentialProvider {
     pub name: String,
     config: policy::Credential,
@@ -51,12 +56,24 @@ pub(super) struct CredentialProvider {
     client: Option<reqwest::Client>,
     grants: Option<Arc<GrantKey>>,
     command: Option<CommandIssuer>,
+    sign_in: Option<SignInTokenSource>,
     /// The cached token for each scope. The first caller that finds no valid token fetches one while the other callers
     /// wait.
     cache: Mutex<HashMap<Option<String>, Arc<tokio::sync::Mutex<CachedToken>>>>,
     /// The most recently fetched tokens, newest first, each with its form in Basic authentication if it has one. They
     /// are kept so that they can be removed from responses.
     recent: Mutex<VecDeque<(SecretString, Option<SecretString>)>>,
+}
+
+/// The reason why there is no token. It never contains a secret.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CredentialError {
+    /// Someone must sign in. The text says who, and is meant for the agent as well as the operator.
+    #[error("{0}")]
+    SignInRequired(String),
+    /// The text is meant only for the operator.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 /// A token as an OAuth or Vault server returned it.
@@ -93,13 +110,28 @@ impl CredentialProvider {
             client: config.address().map(|address| setup.http_client(address)).transpose()?,
             grants: setup.grants.cloned(),
             command: CommandIssuer::new(config, server, setup.policy),
+            sign_in: None,
             cache: Mutex::default(),
             recent: Mutex::default(),
         })
     }
 
-    /// Returns a token for the given request. The error message is meant for the operator, and contains no secret.
-    pub async fn fetch(&self, credential_request: &CredentialRequest<'_>) -> Result<TokenHeader, String> {
+    fn for_sign_in(config: &policy::Credential, source: SignInTokenSource) -> Self {
+        Self {
+            name: source.slot.credential.clone(),
+            config: config.clone(),
+            folder: source.stored.flow.policy.folder().to_owned(),
+            client: None,
+            grants: None,
+            command: None,
+            sign_in: Some(source),
+            cache: Mutex::default(),
+            recent: Mutex::default(),
+        }
+    }
+
+    /// Returns a token for the given request.
+    pub async fn fetch(&self, credential_request: &CredentialRequest<'_>) -> Result<TokenHeader, CredentialError> {
         let mut git_username = None;
         let token = match &self.config.issuer {
             CredentialSource::Static(secret) => self.secret(secret)?,
@@ -119,11 +151,19 @@ impl CredentialProvider {
                 git_username = printed.username;
                 printed.token
             }
+            CredentialSource::SignIn(_) => {
+                let tokens = self.sign_in.as_ref().ok_or("the store of sign-ins is not open")?.fetch().await?;
+                // An upstream that is its own authorization server knows the refresh token too.
+                if let Some(refresh) = tokens.refresh {
+                    self.remember(&refresh.expose().into(), None);
+                }
+                tokens.access.expose().into()
+            }
         };
         let fetched = TokenHeader::new(&self.config, token, git_username.as_deref())?;
         // A grant for one call is useless for any other call, and there are too many such grants to scrub them all.
         if credential_request.call.is_none() || !matches!(self.config.issuer, CredentialSource::Grant { .. }) {
-            self.remember(&fetched);
+            self.remember(&fetched.token, fetched.basic.as_ref());
         }
         Ok(fetched)
     }
@@ -131,6 +171,16 @@ impl CredentialProvider {
     /// Returns true if the tokens depend on the server, as Git's passwords do. No other upstream may then use them.
     pub fn is_for_one_server(&self) -> bool {
         self.config.command().is_some_and(CredentialCommand::is_git_credential_fill)
+    }
+
+    /// Returns the serial of the sign-in that the tokens come from, if they come from one.
+    pub fn sign_in_serial(&self) -> Option<Digest> {
+        self.sign_in.as_ref().map(|source| source.serial)
+    }
+
+    /// Returns true if the tokens come from the sign-in of a host's user.
+    pub fn is_for_one_user(&self) -> bool {
+        self.sign_in.as_ref().is_some_and(|source| source.slot.user.is_some())
     }
 
     /// Clears the cache, so that the next call fetches a new token. Call this when the upstream has rejected a token.
@@ -192,10 +242,10 @@ impl CredentialProvider {
         timeout(FETCH_TIMEOUT, fetching).await.map_err(|_| "its issuer did not answer in time".to_owned())?
     }
 
-    fn remember(&self, TokenHeader { token, basic, .. }: &TokenHeader) {
+    fn remember(&self, token: &SecretString, basic: Option<&SecretString>) {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         recent.retain(|(known, _)| known.expose_secret() != token.expose_secret());
-        recent.push_front((token.clone(), basic.clone()));
+        recent.push_front((token.clone(), basic.cloned()));
         recent.truncate(RECENT_TOKENS);
     }
 
@@ -231,8 +281,39 @@ impl ConnectionCredential for CredentialProvider {
             .boxed()
     }
 
-    fn note_unauthorized(&self) {
+    fn note_unauthorized(&self, sent: &HeaderMap) {
         self.clear_cache();
+        if let (Some(source), CredentialScheme::Prefix(prefix)) = (&self.sign_in, &self.config.scheme)
+            && let Some(token) =
+                sent.get(&self.config.header).and_then(|value| value.to_str().ok()?.strip_prefix(prefix))
+        {
+            source.note_rejected(token);
+        }
+    }
+}
+
+impl CredentialError {
+    /// Returns the outcome of a call that was not sent for this reason, and logs what only the operator may learn.
+    pub fn into_outcome(self, credential: &str, tool: &str) -> Outcome {
+        match self {
+            Self::SignInRequired(what_to_do) => Outcome::SignInRequired(what_to_do),
+            Self::Unavailable(why) => {
+                tracing::warn!("the credential {credential} could not be fetched for {tool}: {why}");
+                Outcome::NoCredential
+            }
+        }
+    }
+}
+
+impl From<String> for CredentialError {
+    fn from(why: String) -> Self {
+        Self::Unavailable(why)
+    }
+}
+
+impl From<&str> for CredentialError {
+    fn from(why: &str) -> Self {
+        Self::Unavailable(why.to_owned())
     }
 }
 

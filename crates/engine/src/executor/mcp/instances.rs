@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use trainstop_core::policy::InstancePer;
-use trainstop_core::{Run, RunId};
+use trainstop_core::{Digest, Run, RunId};
 use trainstop_mcp::shares::ShareOwner;
 
 use super::connection::{InstanceSettings, McpUpstreamConfig, ToolDefinitions, UpstreamTransport};
@@ -44,6 +44,8 @@ pub(super) struct AllBusy(usize);
 struct InstanceKey {
     /// The name of the credential. A session is never shared between credentials.
     credential: Option<String>,
+    /// The serial of the sign-in that the credential comes from. A session is never shared between sign-ins either.
+    sign_in: Option<Digest>,
     owner: ShareOwner,
 }
 
@@ -58,7 +60,7 @@ struct InstanceEntry<T> {
     instance: Arc<T>,
     used_at: Instant,
     /// Whether the instance is exempt from eviction. This is true for the gate's own instance and for that of a
-    /// standing run.
+    /// standing run, unless it belongs to a sign-in, which can end at any time.
     is_permanent: bool,
 }
 
@@ -81,8 +83,8 @@ impl Instances {
             entry.used_at = Instant::now();
             return Ok(entry.instance.clone());
         }
-        let is_permanent =
-            key.owner == ShareOwner::default() || run.is_some_and(|run| RunId::is_standing(run.id.as_str()));
+        let is_permanent = key.sign_in.is_none()
+            && (key.owner == ShareOwner::default() || run.is_some_and(|run| RunId::is_standing(run.id.as_str())));
         if !is_permanent {
             table.evict_if_full(
                 &key,
@@ -123,6 +125,7 @@ impl Instances {
     ) -> InstanceKey {
         let shared = InstanceKey {
             credential: credential.map(|credential| credential.name.clone()),
+            sign_in: credential.and_then(|credential| credential.sign_in_serial()),
             owner: ShareOwner::default(),
         };
         let owner = match (run, self.config.per) {
@@ -197,7 +200,7 @@ mod tests {
     /// Adds an instance whose value is its run's name. The first letter of the name is used as the tenant.
     fn add(table: &mut InstanceTable<String>, run: &str) -> Result<Arc<String>, AllBusy> {
         let owner = ShareOwner { tenant: Some(run[..1].to_owned()), run: Some(RunId::standing(run)) };
-        let (key, instance) = (InstanceKey { credential: None, owner }, Arc::new(run.to_owned()));
+        let (key, instance) = (InstanceKey { credential: None, sign_in: None, owner }, Arc::new(run.to_owned()));
         table.evict_if_full(&key, 4)?;
         let latest = table.entries.values().map(|entry| entry.used_at).max().unwrap_or_else(Instant::now);
         let used_at = latest + Duration::from_secs(1);

@@ -62,13 +62,13 @@ impl McpUpstream {
 
     /// Returns the instructions of any instance that is connected, without sending a request.
     pub fn instructions(&self) -> Option<String> {
-        self.instances.all().iter().find_map(|instance| Some(instance.connection()?.instructions()))
+        self.instances_to_pin_from().find_map(|instance| Some(instance.connection()?.instructions()))
     }
 
     /// Returns the most recent tool lists of the connected instances, without sending any request.
     pub fn last_tools(&self) -> Vec<ToolDefinitions> {
         let mut lists =
-            Vec::from_iter(self.instances.all().iter().filter_map(|it| Some(it.connection()?.last_tools())));
+            Vec::from_iter(self.instances_to_pin_from().filter_map(|it| Some(it.connection()?.last_tools())));
         lists.dedup_by(|one, other| Arc::ptr_eq(one, other));
         lists
     }
@@ -106,5 +106,11 @@ impl McpUpstream {
 
     pub async fn close(&self) {
         join_all(self.instances.all().iter().map(|upstream| upstream.close())).await;
+    }
+
+    /// Returns the instances that do not belong to one user's sign-in. A pin is shown to every user, so it must not
+    /// come from what a server has written for one of them.
+    fn instances_to_pin_from(&self) -> impl Iterator<Item = Arc<supervisor::ServerInstance>> {
+        self.instances.all().into_iter().filter(|instance| !instance.is_for_one_user())
     }
 }

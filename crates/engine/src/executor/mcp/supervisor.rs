@@ -130,6 +130,10 @@ impl ServerInstance {
         self.is_prepared.get_or_init(async || _ = prepare.await).await;
     }
 
+    pub fn is_for_one_user(&self) -> bool {
+        self.supervisor.settings.credential.as_ref().is_some_and(|credential| credential.is_for_one_user())
+    }
+
     pub fn scrubber(&self) -> Scrubber {
         self.supervisor.settings.scrubber()
     }

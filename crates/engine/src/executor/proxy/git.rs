@@ -48,9 +48,12 @@ impl Executor {
             _ => None,
         });
         let (backend, git) = found.ok_or_else(|| PushFailure::NoMirror("the policy has changed".to_owned()))?;
-        let provider = self.credential(backend, run).map_err(no_credential)?.filter(|_| rules.ssh.is_none());
+        let provider = self
+            .credential(backend, run)
+            .map_err(|_| no_credential(Outcome::NoCredential))?
+            .filter(|_| rules.ssh.is_none());
         let request = CredentialRequest { scope: target.tool.credential_scope.as_deref(), ..Default::default() };
-        let credential = GitCredential::fetch(provider.map(AsRef::as_ref), &request).await.map_err(no_credential)?;
+        let credential = GitCredential::fetch(provider.as_deref(), &request).await.map_err(no_credential)?;
 
         let (owner, deadline) = (mirror_owner(target.upstream.name, run), Instant::now() + REFRESH_TIMEOUT);
         let refresh = |header| async move {

@@ -9,6 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 
 thread_local!(static NEEDS_SQLITE: Cell<bool> = const { Cell::new(false) });
 
+#[derive(Clone)]
 pub struct Schema {
     server: String,
     name: String,

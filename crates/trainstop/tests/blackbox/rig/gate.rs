@@ -49,6 +49,15 @@ impl Gate {
         }
     }
 
+    /// Starts another node with the same policy and database. Returns `None` on SQLite, where a store has one node.
+    pub fn start_second_node(&self) -> Option<Self> {
+        let schema = self.schema.clone()?;
+        let mut node = Self::stopped(&self.read("trainstop.yaml"));
+        node.schema = Some(schema);
+        node.serve();
+        Some(node)
+    }
+
     pub fn serve(&self) {
         self.serve_with(self.cli(&["serve"]));
     }
