@@ -81,11 +81,12 @@ def test_init_signs_in_to_the_typescript_sdks_example(project, start, open_link)
     printed = run_with_browser(project, open_link, "init", "--from", "client.json")
     assert "sign_in" in (project.folder / "trainstop.yaml").read_text(), printed
 
-    project.env["AGENT_TOKEN"] = project.trainstop("token", "create", "AGENTNAME").strip()
-    project.env["TRAINSTOP_TOKEN_FILE"] = re.search("TRAINSTOP_TOKEN_FILE=(.*)", printed)[1]
+    project.env["AGENT_TOKEN"] = project.trainstop("token", "create", "agent").strip()
+    project.env["OWN_TOKEN"] = project.trainstop("token", "create", "me").strip()
     project.serve()
     action = project.call("greet", name="Ann")
-    project.trainstop("approve", action["id"], "--yes")
+    vote = {"decision": "approve", "fingerprint": action["fingerprint"]}
+    project.post(f"/v1/actions/{action['id']}/votes", vote, "OWN_TOKEN")
     assert "Hello, Ann!" in json.dumps(project.post(f"/v1/actions/{action['id']}/resume", {})["result"])
     assert "Authenticated user" in log.read_text()
 

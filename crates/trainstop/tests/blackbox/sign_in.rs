@@ -46,6 +46,19 @@ fn login_and_logout_take_effect_at_once_in_a_running_gate() {
 }
 
 #[test]
+fn add_starts_the_sign_in_when_a_server_asks() {
+    let (mock, gate) = (OAuthMock::new(), Gate::stopped(&base_policy("")));
+    let add = ["add", "notes", &format!("{}/mcp", mock.http.url())];
+    let added = run_with_browser(&gate, &add, |link| drop(visit(&mock.consent(link, "ops"))));
+    assert_eq!(added.code, Some(0), "{added:?}");
+    gate.serve();
+    let action = gate.by("bot").call("share", json!({})).is_waiting();
+    gate.by("ana").approve(&action);
+    gate.by("bot").resume(&action).is("completed", "approved");
+    assert_eq!(mock.effects(), ["share by ops"]);
+}
+
+#[test]
 fn no_token_is_shown_logged_or_stored_in_the_clear() {
     let (mock, gate) = signed_in();
     mock.state().access_tokens.clear();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use futures_util::{StreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 use trainstop_core::Policy;
 use trainstop_core::policy::InvalidPolicy;
 use trainstop_engine::pins::{self, OfferedTools, PinChange, UpstreamOffer};
@@ -14,6 +14,7 @@ use trainstop_engine::{Settings, SetupError};
 
 use super::import::{ImportedServer, warn_left_out};
 use super::{compile, policy_text};
+use crate::cli::login;
 use crate::console::terminal::{inline, print_stderr, print_stdout};
 
 const MAX_ASKED_AT_ONCE: usize = 16;
@@ -59,7 +60,18 @@ impl ServerProbe<'_> {
 
     /// Tries again with a server at a URL that did not answer. If it asks for a sign-in, the user signs in. Otherwise
     /// it may speak only the old SSE transport, which most clients fall back to without being told.
-    async fn try_other_ways(&self, server: &mut ImportedServer, why: anyhow::Error) -> Result<UpstreamOffer> {
+    async fn try_other_ways(&self, server: &mut ImportedServer, mut why: anyhow::Error) -> Result<UpstreamOffer> {
+        if server.connection.credential.is_none()
+            && let Ok(policy) = self.policy_for(server)
+            && login::asks_for_sign_in(&policy, &server.name).await
+        {
+            server.connection.credential = Some(json!({ "sign_in": { "per": "gate" } }));
+            login::sign_in(&self.policy_for(server)?, self.settings, &server.name).await?;
+            match self.list(server).await {
+                Ok(offer) => return Ok(offer),
+                Err(after_sign_in) => why = after_sign_in,
+            }
+        }
         if server.connection.get("transport").is_some() {
             return Err(why);
         }

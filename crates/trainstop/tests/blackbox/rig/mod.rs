@@ -31,7 +31,7 @@ pub use self::hook::HOSTS;
 pub use self::http::{Headers, Pending, Response, send};
 pub use self::mcp::{Generation, McpClient, verdict};
 pub use self::mock::{Answer, Flavour, McpMock, become_pipe_if_asked, definition};
-pub use self::oauth::{OAuthMock, parameters, run_login, visit};
+pub use self::oauth::{OAuthMock, parameters, run_login, run_with_browser, visit};
 pub use self::policy::{TOTP_SECRET, base_policy, desk_policy, message, policy, ticket, token, totp};
 pub use self::shop::{order, refund, shop, shop_policy};
 

@@ -119,8 +119,13 @@ tools:
 
 /// Runs `trainstop login`, and gives the link that it prints to `browse`.
 pub fn run_login(gate: &Gate, words: &[&str], browse: impl FnOnce(&str)) -> Output {
+    run_with_browser(gate, &[&["login", "--port", "0"], words].concat(), browse)
+}
+
+/// Runs a command that prints a sign-in link, and gives that link to `browse`.
+pub fn run_with_browser(gate: &Gate, words: &[&str], browse: impl FnOnce(&str)) -> Output {
     gate.write("login.log", "");
-    let login = gate.cli(&[&["login", "--port", "0"], words].concat()).under_shell(r#"exec "$0" "$@" 2> login.log"#);
+    let login = gate.cli(words).under_shell(r#"exec "$0" "$@" 2> login.log"#);
     let link = || Some(gate.read("login.log").split_once("\n\n  ")?.1.split_once('\n')?.0.to_owned());
     let output = login.run_while(|_| {
         eventually("a link is printed", || {
