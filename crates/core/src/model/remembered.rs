@@ -12,6 +12,7 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::base::words::words;
 use crate::model::call::Call;
 use crate::values::destination::ValueKind;
+use crate::values::sql::StatementKind;
 
 words! {
     /// How long an approval is remembered: for the `run` that asked, or in every run for the policy's number of `days`.
@@ -41,9 +42,30 @@ pub enum Cover {
     Branch { repository: String, branch: String },
     /// The tool's `approval.required`, for every call.
     WholeTool,
+    /// The calls of several tools, each within its own folders and kinds of statement. If `paths` is not empty, only
+    /// the calls that name exactly those paths outside the folders are covered.
+    Group { name: String, members: Vec<GroupMember>, paths: Vec<String> },
+}
+
+/// One tool of a group that shares a remembered approval.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct GroupMember {
+    pub tool: String,
+    /// Whether the tool has an argument of the kind `path`.
+    pub takes_paths: bool,
+    /// The real folders in and below which the tool's paths are covered, except dot-files.
+    pub folders: Vec<String>,
+    /// The kinds of SQL statement that are covered.
+    pub statements: Vec<StatementKind>,
 }
 
 impl Cover {
+    /// Returns the scopes in which the cover is stored for an approval of `scope`: one for each tool that it covers.
+    pub(crate) fn scopes(&self, scope: &RememberScope) -> Vec<RememberScope> {
+        let Self::Group { members, .. } = self else { return vec![scope.clone()] };
+        members.iter().map(|member| RememberScope { tool: member.tool.clone(), ..scope.clone() }).collect()
+    }
+
     /// Returns the digest under which the cover is looked up. It has no salt, so it is never published.
     pub(crate) fn digest(&self) -> Digest {
         Digest::of(serde_json::json!(self).to_string())
@@ -76,7 +98,8 @@ impl RememberOffer {
     }
 }
 
-/// The calls to which a remembered approval applies. A later call must match in every field.
+/// The calls to which a remembered approval applies. A later call must match in every field, except that a
+/// [`Cover::Group`] names its own tools.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RememberScope {
     pub tool: String,

@@ -62,7 +62,8 @@ pub use source::{PolicySource, SourceFile};
 pub(crate) use template::value_at_path;
 pub use template::{Bindings, JsonTemplate, RunField, Template, UnboundPlaceholder};
 pub(crate) use tool::SqlSettings;
-pub use tool::{
+pub(crate) use tool::takes_unparsed_program;
+pub use tool::{RememberGroup, 
     ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, ProxyRoute,
     Rollback, Route, Rule, Tool, ToolScope, TrafficKind, UNREGISTERED, Verifier, WorkflowStep, takes_program, words_of,
 };

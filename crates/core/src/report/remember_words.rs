@@ -1,7 +1,9 @@
 //! Says in plain words what a remembered approval covers, for whom and for how long. The card, the terminal and the API
 //! all show these words. Values are quoted and escaped, so that none can pass for a part of the sentence.
 
-use crate::model::remembered::{Cover, RememberScope, RememberTerm};
+use std::collections::BTreeMap;
+
+use crate::model::remembered::{Cover, GroupMember, RememberScope, RememberTerm};
 use crate::model::run::Run;
 
 /// Describes one cover, such as `"ana@example.com" in to`.
@@ -28,7 +30,32 @@ pub fn describe_cover(cover: &Cover) -> String {
             format!("any push that only adds commits to the branch {branch:?} of {repository:?}")
         }
         Cover::WholeTool => "every call, whatever its arguments".to_owned(),
+        Cover::Group { name, members, paths } => format!("the group {name:?}: {}", describe_members(members, paths)),
     }
+}
+
+/// Describes the calls that a group's cover applies to. The tools that have the same limits share one clause.
+fn describe_members(members: &[GroupMember], paths: &[String]) -> String {
+    let quoted = |paths: &[String]| Vec::from_iter(paths.iter().map(|path| format!("{path:?}"))).join(", ");
+    let mut tools_by_limits = BTreeMap::<String, Vec<&str>>::new();
+    for member in members.iter().filter(|member| member.takes_paths || paths.is_empty()) {
+        let mut limits = if !paths.is_empty() {
+            format!(" on {}", quoted(paths))
+        } else if !member.folders.is_empty() {
+            format!(" within {}, except on dot-files", quoted(&member.folders))
+        } else if member.takes_paths {
+            " that names no path".to_owned()
+        } else {
+            String::new()
+        };
+        if !member.statements.is_empty() {
+            let kinds = Vec::from_iter(member.statements.iter().map(|kind| kind.as_str()));
+            limits += &format!(" with any SQL of the kinds {}", kinds.join(", "));
+        }
+        tools_by_limits.entry(limits).or_default().push(&member.tool);
+    }
+    let clauses = tools_by_limits.iter().map(|(limits, tools)| format!("any call of {}{limits}", tools.join(", ")));
+    Vec::from_iter(clauses).join("; ")
 }
 
 /// Describes whose calls are covered, such as `send_email by support-bot for "carol"`.

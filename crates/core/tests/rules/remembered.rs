@@ -1,6 +1,7 @@
 //! Tests remembered approvals: what they cover, what they never lift, and when they end.
 
 mod ending;
+mod groups;
 mod properties;
 
 use std::sync::Arc;

@@ -5,11 +5,13 @@
 //! accepts, a Go module on a host that is not well known, an ordinary file outside a confined agent's project, and
 //! `approval.required`. This module has covers for nothing else, so any other hold needs a reviewer.
 
+mod group;
 mod same_call;
 mod traffic;
 
 use std::collections::BTreeSet;
 
+use self::group::group_cover;
 use self::same_call::same_call_cover;
 use self::traffic::{module_host_cover, traffic_covers};
 use super::provenance::{self, UntrustedValues};
@@ -46,9 +48,10 @@ pub(crate) fn approval_finding() -> Finding {
 
 /// Returns the covers that together lift the tool's `approval.required`. The set is empty if nothing can lift it.
 pub(crate) fn approval_covers(tool: &Tool, call: &Call, bindings: Bindings<'_>) -> BTreeSet<Cover> {
-    match tool.proxy_route() {
-        Some(route) => traffic_covers(route, bindings.args).filter(|_| tool.approval_required).unwrap_or_default(),
-        None => same_call_cover(tool, call, bindings).into_iter().collect(),
+    match (tool.proxy_route(), &tool.remember_group) {
+        (Some(route), _) => traffic_covers(route, bindings.args).filter(|_| tool.approval_required).unwrap_or_default(),
+        (None, Some(group)) => group_cover(tool, group, bindings).into_iter().collect(),
+        (None, None) => same_call_cover(tool, call, bindings).into_iter().collect(),
     }
 }
 
@@ -62,7 +65,7 @@ pub(crate) fn stateless_holds(
 ) -> Vec<LiftableHold> {
     let mut holds = Vec::new();
     if !of_approval.is_empty() {
-        holds.push(LiftableHold { finding: approval_finding(), covers: of_approval });
+        holds.push(LiftableHold { finding: approval_finding(), covers: of_approval.clone() });
     }
     if let Some(cover) = module_host_cover(tool, bindings.args) {
         let is_its_hold = |finding: &&Finding| {
@@ -74,6 +77,12 @@ pub(crate) fn stateless_holds(
         holds.extend(finding.map(|finding| LiftableHold { finding, covers: [cover].into() }));
     }
     for (finding, argument) in held_arguments(tool, findings, destination::NAME, Reason::DestinationNotAllowed) {
+        if tool.remember_group.is_some() && [ValueKind::Path, ValueKind::Sql].contains(&argument.kind) {
+            // A call has its group's cover only if that cover accounts for all of its paths and statements.
+            let covers = BTreeSet::from_iter(of_approval.iter().filter(|it| matches!(it, Cover::Group { .. })).cloned());
+            holds.extend((!covers.is_empty()).then(|| LiftableHold { finding: finding.clone(), covers }));
+            continue;
+        }
         let covers = destinations(argument, bindings).and_then(|all| {
             let unlisted = all.iter().map(|(destination, _)| destination).filter(|it| !is_listed(argument, it));
             covers_of(argument, unlisted)

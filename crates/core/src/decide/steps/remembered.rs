@@ -46,7 +46,10 @@ pub fn remember(draft: &mut Draft<'_>, action: &Action, vote: &Vote) -> DecideRe
     let scope = RememberScope::of(&action.call, term);
     for cover in &offer.covers {
         take_from_earlier(draft, &scope, cover)?;
-        draft.put(record_key::cover(&scope, cover.digest()), &action.id());
+        let digest = cover.digest();
+        for scope in cover.scopes(&scope) {
+            draft.put(record_key::cover(&scope, digest), &action.id());
+        }
     }
     let epoch = draft.epoch()?;
     let remembered = RememberedApproval {
@@ -179,7 +182,10 @@ fn delete(draft: &mut Draft<'_>, remembered: &RememberedApproval) -> DecideResul
     let RememberedApproval { action, number, ref scope, .. } = *remembered;
     draft.delete(record_key::remembered(action));
     for cover in &remembered.covers {
-        draft.delete(record_key::cover(scope, cover.digest()));
+        let digest = cover.digest();
+        for scope in cover.scopes(scope) {
+            draft.delete(record_key::cover(&scope, digest));
+        }
     }
     if let Some(run) = &scope.run {
         draft.update(record_key::remembered_in_run(run), |actions| actions.retain(|other| *other != action))?;

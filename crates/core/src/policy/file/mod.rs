@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use crate::model::approval::DispatchTrigger;
 use crate::model::status::Risk;
+use crate::values::sql::StatementKind;
 
 pub(super) use self::backends::*;
 pub use self::backends::{ClientAuth, CredentialChoice, McpTransport, RelayKind, SignInPer};
@@ -299,14 +300,28 @@ pub(super) struct ApprovalFile {
 )]
 pub(super) enum RememberFile {
     Word(RememberWord),
-    Options {
-        /// The reviewer may choose this many days, in any run, as well as the one run. The maximum is 365.
-        days: Option<u32>,
-        /// Set this to true to let one approval cover every call of a tool that has no `resource` and no argument with
-        /// a kind other than `text`.
-        #[serde(default)]
-        whole_tool: bool,
-    },
+    Options(RememberOptionsFile),
+}
+
+/// For how long, and for which calls, a reviewer may have an approval remembered.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RememberOptionsFile {
+    /// The reviewer may choose this many days, in any run, as well as the one run. The maximum is 365.
+    pub days: Option<u32>,
+    /// Set this to true to let one approval cover every call of a tool that has no `resource` and no argument with a
+    /// kind other than `text`.
+    #[serde(default)]
+    pub whole_tool: bool,
+    /// One approval covers the calls of all the tools that name this group.
+    pub group: Option<String>,
+    /// The group's approval covers the paths in and below these folders, except dot-files. A home folder, or one above
+    /// it, does not count.
+    #[serde(default)]
+    pub folders: Vec<String>,
+    /// The group's approval covers these kinds of SQL statement.
+    #[serde(default)]
+    pub statements: Vec<StatementKind>,
 }
 
 /// `run` offers to remember an approval for the run that asked. `never` offers nothing, whatever `defaults` says.

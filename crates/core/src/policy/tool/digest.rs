@@ -12,7 +12,7 @@ use crate::model::status::Risk;
 
 impl ToolCompiler<'_> {
     /// Returns a digest of the tool's entry and everything that the entry refers to: its upstream, pin, budgets and
-    /// workflow, and the tools that the gate calls on its behalf.
+    /// workflow, the tools that the gate calls on its behalf, and those with which it shares a remembered approval.
     pub(super) fn digest(&self, name: &str, entry: &ToolEntry) -> Digest {
         let file = &entry.file;
         let workflow = file.workflow.as_ref().map(|step| &step.name);
@@ -28,6 +28,12 @@ impl ToolCompiler<'_> {
         let referred = [
             ("budgets", Map::from_iter(file.cost.keys().map(|name| (name.clone(), self.section("budgets", name))))),
             ("workflows", workflow.map(|name| (name.clone(), self.section("workflows", name))).into_iter().collect()),
+            (
+                "group",
+                self.group_entries(entry)
+                    .map(|(name, member)| (name.clone(), self.digest_input(name, member).into()))
+                    .collect(),
+            ),
             (
                 "reads",
                 reads

@@ -13,6 +13,7 @@ pub(super) mod outside;
 mod programs;
 mod recovery;
 mod remember;
+mod remember_group;
 mod reservations;
 pub(super) mod resources_and_prompts;
 mod restore;
@@ -47,9 +48,11 @@ pub use self::conditions::{GateReadTemplate, Rule, Verifier};
 pub(super) use self::entry_parser::EntryParser;
 pub use self::labels::ProvenanceSettings;
 pub use self::outside::{OUTSIDE_READ_TOOL, OUTSIDE_TOOL};
+pub(crate) use self::programs::takes_unparsed_program;
 pub use self::programs::{takes_program, words_of};
 pub use self::recovery::Rollback;
 pub use self::remember::RememberSettings;
+pub use self::remember_group::RememberGroup;
 pub use self::reservations::{Cost, WorkflowStep};
 pub use self::resources_and_prompts::{ExposedContent, McpContentKind};
 pub use self::route::Route;
@@ -106,6 +109,8 @@ pub struct Tool {
     pub approval: ApprovalTerms,
     /// What a reviewer may have remembered, or `None` if no approval of this tool can be remembered.
     pub remember: Option<RememberSettings>,
+    /// The tools with which this tool shares a remembered approval, if it names a group.
+    pub remember_group: Option<RememberGroup>,
     pub timeout_seconds: u32,
     /// The number of seconds for which an identical call gets the earlier outcome, or `None` if the policy does not set
     /// it.
@@ -263,6 +268,7 @@ impl ToolCompiler<'_> {
                 MAX_RETAIN_DAYS,
             ),
             remember: remember::compile(name, entry, &self.file.defaults, &approval, parser.schema, parser.diagnostics),
+            remember_group: self.remember_group(name, entry, &arguments, parser.diagnostics),
             key_path: key_path.clone(),
             resource,
             arguments,

@@ -3,6 +3,9 @@
 //!
 //! A name is only a hint. A wrong guess makes the gate remember less, and never allows more.
 
+use super::ArgumentRules;
+use crate::values::destination::ValueKind;
+
 /// The words in an argument's name that mark it as a program.
 const ARGUMENT_WORDS: [&str; 9] =
     ["argv", "cmd", "command", "commands", "endpoint", "script", "sql", "statement", "statements"];
@@ -45,6 +48,19 @@ pub fn takes_program<'a>(tool_names: [&str; 2], arguments: impl Iterator<Item = 
         || has_any(&all, &ARGUMENT_WORDS)
         || has_any(&all, &["query", "queries"]) && has_any(&tool, &QUERY_TOOL_WORDS)
         || has_any(&all, &["method"]) && has_any(&all, &["url", "uri", "path"])
+}
+
+/// Returns whether a tool looks as if it takes a program, other than the SQL that its `rules` have the gate parse.
+pub(crate) fn takes_unparsed_program<'a>(
+    upstream_name: &str,
+    arguments: impl Iterator<Item = &'a str>,
+    rules: &[ArgumentRules],
+) -> bool {
+    let sql = Vec::from_iter(rules.iter().filter(|it| it.kind == ValueKind::Sql).map(|it| it.name.as_str()));
+    // The declared SQL accounts for a name such as `execute_sql`.
+    let name = if sql.is_empty() { upstream_name } else { "" };
+    rules.iter().any(|it| it.kind == ValueKind::Shell)
+        || takes_program([name, ""], arguments.filter(|name| !sql.contains(name)))
 }
 
 /// Splits a name in snake, kebab or camel case into lower-case words. Some of the words may be empty.

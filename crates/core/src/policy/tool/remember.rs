@@ -52,8 +52,8 @@ pub(super) fn compile(
     let (days, asks_whole_tool) = match file.approval.remember.as_ref().or(defaults.approval.remember.as_ref())? {
         RememberFile::Word(RememberWord::Never) => return None,
         RememberFile::Word(RememberWord::Run) => (None, false),
-        RememberFile::Options { days, whole_tool } => {
-            (diagnostics.in_range(&key_path.at("days"), *days, MAX_DAYS), *whole_tool)
+        RememberFile::Options(options) => {
+            (diagnostics.in_range(&key_path.at("days"), options.days, MAX_DAYS), options.whole_tool)
         }
     };
     if file.risk == Risk::Critical || terms.quorum > 1 {

@@ -39,13 +39,25 @@ impl Destination {
         let folder = file.parent()?;
         // The policy's author chose the base, so only the names below it count.
         let below_base = base.base.as_ref().and_then(|base| file.strip_prefix(base).ok()).unwrap_or(file);
-        // The lookalikes include the path as it was written, which may be a dot-file that links to an ordinary file.
-        let mut written_names = self.lookalikes.iter().filter_map(|path| Path::new(path).components().next_back());
-        let is_hidden = below_base.components().any(starts_with_dot) || written_names.any(starts_with_dot);
-        if is_hidden || is_home_or_above(folder, &*base.machine) || base.machine.is_folder(file) {
+        if self.is_hidden(below_base) || is_home_or_above(folder, &*base.machine) || base.machine.is_folder(file) {
             return None;
         }
         folder.to_str().map(str::to_owned)
+    }
+
+    /// Returns the real path, unless it is a dot-file or is below a dot-folder. If `folder` is given, the path must be
+    /// that folder or below it, and only the names below it count.
+    pub(crate) fn visible_path(&self, folder: Option<&str>) -> Option<&str> {
+        let real = self.sole_interpretation()?;
+        let below = Path::new(real).strip_prefix(folder.unwrap_or("/")).ok()?;
+        (!self.is_hidden(below)).then_some(real)
+    }
+
+    /// Returns whether a name in `real_names`, or the last name of the path as it was written, starts with a dot.
+    fn is_hidden(&self, real_names: &Path) -> bool {
+        // The lookalikes include the path as it was written, which may be a dot-file that links to an ordinary file.
+        let written_names = self.lookalikes.iter().filter_map(|path| Path::new(path).components().next_back());
+        real_names.components().chain(written_names).any(starts_with_dot)
     }
 }
 
@@ -65,6 +77,13 @@ pub(crate) fn project_of(working_folder: &str, machine: &dyn Machine) -> String 
     let root = real.ancestors().find(|folder| machine.exists(&folder.join(".git")));
     let project = root.filter(|root| !is_home_or_above(root, machine)).unwrap_or(&real);
     project.to_str().unwrap_or(working_folder).to_owned()
+}
+
+/// Returns the real path of a folder that the policy names, unless it is a home folder or above one. No remembered
+/// approval may cover such a folder.
+pub(crate) fn coverable_folder(folder: &Path, machine: &dyn Machine) -> Option<String> {
+    let real = machine.resolve_links(&machine.folder().join(folder)).ok()?;
+    real.to_str().filter(|_| !is_home_or_above(&real, machine)).map(str::to_owned)
 }
 
 fn starts_with_dot(name: Component<'_>) -> bool {

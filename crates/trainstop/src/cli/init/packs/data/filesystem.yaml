@@ -1,0 +1,60 @@
+# The reference filesystem server. It keeps every tool within the folders on its command line.
+programs: ["@modelcontextprotocol/server-filesystem", mcp-server-filesystem, mcp/filesystem]
+folders_are_arguments: true
+entries:
+  - risk: read
+    tools:
+      directory_tree: path excludePatterns?
+      get_file_info: path
+      list_allowed_directories: ""
+      list_directory: path
+      list_directory_with_sizes: path sortBy?
+      read_file: path head? tail?
+      read_media_file: path
+      read_multiple_files: paths
+      read_text_file: path head? tail?
+      search_files: path pattern excludePatterns?
+
+  # `write_file` has no rollback, because the server has no tool that deletes a new file.
+  - risk: external
+    tools: { create_directory: path, write_file: path content }
+    titles: { create_directory: "Create the folder {args.path}", write_file: "Write {args.path}" }
+    needs: { folders: true }
+    keys: &write |
+      resource: "path:{args.path}"
+      arguments:
+        path: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
+      approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
+      execution: { repeat_seconds: 0 }
+
+  # The rollback needs a release whose results are structured. It restores text, and not bytes that are not UTF-8.
+  - risk: reversible
+    tools: { edit_file: path edits dryRun? }
+    titles: { edit_file: "Edit {args.path}" }
+    needs: { folders: true, output_schema: true, tools: [read_text_file, write_file] }
+    keys: |
+      resource: "path:{args.path}"
+      arguments:
+        path: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
+      approval: { required: true, remember: { days: 7, group: local-files, folders: ${folders} } }
+      rollback:  # For a day, `trainstop rollback` can put the old text back.
+        before: { tool: ${read_text_file}, arguments: { path: "{args.path}" } }
+        tool: ${write_file}
+        arguments: { path: "{args.path}", content: "{before.content}" }
+
+  - risk: external
+    tools: { edit_file: path edits dryRun? }
+    titles: { edit_file: "Edit {args.path}" }
+    needs: { folders: true }
+    keys: *write
+
+  - risk: external
+    tools: { move_file: source destination }
+    titles: { move_file: "Move {args.source} to {args.destination}" }
+    needs: { folders: true }
+    keys: |
+      arguments:
+        source: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
+        destination: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
+      approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
+      execution: { repeat_seconds: 0 }
