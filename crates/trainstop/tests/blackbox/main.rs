@@ -42,6 +42,7 @@ mod mcp_tasks;
 mod openapi;
 mod outcomes;
 mod overrides;
+mod packs;
 mod pins;
 mod process;
 mod provenance;

@@ -79,7 +79,8 @@ pub(crate) fn stateless_holds(
     for (finding, argument) in held_arguments(tool, findings, destination::NAME, Reason::DestinationNotAllowed) {
         if tool.remember_group.is_some() && [ValueKind::Path, ValueKind::Sql].contains(&argument.kind) {
             // A call has its group's cover only if that cover accounts for all of its paths and statements.
-            let covers = BTreeSet::from_iter(of_approval.iter().filter(|it| matches!(it, Cover::Group { .. })).cloned());
+            let covers =
+                BTreeSet::from_iter(of_approval.iter().filter(|it| matches!(it, Cover::Group { .. })).cloned());
             holds.extend((!covers.is_empty()).then(|| LiftableHold { finding: finding.clone(), covers }));
             continue;
         }

@@ -67,7 +67,10 @@ impl ToolCompiler<'_> {
 
     /// Returns the tools that share a remembered approval with `entry`, which is among them. They name the same group
     /// and have the same terms, so whoever may approve one of them may approve them all.
-    pub(super) fn group_entries<'a>(&'a self, entry: &'a ToolEntry) -> impl Iterator<Item = (&'a String, &'a ToolEntry)> {
+    pub(super) fn group_entries<'a>(
+        &'a self,
+        entry: &'a ToolEntry,
+    ) -> impl Iterator<Item = (&'a String, &'a ToolEntry)> {
         let defaults = &self.file.defaults.approval;
         let terms = move |entry: &'a ToolEntry| {
             let (options, approval) = (options_of(entry)?, &entry.file.approval);
@@ -119,7 +122,8 @@ impl ToolCompiler<'_> {
         } else if options.folders.iter().any(|folder| folder.starts_with('~')) {
             Some(("`~` is not expanded in `folders`".to_owned(), "write the folder's full path"))
         } else {
-            let message = format!("the group would cover every value of `{}`", arguments.iter().find(is_unlisted)?.name);
+            let message =
+                format!("the group would cover every value of `{}`", arguments.iter().find(is_unlisted)?.name);
             Some((message, "give the argument an `only`, `allow` or `from` list, or remove `group`"))
         }
     }

@@ -24,9 +24,9 @@ pub(crate) use self::links::{LinkDoubt, can_exist, links_that_name_sites};
 pub(crate) use self::path::path_from;
 pub use self::path::{EmptyMachine, Machine, PathBase};
 pub use self::plain::is_invisible;
-pub(crate) use self::vicinity::coverable_folder;
 pub(crate) use self::plain::{is_combining_mark, lookalike_form};
 pub(crate) use self::shell::CommandLine;
+pub(crate) use self::vicinity::coverable_folder;
 pub(crate) use self::vicinity::project_of;
 
 words! {

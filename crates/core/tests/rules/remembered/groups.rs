@@ -25,7 +25,8 @@ fn later_call(rig: &mut Rig, tool: &str, arguments: Value) -> String {
 #[test]
 fn one_approval_covers_the_groups_tools_in_their_folders_and_no_other_tool() {
     let mut rig = Rig::with_tools(FILES);
-    let shown = r#"the group "files": any call of commit; any call of edit, it within "/srv/site", except on dot-files"#;
+    let shown =
+        r#"the group "files": any call of commit; any call of edit, it within "/srv/site", except on dot-files"#;
     assert_eq!(offered(&mut rig, to("/srv/site/a.txt")), [shown]);
     remember(&mut rig, to("/srv/site/b.txt"));
     assert_eq!(later_call(&mut rig, "edit", to("/srv/site/deep/down/c.txt")), RAN);
@@ -37,7 +38,14 @@ fn one_approval_covers_the_groups_tools_in_their_folders_and_no_other_tool() {
     }
     assert_eq!(offered(&mut rig, to("/srv/site/.git/config")), [""; 0]);
     assert_eq!(later(&mut rig, to("/srv/site/policy.yaml")), "denied/destination_not_allowed");
-    assert_eq!(later_call(&mut rig, "commit", json!({ "command": "rm -r ." })), HELD);
+}
+
+#[test]
+fn a_call_of_a_tool_with_no_schema_is_not_covered_if_it_has_a_program() {
+    let mut rig = Rig::with_tools(&FILES.replace("commit: {", "commit: { upstream: caller,"));
+    remember(&mut rig, to("/srv/site/a"));
+    assert_eq!(later_call(&mut rig, "commit", hello()), "executing/policy_allowed");
+    assert_eq!(later_call(&mut rig, "commit", json!({ "command": "make" })), HELD);
 }
 
 #[test]
@@ -86,7 +94,8 @@ fn it_ends_for_every_tool_at_a_rejection_or_a_change_of_any_of_them() {
 #[test]
 fn a_tool_with_other_reviewers_or_a_quorum_is_not_covered() {
     for terms in ["reviewer_role: release", "quorum: 2", "separation_of_duties: false"] {
-        let mut rig = Rig::with_tools(&FILES.replace("external, approval: {", &format!("external, approval: {{ {terms},")));
+        let mut rig =
+            Rig::with_tools(&FILES.replace("external, approval: {", &format!("external, approval: {{ {terms},")));
         assert!(rig.policy.warnings().iter().any(|warning| warning.message.contains("different terms")), "{terms}");
         remember(&mut rig, to("/srv/site/a"));
         assert_eq!(later_call(&mut rig, "edit", to("/srv/site/b")), RAN, "{terms}");

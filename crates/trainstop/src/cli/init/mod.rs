@@ -10,8 +10,10 @@ mod discovery;
 mod import;
 mod kinds;
 mod policy_draft;
+mod packs;
 mod policy_text;
 mod proposed_tools;
+mod reads;
 
 use std::collections::HashSet;
 use std::fs::OpenOptions;

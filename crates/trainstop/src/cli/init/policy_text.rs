@@ -27,14 +27,11 @@ pub fn render(servers: &[ImportedServer], tools: &[ProposedTool]) -> String {
     let credentials =
         Some(String::from_iter(servers.iter().filter_map(credential))).filter(|entries| !entries.is_empty());
     let credentials = credentials.map_or(String::new(), |entries| format!("credentials:\n{entries}"));
-    let of_risk = |risk| {
-        tools
-            .iter()
-            .filter(|tool| tool.risk == risk)
-            .map(|tool| tool_entry(tool, servers.len() > 1))
-            .collect::<String>()
+    let entries = |are_reads: bool| {
+        let chosen = tools.iter().filter(|tool| (tool.risk == Risk::Read) == are_reads);
+        String::from_iter(chosen.map(|tool| tool_entry(tool, servers.len() > 1)))
     };
-    let (reads, others) = (of_risk(Risk::Read), of_risk(Risk::External));
+    let (reads, others) = (entries(true), entries(false));
     format!(
         r#"# This policy says what the agent may do. After an edit, run `trainstop check`, then `trainstop reload`.
 version: 1
@@ -57,10 +54,12 @@ people:
 # If you uncomment them and set `approval: {{ required: false }}`, a call waits only if one of those arguments came from
 # neither the user nor a trusted record. Label a result field `record` only if no outsider can write to it.
 tools:
-  # A `read` tool runs with no approval. These tools claim to be read-only and look it. Check that they really are.
+  # A `read` tool runs with no approval. These tools are known to only read, or claim to and look it. Check them.
 {reads}
-  # An `external` tool always waits for a reviewer. Change a tool to `read` only if it changes and sends nothing.
-  # With `whole_tool`, you may approve all of a tool's calls for the rest of a run, or for a day if there is no host.
+  # These tools wait for a reviewer: always, or with `required: false` whenever an argument is not on its `allow` list.
+  # Change a tool to `read` only if it changes and sends nothing. You may have one approval remembered for all the calls
+  # of a `whole_tool`, or of every tool in a `group`, within its `folders` and `statements`. That lasts for the rest of
+  # a run, which is a day if there is no host, or for its `days`. A group never covers dot-files or a whole home folder.
 {others}"#
     )
 }
@@ -84,16 +83,25 @@ pub fn tool_entry(tool: &ProposedTool, names_upstream: bool) -> String {
     let mut keys = vec![format!("risk: {}", tool.risk)];
     keys.extend(names_upstream.then(|| format!("upstream: {}", yaml_name(&tool.upstream))));
     keys.extend((tool.name != tool.upstream_name).then(|| format!("name: {}", yaml_flow(&json!(tool.upstream_name)))));
-    match tool.proposed_cover() {
-        ProposedCover::Nothing => {}
-        ProposedCover::SamePath(argument) => keys.push(format!("resource: \"path:{{args.{argument}}}\"")),
-        ProposedCover::WholeTool => keys.push("approval: { remember: { whole_tool: true } }".to_owned()),
-    }
     let description = text_at(&tool.definition, "/description").trim();
     let gist = description.split(['\n', '\r']).next().and_then(|line| line.split(". ").next()).unwrap_or_default();
     let comment =
         if gist.is_empty() { String::new() } else { format!("  # {}", inline(&truncate_with_ellipsis(gist, 60))) };
 
+    let name = yaml_name(&tool.name);
+    let on_one_line = |keys: &[String]| format!("  {name}: {{ {} }}{comment}\n", keys.join(", "));
+    let on_several_lines = |lines: &[String]| format!("  {name}:{comment}\n    {}\n", lines.join("\n    "));
+    match tool.pack_lines.as_deref() {
+        Some([]) => return on_one_line(&keys),
+        Some(lines) => return on_several_lines(&[keys.as_slice(), lines].concat()),
+        None => {}
+    }
+
+    match tool.proposed_cover() {
+        ProposedCover::Nothing => {}
+        ProposedCover::SamePath(argument) => keys.push(format!("resource: \"path:{{args.{argument}}}\"")),
+        ProposedCover::WholeTool => keys.push("approval: { remember: { whole_tool: true } }".to_owned()),
+    }
     let suggested = |headings: &[&str], entries: Vec<(String, String)>| {
         let headings = headings
             .iter()
@@ -109,10 +117,7 @@ pub fn tool_entry(tool: &ProposedTool, names_upstream: bool) -> String {
     let suggestions =
         [suggested(&["arguments"], arguments), suggested(&["result", "labels"], kinds::labels(&tool.definition))]
             .concat();
-    if suggestions.is_empty() {
-        return format!("  {}: {{ {} }}{comment}\n", yaml_name(&tool.name), keys.join(", "));
-    }
-    format!("  {}:{comment}\n    {}\n", yaml_name(&tool.name), [keys, suggestions].concat().join("\n    "))
+    if suggestions.is_empty() { on_one_line(&keys) } else { on_several_lines(&[keys, suggestions].concat()) }
 }
 
 /// Formats `value` as YAML on one line (flow style). Scalars are written as JSON, which is valid YAML, so no text in

@@ -73,7 +73,7 @@ impl ServerLaunch {
     /// Returns whether the program is the package, image or executable called `name`, in any version.
     pub fn starts(&self, name: &str) -> bool {
         let program = self.program.as_str();
-        let is_file = program.starts_with(['/', '.']) || program.contains("node_modules/");
+        let is_file = program.starts_with(['/', '.']) || program.contains("node_modules/") || program.contains("/bin/");
         if is_file {
             return file_name(program) == name || program.contains(&format!("node_modules/{name}/"));
         }
@@ -119,7 +119,11 @@ pub fn patterns_within(folders: &[PathBuf]) -> Option<Vec<String>> {
         Component::ParentDir | Component::RootDir | Component::Prefix(_) => None,
     };
     let pattern = |folder: &PathBuf| {
-        let back = if folder.is_absolute() { String::new() } else { base.components().map(step_back).collect::<Option<_>>()? };
+        let back = if folder.is_absolute() {
+            String::new()
+        } else {
+            base.components().map(step_back).collect::<Option<_>>()?
+        };
         let folder = glob::Pattern::escape(folder.strip_prefix(".").unwrap_or(folder).to_str()?);
         Path::new(&back).join(folder).join("**").to_str().map(str::to_owned)
     };
