@@ -44,7 +44,7 @@ fn one_approval_covers_the_groups_tools_in_their_folders_and_no_other_tool() {
 fn a_call_of_a_tool_with_no_schema_is_not_covered_if_it_has_a_program() {
     let mut rig = Rig::with_tools(&FILES.replace("commit: {", "commit: { upstream: caller,"));
     remember(&mut rig, to("/srv/site/a"));
-    assert_eq!(later_call(&mut rig, "commit", hello()), "executing/policy_allowed");
+    assert_eq!(later_call(&mut rig, "commit", hello()), RAN);
     assert_eq!(later_call(&mut rig, "commit", json!({ "command": "make" })), HELD);
 }
 

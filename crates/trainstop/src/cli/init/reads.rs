@@ -9,16 +9,17 @@ use trainstop_core::policy::{takes_program, words_of};
 use crate::console::client::{items_at, text_at};
 
 /// The verbs that ask for information. A word of `NOUNS_OR_VERBS` that follows one of them is a noun.
-const READ_VERBS: &str = "browse calculate compare compute count describe discover estimate explain fetch find get \
-    inspect list look lookup preview query read retrieve return search show summarize view";
+const READ_VERBS: &str = "analyse analyze browse calculate compare compute count describe determine diagnose discover \
+    estimate explain fetch find geocode get identify inspect list look lookup measure preview query read retrieve \
+    return search show summarize troubleshoot view";
 /// The other words that show a tool's name to be that of a read.
 const READ_NOUNS: &str = "details diff docs health help history info log logs metrics stat stats status summary top \
     tree usage whoami";
-/// The words that always speak of a change, or of a second step.
-const WRITE_VERBS: &str = "accept acknowledge activate add and append apply approve assign cancel claim clear close \
+/// The words that always speak of a change.
+const WRITE_VERBS: &str = "accept acknowledge activate add append apply approve assign cancel claim clear close \
     confirm consume create delete destroy disable dismiss drop edit enable erase exec execute generate insert kill \
-    mark modify move or pay pop provision publish purge put register reject remove rename renew replace reset restart \
-    restore revoke rotate save send set start stop submit subscribe then toggle trigger update upload upsert wipe write";
+    mark modify move pay pop provision publish purge put register reject remove rename renew replace reset restart \
+    restore revoke rotate save send set start stop submit subscribe toggle trigger update upload upsert wipe write";
 /// The words that speak of a change in `merge_branch`, but not in `get_merge_request`.
 const NOUNS_OR_VERBS: &str = "archive change charge commit copy deploy download export grant import install invite \
     lock merge patch post push refund renewal run share sync transfer";
@@ -79,13 +80,15 @@ fn is_described_as_read(definition: &Value) -> bool {
     let is_form_of = |word: &str, list| {
         [Some(word), word.strip_suffix('s'), word.strip_suffix("es")].into_iter().flatten().any(|it| is_in(it, list))
     };
-    let is_change = |word: &String| !is_in(word, "and or") && is_form_of(word, WRITE_VERBS);
+    let is_change = |word: &String| is_form_of(word, WRITE_VERBS);
     words.first().is_some_and(|first| is_form_of(first, READ_VERBS)) && !words.iter().any(is_change)
 }
 
 fn speaks_of_change(name: &str) -> bool {
     let words = words_of(name);
+    let is_other_step = |(word, next): (&String, &String)| is_in(word, "and or then") && !is_in(next, READ_VERBS);
     has_any_word(name, WRITE_VERBS)
+        || words.iter().zip(words.iter().skip(1)).any(is_other_step)
         || words.iter().take_while(|word| !is_in(word, READ_VERBS)).any(|word| is_in(word, NOUNS_OR_VERBS))
 }
 
