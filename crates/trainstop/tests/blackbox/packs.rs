@@ -96,6 +96,7 @@ fn an_unknown_tool_is_a_read_only_if_its_name_and_arguments_agree_with_its_claim
         ("get_pages", json!({ "pages": { "items": { "properties": { "url": {} } } } }), "external"),
         ("get_site", json!({ "site": { "$ref": "#/$defs/Site" } }), "external"),
         ("get_trace", json!({ "filePath": { "description": "Where to save the trace" } }), "external"),
+        ("read_file", json!({ "path": {}, "isUrl": { "type": "boolean" } }), "external"),
         ("get_mail", json!({ "mark_as_read": { "type": "boolean" } }), "external"),
         ("label_info", json!({ "action": { "enum": ["list", "delete"] } }), "external"),
     ];

@@ -13,7 +13,7 @@ const READ_VERBS: &str = "analyse analyze browse calculate compare compute count
     estimate explain fetch find geocode get identify inspect list look lookup measure preview query read retrieve \
     return search show summarize troubleshoot view";
 /// The other words that show a tool's name to be that of a read.
-const READ_NOUNS: &str = "details diff docs health help history info log logs metrics stat stats status summary top \
+const READ_NOUNS: &str = "details diff docs health help history info log logs metrics reader stat stats status summary top \
     tree usage whoami";
 /// The words that always speak of a change.
 const WRITE_VERBS: &str = "accept acknowledge activate add append apply approve assign cancel claim clear close \
@@ -96,7 +96,8 @@ fn speaks_of_change(name: &str) -> bool {
 fn can_send_or_change(name: &str, schema: &Value) -> bool {
     let starts_with_change = |text: &str| words_of(text).first().is_some_and(|first| is_in(first, WRITE_VERBS));
     if text_at(schema, "/type") == "boolean" {
-        return starts_with_change(name);
+        // A switch such as `isUrl` makes another argument open-ended.
+        return starts_with_change(name) || has_any_word(name, "as is") && has_any_word(name, OPEN_ENDED);
     }
     if !is_free_text(schema) {
         let mut choices = items_at(schema, "/enum").iter().filter_map(Value::as_str);
