@@ -66,7 +66,8 @@ def notes_server(request, project):
 def test_a_call_made_again_over_http_asks_again_and_runs_again(project, notes_server, mode):
     (project.folder / "client.json").write_text(json.dumps({"mcpServers": {"notes": notes_server}}))
     project.init_and_serve("--from", "client.json")
-    headers = {"Authorization": f"Bearer {Path(project.bridge['args'][-1]).read_text().strip()}"}
+    words = project.bridge["args"]
+    headers = {"Authorization": f"Bearer {Path(words[words.index('--token-file') + 1]).read_text().strip()}"}
     log = project.folder / "notes.log"
 
     async def work():
