@@ -168,13 +168,15 @@ impl UpstreamSignIns {
 impl SignInTokens {
     /// Says what to do with the access token. `rejected_at` is when the upstream last answered it with HTTP 401.
     pub fn usage(&self, rejected_at: Option<Timestamp>, now: Timestamp) -> TokenUse {
-        let rejected_at = rejected_at.filter(|at| *at >= self.issued_at);
+        // Tokens that seem to come from the future were issued before the clock was set back.
+        let issued_at = Some(self.issued_at).filter(|at| *at <= now).unwrap_or_default();
+        let rejected_at = rejected_at.filter(|at| *at >= issued_at);
         let has_passed = |time: Option<Timestamp>| time.is_some_and(|time| time <= now);
         if self.refresh.is_none() {
             let is_held_back = rejected_at.is_some_and(|at| now < at.plus_seconds(HOLD_BACK_SECONDS));
             return if is_held_back || has_passed(self.expires_at) { TokenUse::SignInAgain } else { TokenUse::Send };
         }
-        let is_paused = self.replace_rejected && now < self.issued_at.plus_seconds(REJECTION_PAUSE_SECONDS);
+        let is_paused = self.replace_rejected && now < issued_at.plus_seconds(REJECTION_PAUSE_SECONDS);
         if has_passed(self.expires_at) {
             TokenUse::RefreshExpired
         } else if rejected_at.is_some() && !is_paused {

@@ -45,5 +45,6 @@ mod sql_lists;
 mod tenants;
 mod unaccepted_calls;
 mod unknown_outcomes;
+mod upstream_sign_ins;
 mod votes;
 mod workflows;
