@@ -74,9 +74,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path == "/sse":
             endpoint = habits()["endpoint"].replace("PORT", str(self.server.server_port))
+            # Only the newest stream gets the answers, since an earlier one may have been a probe.
+            events = state["events"] = queue.Queue()
             self.stream(f"event: endpoint\ndata: {endpoint}\n\n")
             while True:
-                self.wfile.write(f"data: {json.dumps(state['events'].get())}\n\n".encode())
+                self.wfile.write(f"data: {json.dumps(events.get())}\n\n".encode())
         if habits().get("cannot_resume") or self.headers["Last-Event-ID"] not in ("first", "second"):
             return self.reply(405)
         if self.headers["Last-Event-ID"] == "first":
