@@ -102,7 +102,7 @@ fn no_route_is_added_beside_the_table() {
     let code =
         String::from_iter(files.chain([source.join("server.rs")]).map(|it| std::fs::read_to_string(it).unwrap()));
     let paths = code.split(".route(").skip(1).map(|rest| rest.split(',').next().unwrap().trim());
-    assert_eq!(Vec::from_iter(paths), ["route.path", r#""/v1/sandbox/requests""#, r#""/mcp""#]);
+    assert_eq!(Vec::from_iter(paths), ["route.path", r#""/v1/sandbox/requests""#, r#""/mcp""#, r#""/mcp/""#]);
 }
 
 #[test]

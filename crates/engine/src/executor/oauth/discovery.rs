@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trainstop_core::Policy;
-use trainstop_core::policy::UpstreamServer;
+use trainstop_core::policy::{McpTransport, UpstreamServer};
 use trainstop_core::state::upstream_sign_in::AddressReach;
 use trainstop_mcp::transfer;
 use url::Url;
@@ -124,16 +124,17 @@ async fn fetcher_for<'a>(policy: &'a Policy, upstream: &'a str) -> Result<(OAuth
 /// Asks the upstream without a credential. Returns its `WWW-Authenticate` headers if it answers with HTTP 401.
 async fn challenge_of(fetcher: OAuthFetcher<'_>, url: &Url) -> Result<Option<String>, String> {
     let config = fetcher.policy.upstreams().get(fetcher.upstream);
-    let mut response = None;
-    if !config.is_some_and(|config| matches!(config.server, UpstreamServer::Http(_))) {
-        let ping = json!({ "jsonrpc": "2.0", "id": 0, "method": "ping" }).to_string();
-        response = Some(fetcher.open(url, |client| transfer::with_message(client.post(url.clone()), ping)).await?);
-    }
-    // An HTTP API, and an MCP server with the old SSE transport, may take only GET at their URL.
-    let response = match response.filter(|response| response.status() == StatusCode::UNAUTHORIZED) {
-        Some(response) => response,
-        None => fetcher.open(url, |client| client.get(url.clone()).header(ACCEPT, "text/event-stream, */*")).await?,
+    let takes_post =
+        config.is_some_and(|it| matches!(it.server, UpstreamServer::McpUrl(_)) && it.transport == McpTransport::Http);
+    let ping = json!({ "jsonrpc": "2.0", "id": 0, "method": "ping" }).to_string();
+    let request = |client: &reqwest::Client| {
+        if takes_post {
+            transfer::with_message(client.post(url.clone()), ping)
+        } else {
+            client.get(url.clone()).header(ACCEPT, "text/event-stream, */*")
+        }
     };
+    let response = fetcher.open(url, request).await?;
     let headers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
     Ok((response.status() == StatusCode::UNAUTHORIZED).then(|| Vec::from_iter(headers).join(", ")))
 }

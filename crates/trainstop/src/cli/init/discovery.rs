@@ -61,12 +61,7 @@ impl ServerProbe<'_> {
     /// Tries again with a server at a URL that did not answer. If it asks for a sign-in, the user signs in. Otherwise
     /// it may speak only the old SSE transport, which most clients fall back to without being told.
     async fn try_other_ways(&self, server: &mut ImportedServer, mut why: anyhow::Error) -> Result<UpstreamOffer> {
-        if server.connection.credential.is_none()
-            && let Ok(policy) = self.policy_for(server)
-            && login::asks_for_sign_in(&policy, &server.name).await
-        {
-            server.connection.credential = Some(json!({ "sign_in": { "per": "gate" } }));
-            login::sign_in(&self.policy_for(server)?, self.settings, &server.name).await?;
+        if self.sign_in_if_asked(server).await? {
             match self.list(server).await {
                 Ok(offer) => return Ok(offer),
                 Err(after_sign_in) => why = after_sign_in,
@@ -76,7 +71,23 @@ impl ServerProbe<'_> {
             return Err(why);
         }
         server.connection.mcp.push(("transport", "sse".into()));
-        self.list(server).await.map_err(|_| why)
+        let over_sse = self.list(server).await;
+        if over_sse.is_err() && self.sign_in_if_asked(server).await? {
+            return self.list(server).await;
+        }
+        over_sse.map_err(|_| why)
+    }
+
+    /// If the server has no credential and asks for a sign-in, gives it one and signs in. Returns whether it did.
+    async fn sign_in_if_asked(&self, server: &mut ImportedServer) -> Result<bool> {
+        if server.connection.credential.is_some()
+            || !login::asks_for_sign_in(&*self.policy_for(server)?, &server.name).await
+        {
+            return Ok(false);
+        }
+        server.connection.credential = Some(json!({ "sign_in": { "per": "gate" } }));
+        login::sign_in(&self.policy_for(server)?, self.settings, &server.name).await?;
+        Ok(true)
     }
 
     async fn list(&self, server: &ImportedServer) -> Result<UpstreamOffer> {
