@@ -135,10 +135,7 @@ impl SandboxPlan {
             [&source.main].into_iter().chain(&source.included).filter_map(|file| std::path::absolute(&file.name).ok());
         let on_the_path =
             |name: &String| find_program(name.as_ref(), std::env::var_os("PATH").as_deref())?.canonicalize().ok();
-        let programs = policy
-            .programs()
-            .map(|program| &program.name)
-            .filter_map(|name| if name.contains('/') { Some(beside(name)) } else { on_the_path(name) });
+        let programs = policy.programs().filter_map(|it| it.file(policy.folder()).or_else(|| on_the_path(&it.name)));
         let kept =
             files.chain(programs).chain(policy.addresses().filter_map(|address| Some(beside(address.ca.as_ref()?))));
         let mut kept = Vec::from_iter(kept.chain(credential_files(policy)).chain(std::env::current_exe()));

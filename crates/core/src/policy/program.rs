@@ -2,6 +2,7 @@
 //! agents.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use url::Url;
@@ -71,6 +72,16 @@ impl Program {
         let mut env = compile_env(env, &key_path.at("env"), diagnostics);
         env.extend(sandbox.iter().flat_map(|rules| rules.env.clone()));
         Self { name: name.to_owned(), folder: None, env, sandbox }
+    }
+
+    /// Returns the folder in which the program starts.
+    pub fn start_folder(&self, policy_folder: &Path) -> PathBuf {
+        self.folder.as_ref().map_or(policy_folder.to_owned(), |folder| policy_folder.join(folder))
+    }
+
+    /// Returns the program's file, or `None` if its name is looked up on `PATH`.
+    pub fn file(&self, policy_folder: &Path) -> Option<PathBuf> {
+        self.name.contains('/').then(|| self.start_folder(policy_folder).join(&self.name))
     }
 }
 

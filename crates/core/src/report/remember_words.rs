@@ -42,7 +42,7 @@ fn describe_members(members: &[GroupMember], paths: &[String]) -> String {
         let mut limits = if !paths.is_empty() {
             format!(" on {}", quoted(paths))
         } else if !member.folders.is_empty() {
-            format!(" within {}, except on dot-files", quoted(&member.folders))
+            format!(" within {}", quoted(&member.folders))
         } else if member.takes_paths {
             " that names no path".to_owned()
         } else {

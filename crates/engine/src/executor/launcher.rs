@@ -4,11 +4,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use trainstop_core::Policy;
 use trainstop_core::policy::{Diagnostic, EnvVariable, PlainOrSecret, Program};
 use trainstop_mcp::client::LaunchSpec;
 use trainstop_sandbox::{Sandbox, SandboxPlan, find_program, inherited_variables};
+use url::{Position, Url};
 
 use super::ExecutorBuilder;
 use super::scrub::Scrubber;
@@ -43,9 +45,7 @@ impl Launcher {
                 ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|it| (it.into(), url.as_str().into())),
             );
             env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), direct.as_str().into())));
-            if let Some(password) = url.password().filter(|password| password.len() >= MIN_SECRET_BYTES) {
-                scrubber.add(&password.into());
-            }
+            scrub_login(&url, &mut scrubber);
         }
         Self::new(program, env, scrubber, setup)
     }
@@ -60,10 +60,8 @@ impl Launcher {
             let value = read_setting(policy, variable, &mut scrubber)?;
             env.push((variable.name.as_str().into(), value.expose_secret().into()));
         }
-        let folder = program.folder.as_ref().map_or(policy.folder().to_owned(), |folder| policy.folder().join(folder));
-        // A bare name is looked up on the PATH, as a shell would.
-        let path = if program.name.contains('/') { folder.join(&program.name) } else { PathBuf::from(&program.name) };
-        let launch = LaunchSpec { program: path, args: Vec::new(), env, folder };
+        let path = program.file(policy.folder()).unwrap_or_else(|| PathBuf::from(&program.name));
+        let launch = LaunchSpec { program: path, args: Vec::new(), env, folder: program.start_folder(policy.folder()) };
         let sandbox = program.sandbox.as_ref().map(|rules| SandboxPlan::for_child(policy, state, rules));
         Ok(Self { launch, sandbox, scrubber })
     }
@@ -101,10 +99,27 @@ pub(super) fn read_setting(
     scrubber: &mut Scrubber,
 ) -> Result<SecretString, Diagnostic> {
     let value = SecretReader { policy }.value_of(setting)?;
-    if matches!(setting.value, PlainOrSecret::Secret(_)) && value.expose_secret().len() >= MIN_SECRET_BYTES {
-        scrubber.add(&value);
+    if matches!(setting.value, PlainOrSecret::Secret(_)) {
+        // A server may quote the token of a value such as `Bearer TOKEN` without its scheme.
+        let whole = value.expose_secret();
+        let token = whole.split_once(' ').map(|(_, token)| token.trim()).filter(|token| !token.contains(' '));
+        scrub_long_ones([whole].into_iter().chain(token), scrubber);
     }
     Ok(value)
+}
+
+/// Adds the user name and the password in `url` to `scrubber`. Either one may be the secret.
+fn scrub_login(url: &Url, scrubber: &mut Scrubber) {
+    let login = &url[Position::BeforeUsername..Position::BeforeHost];
+    for login in [login.into(), percent_decode_str(login).decode_utf8_lossy()].iter().filter(|it| !it.is_empty()) {
+        // With the slashes before it and the `@` after it, even a short login does not match ordinary text.
+        scrubber.add(&format!("//{login}").into());
+        scrub_long_ones(login.trim_end_matches('@').splitn(2, ':'), scrubber);
+    }
+}
+
+fn scrub_long_ones<'a>(secrets: impl Iterator<Item = &'a str>, scrubber: &mut Scrubber) {
+    secrets.filter(|secret| secret.len() >= MIN_SECRET_BYTES).for_each(|secret| scrubber.add(&secret.into()));
 }
 
 impl PartialEq for Launcher {

@@ -256,7 +256,7 @@ impl HttpTransport {
         // The status has already decided the outcome, so a body that stalls must not turn it into a doubtful timeout.
         let body = timeout(BEST_EFFORT_TIMEOUT, messages.next()).await.ok().flatten().and_then(Result::ok);
         let detail = format!("the server answered {described}{}", body.as_ref().map_or(String::new(), quote_error));
-        if may_have_no_session && (status == StatusCode::NOT_FOUND || detail.to_lowercase().contains("session")) {
+        if may_have_no_session && says_session_is_lost(status, body.as_ref()) {
             return Err(McpFailure::SessionLost(detail));
         }
         if let Some(sink) = sink
@@ -274,7 +274,7 @@ impl HttpTransport {
     /// Notes a redirect that only adds or removes a last slash. For any redirect, returns words that say where it leads.
     fn note_redirect(&self, response: &Response) -> String {
         let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
-        let Some(mut target) = location.and_then(|it| self.remote.url.join(it.to_str().ok()?).ok()) else {
+        let Some(target) = location.and_then(|it| self.remote.url.join(it.to_str().ok()?).ok()) else {
             return String::new();
         };
         let own = &self.remote.url;
@@ -284,8 +284,10 @@ impl HttpTransport {
             moved.set_path(target.path());
             drop(self.moved_to.set(moved));
         }
-        target.set_query(None);
-        format!(", a redirect that the gate does not follow: it leads to {target}")
+        // The path is not named, because some servers keep their key in it.
+        let origin = target.origin().ascii_serialization();
+        let place = if target.origin() == own.origin() { "another path on the same server" } else { &origin };
+        format!(", a redirect that the gate does not follow: it leads to {place}")
     }
 
     /// Reads messages until the response to the request `id` arrives, and handles the server's notifications and
@@ -342,4 +344,16 @@ impl HttpEndpoint {
             drop(request.timeout(BEST_EFFORT_TIMEOUT).send().await);
         }
     }
+}
+
+/// Returns whether a 404 or a 400 says that the server refused the request unread, because it has forgotten the session.
+fn says_session_is_lost(status: StatusCode, body: Option<&Value>) -> bool {
+    let message = body.map(quote_error).unwrap_or_default().to_lowercase();
+    // An error with a request's id may come from the tool, after it has acted, and may speak of some other session. Then
+    // only the exact words with which the SDKs' servers refuse a session count.
+    if body.and_then(|body| body.get("id")).is_some_and(Value::is_number) {
+        let words = message.trim_start_matches(": ").trim_start_matches("bad request: ");
+        return ["no valid session id provided", "session not found", "invalid session id"].contains(&words);
+    }
+    status == StatusCode::NOT_FOUND || message.contains("session")
 }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
@@ -92,9 +93,24 @@ impl StdioTransport {
     }
 
     pub fn send_in_background(&self, message: &Value) {
-        let Ok(turn) = self.0.background.clone().try_acquire_owned() else { return };
+        self.background_send(message).map(tokio::spawn);
+    }
+
+    /// Answers a request of the server's. The answer takes its place in the queue for the pipe now, so that no later call
+    /// overtakes it.
+    fn answer(&self, answer: &Value) {
+        if let Some(mut sending) = self.background_send(answer).map(Box::pin)
+            && sending.as_mut().now_or_never().is_none()
+        {
+            tokio::spawn(sending);
+        }
+    }
+
+    /// Returns the work of sending a message that nobody waits for, or `None` if too many are waiting already.
+    fn background_send(&self, message: &Value) -> Option<impl Future<Output = ()> + use<>> {
+        let turn = self.0.background.clone().try_acquire_owned().ok()?;
         let (stdio, line) = (self.clone(), message.to_string().into_bytes());
-        tokio::spawn(async move { drop((stdio.send(line, Instant::now() + BACKGROUND_TIMEOUT).await, turn)) });
+        Some(async move { drop((stdio.send(line, Instant::now() + BACKGROUND_TIMEOUT).await, turn)) })
     }
 
     /// Reads the child's output until it ends, and delivers each message.
@@ -107,7 +123,7 @@ impl StdioTransport {
                     match message::parse(&bytes, memory).await {
                         Ok(message) => {
                             if let Some(answer) = self.0.pending.deliver(message) {
-                                self.send_in_background(&answer);
+                                self.answer(&answer);
                             }
                         }
                         Err(error) => self.0.pending.fail_matching_request(&bytes, error),

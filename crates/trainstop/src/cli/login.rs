@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use axum::Router;
 use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
@@ -17,7 +17,7 @@ use axum::routing::get;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use trainstop_core::Policy;
 use trainstop_core::policy::SignInPer;
@@ -31,6 +31,9 @@ use crate::console::terminal::{inline, print_json, print_stderr, print_stdout};
 
 /// How long the browser is given to fetch its last page.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
+/// How long `init` and `add` wait for a sign-in when they have no terminal.
+const UNATTENDED_WAIT: Duration = Duration::from_secs(90);
+const INPUT_POLL: Duration = Duration::from_millis(100);
 const MAX_WAITING_CALLBACKS: usize = 16;
 
 #[derive(clap::Args)]
@@ -95,8 +98,25 @@ pub async fn asks_for_sign_in(policy: &Policy, upstream: &str) -> bool {
 
 /// Signs the gate in to an upstream whose credential has `sign_in`. The policy need not be on disk. The sign-in is kept
 /// under the credential's name and the upstream's URL, so the policy that is written later must have the same ones.
+/// Other servers may be waiting their turn, so this one can be skipped.
 pub async fn sign_in(policy: &Arc<Policy>, settings: &Settings, upstream: &str) -> Result<()> {
-    sign_in_at(policy, settings, upstream, None, None).await.map(drop)
+    tokio::select! {
+        signed_in = sign_in_at(policy, settings, upstream, None, None) => signed_in.map(drop),
+        () = until_skipped() => bail!("nobody signed in to it; `trainstop add` can add it later"),
+    }
+}
+
+/// Waits until the user presses Enter. With no terminal there may be no user, so the wait is short.
+async fn until_skipped() {
+    if !io::stdin().is_terminal() {
+        return sleep(UNATTENDED_WAIT).await;
+    }
+    print_stderr("A server asks for a sign-in. Press Enter to leave that server out.");
+    // The line is read only once it is there, because a read that is still waiting would take the next question's answer.
+    while !rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0) {
+        sleep(INPUT_POLL).await;
+    }
+    drop(io::stdin().read_line(&mut String::new()));
 }
 
 async fn sign_in_at(
@@ -123,8 +143,10 @@ async fn sign_in_at(
     let routes = Router::new().route(LOGIN_PATH, get(pass_on)).with_state(sender);
     let serving = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
     let serving = tokio::spawn(serving.into_future());
+    // The guard also frees the port if this sign-in is skipped.
+    let stop = stop.drop_guard();
     let finished = finish_when_answered(login, callbacks).await;
-    stop.cancel();
+    drop(stop);
     drop(timeout(CLOSE_GRACE, serving).await);
     finished.map(|()| per)
 }

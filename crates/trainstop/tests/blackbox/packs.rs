@@ -112,3 +112,28 @@ fn an_unknown_tool_is_a_read_only_if_its_name_and_arguments_agree_with_its_claim
         assert_eq!(risks[name], *risk, "{name}");
     }
 }
+
+#[test]
+fn a_file_server_cannot_reach_the_gates_keys_or_its_policy_under_any_name() {
+    let (mock, gate) = (McpMock::new(Flavour::ModernStdio), Gate::without_policy());
+    [tool("read_text_file", "path"), tool("write_file", "path content")].into_iter().for_each(|tool| mock.offer(tool));
+    let command = shlex::try_join(mock.command().iter().map(String::as_str)).unwrap();
+    gate.write_script("mcp-server-filesystem", &format!("exec {command}"));
+    gate.cli(&["init", "--config", "gate.yaml", "--", "./mcp-server-filesystem", "."]).succeeds();
+    let step = |tool, path, status| {
+        let arguments = json!({ "path": gate.path(path) });
+        json!({ "call": { "tool": tool, "arguments": arguments }, "expect": { "status": status } })
+    };
+    let steps = [
+        step("read_text_file", "notes.txt", "completed"),
+        step("read_text_file", "state/tokens/me", "denied"),
+        step("write_file", "notes.txt", "waiting_approval"),
+        step("write_file", "state/tokens/me", "denied"),
+        step("write_file", "gate.yaml", "denied"),
+    ];
+    gate.write(
+        "scenario.yaml",
+        &json!([{ "name": "own files", "run": { "agent": "agent" }, "steps": steps }]).to_string(),
+    );
+    gate.cli(&["test", "scenario.yaml", "--config", "gate.yaml"]).succeeds();
+}

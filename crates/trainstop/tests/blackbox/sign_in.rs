@@ -59,6 +59,22 @@ fn add_starts_the_sign_in_when_a_server_asks() {
 }
 
 #[test]
+fn a_sign_in_that_is_skipped_leaves_out_only_its_server() {
+    let (hosted, local, gate) = (OAuthMock::new(), McpMock::desk(Flavour::ModernHttp), Gate::without_policy());
+    let servers = json!({ "hosted": { "url": format!("{}/mcp", hosted.http.url()) }, "desk": local.entry() });
+    gate.write("client.json", &json!({ "mcpServers": servers }).to_string());
+    let mut terminal = gate.cli(&["init", "--from", "client.json"]).on_terminal();
+    terminal.await_text("Press Enter");
+    terminal.press("\n");
+    terminal.await_text("left out hosted: nobody signed in");
+    terminal.await_text("[y/N]");
+    terminal.press("y\n");
+    assert_eq!(terminal.exit_code(), Some(0));
+    let config = gate.read("client.json");
+    assert!(config.contains("\"hosted\"") && !config.contains("\"desk\""), "{config}");
+}
+
+#[test]
 fn no_token_is_shown_logged_or_stored_in_the_clear() {
     let (mock, gate) = signed_in();
     mock.state().access_tokens.clear();

@@ -12,5 +12,11 @@
       expect: { status: waiting_approval }
     - call: { tool: explain_query, arguments: { sql: SELECT 1; DROP TABLE t } }
       expect: { status: denied }
+    - call: { tool: explain_query, arguments: { sql: SELECT a FROM t WHERE a LIKE $1 } }
+      expect: { status: denied }
+    - call: { tool: analyze_query_indexes, arguments: { queries: [SELECT 1, SELECT $1] } }
+      expect: { status: denied }
+    - call: { tool: analyze_query_indexes, arguments: { queries: [SELECT 1] } }
+      expect: { status: waiting_approval }
     - call: { tool: execute_sql, arguments: { sql: TRUNCATE t } }
       expect: { status: denied, effects: 2 }

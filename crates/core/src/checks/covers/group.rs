@@ -27,8 +27,9 @@ pub(super) fn group_cover(tool: &Tool, group: &RememberGroup, bindings: Bindings
             if is_forbidden(argument, &path) {
                 return None;
             }
-            if !member.folders.iter().any(|folder| path.visible_path(Some(folder)).is_some()) {
-                paths.insert(path.visible_path(None)?.to_owned());
+            let machine = &*argument.base.machine;
+            if !member.folders.iter().any(|folder| path.ordinary_path(Some(folder), machine).is_some()) {
+                paths.insert(path.ordinary_path(None, machine)?.to_owned());
             }
         }
     }

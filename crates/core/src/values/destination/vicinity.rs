@@ -4,6 +4,7 @@
 use std::path::{Component, Path};
 
 use super::{Destination, DestinationList, Machine, PathBase};
+use crate::values::guarded_files::is_guarded;
 
 /// The folders that hold people's home folders, on Linux and macOS.
 const HOME_PARENTS: [&str; 4] = ["/home", "/Users", "/var/home", "/usr/home"];
@@ -45,12 +46,12 @@ impl Destination {
         folder.to_str().map(str::to_owned)
     }
 
-    /// Returns the real path, unless it is a dot-file or is below a dot-folder. If `folder` is given, the path must be
-    /// that folder or below it, and only the names below it count.
-    pub(crate) fn visible_path(&self, folder: Option<&str>) -> Option<&str> {
+    /// Returns the real path, unless it is a dot-file, is below a dot-folder, or is a file that other programs run by
+    /// themselves. If `folder` is given, the path must be that folder or below it, and only the names below it count.
+    pub(crate) fn ordinary_path(&self, folder: Option<&str>, machine: &dyn Machine) -> Option<&str> {
         let real = self.sole_interpretation()?;
         let below = Path::new(real).strip_prefix(folder.unwrap_or("/")).ok()?;
-        (!self.is_hidden(below)).then_some(real)
+        (!self.is_hidden(below) && !is_guarded(below) && !is_in_bare_repository(real.as_ref(), machine)).then_some(real)
     }
 
     /// Returns whether a name in `real_names`, or the last name of the path as it was written, starts with a dot.
@@ -84,6 +85,13 @@ pub(crate) fn project_of(working_folder: &str, machine: &dyn Machine) -> String 
 pub(crate) fn coverable_folder(folder: &Path, machine: &dyn Machine) -> Option<String> {
     let real = machine.resolve_links(&machine.folder().join(folder)).ok()?;
     real.to_str().filter(|_| !is_home_or_above(&real, machine)).map(str::to_owned)
+}
+
+/// Returns whether git may take the path for one of a repository's own files. Any folder that has a `HEAD` can be a
+/// repository, and its `config` can name a command for git to run.
+fn is_in_bare_repository(path: &Path, machine: &dyn Machine) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("HEAD"))
+        || path.ancestors().skip(1).any(|folder| machine.exists(&folder.join("HEAD")))
 }
 
 fn starts_with_dot(name: Component<'_>) -> bool {

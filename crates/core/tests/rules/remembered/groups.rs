@@ -25,8 +25,7 @@ fn later_call(rig: &mut Rig, tool: &str, arguments: Value) -> String {
 #[test]
 fn one_approval_covers_the_groups_tools_in_their_folders_and_no_other_tool() {
     let mut rig = Rig::with_tools(FILES);
-    let shown =
-        r#"the group "files": any call of commit; any call of edit, it within "/srv/site", except on dot-files"#;
+    let shown = r#"the group "files": any call of commit; any call of edit, it within "/srv/site""#;
     assert_eq!(offered(&mut rig, to("/srv/site/a.txt")), [shown]);
     remember(&mut rig, to("/srv/site/b.txt"));
     assert_eq!(later_call(&mut rig, "edit", to("/srv/site/deep/down/c.txt")), RAN);
@@ -36,7 +35,9 @@ fn one_approval_covers_the_groups_tools_in_their_folders_and_no_other_tool() {
         assert_eq!(later_call(&mut rig, "edit", to(path)), HELD, "{path}");
         assert_eq!(later(&mut rig, to(json!(["/srv/site/a.txt", path]))), HELD, "{path}");
     }
-    assert_eq!(offered(&mut rig, to("/srv/site/.git/config")), [""; 0]);
+    for path in ["/srv/site/.git/config", "/srv/site/bare/HEAD", "/srv/site/mise.toml"] {
+        assert_eq!(offered(&mut rig, to(path)), [""; 0], "{path}");
+    }
     assert_eq!(later(&mut rig, to("/srv/site/policy.yaml")), "denied/destination_not_allowed");
 }
 

@@ -70,7 +70,8 @@ pub async fn run(args: InitArgs, options: &GlobalOptions) -> Result<()> {
     }
     let mut found = ServerProbe { settings: &settings, network: None }.discover(servers).await?;
 
-    let tools = proposed_tools::propose(&found.offers, &found.servers, &HashSet::new());
+    let tools =
+        proposed_tools::propose(&found.offers, &found.servers, &HashSet::new(), &packs::GateOwnFiles::of(options)?);
     let text = policy_text::render(&found.servers, &tools);
     let policy = compile(config, &text)?;
     create(config, &text)?;

@@ -10,7 +10,7 @@ use trainstop_core::policy::takes_program;
 use trainstop_engine::pins::OfferedTools;
 
 use super::import::ImportedServer;
-use super::packs::PackedServer;
+use super::packs::{GateOwnFiles, PackedServer};
 use super::reads::{OPEN_ENDED, PATH_WORDS, has_any_word, only_reads, properties_in};
 use crate::console::client::{items_at, text_at};
 
@@ -83,7 +83,12 @@ fn names_in(schema: &Value) -> Vec<&str> {
 /// Proposes a policy entry for every tool that `servers` offer. If several upstreams use one tool name, each of those
 /// tools gets its upstream's name as a prefix. So does a tool whose name is in `taken`, the names that the policy
 /// already has.
-pub fn propose(offers: &OfferedTools, servers: &[ImportedServer], taken: &HashSet<String>) -> Vec<ProposedTool> {
+pub fn propose(
+    offers: &OfferedTools,
+    servers: &[ImportedServer],
+    taken: &HashSet<String>,
+    own_files: &GateOwnFiles,
+) -> Vec<ProposedTool> {
     let answered =
         || servers.iter().filter_map(|server| Some((server, &offers.get(&server.name)?.as_ref().ok()?.tools)));
     let (mut used, mut proposed) = (taken.clone(), Vec::new());
@@ -97,7 +102,7 @@ pub fn propose(offers: &OfferedTools, servers: &[ImportedServer], taken: &HashSe
             used.insert(name.clone());
             names.insert(tool, name);
         }
-        let known = PackedServer::recognize(server, tools, &names, servers);
+        let known = PackedServer::recognize(server, tools, &names, servers, own_files);
         for ((upstream_name, name), pin) in names.into_iter().zip(tools.values()) {
             let packed = known.as_ref().and_then(|known| known.tool(upstream_name));
             let guess = || if only_reads(upstream_name, &pin.definition) { Risk::Read } else { Risk::External };

@@ -94,14 +94,12 @@ fn speaks_of_change(name: &str) -> bool {
 
 /// Returns whether an argument could make the tool send data out, write a file or change something.
 fn can_send_or_change(name: &str, schema: &Value) -> bool {
-    let starts_with_change = |text: &str| words_of(text).first().is_some_and(|first| is_in(first, WRITE_VERBS));
     if text_at(schema, "/type") == "boolean" {
         // A switch such as `isUrl` makes another argument open-ended.
         return starts_with_change(name) || has_any_word(name, "as is") && has_any_word(name, OPEN_ENDED);
     }
     if !is_free_text(schema) {
-        let mut choices = items_at(schema, "/enum").iter().filter_map(Value::as_str);
-        return has_any_word(name, OPERATION_WORDS) && choices.any(starts_with_change);
+        return can_choose_change(name, schema);
     }
     let mut formats = ["/format", "/items/format", "/anyOf/0/format"].into_iter().map(|at| text_at(schema, at));
     let is_id = words_of(name).last().is_some_and(|last| is_in(last, "id ids"));
@@ -109,6 +107,16 @@ fn can_send_or_change(name: &str, schema: &Value) -> bool {
     has_any_word(name, OPEN_ENDED) && !is_id
         || formats.any(|format| has_any_word(format, OPEN_ENDED))
         || has_any_word(name, PATH_WORDS) && is_output
+}
+
+/// Returns whether an argument chooses what the tool does, and one of its choices is a change.
+pub fn can_choose_change(name: &str, schema: &Value) -> bool {
+    let mut choices = items_at(schema, "/enum").iter().filter_map(Value::as_str);
+    has_any_word(name, OPERATION_WORDS) && choices.any(starts_with_change)
+}
+
+fn starts_with_change(text: &str) -> bool {
+    words_of(text).first().is_some_and(|first| is_in(first, WRITE_VERBS))
 }
 
 /// Returns whether an argument can hold text of the agent's choosing.

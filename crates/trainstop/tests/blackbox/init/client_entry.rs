@@ -55,6 +55,40 @@ fn only_the_gated_servers_are_replaced_and_the_rest_of_the_file_is_kept() {
 }
 
 #[test]
+fn a_later_servers_variable_is_added_to_the_entry_that_is_there() {
+    let mock = McpMock::desk(Flavour::ModernStdio);
+    let (command, args) = (json!(mock.command()[0]), json!(mock.command()[1..]));
+    let toml =
+        |name| format!("\n[mcp_servers.{name}]\ncommand = {command}\nargs = {args}\nenv_vars = [\"{name}_KEY\"]\n");
+    let gate = Gate::without_policy();
+    let run = |verb, file| {
+        gate.cli(&[verb, "--from", file, "--update-client"])
+            .env("ONE_KEY", "made-up")
+            .env("TWO_KEY", "made-up")
+            .succeeds();
+        gate.read(file)
+    };
+    gate.write("config.toml", &toml("ONE"));
+    let own_keys = run("init", "config.toml") + "required = true\nenv = { MODE = \"calm\" }\n";
+    gate.write("config.toml", &(own_keys + &toml("TWO")));
+    let after = run("add", "config.toml");
+    for kept in [r#"env_vars = ["ONE_KEY", "TWO_KEY"]"#, "required = true", r#"MODE = "calm""#] {
+        assert_contains(&after, kept);
+    }
+    assert_eq!(after.matches("[mcp_servers.").count(), 1, "{after}");
+
+    let server = |name: &str| entry(&mock, json!({ "env": { "API_KEY": format!("${{env:{name}_KEY}}") } }));
+    std::fs::remove_file(gate.path("trainstop.yaml")).unwrap();
+    gate.write(".cursor/mcp.json", &json!({ "mcpServers": { "one": server("ONE") } }).to_string());
+    let mut config: Value = run("init", ".cursor/mcp.json").parse().unwrap();
+    config["mcpServers"]["two"] = server("TWO");
+    gate.write(".cursor/mcp.json", &config.to_string());
+    let servers = run("add", ".cursor/mcp.json").parse::<Value>().unwrap()["mcpServers"].clone();
+    assert_eq!(servers["trainstop"]["env"], json!({ "ONE_KEY": "${env:ONE_KEY}", "TWO_KEY": "${env:TWO_KEY}" }));
+    assert_eq!(servers.as_object().unwrap().len(), 1);
+}
+
+#[test]
 fn on_a_terminal_the_config_is_changed_only_after_a_yes() {
     let mock = McpMock::desk(Flavour::ModernStdio);
     for (answer, is_changed) in [("\n", false), ("y\n", true)] {

@@ -123,6 +123,11 @@ fn claude_codes_servers_for_this_project_are_imported_and_those_of_others_are_na
     assert_contains(&warnings, "left out billing: it belongs to the project /elsewhere");
     assert_contains(&warnings, "left out db: another server of that name takes its place");
     assert_eq!((own.child_environments().len(), other.child_environments().len()), (1, 0));
+
+    std::fs::remove_file(gate.path("trainstop.yaml")).unwrap();
+    let before = gate.read(".claude.json");
+    gate.cli(&["init", "--from", ".claude.json", "--update-client"]).fails(1, "would then run with no gate");
+    assert_eq!(gate.read(".claude.json"), before);
 }
 
 #[test]

@@ -35,6 +35,7 @@ def result_of(method, params, wanted, headers):
     schema = wanted.get("schema", {"type": "object", "properties": {"text": {"type": "string"}}})
     tools = {"tools": [{"name": name, "inputSchema": schema} for name in ("get_note", "save_note")]}
     seen = {"cwd": os.getcwd(), "user": os.environ.get("USER"), "roots": state["roots"], "headers": headers}
+    seen |= {"proxy": os.environ.get("HTTPS_PROXY"), "token": (headers or {}).get("x-key", "").removeprefix("Token ")}
     if "cursor" in params and wanted["cursor"] == "refused":
         return None
     return {
@@ -58,7 +59,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.path in ("/bare", "/moved"):
             return self.reply(307, {"Location": "/bare/" if self.path == "/bare" else "/elsewhere"})
         if self.headers.get("Mcp-Session-Id", session) != session:
-            return self.reply(wanted["status"], body=json.dumps({"error": {"code": -32000, "message": wanted["why"]}}))
+            refusal = {"id": message.get("id") if wanted.get("echoes_id") else None}
+            refusal["error"] = {"code": -32000, "message": wanted["why"]}
+            return self.reply(wanted["status"], body=json.dumps(refusal))
         response = answer(message, {name.lower(): value for name, value in self.headers.items()})
         if response and self.path.startswith("/messages"):
             state["events"].put(response)

@@ -43,7 +43,7 @@ impl Habits {
         let gate = Gate::without_policy();
         gate.write("server.py", SERVER);
         gate.write("habits.json", &habits.to_string());
-        gate.write("key", "made-up-second-key\n");
+        gate.write("key", "Token made-up-second-key\n");
         gate.write("work/file", "");
         Self { gate, http_server: None }
     }
@@ -183,17 +183,28 @@ fn a_side_effect_goes_to_a_new_session_only_if_the_server_says_that_the_old_one_
     server.gate.write("habits.json", r#"{"session": 3, "status": 400, "why": "Bad note"}"#);
     server.gate.by("bot").call("save_note", json!({})).is("failed", "upstream_refused");
     assert_eq!(server.logged("tools/call").len(), 2);
+
+    for (number, why, calls) in
+        [(4, "Bad Request: No valid session ID provided", 1), (5, "Paid, but no shop session", 0)]
+    {
+        server.gate.by("bot").call("get_note", json!({})).is("completed", "auto_allowed");
+        let before = server.logged("tools/call").len();
+        let habits = json!({ "session": number, "status": 400, "why": why, "echoes_id": true });
+        server.gate.write("habits.json", &habits.to_string());
+        server.gate.by("bot").call("save_note", json!({ "text": why }));
+        assert_eq!(server.logged("tools/call").len() - before, calls, "{why}");
+    }
 }
 
 #[test]
 fn a_redirect_is_followed_only_if_it_adds_a_slash_and_headers_go_with_each_request() {
     let server = Habits::at_path(&json!({}), "/bare", "headers: { X-Team: blue, X-Key: { file: key } }");
-    let headers = server.save(json!({}))["headers"].clone();
-    assert!(headers["x-team"] == "blue" && !headers.to_string().contains("made-up-second-key"), "{headers}");
-    assert_eq!(server.logged("tools/call")[0]["headers"]["x-key"], "made-up-second-key");
+    let result = server.save(json!({}));
+    assert!(result["headers"]["x-team"] == "blue" && !result.to_string().contains("made-up-second-key"), "{result}");
+    assert_eq!(server.logged("tools/call")[0]["headers"]["x-key"], "Token made-up-second-key");
 
     let moved = Habits::at_path(&json!({}), "/moved", "");
-    moved.gate.await_log("/elsewhere");
+    moved.gate.await_log("another path on the same server");
     assert!(moved.logged("initialize").is_empty());
 }
 
@@ -220,4 +231,16 @@ fn add_finds_out_that_a_server_speaks_only_the_old_sse_transport() {
 fn the_gates_requests_go_through_the_outgoing_proxy() {
     let sections = "network: { proxy: 'http://127.0.0.1:PORT' }\nupstreams:\n  notes: { mcp: { url: 'http://notes.invalid/mcp' } }";
     assert_eq!(Habits::over_http(&json!({}), sections).save(json!({}))["headers"]["host"], "notes.invalid");
+}
+
+#[test]
+fn a_child_is_told_of_the_outgoing_proxy_and_its_login_is_not_shown() {
+    for login in ["made-up-proxy-token", "u:short"] {
+        let server = Habits::unstarted(&json!({}));
+        server.gate.write("proxy", &format!("http://{login}@127.0.0.1:9"));
+        let upstream = "upstreams:\n  notes: { mcp: { command: [python3, server.py] } }";
+        let server = server.start(&format!("network: {{ proxy: {{ file: proxy }} }}\n{upstream}\n{TOOLS}"));
+        let proxy = server.save(json!({}))["proxy"].to_string();
+        assert!(proxy.contains("127.0.0.1:9") && !proxy.contains(login), "{proxy}");
+    }
 }

@@ -116,8 +116,10 @@ fn print_next_step(before: &Policy, after: &Policy, options: &GlobalOptions) -> 
     let needed = after.secrets().filter(|secret| !before.secrets().any(|old| old == *secret));
     let variables = Vec::from_iter(needed.filter_map(variable_of)).join(", ");
     if !variables.is_empty() {
-        advice +=
-            &format!("The gate needs {} in its environment, so restart it if it lacks that.\n", inline(&variables));
+        advice += &format!(
+            "The gate needs {} in its environment, so restart it if it lacks that.\nIf your MCP client starts the gate, the client's entry must pass that on.\n",
+            inline(&variables)
+        );
     }
     let reload = shlex::try_join(words.iter().map(String::as_str))?;
     Ok(print_stdout(&format!("{advice}If the gate is running, this puts the policy in force:\n\n  {reload}\n"))?)

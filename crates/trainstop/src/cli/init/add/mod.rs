@@ -18,9 +18,10 @@ use super::client_entry::BridgeCommand;
 use super::discovery::{DiscoveredServers, ServerProbe};
 use super::import::client_file::ClientFile;
 use super::import::{self, ChildEntry, EntryTarget, ImportedServer, RemoteEntry, UpstreamEntries};
+use super::packs::GateOwnFiles;
 use super::policy_draft::PolicyDraft;
 use super::policy_text::{self, AGENT};
-use super::proposed_tools::{self, plain_name};
+use super::proposed_tools::{self, ProposedTool, plain_name};
 use crate::cli::pin::{describe_definition, new_tools};
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{confirm, inline, print_stdout};
@@ -114,7 +115,7 @@ async fn add_servers(
     let probe = ServerProbe { settings: &options.settings()?, network: draft.written.get("network") };
     let mut found = probe.discover(servers).await?;
     keep_wanted(&mut found.offers, wanted)?;
-    let mut addition = tool_addition(&found.offers, &found.servers, &draft);
+    let mut addition = tool_addition(&found.offers, &propose(&found.offers, &found.servers, &draft, options)?);
     for server in &found.servers {
         addition.add_upstream(
             &server.name,
@@ -147,7 +148,7 @@ async fn add_new_tools(name: &str, args: &AddArgs, draft: PolicyDraft, options: 
 
     let keys = ["command", "url", "cwd", "env"].into_iter().filter_map(|key| Some((key, mcp.get(key)?.clone())));
     let servers = [ImportedServer::new(name, UpstreamEntries { mcp: keys.collect(), credential: None })];
-    let proposed = proposed_tools::propose(&offers, &servers, &tool_names(&draft));
+    let proposed = propose(&offers, &servers, &draft, options)?;
     if proposed.is_empty() {
         return Ok(print_stdout(&inline(&format!("{name} offers no new tools.")))?);
     }
@@ -155,11 +156,19 @@ async fn add_new_tools(name: &str, args: &AddArgs, draft: PolicyDraft, options: 
         print_stdout(&format!("{} is new, as {}:\n{}", tool.name, tool.risk, describe_definition(&tool.definition)))?;
     }
     ensure!(args.yes || confirm("Add these tools?")?, "nothing was added; name the ones that you want with --tool");
-    tool_addition(&offers, &servers, &draft).write(draft, options)
+    tool_addition(&offers, &proposed).write(draft, options)
 }
 
-fn tool_addition(offers: &OfferedTools, servers: &[ImportedServer], draft: &PolicyDraft) -> PolicyAddition {
-    let proposed = proposed_tools::propose(offers, servers, &tool_names(draft));
+fn propose(
+    offers: &OfferedTools,
+    servers: &[ImportedServer],
+    draft: &PolicyDraft,
+    options: &GlobalOptions,
+) -> Result<Vec<ProposedTool>> {
+    Ok(proposed_tools::propose(offers, servers, &tool_names(draft), &GateOwnFiles::of(options)?))
+}
+
+fn tool_addition(offers: &OfferedTools, proposed: &[ProposedTool]) -> PolicyAddition {
     let tools = proposed.iter().map(|tool| policy_text::tool_entry(tool, true)).collect();
     PolicyAddition { tools, offers: offers.clone(), ..PolicyAddition::default() }
 }

@@ -5,7 +5,7 @@ mod rewrite;
 
 use std::io::IsTerminal;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde_json::{Map, Value, json};
 use trainstop_core::Policy;
 use trainstop_core::policy::{SecretRef, is_loopback};
@@ -13,7 +13,7 @@ use trainstop_engine::tokens::token_file;
 
 use self::rewrite::ConfigEdit;
 use super::changes::short_path;
-use super::import::client_file::{ClientFile, is_toml, object_at};
+use super::import::client_file::{ClientFile, ListedServer, is_toml, object_at};
 use super::import::{ClientApp, ImportedServer, bridge_words};
 use super::policy_text::AGENT;
 use super::proposed_tools::unique_name;
@@ -92,9 +92,15 @@ impl BridgeCommand {
             return Ok(self.for_any_client(gated));
         };
         let present = object_at(&config.content, list).cloned().unwrap_or_default();
-        let has_bridge = present.values().filter_map(bridge_words).any(|words| words.contains(&self.token_file));
-        let name = unique_name(ENTRY_NAME.to_owned(), |name| present.contains_key(name));
-        let entry = self.entry(config.app, gated);
+        let is_bridge = |entry| bridge_words(entry).is_some_and(|words| words.contains(&self.token_file));
+        let bridge = listed.iter().find(|server| server.list == list && is_bridge(server.entry));
+        let free_name = || unique_name(ENTRY_NAME.to_owned(), |name| present.contains_key(name));
+        let name = bridge.map_or_else(free_name, |bridge| bridge.name.clone());
+        let mut entry = self.entry(config.app, gated);
+        if let Some(old) = bridge.and_then(|bridge| bridge.entry.as_object()) {
+            entry = extended(old, entry);
+        }
+        let has_bridge = bridge.is_some_and(|bridge| bridge.entry.as_object() == Some(&entry));
 
         let names = inline(&Vec::from_iter(removed.iter().map(|server| server.name.as_str())).join(", "));
         let path = inline(&short_path(&config.path));
@@ -104,11 +110,24 @@ impl BridgeCommand {
             let text = if is_toml(&config.path) { toml_text(&name, &entry) } else { json_text(list, &name, &entry) };
             format!("Put this in {path}, in place of its own entry for {names}:\n\n{text}")
         };
+        // A project's server hides the user's server of the same name, which would come to life without it.
+        let is_hidden =
+            |server: &&ListedServer<'_>| server.obstacle.is_some() && server.list.first() != Some(&"projects");
+        if let Some(second) = listed.iter().filter(is_hidden).find(|server| is_gated(server.name)) {
+            let why =
+                format!("it has a second server called {}, which would then run with no gate", inline(second.name));
+            let outcome = if may_write { Err(anyhow!("{path} was not changed, because {why}")) } else { Ok(()) };
+            return Ok(ClientStep {
+                advice: format!("{by_hand}\n\n   Take care: {why}. Remove that one too."),
+                outcome,
+            });
+        }
         let is_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         let question = format!("Replace {names} in {path} with the gate's entry? A copy of the file is kept.");
         if !(may_write || is_terminal && confirm(&question)?) {
             return Ok(ClientStep { advice: by_hand, outcome: Ok(()) });
         }
+        let removed = Vec::from_iter(removed.into_iter().chain(bridge.filter(|_| !has_bridge)));
         let edit = ConfigEdit { removed: &removed, list, added: (!has_bridge).then_some((name.as_str(), &entry)) };
         Ok(match edit.apply(&config.path, &options.state()?) {
             Ok(copy) => {
@@ -161,6 +180,26 @@ impl BridgeCommand {
         }
         entry
     }
+}
+
+/// Returns the bridge's `old` entry with the variables and the longer timeouts that `new` has. The rest stays as the user
+/// has it.
+fn extended(old: &Map<String, Value>, new: Map<String, Value>) -> Map<String, Value> {
+    let mut entry = old.clone();
+    for (key, value) in new.into_iter().filter(|(key, _)| !["type", "command", "args"].contains(&key.as_str())) {
+        match (entry.entry(key).or_insert(value.clone()), value) {
+            (Value::Array(names), Value::Array(more)) => {
+                let missing = Vec::from_iter(more.into_iter().filter(|name| !names.contains(name)));
+                names.extend(missing);
+            }
+            (Value::Object(variables), Value::Object(more)) => {
+                more.into_iter().for_each(|(name, value)| _ = variables.entry(name).or_insert(value));
+            }
+            (timeout, longer) if timeout.as_f64() < longer.as_f64() => *timeout = longer,
+            _ => {}
+        }
+    }
+    entry
 }
 
 /// Returns the name of the environment variable that holds a secret, or `None` if a file holds it.

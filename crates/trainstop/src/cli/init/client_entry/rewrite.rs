@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Table};
 use trainstop_store::{create_private_folder, write_private};
@@ -61,15 +61,18 @@ impl ConfigEdit<'_> {
         let list_at = |keys: &[&str]| -> Option<CstObject> {
             keys.iter().try_fold(root.object_value()?, |object, key| object.object_value(key))
         };
+        let mut old = Vec::new();
+        for server in self.removed {
+            let is_it = |property: &CstObjectProp| {
+                property.name().and_then(|name| name.decoded_value().ok()).as_ref() == Some(server.name)
+            };
+            old.extend(list_at(&server.list)?.properties().into_iter().filter(is_it));
+        }
+        // The new entry goes in first, so that it is laid out like the old ones. It may have the name of one of them.
         if let Some((name, entry)) = self.added {
             list_at(self.list)?.append(name, json_input(&entry.clone().into()));
         }
-        for server in self.removed {
-            let list = list_at(&server.list)?;
-            while let Some(property) = list.get(server.name) {
-                property.remove();
-            }
-        }
+        old.into_iter().for_each(CstObjectProp::remove);
         Some(root.to_string())
     }
 
@@ -99,14 +102,18 @@ impl ConfigEdit<'_> {
     }
 }
 
-/// Converts an entry whose values are texts, whole numbers and lists of texts.
 pub fn toml_table(entry: &Map<String, Value>) -> Table {
-    let convert = |value: &Value| match value {
-        Value::Array(items) => toml_edit::Value::from_iter(items.iter().filter_map(Value::as_str)),
-        Value::Number(number) => number.as_i64().unwrap_or_default().into(),
-        other => other.as_str().unwrap_or_default().into(),
-    };
-    entry.iter().map(|(key, value)| (key.as_str(), convert(value))).collect()
+    entry.iter().map(|(key, value)| (key.as_str(), toml_value(value))).collect()
+}
+
+fn toml_value(value: &Value) -> toml_edit::Value {
+    match value {
+        Value::Array(items) => items.iter().map(toml_value).collect(),
+        Value::Object(keys) => keys.iter().map(|(key, it)| (key.as_str(), toml_value(it))).collect(),
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.as_i64().map_or(number.as_f64().unwrap_or_default().into(), Into::into),
+        Value::String(_) | Value::Null => value.as_str().unwrap_or_default().into(),
+    }
 }
 
 fn json_input(value: &Value) -> CstInputValue {

@@ -2,6 +2,7 @@
 //! `data`, and `docs/packs.md` describes their keys.
 
 mod launch;
+mod own_files;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use trainstop_core::policy::{Pin, SourceFile, yaml};
 use url::Url;
 
 use self::launch::{ServerLaunch, patterns_within, setting};
+pub use self::own_files::GateOwnFiles;
 use super::import::ImportedServer;
 use super::policy_text::yaml_flow;
 
@@ -74,6 +76,8 @@ struct PackEntry {
 struct PackNeeds {
     /// The server's folders must be known.
     folders: bool,
+    /// The gate's keys and tokens must be within the server's folders.
+    reaches_secrets: bool,
     /// The tool must declare the structure of its result.
     output_schema: bool,
     /// The pack must fit these other tools of the server too.
@@ -102,6 +106,7 @@ impl<'a> PackedServer<'a> {
         tools: &'a BTreeMap<String, Pin>,
         names: &BTreeMap<&String, String>,
         all_servers: &[ImportedServer],
+        own_files: &GateOwnFiles,
     ) -> Option<Self> {
         let pack = PACKS.iter().find(|pack| pack.is_for(server))?;
         let mut folders = pack.folders_of(server);
@@ -113,7 +118,10 @@ impl<'a> PackedServer<'a> {
         let mut values = BTreeMap::from_iter(names.iter().map(|(tool, name)| ((*tool).clone(), json!(name))));
         let cwd = ServerLaunch::of(server).map_or(".".into(), |launch| launch.cwd);
         let text = |path: &PathBuf| json!(path.to_string_lossy());
+        let secrets = own_files.secrets_within(&folders);
         let own = [
+            ("own_files", own_files.names().iter().chain(&secrets).map(String::as_str).collect()),
+            ("secrets", json!(Some(secrets).filter(|secrets| !secrets.is_empty()))),
             ("upstream", json!(server.name)),
             ("cwd", text(&cwd)),
             ("folders", folders.iter().map(text).collect()),
@@ -137,6 +145,7 @@ impl<'a> PackedServer<'a> {
         self.pack.entries.iter().find(|PackEntry { tools, needs, .. }| {
             tools.get(name).is_some_and(|arguments| has_arguments(definition, arguments))
                 && (!needs.folders || self.values.get("within").is_some_and(Value::is_array))
+                && (!needs.reaches_secrets || self.values.get("secrets").is_some_and(Value::is_array))
                 && (!needs.output_schema || definition.get("outputSchema").is_some())
                 && needs.tools.iter().all(|other| self.entry_for(other).is_some())
         })

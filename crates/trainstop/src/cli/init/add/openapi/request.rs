@@ -9,9 +9,19 @@ use crate::cli::init::proposed_tools::{plain_name, unique_name};
 use crate::console::client::{items_at, text_at};
 
 const FORM: &str = "application/x-www-form-urlencoded";
-/// The headers that the gate sets itself.
-const GATES_HEADERS: &[&str] =
-    &["accept", "authorization", "connection", "content-length", "content-type", "host", "idempotency-key"];
+/// The headers that the gate sets itself, and those that would turn a GET into another method.
+const GATES_HEADERS: &[&str] = &[
+    "accept",
+    "authorization",
+    "connection",
+    "content-length",
+    "content-type",
+    "host",
+    "idempotency-key",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+];
 
 /// An operation's arguments and request.
 #[derive(Default)]

@@ -8,6 +8,7 @@ use trainstop_core::policy::words_of;
 use super::document::{ApiDocument, ApiOperation};
 use super::request::OperationRequest;
 use crate::cli::init::add::addition::yaml_pair;
+use crate::cli::init::reads::{can_choose_change, has_any_word};
 use crate::console::client::text_at;
 use crate::console::terminal::{inline, print_stderr};
 use crate::text::truncate_with_ellipsis;
@@ -59,10 +60,12 @@ pub fn entry(name: &str, upstream: &str, operation: &ApiOperation<'_>, document:
 
 fn risk(operation: &ApiOperation<'_>, request: &OperationRequest) -> Risk {
     let is_safe_method = ["GET", "HEAD"].contains(&operation.method.as_str());
-    let is_open_ended =
-        request.properties.keys().flat_map(|name| words_of(name)).any(|it| is_in(OPEN_ENDED_WORDS, &it));
+    let is_open_ended = request
+        .properties
+        .iter()
+        .any(|(name, schema)| has_any_word(name, OPEN_ENDED_WORDS) || can_choose_change(name, schema));
     let ending = operation.path.rsplit('/').find(|part| !part.is_empty() && !part.starts_with('{')).unwrap_or_default();
-    let ends_in_write = words_of(ending).iter().any(|word| is_in(WRITE_VERBS, word));
+    let ends_in_write = has_any_word(ending, WRITE_VERBS);
     // An operation with no name of its own is judged by its path, since its tool's name starts with its method.
     let name = if operation.id().is_empty() { ending } else { operation.id() };
     if is_safe_method && !is_open_ended && !ends_in_write && !shows_write(name) { Risk::Read } else { Risk::External }

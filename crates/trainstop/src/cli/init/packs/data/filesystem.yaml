@@ -2,6 +2,31 @@
 programs: ["@modelcontextprotocol/server-filesystem", mcp-server-filesystem, mcp/filesystem]
 folders_are_arguments: true
 entries:
+  # These paths have no `base`, because releases differ on where a relative path starts.
+  - risk: read
+    tools: { read_file: path head? tail?, read_media_file: path, read_text_file: path head? tail? }
+    needs: { reaches_secrets: true }
+    keys: |
+      # The gate keeps its keys within this server's folders. To be checked, a path must be absolute.
+      arguments: { path: { kind: path, never: ${secrets} } }
+
+  - risk: read
+    tools: { read_multiple_files: paths }
+    needs: { reaches_secrets: true }
+    keys: |
+      arguments: { paths: { kind: path, never: ${secrets} } }
+
+  - risk: external
+    tools: { move_file: source destination }
+    titles: { move_file: "Move {args.source} to {args.destination}" }
+    needs: { folders: true, reaches_secrets: true }
+    keys: |
+      arguments:
+        source: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
+        destination: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
+      approval: { remember: never }  # Moving a folder above the gate's keys would make them readable.
+      execution: { repeat_seconds: 0 }
+
   - risk: read
     tools:
       directory_tree: path excludePatterns?
@@ -23,7 +48,7 @@ entries:
     keys: &write |
       resource: "path:{args.path}"
       arguments:
-        path: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
+        path: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
       approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
       execution: { repeat_seconds: 0 }
 
@@ -35,7 +60,7 @@ entries:
     keys: |
       resource: "path:{args.path}"
       arguments:
-        path: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
+        path: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
       approval: { required: true, remember: { days: 7, group: local-files, folders: ${folders} } }
       rollback:  # For a day, `trainstop rollback` can put the old text back.
         before: { tool: ${read_text_file}, arguments: { path: "{args.path}" } }
@@ -54,7 +79,7 @@ entries:
     needs: { folders: true }
     keys: |
       arguments:
-        source: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
-        destination: { kind: path, base: ${base}, only: ${within}, never: [trainstop.yaml, trainstop.lock] }
+        source: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
+        destination: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
       approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
       execution: { repeat_seconds: 0 }

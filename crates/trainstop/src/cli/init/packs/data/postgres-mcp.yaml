@@ -1,4 +1,5 @@
-# Postgres MCP Pro. In its default mode it sends the text of `sql` to the database as it is, after EXPLAIN too.
+# Postgres MCP Pro. In its default mode it sends the text of `sql` to the database as it is. The tools that explain
+# a query first replace its parameters with a regular expression, which can turn a string's contents into statements.
 programs: [postgres-mcp, crystaldba/postgres-mcp]
 entries:
   - risk: read
@@ -23,6 +24,8 @@ entries:
     keys: |
       # With `analyze`, or after a semicolon, the SQL really runs. So anything but a SELECT asks.
       arguments: { sql: { kind: sql, dialect: postgres, allow: [select], never: [drop, truncate] } }
+      # The server would rewrite a parameter such as $1, and so run other SQL than was checked.
+      rules: [{ name: write_values_in_place_of_parameters, when: "args.sql.matches('[$][0-9]')", then: deny }]
       approval: { required: false, remember: never }
 
   - risk: external
@@ -31,6 +34,8 @@ entries:
     keys: |
       # The method `llm` sends the queries to OpenAI.
       arguments: { queries: { kind: sql, dialect: postgres, never: [drop, truncate] } }
+      rules:
+        - { name: write_values_in_place_of_parameters, when: "args.queries.exists(q, q.matches('[$][0-9]'))", then: deny }
       approval: { remember: never }
 
   - risk: external

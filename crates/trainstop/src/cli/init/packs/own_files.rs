@@ -1,0 +1,47 @@
+//! Finds the gate's own files, so that a pack can keep a server's tools away from them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use glob::Pattern;
+use trainstop_core::policy::LockFile;
+
+use crate::console::options::{DEFAULT_CONFIG, GlobalOptions};
+
+/// The policy that is being written, and the places where the gate keeps keys and tokens.
+pub struct GateOwnFiles {
+    config: PathBuf,
+    secrets: Vec<PathBuf>,
+}
+
+impl GateOwnFiles {
+    pub fn of(options: &GlobalOptions) -> Result<Self> {
+        Ok(Self { config: std::path::absolute(&options.config)?, secrets: options.secret_paths()? })
+    }
+
+    /// Returns the patterns for the policy and its lock file. They are bare names, which are forbidden in every folder,
+    /// so moving the policy's folder does not get round them.
+    pub(super) fn names(&self) -> Vec<String> {
+        let own = self.config.file_name().unwrap_or_default().to_string_lossy();
+        let mut names = Vec::from_iter([&own, DEFAULT_CONFIG, LockFile::FILE_NAME].map(Pattern::escape));
+        names.dedup();
+        names
+    }
+
+    /// Returns a pattern for each place of secrets that a server with these folders can reach. A folder may be relative
+    /// to the policy.
+    pub(super) fn secrets_within(&self, folders: &[PathBuf]) -> Vec<String> {
+        let folders = Vec::from_iter(folders.iter().map(|folder| real(&self.config.with_file_name(folder))));
+        let is_reached = |secret: &PathBuf| folders.iter().any(|it| secret.starts_with(it) || it.starts_with(secret));
+        let mut reached = Vec::from_iter(self.secrets.iter().map(|secret| real(secret)).filter(is_reached));
+        reached.sort();
+        reached.dedup_by(|inner, outer| inner.starts_with(outer));
+        reached.iter().map(|secret| Pattern::escape(&secret.to_string_lossy())).collect()
+    }
+}
+
+/// Resolves the links in a path whose last parts need not exist yet.
+fn real(path: &Path) -> PathBuf {
+    let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    path.ancestors().find_map(resolve).map_or(path.to_owned(), |real| real.components().collect())
+}
