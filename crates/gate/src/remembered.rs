@@ -61,7 +61,7 @@ impl RememberedPage {
         let items = page.items.into_iter().map(|remembered| RememberedApproval {
             id: remembered_id(remembered.action),
             covers: remembered.covers.iter().map(describe_cover).collect(),
-            scope: describe_scope(&remembered.scope),
+            scope: describe_scope(&remembered.scope, &remembered.covers),
             tool: remembered.scope.tool,
             run: remembered.scope.run,
             by: remembered.by,

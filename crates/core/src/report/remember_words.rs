@@ -58,8 +58,20 @@ fn describe_members(members: &[GroupMember], paths: &[String]) -> String {
     Vec::from_iter(clauses).join("; ")
 }
 
+/// Names the tool whose calls are covered, or its group if the approval covers that.
+pub fn describe_tools(tool: &str, covers: &[Cover]) -> String {
+    match covers.first() {
+        Some(Cover::Group { name, .. }) => format!("the tools of {name:?}"),
+        _ => tool.to_owned(),
+    }
+}
+
 /// Describes whose calls are covered, such as `send_email by support-bot for "carol"`.
-pub fn describe_scope(RememberScope { tool, agent, user, tenant, project, .. }: &RememberScope) -> String {
+pub fn describe_scope(
+    RememberScope { tool, agent, user, tenant, project, .. }: &RememberScope,
+    covers: &[Cover],
+) -> String {
+    let tool = describe_tools(tool, covers);
     let part = |words: &str, value: &Option<String>| {
         value.as_ref().map(|value| format!(" {words} {value:?}")).unwrap_or_default()
     };
@@ -70,7 +82,7 @@ pub fn describe_scope(RememberScope { tool, agent, user, tenant, project, .. }: 
 pub fn describe_term(term: RememberTerm, days: u32, run: &Run) -> String {
     let length = if days == 1 { "1 day".to_owned() } else { format!("{days} days") };
     match term {
-        RememberTerm::Run if run.is_standing() => format!("for {length}, in this run"),
+        RememberTerm::Run if run.is_standing() => format!("for {length}, even if the agent restarts"),
         RememberTerm::Run => format!("until this run is closed, at most {length}"),
         RememberTerm::Days => format!("for {length}, in any run"),
     }

@@ -71,7 +71,7 @@ impl<'a> RememberOfferView<'a> {
         let term = |(remember, days)| TermView { remember, days, summary: describe_term(remember, days, &call.run) };
         Self {
             terms: offer.terms().map(term).collect(),
-            scope: describe_scope(&RememberScope::of(call, RememberTerm::Days)),
+            scope: describe_scope(&RememberScope::of(call, RememberTerm::Days), &offer.covers),
             covers: offer.covers.iter().map(CoverView::new).collect(),
         }
     }
@@ -90,7 +90,7 @@ impl<'a> RememberedView<'a> {
             id: remembered_id(remembered.action),
             tool: &scope.tool,
             covers: remembered.covers.iter().map(CoverView::new).collect(),
-            scope: describe_scope(scope),
+            scope: describe_scope(scope, &remembered.covers),
             agent: &scope.agent,
             user: scope.user.as_deref(),
             tenant: scope.tenant.as_deref(),

@@ -43,6 +43,9 @@ pub struct ServeArgs {
     /// Start the gate as a process of its own, as a coding agent's hook and the bridge do, and return once it is listening
     #[arg(long)]
     background: bool,
+    /// Stop the gate that was started in the background for this policy. It starts again when it is next needed
+    #[arg(long, conflicts_with_all = ["background", "on_demand"])]
+    stop: bool,
     /// Run as the process that --background starts for a policy of MCP servers
     #[arg(long, hide = true)]
     on_demand: bool,
@@ -65,6 +68,13 @@ pub fn runtime() -> io::Result<Runtime> {
 }
 
 pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
+    if args.stop {
+        let gate = UserGate { config: options.config.clone(), state: options.state()?, url: options.url.clone() };
+        let said =
+            if gate.is_running() { "The gate has stopped." } else { "No gate runs in the background for this policy." };
+        gate.stop()?;
+        return Ok(print_stdout(said)?);
+    }
     let user_gate = options.state().ok().and_then(|state| UserGate::at(&options.config, state));
     let Some(user_gate) = user_gate else {
         let address = args.listen.as_deref().unwrap_or(DEFAULT_LISTEN);

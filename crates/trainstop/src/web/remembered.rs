@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use trainstop_core::ProblemKind;
 use trainstop_core::model::remembered::{Cover, remembered_id};
-use trainstop_core::report::remember_words::{describe_cover, describe_scope};
+use trainstop_core::report::remember_words::{describe_cover, describe_scope, describe_tools};
 use trainstop_core::state::remembered::RememberedApproval;
 
 use super::layout;
@@ -46,11 +46,11 @@ fn row(visitor: &Visitor, remembered: &RememberedApproval) -> Markup {
     let RememberedApproval { action, scope, by, uses, .. } = remembered;
     html! {
         form.row.settling method="post" action={ "/remembered/" (remembered_id(*action)) "/end" } data-decision {
-            span.title { (scope.tool) }
+            span.title { (describe_tools(&scope.tool, &remembered.covers)) }
             span.when { (time_left(remembered.expires_at)) }
             (covers(&remembered.covers))
             span.dim {
-                "Calls of " (untrusted(&describe_scope(scope)))
+                "Calls of " (untrusted(&describe_scope(scope, &remembered.covers)))
                 @if let Some(run) = &scope.run { ", only in the run " (untrusted(run.as_str())) }
             }
             span.dim {

@@ -63,7 +63,8 @@ fn a_sign_in_that_is_skipped_leaves_out_only_its_server() {
     let (hosted, local, gate) = (OAuthMock::new(), McpMock::desk(Flavour::ModernHttp), Gate::without_policy());
     let servers = json!({ "hosted": { "url": format!("{}/mcp", hosted.http.url()) }, "desk": local.entry() });
     gate.write("client.json", &json!({ "mcpServers": servers }).to_string());
-    let mut terminal = gate.cli(&["init", "--from", "client.json"]).on_terminal();
+    // With nothing on the PATH, no browser opens.
+    let mut terminal = gate.cli(&["init", "--from", "client.json"]).env("PATH", "/nowhere").on_terminal();
     terminal.await_text("Press Enter");
     terminal.press("\n");
     terminal.await_text("left out hosted: nobody signed in");

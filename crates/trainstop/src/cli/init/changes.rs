@@ -104,3 +104,9 @@ pub fn short_path(path: &Path) -> String {
         None => path.display().to_string(),
     }
 }
+
+/// Resolves the symbolic links in as much of `path` as exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    path.ancestors().find_map(resolve).map_or(path.to_owned(), |real| real.components().collect())
+}

@@ -32,7 +32,7 @@ use self::discovery::ServerProbe;
 use self::import::client_file::ClientFile;
 use self::policy_text::{AGENT, PERSON};
 use super::check::tool_table;
-use crate::console::options::GlobalOptions;
+use crate::console::options::{DEFAULT_URL, GlobalOptions};
 use crate::console::terminal::print_stdout;
 use crate::hook::CodingAgent;
 
@@ -135,6 +135,10 @@ fn print_next_steps(
     } else {
         "Start the gate"
     };
+    // Without the URL, these commands would go to the gate of another policy.
+    let url = Some(options.url.as_str()).filter(|url| *url != DEFAULT_URL).map(shlex::try_quote).transpose()?;
+    let [flag, variable] = [" --url ", " TRAINSTOP_URL="]
+        .map(|before| url.as_ref().map(|url| format!("{before}{url}")).unwrap_or_default());
     Ok(print_stdout(&format!(
         r#"1. {start}:
 
@@ -142,13 +146,13 @@ fn print_next_steps(
 
 2. {client_step}
 
-3. Open your inbox. The link works once, within 24 hours; `trainstop invite {PERSON}` makes another.
+3. Open your inbox. The link works once, within 24 hours; `trainstop invite {PERSON}{flag}` makes another.
 
      {link}
 
    Or review the agent's requests from a terminal of your own:
 
-     export TRAINSTOP_TOKEN_FILE={}
+     export TRAINSTOP_TOKEN_FILE={}{variable}
      trainstop inbox
      trainstop approve ID
 

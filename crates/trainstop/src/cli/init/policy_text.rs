@@ -59,7 +59,7 @@ tools:
   # These tools wait for a reviewer: always, or with `required: false` whenever an argument is not on its `allow` list.
   # Change a tool to `read` only if it changes and sends nothing. You may have one approval remembered for all the calls
   # of a `whole_tool`, or of every tool in a `group`, within its `folders` and `statements`. That lasts for the rest of
-  # a run, which is a day if there is no host, or for its `days`. A group never covers dot-files or a whole home folder.
+  # a run, which is a day if there is no host, or for its `days`. A group covers no path to a dot-file, and no home folder.
 {others}"#
     )
 }

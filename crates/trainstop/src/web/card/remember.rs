@@ -13,7 +13,7 @@ use crate::web::text::untrusted;
 /// Renders the choice of how long an approval lasts, if the action offers one. "Just this once" is always selected.
 pub fn choice(action: &Action) -> Markup {
     let Some(offer) = offer_of(action) else { return html! {} };
-    let scope = describe_scope(&RememberScope::of(&action.call, RememberTerm::Days));
+    let scope = describe_scope(&RememberScope::of(&action.call, RememberTerm::Days), &offer.covers);
     html! {
         fieldset.remember aria-describedby="would-cover" {
             legend { "If you approve" }

@@ -10,12 +10,7 @@ struct StartedGate<'a>(&'a Gate);
 
 impl StartedGate<'_> {
     fn stop(&self) {
-        if let Some(pid) = self.0.read("state/gate.pid").trim().parse().ok().and_then(rustix::process::Pid::from_raw) {
-            rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
-            let lock = std::fs::File::open(self.0.path("state/gate.pid")).unwrap();
-            eventually("the gate has stopped", || lock.try_lock().is_ok());
-            self.0.write("state/gate.pid", "");
-        }
+        self.0.cli(&["serve", "--stop"]).succeeds();
     }
 }
 
@@ -120,7 +115,6 @@ fn the_written_entry_starts_the_gate_whenever_it_is_down() {
         || gate.cli(&args).without_env("TRAINSTOP_DATABASE").without_env("TRAINSTOP_STATE").in_folder("/".as_ref());
     let (started, call) = (StartedGate(&gate), Generation::Legacy.call(1, "get_ticket", ticket("T-1")));
     assert_contains(text(&client().into_bridge().ask(&call)["error"]["message"]), "DESK_KEY");
-    gate.write("state/gate.pid", "");
 
     let mut bridges = [(); 2].map(|()| client().env("DESK_KEY", "plainwords").into_bridge());
     bridges.iter_mut().for_each(|bridge| bridge.send(&call));

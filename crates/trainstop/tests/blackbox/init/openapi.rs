@@ -67,6 +67,27 @@ fn the_picked_operations_become_tools_that_send_what_the_api_describes() {
 }
 
 #[test]
+fn a_gate_that_init_set_up_gets_an_apis_token_from_a_file() {
+    for is_in_variable in [true, false] {
+        let (api, mock, gate) = (HttpMock::new(), McpMock::desk(Flavour::ModernHttp), Gate::without_policy());
+        gate.write("client.json", &json!({ "mcpServers": { "desk": mock.entry() } }).to_string());
+        gate.cli(&["init", "--from", "client.json"]).succeeds();
+        gate.write("api", SHOP);
+        let add = gate.cli(&["add", "shop", &api.url(), "--openapi", "api", "--tool", "get_order"]);
+        let added = if is_in_variable { add.env("SHOP_TOKEN", "plainwords") } else { add }.succeeds();
+        assert_contains(&added.stderr, "state/secrets/shop/SHOP_TOKEN");
+        gate.serve();
+        if !is_in_variable {
+            gate.write("state/secrets/shop/SHOP_TOKEN", "plainwords\n");
+        }
+        gate.with_token(&gate.read("state/tokens/agent"))
+            .call("get_order", json!({ "id": 7 }))
+            .is("completed", "auto_allowed");
+        assert_eq!(api.header("x-key"), ["plainwords"]);
+    }
+}
+
+#[test]
 fn only_a_get_that_shows_no_write_is_a_read_and_what_cannot_be_sent_is_named() {
     let gate = gate_with(SHOP);
     let output = gate.cli(&["add", "shop", "--openapi", "api", "--tool", "*"]).succeeds();

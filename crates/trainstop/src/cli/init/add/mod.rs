@@ -69,7 +69,7 @@ pub async fn run(args: &AddArgs, options: &GlobalOptions) -> Result<()> {
     let is_known = draft.policy.upstreams().contains_key(name);
     ensure!(is_known || plain_name(name) == *name, "an upstream's name is 1 to 64 letters, digits, `_` or `-`");
     if let Some(file) = &args.openapi {
-        return openapi::addition(name, file, args, &draft)?.write(draft, options);
+        return openapi::addition(name, file, args, &draft, &options.state()?)?.write(draft, options);
     }
     ensure!(!is_known, "the policy already has an upstream named {name}; `trainstop add {name}` offers its new tools");
     ensure!(!upstream_names(&draft).contains(name), "the policy has a credential named {name}; choose another name");

@@ -1,7 +1,7 @@
 //! Chooses the files and the port of the user's gate, issues its tokens, and has it run with the present policy.
 
 use std::net::{SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use trainstop_core::policy::is_loopback;
@@ -10,6 +10,7 @@ use trainstop_store::{create_private_folder, write_private};
 use url::Url;
 
 use super::service::GateService;
+use crate::cli::init::changes::resolved;
 use crate::cli::init::issue_token_file;
 use crate::cli::reload::reload_by_signal;
 use crate::console::client::{GateClient, GateRefusal, text_at};
@@ -110,10 +111,4 @@ fn free_url() -> Result<Url> {
 
 fn socket_address(url: &Url) -> Result<SocketAddr> {
     url.socket_addrs(|| None)?.first().copied().context("--url names no host")
-}
-
-/// Resolves the symbolic links in as much of `path` as exists.
-fn resolved(path: &Path) -> PathBuf {
-    let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }

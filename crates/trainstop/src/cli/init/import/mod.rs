@@ -24,7 +24,7 @@ pub use self::clients::ClientApp;
 use self::connection::ConnectionWriter;
 pub use self::connection::UpstreamEntries;
 pub use self::disabled::{ToolFilter, matches_pattern};
-use self::secret_files::SecretFiles;
+pub use self::secret_files::SecretFiles;
 use self::secret_shapes::secret_part;
 use self::server_entry::ServerEntry;
 pub use self::server_entry::{ChildEntry, EntryTarget, RemoteEntry};

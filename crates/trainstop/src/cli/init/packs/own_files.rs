@@ -1,11 +1,12 @@
 //! Finds the gate's own files, so that a pack can keep a server's tools away from them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use glob::Pattern;
 use trainstop_core::policy::LockFile;
 
+use crate::cli::init::changes::resolved;
 use crate::console::options::{DEFAULT_CONFIG, GlobalOptions};
 
 /// The policy that is being written, and the places where the gate keeps keys and tokens.
@@ -31,17 +32,11 @@ impl GateOwnFiles {
     /// Returns a pattern for each place of secrets that a server with these folders can reach. A folder may be relative
     /// to the policy.
     pub(super) fn secrets_within(&self, folders: &[PathBuf]) -> Vec<String> {
-        let folders = Vec::from_iter(folders.iter().map(|folder| real(&self.config.with_file_name(folder))));
+        let folders = Vec::from_iter(folders.iter().map(|folder| resolved(&self.config.with_file_name(folder))));
         let is_reached = |secret: &PathBuf| folders.iter().any(|it| secret.starts_with(it) || it.starts_with(secret));
-        let mut reached = Vec::from_iter(self.secrets.iter().map(|secret| real(secret)).filter(is_reached));
+        let mut reached = Vec::from_iter(self.secrets.iter().map(|secret| resolved(secret)).filter(is_reached));
         reached.sort();
         reached.dedup_by(|inner, outer| inner.starts_with(outer));
         reached.iter().map(|secret| Pattern::escape(&secret.to_string_lossy())).collect()
     }
-}
-
-/// Resolves the links in a path whose last parts need not exist yet.
-fn real(path: &Path) -> PathBuf {
-    let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-    path.ancestors().find_map(resolve).map_or(path.to_owned(), |real| real.components().collect())
 }

@@ -11,23 +11,26 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use trainstop_core::model::call::is_valid_tool_name;
 use trainstop_core::policy::UpstreamServer;
+use trainstop_engine::tokens::token_file;
 
 use self::document::{ApiDocument, ApiOperation};
 use super::addition::{PolicyAddition, yaml_pair};
 use super::{AddArgs, tool_names, upstream_names};
 use crate::cli::init::compile;
 use crate::cli::init::discovery::without_place;
-use crate::cli::init::import::{matches_pattern, variable_name, warn_left_out};
+use crate::cli::init::import::{SecretFiles, matches_pattern, variable_name, warn_left_out};
 use crate::cli::init::policy_draft::PolicyDraft;
+use crate::cli::init::policy_text::AGENT;
 use crate::cli::init::proposed_tools::{plain_name, unique_name};
+use crate::console::client::text_at;
 use crate::console::terminal::{ask, format_table, inline, print_stderr, print_stdout};
 use crate::text::truncate_with_ellipsis;
 
 /// Returns the entries for the picked operations, and for the upstream `name` unless the policy already has it.
-pub fn addition(name: &str, file: &Path, args: &AddArgs, draft: &PolicyDraft) -> Result<PolicyAddition> {
+pub fn addition(name: &str, file: &Path, args: &AddArgs, draft: &PolicyDraft, state: &Path) -> Result<PolicyAddition> {
     let document = ApiDocument::read(file)?;
     let operations = document.operations();
     ensure!(!operations.is_empty(), "{} describes no operations", file.display());
@@ -40,7 +43,7 @@ pub fn addition(name: &str, file: &Path, args: &AddArgs, draft: &PolicyDraft) ->
         }
         None => {
             ensure!(!upstream_names(draft).contains(name), "the policy has a credential named {name}; choose another");
-            add_upstream(&mut addition, name, &document, &picked, args)?;
+            add_upstream(&mut addition, name, &document, &picked, args, state)?;
         }
     }
     let mut taken = tool_names(draft);
@@ -84,20 +87,38 @@ fn add_upstream(
     document: &ApiDocument,
     picked: &[&ApiOperation<'_>],
     args: &AddArgs,
+    state: &Path,
 ) -> Result<()> {
     let url = document.base_url(args.address.as_deref())?;
     let key = yaml_pair(name, &json!(null));
     let mut lines =
         format!("  {}\n    {}\n", key.trim_end_matches(" null"), yaml_pair("http", &json!({ "base_url": url })));
-    let variable = format!("{}_TOKEN", variable_name(name.trim_start_matches(|first: char| first.is_ascii_digit())));
-    let credential = document.credential_header(picked).map(|(header, scheme)| {
+    let mut credential = None;
+    if let Some((header, scheme)) = document.credential_header(picked) {
         lines += &format!("    {}\n", yaml_pair("credential", &json!(name)));
-        let sent = format!("{scheme} ${variable}");
-        print_stderr(&inline(&format!("note: the gate will send `{header}: {}` to {url}", sent.trim_start())));
-        json!({ "static": { "env": variable }, "header": header, "scheme": scheme })
-    });
+        print_stderr(&inline(&format!("note: the gate will send a token to {url}, in the header `{header}`")));
+        credential = Some(json!({ "static": token_source(name, state)?, "header": header, "scheme": scheme }));
+    }
     addition.add_upstream(name, &lines, credential.as_ref());
     Ok(())
+}
+
+/// Returns the policy's reference to the token of the API `name`. A gate that `init` has set up is started by an MCP
+/// client, which does not have the variables of the user's shell, so its token is kept in a file.
+fn token_source(name: &str, state: &Path) -> Result<Value> {
+    let variable = format!("{}_TOKEN", variable_name(name.trim_start_matches(|first: char| first.is_ascii_digit())));
+    if !token_file(state, AGENT).exists() {
+        return Ok(json!({ "env": variable }));
+    }
+    let token = std::env::var(&variable).unwrap_or_default();
+    let source = SecretFiles::for_server(name, state).write_secret(&variable, &token)?;
+    let file = text_at(&source, "/file");
+    print_stderr(&inline(&if token.is_empty() {
+        format!("note: {variable} is not set, so put the token in {file}")
+    } else {
+        format!("note: the token in {variable} was saved to {file}")
+    }));
+    Ok(source)
 }
 
 /// Returns the lines for one operation under `tools:`, and adds its name to `taken`.
