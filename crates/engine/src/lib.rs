@@ -53,7 +53,7 @@ pub mod view;
 mod workers;
 
 pub use actions::{Resumer, Rollbacks, RunRollback, Undone, Wait, Waiter};
-pub use admin::{Admin, checkpoint_and_replay, doctor, tokens};
+pub use admin::{Admin, Halts, checkpoint_and_replay, doctor, tokens};
 pub use config::files::{compile_policy, load_policy, read_file};
 pub use config::secrets::sandbox_variables;
 pub use config::{Settings, store_location};

@@ -46,6 +46,15 @@ pub(crate) fn serves_tenant(policy: &Policy, person: &SignedInPerson, tenant: Op
     is_given && person.tenant_limit.as_ref().is_none_or(includes_it)
 }
 
+/// Returns the only tenants that the person serves, or `None` if they serve all.
+pub(crate) fn own_tenants(policy: &Policy, person: &SignedInPerson) -> Option<Vec<String>> {
+    let listed = policy.person(&person.name).and_then(|listed| listed.tenants.as_ref());
+    let claimed = person.claims.as_ref().and_then(|claims| claims.tenants.as_ref());
+    let named = listed.or(claimed).or(person.tenant_limit.as_ref()).into_iter().flatten();
+    let served = named.filter(|tenant| serves_tenant(policy, person, Some(tenant))).cloned();
+    (!serves_tenant(policy, person, None)).then(|| served.collect())
+}
+
 pub fn require_admin(policy: &Policy, caller: &Caller) -> Result<(), Problem> {
     if roles_of(policy, caller.as_person()?).any(|role| role == ADMIN) {
         Ok(())

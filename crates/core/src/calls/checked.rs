@@ -276,6 +276,7 @@ impl CheckedCall {
         };
         let Some(tool) = self.tool.as_ref().filter(is_plain) else { return Ok(None) };
         let mut checked = self.clone();
+        checked.findings.extend(checks::halt::finding(&self.call, records)?);
         if let Some(step) = &tool.workflow {
             checked.findings.push(checks::workflow::check(step, &self.call, self.bindings(), None, records)?.0);
         }

@@ -22,6 +22,7 @@ pub(crate) mod budget;
 mod confinement;
 pub(crate) mod covers;
 mod destination;
+pub(crate) mod halt;
 pub(crate) mod provenance;
 pub(crate) mod proxy;
 mod read_result;
@@ -49,7 +50,8 @@ pub use read_result::ReadResult;
 pub use registry::UpstreamDefinition;
 
 /// The order in which an action lists its findings. The first denial in this order gives the action its reason.
-const ORDER: [&str; 14] = [
+const ORDER: [&str; 15] = [
+    halt::NAME,
     "registry",
     "scope",
     proxy::NAME,

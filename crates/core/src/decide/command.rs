@@ -18,6 +18,7 @@ use crate::calls::recovery::{Reconciliation, RollbackTarget};
 use crate::model::caller::{AuthStamp, Caller, Principal, SignedInPerson, StrongAuthProof};
 use crate::model::run::{Input, Run};
 use crate::policy::Policy;
+use crate::state::halts::HaltTarget;
 use crate::state::sign_in::{NewSession, SignInProof};
 use crate::state::upstream_sign_in::SignInUser;
 
@@ -106,6 +107,10 @@ pub enum Command {
     CloseRun { run: String, by: Caller },
     /// Adds a message from the user to a run.
     AddInput { run: RunId, host: Option<String>, text: String },
+    /// Stops some calls until an admin ends the halt. `id` is the id to give the new halt.
+    BeginHalt { id: String, person: SignedInPerson, target: HaltTarget, reason: String },
+    /// Ends a halt.
+    EndHalt { id: String, person: SignedInPerson },
     /// Switches off one check on one tool for a limited time. `id` is the id to give the new override.
     BeginOverride { id: String, person: SignedInPerson, proof: StrongAuthProof, new: NewOverride },
     /// Ends an override before it expires.

@@ -30,8 +30,8 @@ mod steps;
 
 use self::bookkeeping::{notices, tally};
 use self::commands::{
-    add_input, advance_notices, cancel, clock, close_run, correct, delivery, detach, end_remembered, erase, invite,
-    label, open_run, overrides, propose, publish, reconcile, record_read, refuse_vote, reopen, resend, resolve,
+    add_input, advance_notices, cancel, clock, close_run, correct, delivery, detach, end_remembered, erase, halts,
+    invite, label, open_run, overrides, propose, publish, reconcile, record_read, refuse_vote, reopen, resend, resolve,
     restart, resume, rollback, settle, sign_in, tokens, upstream_sign_in, vote,
 };
 use self::draft::{DecideResult, Draft, EarlyExit};
@@ -110,6 +110,14 @@ fn run_command(draft: &mut Draft<'_>, command: Command) -> DecideResult<Reply> {
         Command::OpenRun { run, task, host_token } => open_run::open_run(draft, run, &task, host_token),
         Command::CloseRun { run, by } => close_run::close_run(draft, &run, &by),
         Command::AddInput { run, host, text } => add_input::add_input(draft, &run, host, text),
+        Command::BeginHalt { id, person, target, reason } => {
+            let reply = halts::begin(draft, id, &person, target, reason);
+            log_if_refused(draft, &person, "halt", reply)
+        }
+        Command::EndHalt { id, person } => {
+            let reply = halts::end(draft, &id, &person);
+            log_if_refused(draft, &person, "end_halt", reply)
+        }
         Command::BeginOverride { id, person, proof, new } => {
             let reply = overrides::begin(draft, id, &person, proof, new);
             log_if_refused(draft, &person, "override", reply)

@@ -2,6 +2,7 @@
 
 use crate::calls::gate_reads::ReadsNeeded;
 use crate::model::action::{Action, Answer};
+use crate::state::halts::Halt;
 use crate::state::overrides::Override;
 
 /// The answer to a command that was not refused.
@@ -12,6 +13,8 @@ pub enum Reply {
     Action(Answer),
     /// The override that the command began.
     Override(Override),
+    /// The halt that the command began, or that was in force already.
+    Halt(Halt),
     /// The signed checkpoint, as a line of the audit record. The store makes this reply itself.
     Checkpoint(String),
     /// A run was opened. `serial` is the serial number of the run's valid token.

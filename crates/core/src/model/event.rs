@@ -144,6 +144,19 @@ pub enum EventKind {
         cause: &'static str,
         by: Option<String>,
     },
+    /// A person halted some calls. `halted` says which, and `tenants` limits that to some tenants.
+    HaltBegun {
+        halt: String,
+        halted: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tenants: Option<Vec<String>>,
+        by: String,
+        why: String,
+    },
+    HaltEnded {
+        halt: String,
+        by: String,
+    },
     /// An admin switched off one check on one tool until `expires_at`.
     OverrideBegun {
         r#override: String,

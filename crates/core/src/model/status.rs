@@ -59,6 +59,7 @@ words! {
     /// A stable code that says why an action has its status, or why a check objected.
     pub enum Reason {
         // A check gives one of these reasons when it holds or denies a call.
+        Halted = "halted",
         UnknownTool = "unknown_tool",
         ToolChanged = "tool_changed",
         OutOfScope = "out_of_scope",

@@ -66,6 +66,8 @@ pub fn replay_action(
             && was_remembered(action, &finding.check, finding.argument.as_ref())
     };
     let mut verdicts = Vec::from_iter(fresh.chain(&required).filter(|it| !is_lifted(it)).map(|it| it.outcome));
+    // No policy would have let a halted call run.
+    verdicts.extend(recorded_verdict(action, checks::halt::NAME));
     // An action that a reviewer edited always waits for approval.
     verdicts.extend(action.edit.is_some().then_some(Verdict::Hold));
     // A tool with no pin has no schema, so its `schema` check cannot be judged.

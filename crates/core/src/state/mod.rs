@@ -6,6 +6,7 @@ pub mod budget;
 pub mod epoch;
 pub mod evidence;
 pub mod evidence_log;
+pub mod halts;
 pub mod overrides;
 pub mod publication;
 pub mod record_key;

@@ -21,6 +21,7 @@ use crate::policy::PolicySource;
 use crate::state::budget::{BudgetAccount, RunningTotal};
 use crate::state::epoch::{ClockWatch, Epoch};
 use crate::state::evidence::{Evidence, Restriction, Taint};
+use crate::state::halts::Halt;
 use crate::state::overrides::Override;
 use crate::state::publication::{AdmittedNames, PublishedPolicy};
 use crate::state::records::RecordKey;
@@ -159,6 +160,10 @@ pub fn workflow_state(
         subject,
         format!("workflow/{}", json!([workflow, per, subject, tenant])),
     )
+}
+
+pub fn halts() -> RecordKey<Vec<Halt>> {
+    RecordKey::global("halts".into())
 }
 
 pub fn overrides() -> RecordKey<Vec<Override>> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use trainstop_core::policy::{InvalidPolicy, LockFile, SandboxRules, SecretRef};
+use trainstop_core::state::record_key;
 use trainstop_core::{Policy, Principal};
 use trainstop_sandbox::{Sandbox, SandboxPlan, exposure_warning, secret_files};
 use trainstop_store::{ReadOnlyStore, StoreError};
@@ -73,6 +74,7 @@ pub async fn diagnose(policy: &Arc<Policy>, settings: &Settings, gate: &Url) -> 
     );
     found.extend(diagnose_git(policy).await);
     found.push(diagnose_store(settings));
+    found.extend(diagnose_halts(settings));
     found.extend(diagnose_file_modes(policy, &settings.state));
     found.extend(diagnose_sandboxes(policy, &settings.state, gate).await);
     found.extend(diagnose_exposed_secrets(policy, settings));
@@ -151,6 +153,16 @@ fn diagnose_store(settings: &Settings) -> Diagnosis {
         ),
         Err(error) => diagnosis(DiagnosisLevel::Error, "store", error.to_string()),
     }
+}
+
+/// Names each halt that is in force. A store that cannot be read has a line of its own.
+fn diagnose_halts(settings: &Settings) -> impl Iterator<Item = Diagnosis> {
+    let store = ReadOnlyStore::open(&store_location(settings), settings.key.as_ref());
+    store.and_then(|store| store.get(&record_key::halts())).into_iter().flatten().flatten().map(|halt| {
+        let detail =
+            format!("{} has halted {halt}; an admin ends that with `trainstop halt --end {}`", halt.by, halt.id);
+        diagnosis(DiagnosisLevel::Warning, "halt", detail)
+    })
 }
 
 /// Warns about secrets that other accounts can access, and about policy files that other accounts can change.

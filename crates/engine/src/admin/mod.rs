@@ -1,8 +1,9 @@
-//! Administers the gate. [`Admin`] shows and changes budgets, workflows and overrides in a running gate. The modules
-//! below it work on the files and the store directly, whether or not a gate is running.
+//! Administers the gate. [`Admin`] shows and changes budgets, workflows and overrides in a running gate, and
+//! [`Halts`] stops its calls. The other modules work on the files and the store directly, whether or not a gate is running.
 
 pub mod checkpoint_and_replay;
 pub mod doctor;
+mod halts;
 mod sign_in_status;
 pub mod tokens;
 
@@ -20,6 +21,7 @@ use trainstop_core::state::selector::{LookupError, SubjectSelector};
 use trainstop_core::{Caller, Command, Problem, Records, Reply};
 use trainstop_store::now;
 
+pub use self::halts::Halts;
 use crate::error::unavailable;
 use crate::identity::Callers;
 use crate::state::{GateState, new_seed, policy_kept_changing};

@@ -34,9 +34,12 @@ impl<'a> StaleRetry<'a> {
                 self.stale_attempts += 1;
                 if self.stale_attempts < MAX_ATTEMPTS { Ok(None) } else { Err(policy_kept_changing()) }
             }
-            Reply::Override(_) | Reply::Checkpoint(_) | Reply::RunToken { .. } | Reply::Done | Reply::NeedsReads(_) => {
-                Err(policy_kept_changing())
-            }
+            Reply::Override(_)
+            | Reply::Halt(_)
+            | Reply::Checkpoint(_)
+            | Reply::RunToken { .. }
+            | Reply::Done
+            | Reply::NeedsReads(_) => Err(policy_kept_changing()),
         }
     }
 }

@@ -176,6 +176,7 @@ impl GateState {
         match self.submit(command).await? {
             Reply::Action(answer) => Ok(answer),
             Reply::Override(_)
+            | Reply::Halt(_)
             | Reply::Checkpoint(_)
             | Reply::RunToken { .. }
             | Reply::Done

@@ -309,7 +309,8 @@ impl SimulatedWorld {
                 this.commands_after_reads.push(queued);
             }
             Some(Reply::Action(answer)) => self.follow_up(node, &queued.request, &answer),
-            Some(Reply::Override(_) | Reply::Checkpoint(_) | Reply::RunToken { .. } | Reply::Done) | None => {}
+            Some(Reply::Override(_) | Reply::Halt(_) | Reply::Checkpoint(_) | Reply::RunToken { .. } | Reply::Done)
+            | None => {}
         }
     }
 

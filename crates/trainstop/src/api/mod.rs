@@ -11,6 +11,7 @@ pub mod admin;
 mod agent;
 mod controls;
 pub mod discovery;
+mod halts;
 pub mod hooks;
 mod metrics;
 mod openapi;

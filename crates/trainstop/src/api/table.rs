@@ -15,7 +15,7 @@ use trainstop_engine::{NewRun, VoteRequest};
 use super::actions::{self, Confirmation, NoFields};
 use super::route::{ApiRoute, RouteGroup, get, post};
 use super::{
-    admin, agent, controls, discovery, hooks, metrics, openapi, remembered, runs, sign_ins, statistics, steps,
+    admin, agent, controls, discovery, halts, hooks, metrics, openapi, remembered, runs, sign_ins, statistics, steps,
 };
 use crate::door::response::Items;
 use crate::proxy;
@@ -156,6 +156,13 @@ fn reviewer_routes() -> Vec<ApiRoute> {
             .named("getWorkflow", "Show a workflow's current state")
             .query_parameters::<SubjectSelector>()
             .responds_with::<WorkflowPosition>(),
+        post("/v1/halts", halts::begin)
+            .named("beginHalt", "Stop the calls of an agent, a run, a tenant or a tool, or all calls")
+            .request_body::<halts::BeginHaltRequest>()
+            .responds_created::<halts::HaltView>(),
+        get("/v1/halts", halts::list)
+            .named("listHalts", "List the halts in force")
+            .responds_with::<Items<halts::HaltView>>(),
         get("/v1/overrides", controls::overrides)
             .named("listOverrides", "List the overrides in force")
             .responds_with::<Items<controls::OverrideView>>(),
@@ -180,6 +187,10 @@ fn admin_routes() -> Vec<ApiRoute> {
             .named("endOverride", "End an override early")
             .request_body::<NoFields>()
             .responds_with::<controls::OverrideEnded>(),
+        post("/v1/halts/{id}/end", halts::end)
+            .named("endHalt", "End a halt")
+            .request_body::<NoFields>()
+            .responds_with::<halts::HaltEnded>(),
         post("/v1/policy/reload", admin::reload)
             .named("reloadPolicy", "Read the policy file again")
             .request_body::<NoFields>()

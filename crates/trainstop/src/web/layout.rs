@@ -31,6 +31,8 @@ pub fn page(visitor: &Visitor, title: &str, main: Markup) -> PageResult {
         ("/policy", "Policy", 0),
     ];
     let path = visitor.path_and_query.split('?').next();
+    let halts = if path == Some("/halts") { Vec::new() } else { visitor.gate.halts().list(&visitor.caller)? };
+    let halted = Vec::from_iter(halts.iter().map(ToString::to_string)).join("; ");
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
         header.top {
@@ -49,7 +51,10 @@ pub fn page(visitor: &Visitor, title: &str, main: Markup) -> PageResult {
             }
         }
         p #offline .note.warn role="status" hidden { "The gate cannot be reached, so this page may be out of date." }
-        main #main { (main) }
+        main #main {
+            div #halted data-live { @if !halts.is_empty() { p.note.bad { a href="/halts" { "Halted" } ": " (untrusted(&halted)) "." } } }
+            (main)
+        }
         dialog #keys aria-labelledby="keys-title" {
             h2 #keys-title { "Keys" }
             dl.facts { @for (keys, meaning) in SHORTCUTS { dt { kbd { (keys) } } dd { (meaning) } } }

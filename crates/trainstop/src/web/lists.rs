@@ -85,7 +85,10 @@ async fn queue(visitor: &Visitor, status: Status, title: &str, (nothing, hint): 
     let mut page = visitor.gate.actions(&visitor.caller, Filter { scan, ..Filter::default() }).await?;
     page.actions.retain(|action| action.deadline().is_none_or(|deadline| now() < deadline));
     let main = html! {
-        h1 { (title) }
+        div.heading {
+            h1 { (title) }
+            @if visitor.gate.halts().may_begin(&visitor.caller) { a.button.stop href="/halts" { "Halt…" } }
+        }
         div #list data-live data-poll=(visitor.path_and_query) {
             @if page.actions.is_empty() { div.empty { p { strong { (nothing) } } p { (hint) } } }
             (rows(&page.actions, false))

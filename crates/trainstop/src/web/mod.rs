@@ -13,6 +13,7 @@ mod cookies;
 mod decision_form;
 mod diagram;
 mod editing;
+mod halts;
 mod layout;
 mod lists;
 mod policy;
@@ -47,6 +48,8 @@ pub fn routes() -> Router<Door> {
         .route("/review", get(stats::page))
         .route("/policy", get(policy::page))
         .route("/overrides/{id}/end", post(policy::end_override))
+        .route("/halts", get(halts::page).post(halts::begin))
+        .route("/halts/{id}/end", post(halts::end))
         .route("/remembered", get(remembered::page))
         .route("/remembered/{id}/end", post(remembered::end))
         .route("/actions/{id}", get(card::page).post(decision_form::decide))

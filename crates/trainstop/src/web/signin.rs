@@ -198,7 +198,7 @@ fn error_area(door: &Door, notice: Option<&str>) -> Markup {
 /// another site.
 fn safe_return_path(path: &str) -> &str {
     let is_plain = path.len() <= 2000 && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    let is_a_page = ["/actions/", "/runs/", "/doubts", "/history", "/review", "/remembered", "/policy"]
+    let is_a_page = ["/actions/", "/runs/", "/doubts", "/halts", "/history", "/review", "/remembered", "/policy"]
         .iter()
         .any(|page| path.starts_with(page));
     if is_plain && is_a_page { path } else { "/" }

@@ -30,6 +30,7 @@ mod destinations;
 mod doctor;
 mod examples;
 mod guards;
+mod halts;
 mod hook;
 mod http_tools;
 mod init;

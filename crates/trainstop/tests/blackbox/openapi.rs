@@ -156,6 +156,9 @@ fn every_operation_takes_and_gives_what_the_document_says() {
     for name in ["listActions", "getStats", "listSuggestions", "listBudgets", "listOverrides"] {
         walk.call(&ana, name, "", none());
     }
+    let halt = walk.call(&ana, "beginHalt", "", json!({ "tool": "pay", "reason": "A drill" }));
+    walk.call(&ana, "listHalts", "", none());
+    walk.call(&root, "endHalt", halt.id(), none());
     walk.call(&root, "endOverride", lifted.id(), none());
     walk.call(&ana, "getWorkflow", "order?run_id=chat", none());
     let correction = json!({ "state": "new", "reason": "It bounced", "totp": totp(1) });

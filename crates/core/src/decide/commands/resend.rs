@@ -12,11 +12,15 @@ use crate::model::action::Lease;
 use crate::model::event::EventKind;
 use crate::model::status::Status;
 use crate::policy::Tool;
+use crate::state::halts::is_halted;
 
-/// Dispatches the call again if the upstream will still remember the first request when the new one arrives. Otherwise
-/// the reply is `Done` and nothing is sent.
+/// Dispatches the call again if the upstream will still remember the first request when the new one arrives, and the call
+/// has not been halted. Otherwise the reply is `Done` and nothing is sent.
 pub fn resend(draft: &mut Draft<'_>, id: ActionId) -> DecideResult<Reply> {
     let mut action = deadline::load_current(draft, id)?;
+    if is_halted(&action.call, draft)? {
+        return Ok(Reply::Done);
+    }
     let tool = draft.policy.tool(&action.call.tool).filter(|tool| Some(tool.digest) == action.call.policy);
     let may_resend = |(tool, lease): &(&Arc<Tool>, Lease)| {
         let remembered_until = lease.dispatched_at.plus_seconds(tool.deduplicates_for_seconds.unwrap_or(0));

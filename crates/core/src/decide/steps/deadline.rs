@@ -7,12 +7,14 @@ use crate::access::agents::is_run_allowed;
 use crate::base::ids::{ActionId, RunId};
 use crate::base::problem::Problem;
 use crate::calls::outcome::Outcome;
+use crate::checks::halt;
 use crate::decide::bookkeeping::save::save_action;
 use crate::decide::draft::{DecideResult, Draft};
 use crate::model::action::{Action, Lease};
 use crate::model::event::EventKind;
 use crate::model::status::{Reason, Status};
 use crate::state::epoch::Epoch;
+use crate::state::halts::is_halted;
 use crate::state::record_key;
 use crate::state::records::Records;
 
@@ -68,7 +70,7 @@ pub fn for_each_pending(
 }
 
 /// Updates a waiting or approved action. The action expires if its time is up or the clock stepped back, is blocked if
-/// its agent was revoked, and goes back to waiting if one of its voters was revoked.
+/// it was halted or its agent was revoked, and goes back to waiting if one of its voters was revoked.
 fn update_pending(draft: &mut Draft<'_>, action: &mut Action, epoch: &Epoch) -> DecideResult<()> {
     if epoch.has_clock_gone_back_on(action) || action.deadline().is_some_and(|deadline| deadline <= draft.now) {
         pending::remove_from_run(draft, action)?;
@@ -76,6 +78,9 @@ fn update_pending(draft: &mut Draft<'_>, action: &mut Action, epoch: &Epoch) -> 
         action.status = Status::Expired;
         action.reason = Reason::ApprovalExpired;
         return save_action(draft, action, |_| EventKind::Expired);
+    }
+    if is_halted(&action.call, draft)? {
+        return pending::block(draft, action, Reason::Halted, Some(halt::MESSAGE.to_owned()));
     }
     if epoch.has_revoked_agent_of(action) {
         let (reason, detail) = if is_run_allowed(draft.policy, &action.call.run) {

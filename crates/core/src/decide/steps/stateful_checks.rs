@@ -27,7 +27,8 @@ const MAX_READ_ATTEMPTS: u32 = 3;
 /// If a check needs reads from an upstream first, this returns the order for those reads. The caller must then decide
 /// nothing until the reads have been made.
 pub fn run_checks(draft: &Draft<'_>, checked: &CheckedCall, action: &mut Action) -> DecideResult<Option<ReadsNeeded>> {
-    let mut findings = checked.findings.clone();
+    let halt = checks::halt::finding(&action.call, draft)?;
+    let mut findings = Vec::from_iter(halt.into_iter().chain(checked.findings.iter().cloned()));
     let Some(tool) = &checked.tool else {
         action.checks = findings;
         return Ok(None);

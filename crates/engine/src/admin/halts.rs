@@ -1,0 +1,92 @@
+//! Begins, lists and ends halts. A halt binds every node from its commit on, because each decision reads the stored
+//! halts. Blocking the waiting actions afterwards only makes the lists show that.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use trainstop_core::access::halts::{halts_visible_to, may_end_halt, may_halt};
+use trainstop_core::access::visibility::may_see_call;
+use trainstop_core::state::halts::{Halt, HaltTarget};
+use trainstop_core::state::record_key;
+use trainstop_core::{ActionId, Caller, Command, Problem, Reply, Status};
+use trainstop_store::Scan;
+
+use crate::error::unavailable;
+use crate::state::{GateState, new_seed, policy_kept_changing};
+
+/// Lets reviewers stop calls at once, and admins let them run again.
+pub struct Halts {
+    state: Arc<GateState>,
+}
+
+impl Halts {
+    pub(crate) fn new(state: &Arc<GateState>) -> Self {
+        Self { state: state.clone() }
+    }
+
+    /// Puts a halt in force, and blocks the waiting and approved actions that it stops.
+    pub async fn begin(&self, caller: &Caller, target: HaltTarget, reason: String) -> Result<Halt, Problem> {
+        let (id, person) = (new_seed().id.with_prefix("hlt"), caller.as_person()?.clone());
+        let Reply::Halt(halt) = self.state.submit(Command::BeginHalt { id, person, target, reason }).await? else {
+            return Err(policy_kept_changing());
+        };
+        tracing::warn!("{:?} has halted {halt}", halt.by);
+        if let Err(problem) = self.block_pending(&halt).await {
+            tracing::error!("{} is in force, but some of its actions are still listed as open: {problem}", halt.id);
+        }
+        Ok(halt)
+    }
+
+    /// Ends a halt, for an admin.
+    pub async fn end(&self, caller: &Caller, id: String) -> Result<(), Problem> {
+        // If the node that began the halt stopped before it had blocked every action, the rest must not come to life now.
+        if let Some(halt) = self.stored(&id)?.filter(|halt| self.is_ender(caller, halt)) {
+            self.block_pending(&halt).await?;
+        }
+        self.state.submit(Command::EndHalt { id, person: caller.as_person()?.clone() }).await.map(drop)
+    }
+
+    /// Returns the halts in force that the caller may see.
+    pub fn list(&self, caller: &Caller) -> Result<Vec<Halt>, Problem> {
+        let (policy, person) = (self.state.policy(), caller.as_person()?);
+        self.state.store.look_up(|records| halts_visible_to(&policy, person, records)).map_err(unavailable)
+    }
+
+    /// Returns the actions that the halt came too late for, because they have been sent and have no outcome yet.
+    pub fn in_flight(&self, caller: &Caller, halt: &Halt) -> Result<Vec<ActionId>, Problem> {
+        let (policy, mut found) = (self.state.policy(), Vec::new());
+        for page in self.state.store.pages(Scan { status: Some(Status::Executing), ..Scan::default() }) {
+            let calls = page.map_err(unavailable)?.into_iter().map(|action| action.call);
+            found.extend(calls.filter(|call| halt.stops(call) && may_see_call(&policy, caller, call)).map(|it| it.id));
+        }
+        Ok(found)
+    }
+
+    pub fn may_begin(&self, caller: &Caller) -> bool {
+        caller.as_person().is_ok_and(|person| may_halt(&self.state.policy(), person))
+    }
+
+    pub fn may_end(&self, caller: &Caller, id: &str) -> Result<bool, Problem> {
+        Ok(self.stored(id)?.is_some_and(|halt| self.is_ender(caller, &halt)))
+    }
+
+    fn is_ender(&self, caller: &Caller, halt: &Halt) -> bool {
+        caller.as_person().is_ok_and(|person| may_end_halt(&self.state.policy(), person, halt))
+    }
+
+    /// Loads a halt whole, with the tenants that a list leaves out for some people.
+    fn stored(&self, id: &str) -> Result<Option<Halt>, Problem> {
+        let halts = self.state.store.get(&record_key::halts()).map_err(unavailable)?;
+        Ok(halts.into_iter().flatten().find(|halt| halt.id == id))
+    }
+
+    async fn block_pending(&self, halt: &Halt) -> Result<(), Problem> {
+        for status in [Status::WaitingApproval, Status::Approved] {
+            for page in self.state.store.pages(Scan { status: Some(status), ..Scan::default() }) {
+                let stopped = page.map_err(unavailable)?.into_iter().filter(|action| halt.stops(&action.call));
+                try_join_all(stopped.map(|action| self.state.submit(Command::Sweep(action.id())))).await?;
+            }
+        }
+        Ok(())
+    }
+}
