@@ -105,8 +105,7 @@ fn a_halt_that_would_stop_nothing_or_is_not_the_callers_to_begin_is_refused() {
 fn the_terminal_begins_lists_and_ends_a_halt_and_names_what_was_already_sent() {
     let gate =
         Gate::start(&base_policy("tools:\n  own: { risk: external, upstream: caller, approval: { required: false } }"));
-    let body = json!({ "tool": "own", "arguments": {}, "run_by": "caller" });
-    let running = gate.by("bot").post("/v1/actions", body).is("executing", "policy_allowed");
+    let running = gate.by("bot").call("own", json!({})).is("executing", "policy_allowed");
     gate.cli(&["halt", "--all"]).by("ana").fails(2, "--reason");
     assert_contains(&gate.cli(&["halt", "--all", "--reason", "A drill"]).by("ana").succeeds().stdout, running.id());
     let listed = gate.cli(&["halt", "--json"]).by("ana").succeeds().json();

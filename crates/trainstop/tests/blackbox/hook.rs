@@ -79,6 +79,21 @@ fn a_rejection_ends_the_hold_and_its_note_stays_text() {
 }
 
 #[test]
+fn a_halt_ends_the_hold_and_refuses_a_command_that_needs_no_approval() {
+    let gate = Gate::start(&policy_with("hold_seconds: 120"));
+    std::thread::scope(|scope| {
+        let held = scope.spawn(|| hook(&gate, "codex", &bash(&gate, "git push")).run());
+        gate.by("ana").await_action("waiting_approval");
+        assert_eq!(gate.by("ana").post("/v1/halts", json!({ "all": true, "reason": "A drill" })).status, 201);
+        for (decision, reason) in
+            [held.join().unwrap(), hook(&gate, "codex", &bash(&gate, "ls -a")).run()].map(|it| it.decision())
+        {
+            assert!(decision == "deny" && reason.contains("has halted"), "{reason}");
+        }
+    });
+}
+
+#[test]
 fn a_reviewers_edit_lets_only_the_edited_call_run() {
     let gate = Gate::start(&policy_with("hold_seconds: 0"));
     let (asked, edited) = (json!({ "command": "git push" }), json!({ "command": "git push origin topic" }));

@@ -136,4 +136,14 @@ fn a_file_server_cannot_reach_the_gates_keys_or_its_policy_under_any_name() {
         &json!([{ "name": "own files", "run": { "agent": "agent" }, "steps": steps }]).to_string(),
     );
     gate.cli(&["test", "scenario.yaml", "--config", "gate.yaml"]).succeeds();
+    assert!(!gate.read("gate.yaml").contains("local-files"));
+}
+
+#[test]
+fn a_checkout_always_asks_if_the_policy_is_in_the_repository() {
+    let policy = |folder| {
+        init(&["mcp-server-git", "-r", folder], [tool("git_checkout", "repo_path branch_name")]).read("trainstop.yaml")
+    };
+    assert_contains(&policy("."), "This policy is in the repository");
+    assert_contains(&policy("work"), "local-files");
 }

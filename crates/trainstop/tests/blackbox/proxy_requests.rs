@@ -513,3 +513,10 @@ fn a_policy_cannot_change_what_the_proxys_tools_send_or_have_the_gate_call_them(
         gate.cli(&["check"]).fails(2, complaint);
     }
 }
+
+#[test]
+fn a_halt_stops_a_sandboxed_programs_reads() {
+    let forge = Forge::new("");
+    assert_eq!(forge.gate.by("ana").post("/v1/halts", json!({ "agent": "bot", "reason": "A drill" })).status, 201);
+    assert_eq!((forge.get("/issues").status, forge.api.requests().len()), (403, 0));
+}

@@ -14,6 +14,8 @@
       expect: { status: denied }
     - call: { tool: explain_query, arguments: { sql: SELECT a FROM t WHERE a LIKE $1 } }
       expect: { status: denied }
+    - call: { tool: explain_query, arguments: { sql: "SELECT 'a' LIKE $\u0661$ a $\u0661$" } }
+      expect: { status: denied }
     - call: { tool: analyze_query_indexes, arguments: { queries: [SELECT 1, SELECT $1] } }
       expect: { status: denied }
     - call: { tool: analyze_query_indexes, arguments: { queries: [SELECT 1] } }

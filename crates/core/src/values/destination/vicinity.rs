@@ -51,7 +51,7 @@ impl Destination {
     pub(crate) fn ordinary_path(&self, folder: Option<&str>, machine: &dyn Machine) -> Option<&str> {
         let real = self.sole_interpretation()?;
         let below = Path::new(real).strip_prefix(folder.unwrap_or("/")).ok()?;
-        (!self.is_hidden(below) && !is_guarded(below) && !is_in_bare_repository(real.as_ref(), machine)).then_some(real)
+        (!self.is_hidden(below) && !is_guarded(below) && !is_tooling(real.as_ref(), below, machine)).then_some(real)
     }
 
     /// Returns whether a name in `real_names`, or the last name of the path as it was written, starts with a dot.
@@ -87,11 +87,15 @@ pub(crate) fn coverable_folder(folder: &Path, machine: &dyn Machine) -> Option<S
     real.to_str().filter(|_| !is_home_or_above(&real, machine)).map(str::to_owned)
 }
 
-/// Returns whether git may take the path for one of a repository's own files. Any folder that has a `HEAD` can be a
-/// repository, and its `config` can name a command for git to run.
-fn is_in_bare_repository(path: &Path, machine: &dyn Machine) -> bool {
+/// Returns whether the path, which is `below` a covered folder, is part of an installed program or of a bare repository.
+/// The gate may start a server from such a program. Any folder with a file `HEAD` can be a repository, and its `config`
+/// can name a command for git to run.
+fn is_tooling(path: &Path, below: &Path, machine: &dyn Machine) -> bool {
+    let has_file = |folder: &Path, name| machine.exists(&folder.join(name)) && !machine.is_folder(&folder.join(name));
+    let mut folders = path.ancestors().skip(1).take(below.iter().count());
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("HEAD"))
-        || path.ancestors().skip(1).any(|folder| machine.exists(&folder.join("HEAD")))
+        || below.iter().any(|name| name.eq_ignore_ascii_case("node_modules"))
+        || folders.any(|folder| has_file(folder, "HEAD") || has_file(folder, "pyvenv.cfg"))
 }
 
 fn starts_with_dot(name: Component<'_>) -> bool {

@@ -35,7 +35,8 @@ fn one_approval_covers_the_groups_tools_in_their_folders_and_no_other_tool() {
         assert_eq!(later_call(&mut rig, "edit", to(path)), HELD, "{path}");
         assert_eq!(later(&mut rig, to(json!(["/srv/site/a.txt", path]))), HELD, "{path}");
     }
-    for path in ["/srv/site/.git/config", "/srv/site/bare/HEAD", "/srv/site/mise.toml"] {
+    for path in ["/srv/site/.git/config", "/srv/site/bare/HEAD", "/srv/site/mise.toml", "/srv/site/node_modules/a/b.js"]
+    {
         assert_eq!(offered(&mut rig, to(path)), [""; 0], "{path}");
     }
     assert_eq!(later(&mut rig, to("/srv/site/policy.yaml")), "denied/destination_not_allowed");

@@ -76,8 +76,10 @@ struct PackEntry {
 struct PackNeeds {
     /// The server's folders must be known.
     folders: bool,
-    /// The gate's keys and tokens must be within the server's folders.
-    reaches_secrets: bool,
+    /// The gate's keys and tokens must be within the server's folders, or must not be.
+    reaches_secrets: Option<bool>,
+    /// The policy must be within the server's folders.
+    reaches_policy: bool,
     /// The tool must declare the structure of its result.
     output_schema: bool,
     /// The pack must fit these other tools of the server too.
@@ -96,6 +98,8 @@ pub struct PackedServer<'a> {
     pack: &'static PolicyPack,
     tools: &'a BTreeMap<String, Pin>,
     values: BTreeMap<String, Value>,
+    reaches_secrets: bool,
+    reaches_policy: bool,
 }
 
 impl<'a> PackedServer<'a> {
@@ -119,17 +123,21 @@ impl<'a> PackedServer<'a> {
         let cwd = ServerLaunch::of(server).map_or(".".into(), |launch| launch.cwd);
         let text = |path: &PathBuf| json!(path.to_string_lossy());
         let secrets = own_files.secrets_within(&folders);
+        let (reaches_secrets, reaches_policy) = (!secrets.is_empty(), own_files.is_policy_within(&folders));
+        // Tools that can move, copy or stage files have many ways to show one. So where they can reach the gate's keys,
+        // a person sees each of their changes.
+        let group = json!({ "days": 7, "group": "local-files", "folders": Vec::from_iter(folders.iter().map(text)) });
         let own = [
+            ("local_files", if reaches_secrets { json!("never") } else { group }),
             ("own_files", own_files.names().iter().chain(&secrets).map(String::as_str).collect()),
-            ("secrets", json!(Some(secrets).filter(|secrets| !secrets.is_empty()))),
+            ("secrets", json!(secrets)),
             ("upstream", json!(server.name)),
             ("cwd", text(&cwd)),
-            ("folders", folders.iter().map(text).collect()),
             ("base", folders.first().map(text).unwrap_or_default()),
             ("within", json!(patterns_within(&folders))),
         ];
         values.extend(own.map(|(placeholder, value)| (placeholder.to_owned(), value)));
-        Some(Self { pack, tools, values })
+        Some(Self { pack, tools, values, reaches_secrets, reaches_policy })
     }
 
     /// Returns what the pack says about a tool, or `None` if it does not recognize the tool and all of its arguments.
@@ -145,7 +153,8 @@ impl<'a> PackedServer<'a> {
         self.pack.entries.iter().find(|PackEntry { tools, needs, .. }| {
             tools.get(name).is_some_and(|arguments| has_arguments(definition, arguments))
                 && (!needs.folders || self.values.get("within").is_some_and(Value::is_array))
-                && (!needs.reaches_secrets || self.values.get("secrets").is_some_and(Value::is_array))
+                && needs.reaches_secrets.is_none_or(|needed| needed == self.reaches_secrets)
+                && (!needs.reaches_policy || self.reaches_policy)
                 && (!needs.output_schema || definition.get("outputSchema").is_some())
                 && needs.tools.iter().all(|other| self.entry_for(other).is_some())
         })

@@ -29,14 +29,22 @@ impl GateOwnFiles {
         names
     }
 
-    /// Returns a pattern for each place of secrets that a server with these folders can reach. A folder may be relative
-    /// to the policy.
+    /// Returns a pattern for each place of secrets that a server with these folders can reach.
     pub(super) fn secrets_within(&self, folders: &[PathBuf]) -> Vec<String> {
-        let folders = Vec::from_iter(folders.iter().map(|folder| resolved(&self.config.with_file_name(folder))));
+        let folders = self.real(folders);
         let is_reached = |secret: &PathBuf| folders.iter().any(|it| secret.starts_with(it) || it.starts_with(secret));
         let mut reached = Vec::from_iter(self.secrets.iter().map(|secret| resolved(secret)).filter(is_reached));
         reached.sort();
         reached.dedup_by(|inner, outer| inner.starts_with(outer));
         reached.iter().map(|secret| Pattern::escape(&secret.to_string_lossy())).collect()
+    }
+
+    pub(super) fn is_policy_within(&self, folders: &[PathBuf]) -> bool {
+        self.real(folders).iter().any(|folder| resolved(&self.config).starts_with(folder))
+    }
+
+    /// Returns the real paths of folders that may be relative to the policy.
+    fn real(&self, folders: &[PathBuf]) -> Vec<PathBuf> {
+        folders.iter().map(|folder| resolved(&self.config.with_file_name(folder))).collect()
     }
 }

@@ -16,17 +16,6 @@ entries:
     keys: |
       arguments: { paths: { kind: path, never: ${secrets} } }
 
-  - risk: external
-    tools: { move_file: source destination }
-    titles: { move_file: "Move {args.source} to {args.destination}" }
-    needs: { folders: true, reaches_secrets: true }
-    keys: |
-      arguments:
-        source: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
-        destination: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
-      approval: { remember: never }  # Moving a folder above the gate's keys would make them readable.
-      execution: { repeat_seconds: 0 }
-
   - risk: read
     tools:
       directory_tree: path excludePatterns?
@@ -49,19 +38,19 @@ entries:
       resource: "path:{args.path}"
       arguments:
         path: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
-      approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
+      approval: { remember: ${local_files} }
       execution: { repeat_seconds: 0 }
 
   # The rollback needs a release whose results are structured. It restores text, and not bytes that are not UTF-8.
   - risk: reversible
     tools: { edit_file: path edits dryRun? }
     titles: { edit_file: "Edit {args.path}" }
-    needs: { folders: true, output_schema: true, tools: [read_text_file, write_file] }
+    needs: { folders: true, output_schema: true, reaches_secrets: false, tools: [read_text_file, write_file] }
     keys: |
       resource: "path:{args.path}"
       arguments:
         path: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
-      approval: { required: true, remember: { days: 7, group: local-files, folders: ${folders} } }
+      approval: { required: true, remember: ${local_files} }
       rollback:  # For a day, `trainstop rollback` can put the old text back.
         before: { tool: ${read_text_file}, arguments: { path: "{args.path}" } }
         tool: ${write_file}
@@ -81,5 +70,5 @@ entries:
       arguments:
         source: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
         destination: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
-      approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
+      approval: { remember: ${local_files} }
       execution: { repeat_seconds: 0 }

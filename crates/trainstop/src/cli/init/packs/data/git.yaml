@@ -25,7 +25,17 @@ entries:
       git_reset: "Unstage everything in {args.repo_path}"
     keys: |
       arguments: { repo_path: { kind: path, base: ${cwd} } }
-      approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
+      approval: { remember: ${local_files} }
+      execution: { repeat_seconds: 0 }
+
+  - risk: external
+    tools: { git_checkout: repo_path branch_name }
+    titles: { git_checkout: "Switch to {args.branch_name} in {args.repo_path}" }
+    needs: { reaches_policy: true }
+    keys: |
+      resource: "branch:{args.repo_path}#{args.branch_name}"
+      rules: [{ name: not_a_branch, when: "args.branch_name.matches('^[-.:/]|[*?]')", then: deny }]
+      approval: { remember: never }  # This policy is in the repository, and another branch may have another one.
       execution: { repeat_seconds: 0 }
 
   - risk: external
@@ -38,5 +48,5 @@ entries:
       arguments: { repo_path: { kind: path, base: ${cwd} } }
       # To git, `-f` is an option and `.` means every file. Checking out either would discard changes.
       rules: [{ name: not_a_branch, when: "args.branch_name.matches('^[-.:/]|[*?]')", then: deny }]
-      approval: { remember: { days: 7, group: local-files, folders: ${folders} } }
+      approval: { remember: ${local_files} }
       execution: { repeat_seconds: 0 }

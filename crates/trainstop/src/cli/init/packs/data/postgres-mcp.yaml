@@ -24,8 +24,8 @@ entries:
     keys: |
       # With `analyze`, or after a semicolon, the SQL really runs. So anything but a SELECT asks.
       arguments: { sql: { kind: sql, dialect: postgres, allow: [select], never: [drop, truncate] } }
-      # The server would rewrite a parameter such as $1, and so run other SQL than was checked.
-      rules: [{ name: write_values_in_place_of_parameters, when: "args.sql.matches('[$][0-9]')", then: deny }]
+      # The server would rewrite what looks like a parameter, such as $1, and so run other SQL than was checked.
+      rules: [{ name: no_dollar_signs, when: "args.sql.contains('$')", then: deny }]
       approval: { required: false, remember: never }
 
   - risk: external
@@ -35,7 +35,7 @@ entries:
       # The method `llm` sends the queries to OpenAI.
       arguments: { queries: { kind: sql, dialect: postgres, never: [drop, truncate] } }
       rules:
-        - { name: write_values_in_place_of_parameters, when: "args.queries.exists(q, q.matches('[$][0-9]'))", then: deny }
+        - { name: no_dollar_signs, when: "args.queries.exists(q, q.contains('$'))", then: deny }
       approval: { remember: never }
 
   - risk: external
