@@ -44,7 +44,7 @@ def test_axe_finds_nothing_on_any_page_light_or_dark(desk, visit):
     for name, action in cards.items():
         audit(name, desk.card(action))
     audit("edit", desk.card(cards["held"]) + "/edit")
-    for path in ("/actions/nonsense", "/doubts", "/history", "/review", "/policy", f"/runs/{run}", "/"):
+    for path in ("/actions/nonsense", "/doubts", "/history", "/review", "/policy", "/halts", f"/runs/{run}", "/"):
         audit(path, desk.url + path)
     page.keyboard.type("?")
     audit("keys")

@@ -65,9 +65,9 @@ fn row(visitor: &Visitor, halt: &Halt) -> Result<Markup, Problem> {
     let in_flight = halts.in_flight(&visitor.caller, halt)?;
     Ok(html! {
         form.note.bad.settling method="post" action={ "/halts/" (halt.id) "/end" } data-decision {
-            p { strong { (untrusted(&halt.by)) } " halted " (untrusted(&halt.to_string())) " " (timestamp(halt.begun_at)) "." }
+            p { strong { (untrusted(&halt.by)) } " halted " (untrusted(&halt.to_string())) " (" (timestamp(halt.begun_at)) ")." }
             @if !halt.reason.is_empty() { blockquote { (untrusted(&halt.reason)) } }
-            @if in_flight.is_empty() { p { "No call that it came too late for is still running." } } @else {
+            @if in_flight.is_empty() { p { "Nothing that was sent before the halt is still running." } } @else {
                 p { "These calls had already been sent, and are still running:" }
                 ul { @for id in in_flight { li { a href={ "/actions/" (id) } { (id) } } } }
             }

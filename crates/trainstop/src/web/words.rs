@@ -55,6 +55,7 @@ pub fn outcome(action: &Action) -> &'static str {
         (Status::Rejected, Reason::RevisionRequested) => "It was sent back for changes. It did not run.",
         (Status::Rejected, _) => "It was rejected. It did not run.",
         (Status::Expired, _) => "Its time ran out. It did not run, and can no longer be approved.",
+        (Status::Blocked, Reason::Halted) => "It was halted while it waited. It did not run.",
         (Status::Cancelled, Reason::Superseded) => "A reviewer's edit took its place. It did not run.",
         (Status::Cancelled, _) => "It was withdrawn. It did not run, and can no longer be approved.",
         (Status::Blocked, _) => "Something changed while it waited. It did not run, and can no longer be approved.",
