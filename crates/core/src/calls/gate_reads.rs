@@ -135,7 +135,8 @@ fn state_from(tool: &Tool) -> Option<&StateFrom> {
     tool.workflow.as_ref()?.workflow.state_from.as_ref()
 }
 
-fn read_for_check<'a>(tool: &'a Tool, check: &str) -> Option<&'a GateReadTemplate> {
+/// Returns the read that one of the tool's checks makes.
+pub(crate) fn read_for_check<'a>(tool: &'a Tool, check: &str) -> Option<&'a GateReadTemplate> {
     match check {
         workflow::NAME => state_from(tool).map(|source| &source.read),
         rollback::NAME => tool.rollback.as_ref().map(|rollback| &rollback.before),

@@ -14,5 +14,9 @@ pub const MESSAGE: &str =
     "A person has halted calls like this one. Do not try again, or in another way. Tell the user.";
 
 pub fn finding(call: &Call, records: &dyn Records) -> Result<Option<Finding>, RecordError> {
-    Ok(is_halted(call, records)?.then(|| Finding::new(NAME, Err(Objection::deny(Reason::Halted, MESSAGE)))))
+    Ok(is_halted(call, records)?.then(denial))
+}
+
+pub fn denial() -> Finding {
+    Finding::new(NAME, Err(Objection::deny(Reason::Halted, MESSAGE)))
 }

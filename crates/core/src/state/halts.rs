@@ -8,6 +8,7 @@ use super::record_key;
 use super::records::{RecordError, Records};
 use crate::base::time::Timestamp;
 use crate::model::call::Call;
+use crate::model::run::Run;
 
 /// A person's decision to stop some calls. It stays in force until an admin ends it, whatever becomes of that person.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,16 +37,20 @@ pub enum HaltTarget {
 impl Halt {
     /// Returns whether the halt stops the call. A rollback is a person's own call, and is never stopped.
     pub fn stops(&self, call: &Call) -> bool {
-        let run = &call.run;
+        call.undoes.is_none() && self.stops_tool(&call.run, &call.tool)
+    }
+
+    /// Returns whether the halt stops the run's use of the tool with this name.
+    fn stops_tool(&self, run: &Run, name: &str) -> bool {
         let is_meant = match &self.target {
             HaltTarget::Agent(agent) => run.agent == *agent,
             HaltTarget::Run(id) => run.id.as_str() == id,
             HaltTarget::Tenant(tenant) => run.tenant.as_ref() == Some(tenant),
-            HaltTarget::Tool(tool) => call.tool == *tool,
+            HaltTarget::Tool(tool) => tool == name,
             HaltTarget::All => true,
         };
         let has_tenant = |tenants: &Vec<String>| run.tenant.as_ref().is_some_and(|own| tenants.contains(own));
-        is_meant && call.undoes.is_none() && self.tenants.as_ref().is_none_or(has_tenant)
+        is_meant && self.tenants.as_ref().is_none_or(has_tenant)
     }
 }
 
@@ -78,6 +83,11 @@ impl fmt::Display for Halt {
 }
 
 /// Returns whether a halt that is in force stops the call.
-pub(crate) fn is_halted(call: &Call, records: &dyn Records) -> Result<bool, RecordError> {
-    Ok(record_key::halts().load(records)?.is_some_and(|halts| halts.iter().any(|halt| halt.stops(call))))
+pub fn is_halted(call: &Call, records: &dyn Records) -> Result<bool, RecordError> {
+    Ok(call.undoes.is_none() && is_tool_halted(&call.run, &call.tool, records)?)
+}
+
+/// Returns whether a halt that is in force keeps the gate from using the tool on the run's behalf.
+pub fn is_tool_halted(run: &Run, tool: &str, records: &dyn Records) -> Result<bool, RecordError> {
+    Ok(record_key::halts().load(records)?.is_some_and(|halts| halts.iter().any(|halt| halt.stops_tool(run, tool))))
 }

@@ -78,8 +78,10 @@ impl Dispatcher {
         let mut is_resend = false;
         loop {
             let id = permit.call().id;
-            let (outcome, pause) =
-                active.executor.dispatch(permit, is_resend, self.client_for(id).as_deref(), memory).await;
+            let (outcome, pause) = active
+                .executor
+                .dispatch(permit, is_resend, self.client_for(id).as_deref(), memory, &self.state.store)
+                .await;
             let Some(pause) = pause else { return outcome };
             tokio::time::sleep(pause).await;
             let resend = self.state.store.submit(slot, Command::Resend(id)).await;

@@ -60,7 +60,7 @@ impl<'a> PlainReads<'a> {
         let (state, client) = (self.state.clone(), self.client.cloned());
         let task = async move {
             let started_at = now();
-            let outcome = active.executor.read(&permission, client.as_deref(), &memory).await;
+            let outcome = active.executor.read(&permission, client.as_deref(), &memory, &state.store).await;
             let read = permission.finish(outcome, started_at, now());
             let (answer, restricts_run) = (Answer::from(read.action().clone()), read.restricts_run());
             let counted = state.unrecorded_reads.count(&answer.action.call.run.id);

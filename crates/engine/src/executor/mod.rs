@@ -34,13 +34,14 @@ use trainstop_core::policy::{Route, Tool, TrafficKind};
 use trainstop_core::{Outcome, Problem, ProblemKind, Run};
 use trainstop_mcp::memory::ResponseMemory;
 use trainstop_mcp::shares::{FairPool, PoolShare, ShareOwner};
-use trainstop_store::Permit;
+use trainstop_store::{Permit, Store};
 
 use self::credentials::{CredentialError, CredentialProvider, UpstreamCredentials};
 use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
 
 pub(crate) use self::credentials::{GrantKey, change_sign_in};
 pub(crate) use self::mcp::Freshness;
+pub(crate) use self::outbound_call::may_be_halted;
 pub(crate) use self::requester::Requester;
 pub(crate) use self::restore::preview as preview_restore;
 pub(crate) use self::setup::ExecutorBuilder;
@@ -153,6 +154,7 @@ impl Executor {
         is_resend: bool,
         requester: Option<&Requester>,
         memory: &ResponseMemory,
+        store: &Store,
     ) -> (Outcome, Option<Duration>) {
         let (call, tool, authorization) =
             (permit.call(), permit.tool(), Authorization::Permit { permit: &permit, is_resend });
@@ -164,6 +166,7 @@ impl Executor {
             max_bytes: self.max_bytes,
             memory,
             requester,
+            store: Some(store),
         };
         let outcome =
             self.send(&outbound).await.map_or_else(identity, |result| Outcome::from_result(result, tool, &call.run));
@@ -177,9 +180,11 @@ impl Executor {
         permission: &ReadPermission,
         requester: Option<&Requester>,
         memory: &ResponseMemory,
+        store: &Store,
     ) -> Outcome {
         let outbound = OutboundCall {
             requester,
+            store: Some(store),
             ..self.outbound_read(permission, after_seconds(permission.timeout_seconds()), memory)
         };
         let read = self.send(&outbound).await;
@@ -231,6 +236,7 @@ impl Executor {
             max_bytes: self.max_bytes,
             memory,
             requester: None,
+            store: None,
         }
     }
 

@@ -3,11 +3,12 @@
 use serde_json::Value;
 use tokio::time::Instant;
 use trainstop_core::policy::Tool;
+use trainstop_core::state::halts::is_halted;
 use trainstop_core::{Call, Outcome};
 use trainstop_mcp::client::Header;
 use trainstop_mcp::memory::ResponseMemory;
 use trainstop_mcp::transfer::UpstreamRefusal;
-use trainstop_store::Permit;
+use trainstop_store::{Permit, Store};
 
 use super::credentials::{CredentialProvider, CredentialRequest};
 use super::proxy::ProxyExchange;
@@ -33,6 +34,8 @@ pub(super) struct OutboundCall<'a> {
     /// The memory reservation against which the tool's response is counted.
     pub memory: &'a ResponseMemory,
     pub requester: Option<&'a Requester>,
+    /// The store in which to look for halts, or `None` for a read that the gate makes for itself.
+    pub store: Option<&'a Store>,
 }
 
 /// The authority under which a call is sent: a permit, or a read's deadline. It also decides when the call times out.
@@ -52,6 +55,12 @@ impl<'a> OutboundCall<'a> {
             Authorization::Permit { .. } => Ok(after_seconds(self.tool.timeout_seconds)),
             Authorization::ReadUntil(deadline) => Ok(deadline),
         }
+    }
+
+    /// Returns whether the call has been halted since it was allowed. Ask before each further message that could make
+    /// the tool act.
+    pub fn is_halted(&self) -> bool {
+        self.store.is_some_and(|store| may_be_halted(store, self.call))
     }
 
     /// Returns the MCP client for which the call is made, if there is one.
@@ -129,4 +138,9 @@ impl<'a> OutboundCall<'a> {
 
 pub(super) fn timed_out() -> Outcome {
     Outcome::Unknown("The server did not answer in time.".to_owned())
+}
+
+/// Returns whether a halt stops a call that has already been allowed. If the store cannot be read, the answer is yes.
+pub(crate) fn may_be_halted(store: &Store, call: &Call) -> bool {
+    store.look_up(|records| is_halted(call, records)).unwrap_or(true)
 }

@@ -17,6 +17,7 @@ use super::{ConversationEvents, EventOrigin, ReportedOutcomes};
 use crate::actions::Wait;
 use crate::config::secrets::sandbox_variables;
 use crate::conversations::{CommandPermit, Conversation};
+use crate::executor::may_be_halted;
 use crate::gate::Gate;
 use crate::view::message_with_link;
 
@@ -71,6 +72,11 @@ async fn run(
     }
     if let Err(why) = renew_snapshot(&conversation, &permit).await {
         return events.finish(&conversation, &permit, Err(format!("no snapshot could be kept, because {why}"))).await;
+    }
+    // A permit may have waited a long time, for the coding agent's own user or for a pause.
+    let state = gate.state();
+    if !state.stored_action(permit.action).is_ok_and(|action| !may_be_halted(&state.store, &action.call)) {
+        return events.finish(&conversation, &permit, Err("a person has halted it".to_owned())).await;
     }
     match sandbox {
         Ok(sandbox) => {

@@ -20,6 +20,7 @@ use super::spool::Spool;
 use super::{ProxyAnswer, SandboxTraffic};
 use crate::actions::Checker;
 use crate::executor::Requester;
+use crate::executor::may_be_halted;
 use crate::executor::proxy::{ExaminedPush, ProxyExchange, push_response};
 use crate::state::{ActivePolicy, new_seed, run_blocking};
 use crate::view::message_with_link;
@@ -85,7 +86,7 @@ impl SandboxTraffic<'_> {
         let read = target.propose_mirror_read(&active.policy, run)?;
         if let Some(gits_own) = active.refs_reads.take(&run.id, &target.url()) {
             let (_, checked) = Checker::new(self.gate.state()).check_proposal(run, &read, new_seed()).await?;
-            if gits_own.covers(&checked) {
+            if gits_own.covers(&checked) && !may_be_halted(&self.gate.state().store, checked.call()) {
                 return Ok(None);
             }
         }

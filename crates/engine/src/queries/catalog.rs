@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use trainstop_core::checks::scope::available_tools;
 use trainstop_core::policy::{McpContentKind, Route, Tool};
+use trainstop_core::state::halts::is_tool_halted;
 use trainstop_core::{Caller, Problem, Run};
 
 use crate::executor::Freshness;
@@ -76,7 +77,7 @@ impl Catalog {
 
     /// Lists the MCP resources or prompts that the run may use, by sending `method` to each upstream. `field` is the
     /// field of the response that holds the list, and `key` is the field of an item that holds its name. An upstream
-    /// that is down contributes no items.
+    /// that is down or halted contributes no items.
     pub async fn list_content(
         &self,
         run: &Run,
@@ -85,7 +86,10 @@ impl Catalog {
         field: &str,
         key: &str,
     ) -> Vec<Value> {
-        let (active, tools) = (self.state.active_policy(), self.content_tools(run, kind));
+        let (active, mut tools) = (self.state.active_policy(), self.content_tools(run, kind));
+        tools.retain(|tool| {
+            self.state.store.look_up(|records| is_tool_halted(run, &tool.name, records)).is_ok_and(|is| !is)
+        });
         let lists = join_all(tools.iter().map(|tool| active.executor.list(tool, run, method, field))).await;
         let mut names = HashSet::new();
         let items =

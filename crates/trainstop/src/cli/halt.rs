@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::ArgGroup;
 use serde_json::{Value, json};
+use trainstop_engine::Halts;
 
 use crate::console::client::{items_at, text_at};
 use crate::console::options::GlobalOptions;
@@ -48,7 +49,7 @@ pub async fn run(
             json!({ "agent": agent, "run_id": run, "tenant": tenant, "tool": tool, "all": all, "reason": reason });
         let halt = gate.post("/v1/halts", &body).await?;
         let (table, id) = (format_halt(&halt), inline(text_at(&halt, "/id")));
-        (halt, format!("{table}\n\nAn admin ends it with `trainstop halt --end {id}`."))
+        (halt, format!("{table}\n\n{}\nAn admin ends the halt with `trainstop halt --end {id}`.", Halts::UNLISTED))
     } else {
         let list = gate.get("/v1/halts").await?;
         let tables = Vec::from_iter(items_at(&list, "/items").iter().map(format_halt));
@@ -62,6 +63,5 @@ fn format_halt(halt: &Value) -> String {
     let mut rows = Vec::from(facts.map(|[name, pointer]| [name, text_at(halt, pointer)]));
     let in_flight = items_at(halt, "/in_flight");
     rows.extend(in_flight.iter().filter_map(Value::as_str).map(|id| ["Already sent", id]));
-    rows.extend(in_flight.is_empty().then_some(["Already sent", "nothing that is still running"]));
     format_table(rows.into_iter().filter(|[_, fact]| !fact.is_empty()).map(|row| row.map(str::to_owned)))
 }

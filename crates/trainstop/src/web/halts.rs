@@ -4,6 +4,7 @@ use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use trainstop_core::state::halts::{Halt, HaltTarget};
 use trainstop_core::{Problem, ProblemKind};
+use trainstop_engine::Halts;
 
 use super::layout;
 use super::text::{timestamp, untrusted};
@@ -67,10 +68,11 @@ fn row(visitor: &Visitor, halt: &Halt) -> Result<Markup, Problem> {
         form.note.bad.settling method="post" action={ "/halts/" (halt.id) "/end" } data-decision {
             p { strong { (untrusted(&halt.by)) } " halted " (untrusted(&halt.to_string())) " (" (timestamp(halt.begun_at)) ")." }
             @if !halt.reason.is_empty() { blockquote { (untrusted(&halt.reason)) } }
-            @if in_flight.is_empty() { p { "Nothing that was sent before the halt is still running." } } @else {
+            @if !in_flight.is_empty() {
                 p { "These calls had already been sent, and are still running:" }
                 ul { @for id in in_flight { li { a href={ "/actions/" (id) } { (id) } } } }
             }
+            p { (Halts::UNLISTED) }
             @if halts.may_end(&visitor.caller, &halt.id)? { (visitor.csrf_field()) div.buttons { button { "End this halt" } } }
         }
     })

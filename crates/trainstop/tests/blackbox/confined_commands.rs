@@ -111,6 +111,15 @@ fn a_permitted_line_runs_once_with_the_wrappers_streams_and_exit_code() {
 }
 
 #[test]
+fn a_permitted_line_does_not_start_after_a_halt() {
+    let user = ConfinedUser::new();
+    let wrapper = user.permitted("echo ran > count");
+    assert_eq!(user.gate.by("ana").post("/v1/halts", json!({ "all": true, "reason": "A drill" })).status, 201);
+    wrapper.fails(126, "a person has halted it");
+    assert!(!user.gate.path("project/count").exists());
+}
+
+#[test]
 fn a_server_outlives_its_command_and_ends_with_the_gate() {
     let user = ConfinedUser::new();
     let mut served = 0;

@@ -127,6 +127,16 @@ fn a_persons_rollback_still_runs() {
 }
 
 #[test]
+fn a_halted_tool_is_not_called_to_check_another() {
+    let verify = "[{ name: known, read: { tool: get_order }, expect: 'true' }]";
+    let (mock, gate) =
+        shop(&format!("  get_order: {{ risk: read }}\n  ship: {{ risk: external, verify: {verify} }}\n"));
+    halt(&gate.by("ana"), json!({ "tool": "get_order" }));
+    gate.by("bot").call("ship", order("A-1")).is("denied", "halted");
+    assert!(mock.calls().is_empty());
+}
+
+#[test]
 fn an_admin_who_is_no_reviewer_can_cancel() {
     let (_mock, gate) = desk();
     let waiting = gate.by("bot").ask_to_send("T-1");

@@ -53,6 +53,18 @@ fn a_continuation_is_the_same_action_and_its_state_works_once_for_that_run_and_r
 }
 
 #[test]
+fn an_answer_does_not_reach_the_server_after_a_halt() {
+    let mock = McpMock::desk(Flavour::ModernHttp);
+    ask_first(&mock, "add_note", "elicitation/create");
+    let gate = Gate::start(&desk_policy(&mock));
+    let client = McpClient::connect(gate.by("bot"), Modern);
+    let asked = client.ask("tools/call", note("T-1"), &forms());
+    assert_eq!(gate.by("ana").post("/v1/halts", json!({ "all": true, "reason": "A drill" })).status, 201);
+    let answer = client.ask("tools/call", retry(note("T-1"), &asked), &forms());
+    assert_eq!((verdict(&answer).0, mock.count()), ("unknown", 1));
+}
+
+#[test]
 fn a_question_that_the_policy_does_not_relay_reaches_nobody_and_leaves_the_effect_in_doubt() {
     let mock = McpMock::desk(Flavour::ModernHttp);
     ask_first(&mock, "add_note", "sampling/createMessage");

@@ -5,7 +5,7 @@ use super::stops;
 use crate::access::overrides::overrides_in_force;
 use crate::base::json::Json;
 use crate::calls::checked::CheckedCall;
-use crate::calls::gate_reads::{ReadsNeeded, checks_that_read};
+use crate::calls::gate_reads::{ReadsNeeded, checks_that_read, read_for_check};
 use crate::checks::workflow::{self, UpstreamState};
 use crate::checks::{self, budget, rollback, verify};
 use crate::decide::draft::{DecideResult, Draft};
@@ -14,6 +14,7 @@ use crate::model::finding::{Finding, Verdict};
 use crate::model::reservations::ActionClaims;
 use crate::model::status::Reason;
 use crate::policy::Tool;
+use crate::state::halts::is_tool_halted;
 use crate::state::overrides::Override;
 use crate::state::record_key;
 use crate::state::target::TargetState;
@@ -133,6 +134,13 @@ fn verify_by_reads(
     }));
     if wanted.is_empty() {
         return Ok(ReadProgress::Finished(ReadValues::default()));
+    }
+    // A call that cannot be checked without a halted tool is halted too.
+    for read in wanted.iter().filter_map(|check| read_for_check(tool, check)) {
+        if checked.call.undoes.is_none() && is_tool_halted(&checked.call.run, &read.tool, draft)? {
+            findings.push(checks::halt::denial());
+            return Ok(ReadProgress::Finished(ReadValues::default()));
+        }
     }
     let target = if checked.call.resource.is_some() {
         draft.get_or_default(&record_key::target(&checked.call))?

@@ -34,7 +34,7 @@ pub(super) async fn call(
     let sent = attempt(upstream, relay_rules, outbound, credential, &mut has_lost_session).await;
     // A read is also repeated after a refusal that only may have been for its session.
     let may_have_lost_session = upstream.connection().is_none() && matches!(sent, Err(Outcome::Refused(_)));
-    if has_lost_session || may_have_lost_session && !outbound.call.is_side_effect() {
+    if (has_lost_session || may_have_lost_session && !outbound.call.is_side_effect()) && !outbound.is_halted() {
         outbound.memory.release();
         return attempt(upstream, relay_rules, outbound, credential, &mut false).await;
     }
@@ -125,6 +125,9 @@ async fn attempt(
         let answers = timeout_at(deadline, asking).await.ok().flatten();
         let answers =
             answers.ok_or_else(|| relay.unknown_outcome("The server asked a question, and got no answer."))?;
+        if outbound.is_halted() {
+            return Err(unknown_outcome("The server asked a question, and a person halted the call meanwhile."));
+        }
         call.params.retain(|key, _| key != "requestState");
         call.params.extend(result.get_mut("requestState").map(|state| ("requestState".to_owned(), state.take())));
         call.params.insert("inputResponses".to_owned(), answers.into());

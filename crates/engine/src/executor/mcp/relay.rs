@@ -22,6 +22,7 @@ const MAX_OPEN_QUESTIONS: usize = 16;
 
 /// Decides what may pass between the MCP server and the client during one call.
 pub(super) struct Relay<'a> {
+    outbound: &'a OutboundCall<'a>,
     channel: Option<&'a ClientChannel>,
     /// Whether the tool has a result guard. A guard cannot check text outside a result, so no such text from the server
     /// is then forwarded.
@@ -39,13 +40,14 @@ pub(super) struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    pub fn new(outbound: &OutboundCall<'a>, relay: &RelayRules) -> Self {
+    pub fn new(outbound: &'a OutboundCall<'a>, relay: &RelayRules) -> Self {
         let is_guarded = outbound.tool.guard.hides_upstream_messages();
         let open = outbound.channel().filter(|_| !is_guarded);
         let relayed = |channel: &ClientChannel| {
             capabilities::keep_only(&channel.capabilities, relay.kinds.iter().map(|kind| kind.as_str()))
         };
         Self {
+            outbound,
             channel: outbound.channel(),
             is_guarded,
             can_be_cancelled: matches!(outbound.authorization, Authorization::ReadUntil(_)),
@@ -153,7 +155,7 @@ impl<'a> Relay<'a> {
     async fn respond(&self, question: Value, scrubber: &Scrubber) -> Value {
         let (id, key) = (question.get("id").cloned().unwrap_or_default(), uuid::Uuid::new_v4().simple().to_string());
         let answers = self.ask(Map::from_iter([(key.clone(), question)]), scrubber).await;
-        match answers.and_then(|mut answers| answers.remove(&key)) {
+        match answers.filter(|_| !self.outbound.is_halted()).and_then(|mut answers| answers.remove(&key)) {
             Some(answer) => wire::result(&id, answer),
             None => wire::error(&id, wire::INTERNAL_ERROR, "The client gave no answer."),
         }
