@@ -1,5 +1,6 @@
 //! Chooses the files and the port of the user's gate, issues its tokens, and has it run with the present policy.
 
+use std::cell::Cell;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 
@@ -26,6 +27,8 @@ pub struct GateSetup {
     pub gate: UserGate,
     pub settings: Settings,
     has_moved: bool,
+    /// Keeps a new port from being taken while the user reads what will change.
+    reserved_port: Cell<Option<TcpListener>>,
 }
 
 impl GateSetup {
@@ -50,12 +53,14 @@ impl GateSetup {
         };
         ensure!(url.scheme() == "http" && is_loopback(&url), "--url must be an address such as http://127.0.0.1:PORT");
         let has_moved = earlier.as_ref().is_some_and(|earlier| *earlier != url);
+        let mut reserved_port = None;
         if earlier.as_ref().map(Url::port) != Some(url.port()) {
             let address = socket_address(&url)?;
-            ensure!(TcpListener::bind(address).is_ok(), "{address} is in use; give another port with --url");
+            reserved_port = TcpListener::bind(address).ok();
+            ensure!(reserved_port.is_some(), "{address} is in use; give another port with --url");
         }
         let gate = UserGate { config: options.config, state: settings.state.clone(), url };
-        Ok(Self { gate, settings, has_moved })
+        Ok(Self { gate, settings, has_moved, reserved_port: reserved_port.into() })
     }
 
     /// Starts the gate, or makes the running one read the policy again. `is_other_program` says that the hooks ran
@@ -67,6 +72,7 @@ impl GateSetup {
         if self.has_moved || is_other_program || service.is_some() {
             gate.stop()?;
         }
+        drop(self.reserved_port.take());
         if let Some(service) = service {
             service.install(gate)?;
         } else if let Some(pid) = gate.pid() {
