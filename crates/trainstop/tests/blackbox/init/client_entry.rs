@@ -5,6 +5,11 @@ use std::net::TcpListener;
 use super::{claiming_to_read, entry};
 use crate::rig::*;
 
+/// Returns a command that uses the store and the key in the state folder, as a gate that starts on demand does.
+fn local_cli(gate: &Gate, args: &[&str]) -> Command {
+    gate.cli(args).without_env("TRAINSTOP_DATABASE").without_env("TRAINSTOP_KEY")
+}
+
 /// Stops the gate that a bridge started, which is no child of the test.
 struct StartedGate<'a>(&'a Gate);
 
@@ -57,7 +62,7 @@ fn a_later_servers_variable_is_added_to_the_entry_that_is_there() {
         |name| format!("\n[mcp_servers.{name}]\ncommand = {command}\nargs = {args}\nenv_vars = [\"{name}_KEY\"]\n");
     let gate = Gate::without_policy();
     let run = |verb, file| {
-        gate.cli(&[verb, "--from", file, "--update-client"])
+        local_cli(&gate, &[verb, "--from", file, "--update-client"])
             .env("ONE_KEY", "made-up")
             .env("TWO_KEY", "made-up")
             .succeeds();
@@ -104,15 +109,13 @@ fn the_written_entry_starts_the_gate_whenever_it_is_down() {
     let url = format!("http://{}/", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
     let desk = entry(&mock, json!({ "env": { "API_KEY": "${env:DESK_KEY}" } }));
     gate.write(".cursor/mcp.json", &json!({ "mcpServers": { "desk": desk } }).to_string());
-    // A gate that starts on demand keeps its store in its state folder.
-    let init = gate.cli(&["init", "--from", "cursor", "--update-client", "--url", &url]);
-    init.without_env("TRAINSTOP_DATABASE").env("DESK_KEY", "plainwords").succeeds();
+    let init = local_cli(&gate, &["init", "--from", "cursor", "--update-client", "--url", &url]);
+    init.env("DESK_KEY", "plainwords").succeeds();
     let written = &gate.read(".cursor/mcp.json").parse::<Value>().unwrap()["mcpServers"]["trainstop"];
     assert_eq!(written["env"], json!({ "DESK_KEY": "${env:DESK_KEY}" }));
 
     let args = Vec::from_iter(written["args"].as_array().unwrap().iter().map(text));
-    let client =
-        || gate.cli(&args).without_env("TRAINSTOP_DATABASE").without_env("TRAINSTOP_STATE").in_folder("/".as_ref());
+    let client = || local_cli(&gate, &args).without_env("TRAINSTOP_STATE").in_folder("/".as_ref());
     let (started, call) = (StartedGate(&gate), Generation::Legacy.call(1, "get_ticket", ticket("T-1")));
     assert_contains(text(&client().into_bridge().ask(&call)["error"]["message"]), "DESK_KEY");
 
