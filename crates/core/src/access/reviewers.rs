@@ -6,7 +6,7 @@ use crate::access::roles::has_role;
 use crate::base::problem::{Problem, ProblemKind};
 use crate::model::action::Action;
 use crate::model::call::{ActionVisibility, Call};
-use crate::model::caller::SignedInPerson;
+use crate::model::caller::{ADMIN, SignedInPerson};
 use crate::policy::Policy;
 
 pub(crate) fn require_reviewer(policy: &Policy, person: &SignedInPerson, call: &Call) -> Result<(), Problem> {
@@ -15,6 +15,13 @@ pub(crate) fn require_reviewer(policy: &Policy, person: &SignedInPerson, call: &
     }
     let detail = format!("{person} does not hold the role that reviews this action, or not for its tenant.");
     Err(ProblemKind::ReviewerNotAuthorized.because(detail))
+}
+
+pub(crate) fn require_reviewer_or_admin(policy: &Policy, person: &SignedInPerson, call: &Call) -> Result<(), Problem> {
+    if has_role(policy, person, ADMIN, call.run.tenant.as_deref()) {
+        return Ok(());
+    }
+    require_reviewer(policy, person, call)
 }
 
 pub(crate) fn is_reviewer(policy: &Policy, person: &SignedInPerson, action: ActionVisibility<'_>) -> bool {

@@ -1,15 +1,15 @@
 //! Cancels an action that has not been dispatched yet.
 
-use crate::access::roles::has_role;
+use crate::access::reviewers::require_reviewer_or_admin;
 use crate::access::visibility::may_see_call;
 use crate::base::ids::ActionId;
 use crate::base::problem::Problem;
 use crate::decide::draft::{DecideResult, Draft};
 use crate::decide::reply::Reply;
-use crate::decide::steps::reviewer::{as_reviewer, require_unrevoked, wrong_status};
+use crate::decide::steps::reviewer::{as_authorized, wrong_status};
 use crate::decide::steps::{deadline, existing, pending, remembered};
 use crate::model::action::Action;
-use crate::model::caller::{ADMIN, Caller};
+use crate::model::caller::Caller;
 use crate::model::remembered::RememberEnd;
 use crate::model::status::Status;
 
@@ -17,18 +17,12 @@ use crate::model::status::Status;
 /// Cancelling an action twice is not an error.
 pub fn cancel(draft: &mut Draft<'_>, id: ActionId, caller: &Caller) -> DecideResult<Reply> {
     if let Caller::Person(person) = caller {
-        let withdraw = |draft: &mut Draft<'_>, action| {
+        return as_authorized(draft, id, person, "cancel", require_reviewer_or_admin, |draft, action| {
             let reply = cancel_latest_edit(draft, action, &person.name)?;
             // A person who cancels an approved action takes the approval back, so it is no longer remembered.
             remembered::end_made_by(draft, id, RememberEnd::Rejected, Some(&person.name))?;
             Ok(reply)
-        };
-        let action = deadline::load_current(draft, id)?;
-        if has_role(draft.policy, person, ADMIN, action.call.run.tenant.as_deref()) {
-            require_unrevoked(draft, person)?;
-            return withdraw(draft, action);
-        }
-        return as_reviewer(draft, id, person, "cancel", withdraw);
+        });
     }
     let action = deadline::load_current(draft, id)?;
     if !may_see_call(draft.policy, caller, &action.call) {

@@ -8,8 +8,10 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::decide::draft::{DecideResult, Draft, EarlyExit};
 use crate::decide::reply::Reply;
 use crate::model::action::Action;
+use crate::model::call::Call;
 use crate::model::caller::SignedInPerson;
 use crate::model::event::EventKind;
+use crate::policy::Policy;
 use crate::state::epoch::stamp_of_member;
 
 const MAX_NOTE_BYTES: usize = 4096;
@@ -23,9 +25,21 @@ pub fn as_reviewer(
     request: &'static str,
     command: impl FnOnce(&mut Draft<'_>, Action) -> DecideResult<Reply>,
 ) -> DecideResult<Reply> {
+    as_authorized(draft, id, person, request, require_reviewer, command)
+}
+
+/// Works like [`as_reviewer`], except that `authorize` decides who may run the command.
+pub fn as_authorized(
+    draft: &mut Draft<'_>,
+    id: ActionId,
+    person: &SignedInPerson,
+    request: &'static str,
+    authorize: fn(&Policy, &SignedInPerson, &Call) -> Result<(), Problem>,
+    command: impl FnOnce(&mut Draft<'_>, Action) -> DecideResult<Reply>,
+) -> DecideResult<Reply> {
     let action = deadline::load_current(draft, id)?;
     require_unrevoked(draft, person)?;
-    let reply = match require_reviewer(draft.policy, person, &action.call) {
+    let reply = match authorize(draft.policy, person, &action.call) {
         Ok(()) => command(draft, action.clone()),
         Err(problem) => Err(problem.into()),
     };
