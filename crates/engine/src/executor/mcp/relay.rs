@@ -23,7 +23,6 @@ const MAX_OPEN_QUESTIONS: usize = 16;
 /// Decides what may pass between the MCP server and the client during one call.
 pub(super) struct Relay<'a> {
     outbound: &'a OutboundCall<'a>,
-    channel: Option<&'a ClientChannel>,
     /// Whether the tool has a result guard. A guard cannot check text outside a result, so no such text from the server
     /// is then forwarded.
     is_guarded: bool,
@@ -48,7 +47,6 @@ impl<'a> Relay<'a> {
         };
         Self {
             outbound,
-            channel: outbound.channel(),
             is_guarded,
             can_be_cancelled: matches!(outbound.authorization, Authorization::ReadUntil(_)),
             only_confirms: relay.side_effects_only_confirm && outbound.call.is_side_effect(),
@@ -96,7 +94,7 @@ impl<'a> Relay<'a> {
     /// Forwards questions to the client and returns its answers. Returns `None` if a question is not allowed, or if the
     /// client does not answer.
     pub async fn ask(&self, questions: Map<String, Value>, scrubber: &Scrubber) -> Option<Map<String, Value>> {
-        let channel = self.channel?;
+        let channel = self.outbound.channel()?;
         if self.only_confirms && !questions.values().all(capabilities::is_confirmation) {
             self.has_withheld_question.store(true, Ordering::Relaxed);
             tracing::warn!(
@@ -163,7 +161,7 @@ impl<'a> Relay<'a> {
 
     /// Forwards a notification or an error to the client with secrets removed, if the client may see it.
     fn forward(&self, message: Value, scrubber: &Scrubber) {
-        let Some(channel) = self.channel else { return };
+        let Some(channel) = self.outbound.channel() else { return };
         let mut message = scrubber.value(message);
         let mut take = |key| message.get_mut(key).map(Value::take).unwrap_or_default();
         let (method, mut params, error) = (take("method"), take("params"), take("error"));
@@ -195,7 +193,7 @@ impl<'a> Relay<'a> {
     }
 
     async fn wait_for_cancellation(&self) {
-        match self.channel.filter(|_| self.can_be_cancelled) {
+        match self.outbound.channel().filter(|_| self.can_be_cancelled) {
             Some(channel) => channel.events.closed().await,
             None => std::future::pending().await,
         }

@@ -124,6 +124,7 @@ fn is_free_text(schema: &Value) -> bool {
     schema.get("enum").is_none() && !is_in(text_at(schema, "/type"), "boolean integer number")
 }
 
-fn is_in(word: &str, list: &str) -> bool {
+/// Returns whether `word` is one of the space-separated words in `list`.
+pub fn is_in(word: &str, list: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }

@@ -8,7 +8,7 @@ use trainstop_core::policy::words_of;
 use super::document::{ApiDocument, ApiOperation};
 use super::request::OperationRequest;
 use crate::cli::init::add::addition::yaml_pair;
-use crate::cli::init::reads::{can_choose_change, has_any_word};
+use crate::cli::init::reads::{can_choose_change, has_any_word, is_in};
 use crate::console::client::text_at;
 use crate::console::terminal::{inline, print_stderr};
 use crate::text::truncate_with_ellipsis;
@@ -74,13 +74,9 @@ fn risk(operation: &ApiOperation<'_>, request: &OperationRequest) -> Risk {
 fn shows_write(name: &str) -> bool {
     let mut follows_read = false;
     words_of(name).iter().any(|word| {
-        follows_read = is_in(READ_VERBS, word) || follows_read && !is_in("and or then", word);
-        is_in(WRITE_VERBS, word) || !follows_read && is_in(WRITE_VERBS_OR_NOUNS, word)
+        follows_read = is_in(word, READ_VERBS) || follows_read && !is_in(word, "and or then");
+        is_in(word, WRITE_VERBS) || !follows_read && is_in(word, WRITE_VERBS_OR_NOUNS)
     })
-}
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
 }
 
 /// Returns the heading that a reviewer sees: the summary's first sentence, and what the path names.
