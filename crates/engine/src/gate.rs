@@ -4,10 +4,9 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join;
 use secrecy::SecretString;
 use serde_json::Value;
-use trainstop_core::decide::{PublishCause, Resolution};
+use trainstop_core::decide::Resolution;
 use trainstop_core::policy::Tool;
 use trainstop_core::state::record_key;
 use trainstop_core::{ActionId, Answer, Caller, Command, Policy, Problem, Proposal, Reply, RunId};
@@ -24,13 +23,22 @@ use crate::error::SetupError;
 use crate::executor::client_channel::ClientChannel;
 use crate::executor::{GrantKey, Requester};
 use crate::identity::{Callers, Passkeys, Sealer, SignIn};
-use crate::policy_sync::{PolicySync, StaleRetry};
+use crate::policy_sync::{PolicyStatus, PolicySync, ReloadOutcome, StaleRetry, StartingGate};
 use crate::queries::{Catalog, Filter, Queries, StatsQueries, StepQueries};
 use crate::review::{RememberedApprovals, Review, ReviewQueries, VoteRequest};
 use crate::runs::{NewRun, Runs};
-use crate::state::{ActivePolicy, GateState, new_seed};
+use crate::state::{GateState, new_seed};
 use crate::upstream_sign_ins::UserSignIns;
 use crate::workers::{Sweeper, recover_open_actions};
+
+/// What an operator can say about one start of a gate.
+#[derive(Debug, Default)]
+pub struct StartOptions {
+    /// Whether the store was restored from a backup.
+    pub is_restored: bool,
+    /// The digest of the policy that the gate's file is meant to replace.
+    pub expected: Option<String>,
+}
 
 /// A handle to a running gate. Clones share one gate.
 #[derive(Clone)]
@@ -103,16 +111,13 @@ impl Gate {
 
     /// Loads the policy, opens the store, and starts the upstreams and the background work.
     pub async fn open(settings: Settings) -> Result<Self, SetupError> {
-        Self::start(settings, false).await
+        Self::start(settings, StartOptions::default()).await
     }
 
     /// Opens a gate on a store that was restored from a backup. The store's open actions may have run since the backup
     /// was made, so they become `unknown`.
     pub async fn open_restored(settings: Settings) -> Result<Self, SetupError> {
-        // The store must already exist. If the backup was put in the wrong place, the gate must not start with an empty
-        // store.
-        ReadOnlyStore::open(&store_location(&settings), settings.key.as_ref())?;
-        Self::start(settings, true).await
+        Self::start(settings, StartOptions { is_restored: true, expected: None }).await
     }
 
     /// Stops the gate. This ends every wait for a reviewer, refuses new calls, lets running calls finish, and stops the
@@ -132,7 +137,7 @@ impl Gate {
 
     /// Reads the policy file again. The caller must be an admin, or `None` for the operator of the process.
     pub async fn reload(&self, caller: Option<&Caller>) -> Result<Arc<Policy>, Problem> {
-        PolicySync::new(&self.state).reload(caller).await
+        Ok(self.reload_expecting(caller, None).await?.policy)
     }
 
     /// Returns the caller who holds this token.
@@ -248,6 +253,27 @@ impl Gate {
 
     pub(crate) fn state(&self) -> &Arc<GateState> {
         &self.state
+    }
+
+    /// Does the same as [`Self::reload`], and says whether the file was published. If `expected` is given, the file
+    /// replaces the policy with that digest, and no other.
+    pub async fn reload_expecting(
+        &self,
+        caller: Option<&Caller>,
+        expected: Option<String>,
+    ) -> Result<ReloadOutcome, Problem> {
+        PolicySync::new(&self.state).reload(caller, expected).await
+    }
+
+    /// Says which policy is in force, and whether this node's file is that policy.
+    pub fn policy_status(&self, caller: &Caller) -> Result<PolicyStatus, Problem> {
+        PolicySync::new(&self.state).status(caller)
+    }
+
+    /// Returns whether this node's policy file differed from the policy in force when they were last compared, a few
+    /// seconds ago at most. It reads neither the file nor the store.
+    pub fn has_drifted(&self) -> bool {
+        self.state.file_drift.has_drifted()
     }
 
     /// Activates any policy that another node has published to a shared store.
@@ -369,7 +395,14 @@ impl Gate {
         Halts::new(&self.state)
     }
 
-    async fn start(settings: Settings, is_restored: bool) -> Result<Self, SetupError> {
+    /// Does the same as [`Self::open`], with what the operator has said about this start.
+    pub async fn start(settings: Settings, options: StartOptions) -> Result<Self, SetupError> {
+        let StartOptions { is_restored, expected } = options;
+        if is_restored {
+            // The store must already exist. If the backup was put in the wrong place, the gate must not start with an
+            // empty store.
+            ReadOnlyStore::open(&store_location(&settings), settings.key.as_ref())?;
+        }
         let policy = Arc::new(load_policy(&settings.config)?);
         // The store is locked first, so that a second server starts no upstream and writes no pin.
         let location = store_location(&settings);
@@ -377,42 +410,20 @@ impl Gate {
         let is_restored = is_restored || location.is_backup()?;
         let grants = Arc::new(GrantKey::from_store(&store)?);
         let reloads = store.get(&record_key::published_policy())?.map_or(0, |latest| latest.reloads);
-        let active = publish_first_policy(policy, &settings, &store, &grants).await?;
+        let starting = StartingGate {
+            file: policy,
+            expected: expected.as_deref(),
+            settings: &settings,
+            store: &store,
+            grants: &grants,
+        };
+        let active = starting.publish_first_policy().await?;
 
         let state = Arc::new(GateState::new(settings, store, grants, active, reloads));
+        state.check_file_drift();
         recover_open_actions(&state, is_restored).await?;
         PolicySync::new(&state).sync_policy().await?;
         state.tasks.spawn(Sweeper::new(&state).run());
         Ok(Self { state, client: None })
     }
-}
-
-/// Prepares the policy that the gate starts with, and records it in the store. If a shared store already has a policy,
-/// that policy is used in place of this node's `file_policy`.
-async fn publish_first_policy(
-    file_policy: Arc<Policy>,
-    settings: &Settings,
-    store: &Arc<Store>,
-    grants: &Arc<GrantKey>,
-) -> Result<ActivePolicy, SetupError> {
-    let file_digest = file_policy.digest();
-    let policy = if store.is_shared() { store.published_policy(&file_policy)? } else { file_policy };
-    let active = if policy.digest() == file_digest {
-        ActivePolicy::prepare(policy, settings, store, grants, None).await?
-    } else {
-        tracing::info!("the database's policy is in force, and is not this node's file; a reload publishes the file");
-        ActivePolicy::assemble(policy, settings, store, grants, None).inspect_err(|_| {
-            tracing::error!(
-                "the next error is about the policy in the database, not this node's file: give this node the secrets and files which that policy names, start the node, and then reload"
-            );
-        })?
-    };
-    let cause = if store.is_shared() { PublishCause::Join } else { PublishCause::Start };
-    let publish = Command::PublishPolicy { policy: active.policy.clone(), cause };
-    let slot = store.slot()?;
-    let (published, tokens_recorded) =
-        try_join(store.submit(&slot, publish), store.submit(&slot, active.authenticators.sync_tokens_command()))
-            .await?;
-    published.reply.and(tokens_recorded.reply)?;
-    Ok(active)
 }

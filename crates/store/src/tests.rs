@@ -194,7 +194,8 @@ async fn after_a_reload_whose_commit_errs_the_record_names_the_policy_in_force()
         let fixture = StoreFixture::new();
         drop(fixture.submit(Command::PublishPolicy { policy: policy(), cause: PublishCause::Start }).await.unwrap());
         *fixture.fault.lock().unwrap() = Some(fault);
-        let reload = Command::PublishPolicy { policy: other.clone(), cause: PublishCause::Reload { by: None } };
+        let reload =
+            Command::PublishPolicy { policy: other.clone(), cause: PublishCause::Reload { by: None, over: None } };
         assert!(fixture.submit(reload).await.is_err());
         assert!(fixture.submit(pay(1, "it")).await.unwrap().permit.is_some());
 

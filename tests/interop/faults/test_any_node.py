@@ -133,6 +133,7 @@ def test_a_reload_at_one_node_is_in_force_at_once_at_all_and_an_old_file_does_no
 
     del tools["peek"], tools["wipe"]
     cluster.save()
+    # The nodes share one file, so this node has had the file in force, and may change it back.
     second.as_ann("/v1/policy/reload")
     assert outcome(first.call("peek", "withdrawn-read")) == ("denied", "unknown_tool")
     third.stop()

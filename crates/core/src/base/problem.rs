@@ -39,6 +39,7 @@ crate::base::words::words! {
         RollbackUnavailable = "rollback_unavailable",
         RollbackWindowClosed = "rollback_window_closed",
         RunConflict = "run_conflict",
+        PolicyChanged = "policy_changed",
         TooLarge = "too_large",
         TooManyRequests = "too_many_requests",
         Unavailable = "unavailable",

@@ -35,6 +35,12 @@ impl PolicySource {
         Ok(yaml::read::<PolicyFile>(&self.main)?.include)
     }
 
+    /// Returns a digest of the text of the main file and the included files. Paths and pins are left out, so that two
+    /// copies of the same policy have the same digest.
+    pub fn text_digest(&self) -> Digest {
+        Digest::of_parts([&self.main].into_iter().chain(&self.included).map(|file| &file.text))
+    }
+
     /// Builds a diagnostic that points at the key at `key_path`. Callers use this for a problem that compiling cannot
     /// detect, such as a secret that is not set.
     pub fn diagnose(&self, key_path: &KeyPath, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {

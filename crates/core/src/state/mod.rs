@@ -13,6 +13,7 @@ pub mod record_key;
 pub mod records;
 pub mod remembered;
 pub mod retention;
+pub mod rollout;
 pub mod run_state;
 pub mod run_token;
 pub mod selector;

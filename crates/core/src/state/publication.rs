@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::Digest;
+use crate::base::time::Timestamp;
 
 /// Identifies the policy that is in force. Nodes compare it with their own copy to notice a change.
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,6 +17,9 @@ pub struct PublishedPolicy {
     /// the policy's text is unchanged.
     #[serde(default)]
     pub reloads: u64,
+    /// When a start or a reload last changed the policy. The first release did not store this.
+    #[serde(default)]
+    pub published_at: Option<Timestamp>,
 }
 
 /// The names that the policy in force gives access to. The gate compares them with the next policy, and revokes the

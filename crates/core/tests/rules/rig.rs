@@ -177,7 +177,7 @@ impl Rig {
     pub fn reload(&mut self, text: &str) {
         self.decide(Command::PublishPolicy {
             policy: Arc::new(compile(text).unwrap()),
-            cause: PublishCause::Reload { by: None },
+            cause: PublishCause::Reload { by: None, over: None },
         })
         .unwrap();
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use trainstop_core::policy::{InvalidPolicy, LockFile, SandboxRules, SecretRef};
 use trainstop_core::state::record_key;
+use trainstop_core::state::rollout::{FileAge, FileComparison};
 use trainstop_core::{Policy, Principal};
 use trainstop_sandbox::{Sandbox, SandboxPlan, exposure_warning, secret_files};
 use trainstop_store::{ReadOnlyStore, StoreError};
@@ -19,6 +20,7 @@ use crate::config::secrets::{self, SecretReader};
 use crate::config::{Settings, store_location};
 use crate::error::SetupError;
 use crate::executor::pins;
+use crate::state::DRIFT_ADVICE;
 
 /// The result of one of the doctor's tests, which is printed as one line of its report.
 #[derive(Debug, Serialize)]
@@ -74,6 +76,7 @@ pub async fn diagnose(policy: &Arc<Policy>, settings: &Settings, gate: &Url) -> 
     );
     found.extend(diagnose_git(policy).await);
     found.push(diagnose_store(settings));
+    found.extend(diagnose_policy_file(policy, settings));
     found.extend(diagnose_halts(settings));
     found.extend(diagnose_file_modes(policy, &settings.state));
     found.extend(diagnose_sandboxes(policy, &settings.state, gate).await);
@@ -130,6 +133,18 @@ async fn diagnose_git(policy: &Policy) -> Option<Diagnosis> {
         Ok(version) => diagnosis(DiagnosisLevel::Ok, "git", format!("its version is {version}")),
         Err(why) => diagnosis(DiagnosisLevel::Error, "git", format!("no push from a sandbox would work: {why}")),
     })
+}
+
+/// Compares the policy file with the policy in force on a shared store. A store that does not open has its own line.
+fn diagnose_policy_file(policy: &Policy, settings: &Settings) -> Option<Diagnosis> {
+    let location = Some(store_location(settings)).filter(|location| location.is_shared())?;
+    let store = ReadOnlyStore::open(&location, settings.key.as_ref()).ok()?;
+    let (level, detail) = match FileComparison::load(policy, &store.records()).ok()?.age {
+        FileAge::InForce => (DiagnosisLevel::Ok, "it is the policy in force"),
+        FileAge::New => (DiagnosisLevel::Warning, "it is not in force yet; a reload or a start publishes it"),
+        FileAge::Replaced => (DiagnosisLevel::Warning, DRIFT_ADVICE),
+    };
+    Some(diagnosis(level, "policy file", detail))
 }
 
 /// Tests that the store opens with its root key. A running gate keeps the key in memory, so it would not notice a lost

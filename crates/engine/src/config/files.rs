@@ -27,7 +27,7 @@ pub fn compile_policy(source: PolicySource, config: &Path) -> Result<Policy, Set
 }
 
 /// Reads the main policy file, its lock file, and every file that its `include` patterns match.
-fn read_source(config: &Path) -> Result<PolicySource, SetupError> {
+pub(crate) fn read_source(config: &Path) -> Result<PolicySource, SetupError> {
     let mut source = PolicySource { main: read_file(config)?, included: Vec::new(), lock: read_lock(config)? };
     let folder = config.parent().unwrap_or(Path::new(""));
     let mut paths = BTreeSet::new();

@@ -139,7 +139,7 @@ pub fn add_missing(policy: &Policy, config: &Path, offers: &OfferedTools) -> Res
 
 /// Copies from `earlier` each pin that the policy lacks. Such pins were made by another node, and are only in that
 /// node's lock file.
-pub(crate) fn inherit(policy: Policy, earlier: &LockFile) -> Result<Policy, SetupError> {
+pub(crate) fn inherit(policy: &Arc<Policy>, earlier: &LockFile) -> Result<Arc<Policy>, SetupError> {
     let mut lock = policy.lock().clone();
     for tool in policy.unpinned_tools() {
         if let Some(definition) = earlier.get(&tool.upstream, &tool.upstream_name) {
@@ -149,7 +149,7 @@ pub(crate) fn inherit(policy: Policy, earlier: &LockFile) -> Result<Policy, Setu
             lock.set(&tool.upstream, &tool.upstream_name, definition.clone());
         }
     }
-    Ok(if lock == *policy.lock() { policy } else { policy.with_lock(&lock)? })
+    Ok(if lock == *policy.lock() { policy.clone() } else { policy.with_lock(&lock)?.into() })
 }
 
 fn with_changes(mut lock: LockFile, changes: &[PinChange]) -> LockFile {

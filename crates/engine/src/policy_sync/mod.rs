@@ -1,25 +1,42 @@
 //! Keeps this node's active policy current. The policy changes when it is reloaded from its file, when a tool is
 //! pinned late, and when another node publishes a policy.
 
+mod reload;
 mod stale_retry;
+mod start;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use trainstop_core::access::roles::require_admin;
 use trainstop_core::checks::UpstreamDefinition;
 use trainstop_core::decide::PublishCause;
 use trainstop_core::state::publication::PublishedPolicy;
 use trainstop_core::state::record_key;
-use trainstop_core::{Caller, Command, Policy, Problem, ProblemKind, Reply, Run};
-use trainstop_store::StoreError;
+use trainstop_core::{Caller, Command, Digest, Policy, Problem, ProblemKind, Reply, Run, Timestamp};
+use trainstop_store::{Store, StoreError};
 
-use crate::config::files::load_policy;
+use crate::config::Settings;
+use crate::config::files::read_source;
 use crate::error::{SetupError, unavailable};
 use crate::executor::{Freshness, pins};
 use crate::state::{ActivePolicy, GateState};
 
+pub use self::reload::ReloadOutcome;
 pub(crate) use self::stale_retry::StaleRetry;
+pub(crate) use self::start::StartingGate;
+
+/// How often a start or a reload compares its file with the store, if other nodes keep publishing in between.
+const MAX_PUBLISH_ATTEMPTS: usize = 8;
+
+/// Says which policy is in force, and whether this node's file is that policy.
+pub struct PolicyStatus {
+    /// The digest of the text of the policy in force.
+    pub digest: Digest,
+    /// The digest of the text of this node's policy file, or `None` if the file cannot be read.
+    pub file_digest: Option<Digest>,
+    pub published_at: Option<Timestamp>,
+    pub has_drifted: bool,
+}
 
 /// Replaces the active policy, and keeps it the same as the policy in the store.
 #[derive(Clone)]
@@ -32,40 +49,17 @@ impl PolicySync {
         Self { state: state.clone() }
     }
 
-    /// Reads the policy file again. If that fails, the old policy stays in force. `caller` must be an admin, or `None`
-    /// if the operator of the process asked for the reload.
-    pub async fn reload(&self, caller: Option<&Caller>) -> Result<Arc<Policy>, Problem> {
-        if let Some(caller) = caller {
-            require_admin(&self.state.policy(), caller)?;
-        }
-        let (sync, by) = (self.clone(), caller.map(|caller| caller.name().to_owned()));
-        self.state
-            .run_to_completion(async move {
-                let _reloading = sync.state.reloading.lock().await;
-                let slot = sync.state.store.slot().map_err(unavailable)?;
-                let mut policy = load_policy(&sync.state.settings.config)?;
-                if sync.state.store.is_shared() && !sync.state.settings.locked {
-                    let known = sync.state.policy();
-                    policy = pins::inherit(policy, sync.state.store.published_policy(&known).unwrap_or(known).lock())?;
-                }
-                let next = ActivePolicy::prepare(
-                    policy.into(),
-                    &sync.state.settings,
-                    &sync.state.store,
-                    &sync.state.grants,
-                    Some(&sync.state.active_policy()),
-                )
-                .await?;
-                sync.publish(next, PublishCause::Reload { by }).await?;
-                sync.state.reloads.fetch_add(1, Ordering::SeqCst);
-                // The new tokens are recorded only after the new policy is active. A replaced token has stopped working
-                // by then, so nothing can be started with it after its revocation.
-                sync.state.record(&slot, sync.state.active_policy().authenticators.sync_tokens_command()).await?;
-                sync.state.wake_sweeper.notify_one();
-                tracing::info!("the policy was reloaded");
-                Ok(sync.state.policy())
-            })
-            .await
+    /// Compares the policy file, as it is now, with the policy in force. Any person may ask.
+    pub fn status(&self, caller: &Caller) -> Result<PolicyStatus, Problem> {
+        caller.as_person()?;
+        let published = self.state.store.get(&record_key::published_policy()).map_err(unavailable)?;
+        self.state.check_file_drift();
+        Ok(PolicyStatus {
+            digest: self.state.policy().source().text_digest(),
+            file_digest: read_source(&self.state.settings.config).ok().map(|files| files.text_digest()),
+            published_at: published.and_then(|published| published.published_at),
+            has_drifted: self.state.file_drift.has_drifted(),
+        })
     }
 
     /// Asks the tool's upstream what definition it has for the tool, and pins the tool if it has no pin yet. Returns
@@ -124,6 +118,7 @@ impl PolicySync {
                 PublishCause::ToolsPinned(current.policy.digest()),
             )
             .await
+            .map(drop)
         });
         // A failure can be ignored here. Its cause has been logged, and calls to a tool that is still unpinned are
         // refused.
@@ -131,14 +126,14 @@ impl PolicySync {
     }
 
     /// Records a policy in the store and then activates it, unless the writer replies that the policy is out of date.
-    async fn publish(&self, next: ActivePolicy, cause: PublishCause) -> Result<(), Problem> {
-        if !matches!(
-            self.state.submit(Command::PublishPolicy { policy: next.policy.clone(), cause }).await?,
-            Reply::Stale
-        ) {
+    /// Returns whether the policy was activated.
+    async fn publish(&self, next: ActivePolicy, cause: PublishCause) -> Result<bool, Problem> {
+        let reply = self.state.submit(Command::PublishPolicy { policy: next.policy.clone(), cause }).await?;
+        let is_current = !matches!(reply, Reply::Stale);
+        if is_current {
             self.state.activate(next);
         }
-        Ok(())
+        Ok(is_current)
     }
 
     /// Activates any policy that another node has published to a shared store. If this node cannot activate that
@@ -190,4 +185,12 @@ impl PolicySync {
             .get(&record_key::published_policy())?
             .filter(|latest| (latest.reloads, latest.digest) != followed))
     }
+}
+
+/// Returns the policy of a node's file, with each pin that it lacks taken from the policy in force on a shared store.
+fn with_pins_in_force(file: &Arc<Policy>, settings: &Settings, store: &Store) -> Result<Arc<Policy>, SetupError> {
+    if !store.is_shared() || settings.locked {
+        return Ok(file.clone());
+    }
+    pins::inherit(file, store.published_policy(file)?.lock())
 }

@@ -4,6 +4,7 @@ mod active_policy;
 mod blocking;
 mod epoch;
 mod evidence_cache;
+mod file_drift;
 mod rate_limit;
 mod refs_reads;
 mod unrecorded_reads;
@@ -25,6 +26,7 @@ use trainstop_store::{Slot, Store, StoreError};
 use url::Url;
 
 use self::evidence_cache::EvidenceCache;
+use self::file_drift::FileDrift;
 use self::rate_limit::RateLimiter;
 use self::unrecorded_reads::UnrecordedReads;
 use self::waiting_clients::WaitingClients;
@@ -38,6 +40,7 @@ use crate::view;
 pub(crate) use self::active_policy::{ActivePolicy, UPSTREAM_START_TIMEOUT};
 pub(crate) use self::blocking::run_blocking;
 pub(crate) use self::epoch::apply_epoch;
+pub use self::file_drift::DRIFT_ADVICE;
 pub(crate) use self::unrecorded_reads::ActionIdClaim;
 pub(crate) use self::waiting_clients::WaitingClient;
 
@@ -60,6 +63,7 @@ pub(crate) struct GateState {
     pub reloading: Mutex<()>,
     /// The store's count of reloads at the time when this node last read its secrets.
     pub reloads: AtomicU64,
+    pub file_drift: FileDrift,
     /// A signal that another policy has become active.
     pub reloaded: Notify,
     /// The latest epoch that has been applied to every open action.
@@ -98,6 +102,7 @@ impl GateState {
             active_policy: Arc::new(active).into(),
             reloading: Mutex::default(),
             reloads: reloads.into(),
+            file_drift: FileDrift::default(),
             reloaded: Notify::new(),
             applied_epoch: Mutex::default(),
             unrecorded_reads: UnrecordedReads::default(),
@@ -129,6 +134,14 @@ impl GateState {
     pub fn activate(&self, next: ActivePolicy) {
         *self.active_policy.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(next);
         self.reloaded.notify_waiters();
+        self.check_file_drift();
+    }
+
+    /// Compares this node's policy file with the active policy. Only a node that shares its store can drift.
+    pub fn check_file_drift(&self) {
+        if self.store.is_shared() {
+            self.file_drift.check(&self.settings.config, &self.policy());
+        }
     }
 
     /// Returns the URL with which links to the gate's pages start. It has no slash at its end, and is empty if the gate

@@ -68,6 +68,9 @@ impl Sweeper {
                     keys.keep_fresh();
                 }
                 policy_sync.pin_late_tools().await;
+                if self.state.file_drift.is_check_due() {
+                    self.state.check_file_drift();
+                }
             }
             self.state.evidence.evict_idle();
             self.state.conversations.tidy_up();

@@ -92,7 +92,7 @@ const STEPS: &[ScheduleStep] = &[
         let has_bobs_vote = |action: &Action| action.approval.iter().flat_map(|it| &it.votes).any(|it| it.by == "bob");
         it.world.actions(|action| action.status.is_pending() && has_bobs_vote(action)).first()?;
         it.version = (it.version != 1).then_some(1)?;
-        it.world.submit(node, NodeRequest::Publish(it.version, PublishCause::Reload { by: None }));
+        it.world.submit(node, NodeRequest::Publish(it.version, PublishCause::Reload { by: None, over: None }));
         Some(())
     }),
     ("step: sweep", 16, |it, node| {
@@ -280,7 +280,7 @@ impl Schedule {
 
     fn reload(&mut self, node: usize) -> Option<()> {
         self.version = self.reloads.then(|| (self.version + 1 + self.random.index(2)) % 3)?;
-        self.world.submit(node, NodeRequest::Publish(self.version, PublishCause::Reload { by: None }));
+        self.world.submit(node, NodeRequest::Publish(self.version, PublishCause::Reload { by: None, over: None }));
         Some(())
     }
 

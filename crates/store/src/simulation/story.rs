@@ -70,7 +70,7 @@ pub const CHAPTERS: [fn(&mut ScriptedStory<'_>); 8] = [
     |story| {
         let blocked = story.propose("send", 9, 1, &[]);
         story.approve(blocked, "bob");
-        story.run_request(&[], |_| NodeRequest::Publish(1, PublishCause::Reload { by: None }));
+        story.run_request(&[], |_| NodeRequest::Publish(1, PublishCause::Reload { by: None, over: None }));
         story.run_request(&[], |_| NodeRequest::Resume(blocked));
     },
 ];

@@ -7,7 +7,7 @@
 //! OpenAPI document are built. Finally, describe the route in the manual and add a test under `tests/blackbox`.
 
 mod actions;
-pub mod admin;
+mod admin;
 mod agent;
 mod controls;
 pub mod discovery;
@@ -15,6 +15,7 @@ mod halts;
 pub mod hooks;
 mod metrics;
 mod openapi;
+pub mod policy;
 mod remembered;
 mod route;
 mod runs;

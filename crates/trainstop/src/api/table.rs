@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value};
 use trainstop_core::ActionId;
-use trainstop_core::ProblemKind::{NotFound, Unavailable};
+use trainstop_core::ProblemKind::{NotFound, PolicyChanged, Unavailable};
 use trainstop_core::base::ids::NameSchema;
 use trainstop_core::report::suggest::Suggestion;
 use trainstop_core::report::workflows::WorkflowPosition;
@@ -15,7 +15,8 @@ use trainstop_engine::{NewRun, VoteRequest};
 use super::actions::{self, Confirmation, NoFields};
 use super::route::{ApiRoute, RouteGroup, get, post};
 use super::{
-    admin, agent, controls, discovery, halts, hooks, metrics, openapi, remembered, runs, sign_ins, statistics, steps,
+    admin, agent, controls, discovery, halts, hooks, metrics, openapi, policy, remembered, runs, sign_ins, statistics,
+    steps,
 };
 use crate::door::response::Items;
 use crate::proxy;
@@ -163,6 +164,9 @@ fn reviewer_routes() -> Vec<ApiRoute> {
         get("/v1/halts", halts::list)
             .named("listHalts", "List the halts in force")
             .responds_with::<Items<halts::HaltView>>(),
+        get("/v1/policy", policy::status)
+            .named("getPolicy", "Say which policy is in force, and whether this node's file is that policy")
+            .responds_with::<policy::PolicyStatusView>(),
         get("/v1/overrides", controls::overrides)
             .named("listOverrides", "List the overrides in force")
             .responds_with::<Items<controls::OverrideView>>(),
@@ -191,10 +195,11 @@ fn admin_routes() -> Vec<ApiRoute> {
             .named("endHalt", "End a halt")
             .request_body::<NoFields>()
             .responds_with::<halts::HaltEnded>(),
-        post("/v1/policy/reload", admin::reload)
+        post("/v1/policy/reload", policy::reload)
             .named("reloadPolicy", "Read the policy file again")
-            .request_body::<NoFields>()
-            .responds_with::<admin::ReloadResponse>(),
+            .request_body::<policy::ReloadRequest>()
+            .responds_with::<policy::ReloadResponse>()
+            .may_fail_with(PolicyChanged),
     ]
 }
 

@@ -24,7 +24,7 @@ pub fn run(args: &CheckArgs, options: &GlobalOptions) -> Result<()> {
     if options.json {
         let warnings = Vec::from_iter(policy.warnings().iter().map(ToString::to_string));
         return Ok(print_json(
-            &json!({ "tools": Vec::from_iter(policy.tools().into_iter().map(|tool| describe(tool))), "warnings": warnings }),
+            &json!({ "tools": Vec::from_iter(policy.tools().into_iter().map(|tool| describe(tool))), "warnings": warnings, "file_digest": policy.source().text_digest() }),
         )?);
     }
     print_stdout(&tool_table(&policy))?;

@@ -5,14 +5,14 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use trainstop_engine::{Gate, load_policy};
 use trainstop_store::{create_private_folder, write_private};
 
-use crate::api::admin::file_digest;
+use crate::api::policy::ReloadResponse;
 use crate::console::client::{items_at, text_at};
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{inline, print_json, print_stderr, print_stdout};
@@ -29,16 +29,39 @@ pub struct ReloadArgs {
     /// token
     #[arg(long, env = "TRAINSTOP_PID", value_parser = clap::value_parser!(i32).range(1..))]
     pub pid: Option<i32>,
+    /// Publish the file only if the policy with this digest is in force, and then even if the file is an old one
+    #[arg(long, value_name = "DIGEST", value_parser = parse_digest, conflicts_with = "pid")]
+    pub expect: Option<String>,
+}
+
+/// Checks the form of the value of `--expect`.
+pub fn parse_digest(text: &str) -> Result<String> {
+    let is_digest = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    ensure!(is_digest, "a digest has 64 hexadecimal digits; `GET /v1/policy` gives the one in force");
+    Ok(text.to_owned())
 }
 
 pub async fn run(args: &ReloadArgs, options: &GlobalOptions) -> Result<()> {
     // A signal needs no token, and where no sandbox works the user has none stored.
     let own_pid = options.own_gate().map(|gate| gate.start_if_stopped().map(|_| gate.pid())).transpose()?.flatten();
-    let reloaded = match args.pid.and_then(Pid::from_raw).or(own_pid) {
+    // A signal cannot carry the expected digest.
+    let reloaded = match args.pid.and_then(Pid::from_raw).or(own_pid).filter(|_| args.expect.is_none()) {
         Some(pid) => reload_by_signal(pid, &options.state()?).await?,
-        None => options.client()?.post("/v1/policy/reload", &json!({})).await?,
+        None => {
+            let body = args.expect.as_ref().map_or_else(|| json!({}), |digest| json!({ "expect": digest }));
+            options.client()?.post("/v1/policy/reload", &body).await?
+        }
     };
     let read = inline(text_at(&reloaded, "/config"));
+    if reloaded.get("drifted") == Some(&Value::Bool(true)) {
+        if options.json {
+            print_json(&reloaded)?;
+        }
+        bail!(
+            "the secrets were read again, but {read} was not published. {}",
+            inline(text_at(&reloaded, "/warnings/0"))
+        );
+    }
     if !is_reloaded_policy(&options.config, &reloaded) {
         let mismatch = format!(
             "{} is not in force. The gate reads only the file that it was started with, and has reloaded {read}, which differs",
@@ -63,11 +86,8 @@ pub async fn run(args: &ReloadArgs, options: &GlobalOptions) -> Result<()> {
 pub async fn on_signal(gate: &Gate) {
     let file = gate.settings().state.join(ANSWER_FILE);
     let is_awaited = file.metadata().is_ok_and(|file| file.len() == 0);
-    let answer = match gate.reload(None).await {
-        Ok(policy) => {
-            let config = std::path::absolute(&gate.settings().config).unwrap_or_default();
-            json!({ "digest": policy.digest(), "config": config.to_string_lossy(), "file_digest": file_digest(&policy) })
-        }
+    let answer = match gate.reload_expecting(None, None).await {
+        Ok(outcome) => json!(ReloadResponse::new(gate, &outcome, Vec::new())),
         Err(problem) => {
             tracing::error!("the old policy stays in force: {:?}", problem.detail);
             json!({ "error": problem.detail })
@@ -109,7 +129,7 @@ async fn signal_and_wait(pid: Pid, file: &Path) -> Result<Value> {
 /// digests of the contents are compared. If this account cannot load the policy, the paths are compared instead.
 fn is_reloaded_policy(config: &Path, reloaded: &Value) -> bool {
     match load_policy(config) {
-        Ok(policy) => file_digest(&policy).to_string() == text_at(reloaded, "/file_digest"),
+        Ok(policy) => policy.source().text_digest().to_string() == text_at(reloaded, "/file_digest"),
         Err(_) => std::path::absolute(config).is_ok_and(|path| path == Path::new(text_at(reloaded, "/config"))),
     }
 }

@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
-use trainstop_engine::{ConfinementPlaces, Gate, Settings, store_location};
+use trainstop_engine::{ConfinementPlaces, Gate, Settings, StartOptions, store_location};
 
 pub use self::background::gate_environment;
 use self::upkeep::OwnProgram;
@@ -56,6 +56,10 @@ pub struct ServeArgs {
     /// unknown
     #[arg(long, env = "TRAINSTOP_RESTORED", value_parser = clap::builder::FalseyValueParser::new())]
     restored: bool,
+    /// Publish the policy file only if the policy with this digest is in force, and then even if the file is an old
+    /// one. With another policy in force, refuse to start, unless that policy is the file
+    #[arg(long, env = "TRAINSTOP_EXPECT", value_name = "DIGEST", value_parser = reload::parse_digest)]
+    expect: Option<String>,
 }
 
 pub fn runtime() -> io::Result<Runtime> {
@@ -75,6 +79,7 @@ pub async fn run(args: &ServeArgs, options: &GlobalOptions) -> Result<()> {
         gate.stop()?;
         return Ok(print_stdout(said)?);
     }
+    ensure!(args.expect.is_none() || !args.background, "--background cannot be combined with --expect");
     let user_gate = options.state().ok().and_then(|state| UserGate::at(&options.config, state));
     let Some(user_gate) = user_gate else {
         let address = args.listen.as_deref().unwrap_or(DEFAULT_LISTEN);
@@ -121,7 +126,8 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
 
     let settings = Settings { locked: args.locked, ..options.settings()? };
     let location = store_location(&settings);
-    let gate = if args.restored { Gate::open_restored(settings).await } else { Gate::open(settings).await }?;
+    let gate =
+        Gate::start(settings, StartOptions { is_restored: args.restored, expected: args.expect.clone() }).await?;
     let listener = match listen(address).await {
         Ok(listener) => listener,
         Err(error) => {

@@ -92,7 +92,8 @@ pub fn status_of(kind: ProblemKind) -> StatusCode {
         | Kind::RollbackConflict
         | Kind::RollbackUnavailable
         | Kind::RollbackWindowClosed
-        | Kind::RunConflict => StatusCode::CONFLICT,
+        | Kind::RunConflict
+        | Kind::PolicyChanged => StatusCode::CONFLICT,
         Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Kind::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
         Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,

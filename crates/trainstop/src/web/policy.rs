@@ -18,8 +18,12 @@ pub async fn page(visitor: Visitor) -> PageResult {
     let (policy, caller) = (visitor.gate.policy(), &visitor.caller);
     let (overrides, balances) =
         (visitor.gate.admin().overrides(caller)?, visitor.gate.admin().balances(caller, &SubjectSelector::default())?);
+    let status = visitor.gate.policy_status(caller)?;
     let main = html! {
         h1 { "Policy" }
+        @if status.has_drifted {
+            p.note.warn #drift { "This node's policy file is not the policy in force. This page shows the policy in force, which every node enforces. Ask an operator to give the node the current file." }
+        }
         section {
             h2 { "Remembered approvals" }
             a.more href="/remembered" { "See what runs without asking again" }

@@ -56,6 +56,7 @@ mod reported_elsewhere;
 mod restores;
 mod revocation;
 mod rollbacks;
+mod rollout;
 #[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]

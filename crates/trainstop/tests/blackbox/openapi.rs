@@ -163,6 +163,7 @@ fn every_operation_takes_and_gives_what_the_document_says() {
     walk.call(&ana, "getWorkflow", "order?run_id=chat", none());
     let correction = json!({ "state": "new", "reason": "It bounced", "totp": totp(1) });
     walk.call(&root, "correctWorkflow", "order?run_id=chat", correction);
+    walk.call(&ana, "getPolicy", "", none());
     walk.call(&root, "reloadPolicy", "", none());
     walk.call(&root, "getMetrics", "", none());
     walk.call(&bot, "listTools", "", none());

@@ -24,11 +24,16 @@ use crate::state::sign_in::PersonAccount;
 pub enum PublishCause {
     /// A gate that does not share its store is starting.
     Start,
-    /// A node that shares its store with others is starting. Its policy file may be out of date, so the file is
-    /// published only if the store has no policy yet.
+    /// A node that shares its store with others is starting, and takes the policy that is in force. The command's
+    /// policy is published only if the store has none yet.
     Join,
-    /// The policy file was reloaded. `by` names the person who asked, and is `None` if a signal caused the reload.
-    Reload { by: Option<String> },
+    /// A node that shares its store is starting with a file that is to replace the generation `over`.
+    Rollout { over: u64 },
+    /// The policy file was reloaded. `by` names the person who asked, and is `None` if a signal caused the reload. If
+    /// `over` is given, the file may replace only that generation.
+    Reload { by: Option<String>, over: Option<u64> },
+    /// A node whose file has been replaced was reloaded. The policy stays, and every node reads its secrets again.
+    RereadSecrets,
     /// An upstream was reached for the first time, and its tools were pinned. The digest identifies the policy to which
     /// the pins were added.
     ToolsPinned(Digest),
@@ -42,6 +47,16 @@ pub fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: PublishCause) 
     let digest = policy.digest();
     let earlier = draft.get(&record_key::published_policy())?;
     match cause {
+        PublishCause::Rollout { over } | PublishCause::Reload { over: Some(over), .. }
+            if over != earlier.as_ref().map_or(0, |earlier| earlier.generation) =>
+        {
+            return Ok(Reply::Stale);
+        }
+        PublishCause::RereadSecrets => {
+            let Some(earlier) = earlier.filter(|earlier| earlier.digest == digest) else { return Ok(Reply::Stale) };
+            draft.put(record_key::published_policy(), &PublishedPolicy { reloads: earlier.reloads + 1, ..earlier });
+            return Ok(Reply::Done);
+        }
         // The store may come from an older version that did not keep the baseline, so store it now.
         PublishCause::Join if earlier.is_some() => return store_baseline(draft, draft.policy).map(|()| Reply::Done),
         PublishCause::AfterFailedCommit if earlier.as_ref().is_none_or(|earlier| earlier.digest == digest) => {
@@ -52,6 +67,12 @@ pub fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: PublishCause) 
     }
     let reloads =
         earlier.as_ref().map_or(0, |earlier| earlier.reloads) + u64::from(matches!(cause, PublishCause::Reload { .. }));
+    let published_at = match &earlier {
+        Some(earlier) if earlier.digest == digest || matches!(cause, PublishCause::ToolsPinned(_)) => {
+            earlier.published_at
+        }
+        _ => Some(draft.now),
+    };
     let generation = match earlier {
         Some(earlier) if earlier.digest == digest => earlier.generation,
         earlier => {
@@ -61,7 +82,7 @@ pub fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: PublishCause) 
             generation
         }
     };
-    draft.put(record_key::published_policy(), &PublishedPolicy { generation, digest, reloads });
+    draft.put(record_key::published_policy(), &PublishedPolicy { generation, digest, reloads, published_at });
     remembered::drop_premises(draft, |premise| !is_true(premise, &policy))?;
     // Pinning tools and recovering from a failed commit both republish the text that is already in force. That text may
     // be older than the file from which a token was issued, so neither may revoke anything.
@@ -71,10 +92,10 @@ pub fn publish(draft: &mut Draft<'_>, policy: Arc<Policy>, cause: PublishCause) 
         store_baseline(draft, &policy)?;
     }
     let (cause, by) = match cause {
-        PublishCause::Start | PublishCause::Join => ("start", None),
-        PublishCause::Reload { by } => ("reload", by),
+        PublishCause::Start | PublishCause::Join | PublishCause::Rollout { .. } => ("start", None),
+        PublishCause::Reload { by, .. } => ("reload", by),
         PublishCause::ToolsPinned(_) => ("pins", None),
-        PublishCause::AfterFailedCommit => ("kept", None),
+        PublishCause::AfterFailedCommit | PublishCause::RereadSecrets => ("kept", None),
     };
     draft.log(EventKind::PolicyPublished { generation, digest, cause, by });
     draft.published = Some(policy);

@@ -24,8 +24,6 @@ fn hooks_that_race_start_one_gate_which_keeps_nothing_of_the_coding_agent() {
 
 #[test]
 fn the_gate_gets_only_the_variables_that_it_or_its_policy_needs() {
-    // On PostgreSQL, a gate starts with the database's policy and not with the file's.
-    require_sqlite();
     let user = User::with_gate();
     user.kill_gate();
     let policy =

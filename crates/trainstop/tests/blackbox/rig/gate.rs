@@ -51,10 +51,14 @@ impl Gate {
 
     /// Starts another node with the same policy and database. Returns `None` on SQLite, where a store has one node.
     pub fn start_second_node(&self) -> Option<Self> {
+        self.stopped_second_node().inspect(Self::serve)
+    }
+
+    /// Does the same as [`Self::start_second_node`], but does not start the node.
+    pub fn stopped_second_node(&self) -> Option<Self> {
         let schema = self.schema.clone()?;
         let mut node = Self::stopped(&self.read("trainstop.yaml"));
         node.schema = Some(schema);
-        node.serve();
         Some(node)
     }
 
