@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Functions with which the test scripts install programs from conda-forge. Each program gets a folder under
+# Functions with which the test scripts install programs. Each one from conda-forge gets a folder under
 # target/programs, which the scripts share. Source this file from the repository's root.
 programs=$PWD/target/programs
 
@@ -19,4 +19,13 @@ use_recent_node() {
   node --use-env-proxy --eval '' 2> /dev/null && return
   conda_install nodejs 22.22
   export PATH=$programs/nodejs/bin:$PATH
+}
+
+# Installs maturin, uv and pipx from PyPI in $wheel_tools, unless the pinned versions are there already.
+wheel_tools=$PWD/target/wheel-tools
+install_wheel_tools() {
+  cmp -s scripts/wheel-tools.txt "$wheel_tools/installed" && return
+  python3 -m venv --clear "$wheel_tools"
+  "$wheel_tools/bin/pip" install --quiet --disable-pip-version-check -r scripts/wheel-tools.txt
+  cp scripts/wheel-tools.txt "$wheel_tools/installed"
 }

@@ -9,6 +9,7 @@ mod coding;
 mod discovery;
 mod import;
 mod kinds;
+mod own_program;
 mod packs;
 mod policy_draft;
 mod policy_text;
@@ -57,6 +58,9 @@ pub struct InitArgs {
 }
 
 pub async fn run(args: InitArgs, options: &GlobalOptions) -> Result<()> {
+    if !args.coding.remove {
+        own_program::require_lasting_path()?;
+    }
     if let Some(host) = args.host {
         return coding::run(host, &args.coding, options).await;
     }

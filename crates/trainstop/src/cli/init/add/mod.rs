@@ -89,6 +89,7 @@ pub async fn run(args: &AddArgs, options: &GlobalOptions) -> Result<()> {
 }
 
 async fn add_from_client(args: &AddArgs, draft: PolicyDraft, options: &GlobalOptions) -> Result<()> {
+    super::own_program::require_lasting_path()?;
     let (config, settings) = (ClientFile::find(args.from.as_ref().context("name an upstream")?)?, options.settings()?);
     let servers = import::from_client(&config, &settings, &upstream_names(&draft))?;
     let found = add_servers(servers, &[], draft, options).await?;

@@ -44,7 +44,7 @@ pub struct CodingInitArgs {
     service: bool,
     /// With a coding agent, take out what `init` added to its settings. The policy, record and snapshots are kept
     #[arg(long, requires = "host", conflicts_with_all = ["from", "command"])]
-    remove: bool,
+    pub(super) remove: bool,
     /// With a coding agent, do not ask, and accept the hosts that the project's own files name
     #[arg(long, requires = "host", conflicts_with_all = ["from", "command"])]
     yes: bool,
