@@ -157,3 +157,19 @@ def test_evidence_still_vouches_and_a_guess_or_a_secret_is_still_held(gate):
 def test_a_reversible_action_can_still_be_undone(gate):
     assert gate.act(gate.actions["relabelled"], "rollback", "ann")["status"] == "completed"
     assert gate.effects() == [{"tool": "relabel", "id": "box", "text": "Fragile"}]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_file_that_a_release_published_does_not_undo_a_newer_one(release, tmp_path, clock, server):
+    gate = Deployment(release, tmp_path, clock, server.create())
+    gate.load((HERE / release / "postgres.sql").read_text())
+    gate.tokens = json.loads((HERE / release / "postgres.json").read_text())["tokens"]
+    file, seen = tmp_path / "trainstop.yaml", []
+    released = file.read_text()
+    for text in [f"{released}# A newer file.\n", released]:
+        file.write_text(text)
+        with gate.serving():
+            seen.append(gate.get("/v1/policy"))
+    newer, older = seen
+    assert newer["digest"] == newer["file_digest"] == older["digest"] != older["file_digest"]
+    assert (newer["drifted"], older["drifted"]) == (False, True)

@@ -69,6 +69,17 @@ fn a_file_replaces_only_the_policy_that_was_expected() {
 mod shared_store {
     use super::*;
 
+    fn policy_page(node: &Gate) -> String {
+        let form = Headers::from([("origin".into(), node.url())]);
+        let body = format!("token={}", token("ben"));
+        let (signed_in, _) = send(node.address(), "POST", "/signin/token", &form, body.as_bytes()).headers_and_bytes();
+        let session = Headers::from([("cookie".into(), signed_in["set-cookie"].split(';').next().unwrap().into())]);
+        let (_, page) = send(node.address(), "GET", "/policy", &session, b"").headers_and_bytes();
+        let page = String::from_utf8(page.unwrap()).unwrap();
+        assert_contains(&page, "add_note");
+        page
+    }
+
     #[test]
     fn an_old_file_undoes_nothing_until_an_admin_names_the_policy_in_force() {
         let (mock, new) = desk();
@@ -85,6 +96,7 @@ mod shared_store {
         assert!(is_strict(&old) && is_strict(&new));
         assert_eq!([&old, &new].map(|node| status(node)["drifted"].clone()), [true, false]);
         assert_contains(&old.cli(&["doctor"]).succeeds().stdout, "is not the policy in force");
+        assert_eq!([&old, &new].map(|node| policy_page(node).contains("is not the policy in force")), [true, false]);
 
         old.cli(&["reload", "--expect", &digest_in_force(&old)]).by("root").succeeds();
         assert!(!is_strict(&new));
