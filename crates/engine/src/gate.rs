@@ -14,7 +14,7 @@ use trainstop_store::{Page, ReadOnlyStore, Store, StoreAccess};
 use url::Url;
 
 use crate::actions::{self, Checker, Dispatcher, PlainReads, Resumer, Rollbacks, RunRollback, Wait, Waiter};
-use crate::admin::{Admin, Halts};
+use crate::admin::{Admin, Erasures, Halts};
 use crate::admission::Admission;
 use crate::config::files::load_policy;
 use crate::config::{Settings, store_location};
@@ -388,6 +388,11 @@ impl Gate {
     /// Returns the component that shows and changes budgets, workflows and overrides.
     pub fn admin(&self) -> Admin {
         Admin::new(&self.state)
+    }
+
+    /// Returns the component that erases a user.
+    pub fn erasures(&self) -> Erasures {
+        Erasures::new(&self.state)
     }
 
     /// Returns the component that begins, lists and ends halts.

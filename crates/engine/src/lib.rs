@@ -9,7 +9,7 @@
 //! | `proxy` | Turning a sandboxed program's request into a call, and the outcome into its response |
 //! | `gate` | [`Gate`], the entry point, which starts and stops everything else |
 //! | `workers` | Background tasks: expiring actions, sending notices and erasing old payloads |
-//! | `admin` | Budgets, workflows and overrides, and the commands that an operator runs beside the server |
+//! | `admin` | Budgets, workflows, overrides and erasing a user, and the commands that an operator runs beside the server |
 //! | `review` | Votes and other decisions by people, and what a reviewer is shown |
 //! | `actions` | Checking, dispatching, resuming, waiting for, reporting and rolling back a call |
 //! | `queries` | Reading actions, tools and statistics, as far as the caller may see them |
@@ -53,7 +53,7 @@ pub mod view;
 mod workers;
 
 pub use actions::{Resumer, Rollbacks, RunRollback, Undone, Wait, Waiter};
-pub use admin::{Admin, Halts, checkpoint_and_replay, doctor, tokens};
+pub use admin::{Admin, ErasureReport, Erasures, Halts, UserHoldings, checkpoint_and_replay, doctor, tokens};
 pub use config::files::{compile_policy, load_policy, read_file};
 pub use config::secrets::sandbox_variables;
 pub use config::{Settings, store_location};

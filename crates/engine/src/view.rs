@@ -91,7 +91,7 @@ pub struct ActionView<'a> {
     /// Whether a reviewer has labelled the call as legitimate or as wrong. It is absent if the call has no label.
     #[serde(skip_serializing_if = "Option::is_none")]
     legitimate: Option<bool>,
-    /// Whether the arguments and the result have been erased, because their retention period has passed.
+    /// Whether the arguments and the result have been erased, with their user or at the end of their retention period.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     erased: bool,
     /// Whether the call's arguments were not stored in full, because they were large and the call was denied.

@@ -19,6 +19,7 @@ use crate::error::StoreError;
 const NONCE_BYTES: usize = 24;
 const LOOKUP_ROW: &[u8] = b"lookup key";
 const LOOKUP_BYTES: usize = 16;
+const INDEX_KEY_BYTES: usize = 8;
 
 /// The 32-byte secret from which all of a store's other keys are derived.
 #[derive(Debug)]
@@ -144,6 +145,17 @@ impl DerivedKeys {
         let digest =
             self.lookup.clone().chain_update(run).chain_update([0]).chain_update(&key.name).finalize().into_bytes();
         run.bytes().chain([0]).chain(digest.into_iter().take(LOOKUP_BYTES)).collect()
+    }
+
+    /// Returns the short keyed digest under which an index lists these names. `purpose` says what kind of names they
+    /// are. The digest is made with the lookup key, so a rotation of the root key does not change it.
+    pub fn index_key(&self, purpose: &str, names: &[&str]) -> Vec<u8> {
+        // No run's id starts with a control character, so this text differs from that of every entry's key.
+        let mut digest = self.lookup.clone().chain_update([1]).chain_update(purpose);
+        for name in names {
+            digest = digest.chain_update([0]).chain_update(name);
+        }
+        digest.finalize().into_bytes().into_iter().take(INDEX_KEY_BYTES).collect()
     }
 
     /// Returns the head seal: a keyed digest of the audit chain's last line, which only a holder of the root key can

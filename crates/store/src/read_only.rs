@@ -57,6 +57,11 @@ impl ReadOnlyStore {
         self.rows.events_after(seq, EVENTS_PER_QUERY)
     }
 
+    /// Returns the database's own description of how it would run `scan`, which names the index that it would use.
+    pub fn query_plan(&self, scan: Scan<'_>) -> Result<String, StoreError> {
+        self.rows.query_plan(scan, &self.keys)
+    }
+
     /// Returns the approximate number of actions in the store.
     pub fn action_count(&self) -> Result<u64, StoreError> {
         Ok(self.rows.row_counts()?.0)
@@ -68,7 +73,7 @@ impl ReadOnlyStore {
             (UnsealedRecords { rows: &*self.rows, keys: &self.keys }, Scan { oldest_first: true, ..Scan::default() });
         loop {
             let mut ids = Vec::<ActionId>::new();
-            scan.cursor = self.rows.scan(scan, ACTIONS_PER_QUERY, &mut |id, _| {
+            scan.cursor = self.rows.scan(scan, &self.keys, ACTIONS_PER_QUERY, &mut |id, _| {
                 ids.push(id);
                 true
             })?;

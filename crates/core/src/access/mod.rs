@@ -1,6 +1,7 @@
 //! The rules of authorization, which decide who a caller is and what they may see and do.
 
 pub mod agents;
+pub mod erasures;
 pub mod halts;
 pub mod metrics;
 pub mod oidc;

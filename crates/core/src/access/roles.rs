@@ -47,7 +47,7 @@ pub(crate) fn serves_tenant(policy: &Policy, person: &SignedInPerson, tenant: Op
 }
 
 /// Returns the only tenants that the person serves, or `None` if they serve all.
-pub(crate) fn own_tenants(policy: &Policy, person: &SignedInPerson) -> Option<Vec<String>> {
+pub fn own_tenants(policy: &Policy, person: &SignedInPerson) -> Option<Vec<String>> {
     let listed = policy.person(&person.name).and_then(|listed| listed.tenants.as_ref());
     let claimed = person.claims.as_ref().and_then(|claims| claims.tenants.as_ref());
     let named = listed.or(claimed).or(person.tenant_limit.as_ref()).into_iter().flatten();

@@ -8,6 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::base::problem::{Problem, ProblemKind};
+use crate::base::time::Timestamp;
 
 /// The maximum length of a name that a caller supplies, such as a run's id, an idempotency key, or the name of a tool,
 /// user or tenant.
@@ -22,6 +23,11 @@ pub struct ActionId([u8; 16]);
 impl ActionId {
     pub const fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
+    }
+
+    /// Returns the lowest id that could be made at `time`. An id is a version 7 UUID, which starts with its time.
+    pub fn first_at(time: Timestamp) -> Self {
+        Self((u128::try_from(time.millis()).unwrap_or(0) << 80).to_be_bytes())
     }
 
     pub const fn as_bytes(&self) -> &[u8; 16] {
@@ -131,7 +137,7 @@ pub struct NameSchema(
 );
 
 /// Checks that `name` is not empty, is not too long and has no control characters. The error calls the name `field`.
-pub(crate) fn validate_name(field: &str, name: &str) -> Result<(), Problem> {
+pub fn validate_name(field: &str, name: &str) -> Result<(), Problem> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
         let detail = format!("`{field}` must be 1 to {MAX_NAME_BYTES} bytes long, with no control characters.");
         return Err(ProblemKind::InvalidRequest.because(detail));

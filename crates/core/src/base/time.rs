@@ -36,6 +36,11 @@ impl Timestamp {
     pub fn parse(text: &str) -> Option<Self> {
         text.parse().ok().map(|instant: jiff::Timestamp| Self(instant.as_millisecond()))
     }
+
+    /// Parses a time in RFC 3339 format, or a day such as `2030-01-31`, which stands for the start of that day in UTC.
+    pub fn parse_day_or_time(text: &str) -> Option<Self> {
+        Self::parse(text).or_else(|| Self::parse(&format!("{text}T00:00:00Z")))
+    }
 }
 
 impl fmt::Display for Timestamp {

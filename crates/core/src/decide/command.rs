@@ -18,6 +18,7 @@ use crate::calls::recovery::{Reconciliation, RollbackTarget};
 use crate::model::caller::{AuthStamp, Caller, Principal, SignedInPerson, StrongAuthProof};
 use crate::model::run::{Input, Run};
 use crate::policy::Policy;
+use crate::state::erasures::ErasedUser;
 use crate::state::halts::HaltTarget;
 use crate::state::sign_in::{NewSession, SignInProof};
 use crate::state::upstream_sign_in::SignInUser;
@@ -89,10 +90,18 @@ pub enum Command {
     Tick { ran_seconds: u32 },
     /// Records a reviewer's judgement of whether a denied or sampled action was legitimate.
     Label { id: ActionId, person: SignedInPerson, is_legitimate: bool },
-    /// Erases the action's payloads if their retention period has ended.
+    /// Erases the action's payloads if their retention period has ended, or if their user has been erased.
     Erase(ActionId),
     /// Erases a run's inputs and restrictions, unless its user has added input in the last `days` days.
     EraseRun { run: RunId, days: u32 },
+    /// Stores an admin's order to erase a user. `id` is the id to give the new erasure.
+    BeginErasure { id: String, person: SignedInPerson, proof: StrongAuthProof, user: ErasedUser },
+    /// Closes one run of an erasure's user, and erases its words, its evidence and the user's sign-ins to upstreams.
+    CloseErasedRun { erasure: String, run: RunId },
+    /// Removes the user's name from a run that an erasure has closed, after which the erasure no longer finds the run.
+    ForgetRunUser(RunId),
+    /// Deletes the erasure with this id, because it has been through all of its user's runs.
+    FinishErasure(String),
     /// Saves the progress of the erasure pass over actions that are kept for `days` days. `id` is the last action
     /// examined, and `terms` is a digest of which tools have that retention period.
     SaveErasureCursor { days: u32, terms: Digest, id: ActionId },

@@ -30,9 +30,9 @@ mod steps;
 
 use self::bookkeeping::{notices, tally};
 use self::commands::{
-    add_input, advance_notices, cancel, clock, close_run, correct, delivery, detach, end_remembered, erase, halts,
-    invite, label, open_run, overrides, propose, publish, reconcile, record_read, refuse_vote, reopen, resend, resolve,
-    restart, resume, rollback, settle, sign_in, tokens, upstream_sign_in, vote,
+    add_input, advance_notices, cancel, clock, close_run, correct, delivery, detach, end_remembered, erase, erase_user,
+    halts, invite, label, open_run, overrides, propose, publish, reconcile, record_read, refuse_vote, reopen, resend,
+    resolve, restart, resume, rollback, settle, sign_in, tokens, upstream_sign_in, vote,
 };
 use self::draft::{DecideResult, Draft, EarlyExit};
 use self::steps::deadline;
@@ -104,6 +104,13 @@ fn run_command(draft: &mut Draft<'_>, command: Command) -> DecideResult<Reply> {
         Command::Label { id, person, is_legitimate } => label::label(draft, id, &person, is_legitimate),
         Command::Erase(id) => erase::erase(draft, id),
         Command::EraseRun { run, days } => erase::erase_run(draft, &run, days),
+        Command::BeginErasure { id, person, proof, user } => {
+            let reply = erase_user::begin(draft, id, &person, proof, user);
+            log_if_refused(draft, &person, "erase", reply)
+        }
+        Command::CloseErasedRun { erasure, run } => erase_user::close_run(draft, &erasure, &run),
+        Command::ForgetRunUser(run) => erase_user::forget_name(draft, &run),
+        Command::FinishErasure(id) => erase_user::finish(draft, id),
         Command::SaveErasureCursor { days, terms, id } => erase::save_cursor(draft, days, terms, id),
         Command::SaveInputErasureCursor { days, terms, seq } => erase::save_input_cursor(draft, days, terms, seq),
         Command::Checkpoint => Ok(Reply::Done),

@@ -75,11 +75,11 @@ pub struct Action {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_sampled: bool,
     /// The time at which to try again to erase the action's payloads. It is set only if the retention job reached the
-    /// action before its payloads were due to be erased.
+    /// action before its payloads were due to be erased, or if the action ended after its user was erased.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub erase_at: Option<Timestamp>,
-    /// Whether the payloads, such as the arguments and the result, have been erased at the end of their retention
-    /// period.
+    /// Whether the payloads, such as the arguments and the result, have been erased, at the end of their retention
+    /// period or with their user.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_erased: bool,
     /// Whether the large parts of the call were left out when it was stored. Only a denied action is abridged.

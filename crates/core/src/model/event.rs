@@ -187,11 +187,21 @@ pub enum EventKind {
         by: String,
         legitimate: bool,
     },
-    /// The action's payloads were erased at the end of their retention period.
+    /// The action's payloads were erased, at the end of their retention period or with their user.
     Erased,
-    /// The user's words in a run were erased at the end of their retention period.
+    /// The user's words in a run were erased, at the end of their retention period or with that user.
     RunErased {
         run: RunId,
+    },
+    /// An admin ordered that a user be erased. The event names no user, because an event can never be erased.
+    ErasureBegun {
+        erasure: String,
+        tenant: Option<String>,
+        by: String,
+    },
+    /// Everything of that user is erased, except the actions that have no outcome yet.
+    ErasureFinished {
+        erasure: String,
     },
     /// The gate found that the events before this one are not the chain that it last wrote.
     SealBroken,
@@ -246,6 +256,8 @@ words! {
         SignedOut = "signed_out",
         // The authorization server no longer accepts the refresh token.
         RefreshRefused = "refresh_refused",
+        // An admin had the user erased.
+        Erased = "erased",
     }
 }
 

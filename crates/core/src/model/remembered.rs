@@ -140,7 +140,7 @@ words! {
         TokenRevoked = "token_revoked",
         ClockSetBack = "clock_set_back",
         Restored = "restored",
-        // The action that it came from reached the end of its retention period.
+        // The action that it came from was erased.
         Erased = "erased",
     }
 }

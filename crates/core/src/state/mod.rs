@@ -4,6 +4,7 @@
 
 pub mod budget;
 pub mod epoch;
+pub mod erasures;
 pub mod evidence;
 pub mod evidence_log;
 pub mod halts;

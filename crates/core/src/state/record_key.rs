@@ -20,11 +20,12 @@ use crate::model::run::{Input, Run};
 use crate::policy::PolicySource;
 use crate::state::budget::{BudgetAccount, RunningTotal};
 use crate::state::epoch::{ClockWatch, Epoch};
+use crate::state::erasures::Erasure;
 use crate::state::evidence::{Evidence, Restriction, Taint};
 use crate::state::halts::Halt;
 use crate::state::overrides::Override;
 use crate::state::publication::{AdmittedNames, PublishedPolicy};
-use crate::state::records::RecordKey;
+use crate::state::records::{RawKey, RecordKey};
 use crate::state::remembered::{Premise, RememberedApproval, RememberedIndex, RememberedSlot};
 use crate::state::run_state::RunState;
 use crate::state::sign_in;
@@ -34,8 +35,15 @@ use crate::state::target::{Stop, TargetState};
 use crate::state::upstream_sign_in::{SignInUser, UpstreamSignIns};
 use crate::state::workflow::WorkflowState;
 
+const RUN: &str = "run";
+
 pub fn run(id: &RunId) -> RecordKey<Run> {
-    RecordKey::in_run(id, "run".into())
+    RecordKey::in_run(id, RUN.into())
+}
+
+/// Returns whether `key` is that of a [`run`]. A store indexes those records by their user.
+pub fn is_run(key: &RawKey) -> bool {
+    key.run.is_some() && key.name == RUN
 }
 
 pub fn run_state(id: &RunId) -> RecordKey<RunState> {
@@ -160,6 +168,11 @@ pub fn workflow_state(
         subject,
         format!("workflow/{}", json!([workflow, per, subject, tenant])),
     )
+}
+
+/// Returns the key of the erasures of users that have not finished yet.
+pub fn erasures() -> RecordKey<Vec<Erasure>> {
+    RecordKey::global("erasures".into())
 }
 
 pub fn halts() -> RecordKey<Vec<Halt>> {

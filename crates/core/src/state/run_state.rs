@@ -32,4 +32,8 @@ pub struct RunState {
     /// The time at which the run was last closed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub closed_at: Option<Timestamp>,
+    /// Whether an admin has had the run's user erased. Such a run stays closed, and each of its actions is erased as
+    /// soon as it has ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_user_erased: bool,
 }

@@ -21,8 +21,7 @@ pub struct Halts {
 
 impl Halts {
     /// Says what [`Self::in_flight`] cannot list.
-    pub const UNLISTED: &str =
-        "Reads, a coding agent's commands, and calls that you may not review are not listed, and may still be running.";
+    pub const UNLISTED: &str = "Reads, and calls that you may not review, are not listed, and may still be running.";
 
     pub(crate) fn new(state: &Arc<GateState>) -> Self {
         Self { state: state.clone() }

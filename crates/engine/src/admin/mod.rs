@@ -3,6 +3,7 @@
 
 pub mod checkpoint_and_replay;
 pub mod doctor;
+mod erasures;
 mod halts;
 mod sign_in_status;
 pub mod tokens;
@@ -21,6 +22,7 @@ use trainstop_core::state::selector::{LookupError, SubjectSelector};
 use trainstop_core::{Caller, Command, Problem, Records, Reply};
 use trainstop_store::now;
 
+pub use self::erasures::{ErasureReport, Erasures, UserHoldings};
 pub use self::halts::Halts;
 use crate::error::unavailable;
 use crate::identity::Callers;

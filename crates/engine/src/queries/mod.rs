@@ -7,10 +7,12 @@ mod steps;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use trainstop_core::access::roles::own_tenants;
 use trainstop_core::access::visibility::{may_see, may_see_call};
+use trainstop_core::base::ids::validate_name;
 use trainstop_core::model::call::ActionVisibility;
 use trainstop_core::state::record_key;
-use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, Status};
+use trainstop_core::{Action, ActionId, Answer, Caller, Command, Problem, ProblemKind, Status};
 use trainstop_store::{Page, Scan, now};
 
 use crate::admission::MemoryCost;
@@ -25,9 +27,9 @@ pub use self::steps::{RestorePreview, StepQueries};
 /// Selects the actions to list. The default selects every action, newest first.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Filter<'a> {
-    /// The status and the run to select, the order of the list, and the position to continue from.
+    /// The status, names and times to select, the order of the list, and the position to continue from.
     pub scan: Scan<'a>,
-    /// If this is set, only calls of this tool are listed.
+    /// If this is set, only calls of this tool are listed. It takes the place of the scan's `tool`.
     pub tool: Option<&'a str>,
     /// Only actions that contain this text are listed. The search ignores case, and covers the title, the arguments,
     /// the resource, and the names of the run and its people.
@@ -93,18 +95,28 @@ impl Queries {
         caller: &Caller,
         Filter { scan, tool, text }: Filter<'_>,
     ) -> Result<Page, Problem> {
+        let mut scan = Scan { tool: tool.or(scan.tool), ..scan };
+        validate_scan(&scan)?;
         self.state.flush_reads().await;
         // An action that a revocation has just ended should not be listed as open. A failure here is ignored, because a
         // vote on such an action is refused anyway.
         drop(apply_epoch(&self.state).await);
         let (policy, text) = (self.state.policy(), text.map(str::to_lowercase));
-        let wanted = |action: ActionVisibility<'_>| {
-            tool.is_none_or(|tool| tool == action.tool) && may_see(&policy, caller, action)
-        };
+        let wanted = |action: ActionVisibility<'_>| may_see(&policy, caller, action);
+        // Naming a person's only tenant lets the store pass over the others. Another tenant is not searched at all, so
+        // that the time of the answer says nothing about it.
+        let tenants = caller.as_person().ok().and_then(|person| own_tenants(&policy, person));
+        match (tenants.as_deref(), scan.tenant) {
+            (Some([only]), None) => scan.tenant = Some(only),
+            (Some(own), Some(named)) if !own.iter().any(|tenant| tenant == named) => {
+                return Ok(Page { actions: Vec::new(), next: None });
+            }
+            _ => {}
+        }
         let search = text.as_ref().map(|text| |action: &Action| mentions(action, text));
         // An agent sees only its own run. Naming the run lets the store use an index instead of scanning every action.
         let own_run = caller.as_agent().ok().map(|run| run.id.as_str());
-        let scan = Scan { run: scan.run.or(own_run), ..scan };
+        scan.run = scan.run.or(own_run);
         let list =
             || self.state.store.list(scan, wanted, search.as_ref().map(|search| search as _)).map_err(unavailable);
         let admission = self.state.admission();
@@ -145,6 +157,17 @@ impl Queries {
         self.state.flush_reads().await;
         admission.load(open, cost).await?.ok_or_else(Problem::no_such_action)
     }
+}
+
+/// Refuses a filter that no action could fit, because its empty list would pass for an answer.
+fn validate_scan(scan: &Scan<'_>) -> Result<(), Problem> {
+    for (field, name) in [("agent", scan.agent), ("user", scan.user), ("tenant", scan.tenant), ("tool", scan.tool)] {
+        name.map_or(Ok(()), |name| validate_name(field, name))?;
+    }
+    if scan.since.zip(scan.until).is_some_and(|(since, until)| since >= until) {
+        return Err(ProblemKind::InvalidRequest.because("`since` must be earlier than `until`."));
+    }
+    Ok(())
 }
 
 /// Returns whether any searchable field of the action contains `text`, which must be in lower case.

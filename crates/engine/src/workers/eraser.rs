@@ -13,13 +13,15 @@ use trainstop_core::state::retention::{Retention, load_retention};
 use trainstop_core::{ActionId, Command, Digest, Problem, RunId, Timestamp};
 use trainstop_store::{Scan, now};
 
+use crate::admin::Erasures;
 use crate::error::unavailable;
 use crate::state::GateState;
 
 const INTERVAL: Duration = Duration::from_secs(60);
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 
-/// Erases payloads and evidence once the policy's retention period for them has passed.
+/// Erases payloads and evidence once the policy's retention period for them has passed. It also finishes the
+/// erasure of a user that a crash has interrupted.
 pub(super) struct Eraser {
     state: Arc<GateState>,
 }
@@ -40,6 +42,7 @@ impl Eraser {
             }
             let ran_seconds = std::mem::replace(&mut last_tick, Instant::now()).elapsed().as_secs();
             drop(self.state.submit(Command::Tick { ran_seconds: ran_seconds.try_into().unwrap_or(u32::MAX) }).await);
+            drop(Erasures::new(&self.state).finish_interrupted().await);
             drop(self.expire_evidence().await);
             drop(self.erase_what_is_due().await);
             drop(self.schedule_future_actions(&mut handled_set_back_ms).await);
@@ -132,7 +135,7 @@ impl Eraser {
             let terms = Vec::from_iter(tools.iter().map(|tool| (tool, retention.days(tool) == Some(days))));
             // The pass also restarts after the clock steps back, because new ids then sort before the saved position.
             let terms = Digest::of(serde_json::json!([terms, self.state.epoch()?.clock_set_back_ms]).to_string());
-            let cutoff = first_id_at(days_ago(days));
+            let cutoff = ActionId::first_at(days_ago(days));
             let passed = self.state.store.get(&record_key::erased_through(days)).map_err(unavailable)?;
             let mut cursor = passed.filter(|(then, _)| *then == terms).map(|(_, id)| id);
             loop {
@@ -154,7 +157,7 @@ impl Eraser {
     /// date really came. `handled_set_back_ms` is the total step back that has already been handled.
     async fn schedule_future_actions(&self, handled_set_back_ms: &mut i64) -> Result<(), Problem> {
         let set_back_ms = self.state.epoch()?.clock_set_back_ms;
-        let mut cursor = Some(first_id_at(now())).filter(|_| set_back_ms != *handled_set_back_ms);
+        let mut cursor = Some(ActionId::first_at(now())).filter(|_| set_back_ms != *handled_set_back_ms);
         while cursor.is_some() {
             let rows = self.state.store.tools_after(cursor).map_err(unavailable)?;
             self.erase(rows.iter().map(|(id, _)| *id)).await?;
@@ -185,9 +188,4 @@ impl Eraser {
 
 fn days_ago(days: u32) -> Timestamp {
     Timestamp::from_millis(now().millis() - i64::from(days) * DAY_MS)
-}
-
-/// Returns the lowest action id that could be made at `time`. An id is a version 7 UUID, which starts with its time.
-fn first_id_at(time: Timestamp) -> ActionId {
-    ActionId::from_bytes((u128::try_from(time.millis()).unwrap_or(0) << 80).to_be_bytes())
 }

@@ -1,14 +1,18 @@
 //! The interface that a database backend implements: begin a transaction, load rows by key, commit a batch, and list
 //! rows. A backend contains no business rules. `rows` converts between its encrypted rows and the core's records.
 
+pub(crate) mod backfill;
 pub(crate) mod rows;
+pub(crate) mod scan;
 
 use trainstop_core::model::call::ActionVisibility;
 use trainstop_core::{ActionId, Status, Timestamp};
 
+use self::scan::IndexedColumns;
+pub use self::scan::Scan;
 use crate::chain::StoredHead;
 use crate::error::StoreError;
-use crate::keys::KeyBinding;
+use crate::keys::{DerivedKeys, KeyBinding};
 
 /// The primary key of a row in the `actions` table or in the `entries` table, which holds all other records.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -69,9 +73,16 @@ pub(crate) trait ReadConnection: RowSource + Send {
     fn scan(
         &self,
         scan: Scan<'_>,
+        keys: &DerivedKeys,
         max_rows: u32,
         each: &mut dyn FnMut(ActionId, ActionVisibility<'_>) -> bool,
     ) -> Result<Option<ActionId>, StoreError>;
+
+    /// Returns the database's own description of how it would run `scan`.
+    fn query_plan(&self, scan: Scan<'_>, keys: &DerivedKeys) -> Result<String, StoreError>;
+
+    /// Returns the keys of up to `limit` records of runs whose user has this digest, in order, starting after `after`.
+    fn runs_of_user(&self, user_key: &[u8], after: &[u8], limit: u32) -> Result<Vec<Vec<u8>>, StoreError>;
 
     /// Returns up to `limit` actions whose deadline is at or before `now`, earliest first, starting after `after`.
     fn due(&self, now: Timestamp, after: Option<DueAction>, limit: u32) -> Result<Vec<DueAction>, StoreError>;
@@ -105,51 +116,6 @@ pub(crate) trait ReadConnection: RowSource + Send {
 /// The time at which an action next needs the sweeper's attention, and the action's id.
 pub(crate) type DueAction = (Timestamp, ActionId);
 
-/// A filter and an order for listing actions. It uses only the columns that are stored unencrypted.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Scan<'a> {
-    /// If set, only actions with this status are listed.
-    pub status: Option<Status>,
-    /// If set, only the actions of the run with this id are listed.
-    pub run: Option<&'a str>,
-    /// If set, the list starts just after the action with this id.
-    pub cursor: Option<ActionId>,
-    /// Whether the oldest action comes first. By default the newest does.
-    pub oldest_first: bool,
-}
-
-impl Scan<'_> {
-    /// Returns the SQL operator that compares an id with the cursor, the SQL sort order, and the id to start after.
-    pub(crate) fn direction(&self) -> (&'static str, &'static str, [u8; 16]) {
-        let (beyond, order, start) = if self.oldest_first { (">", "ASC", [0; 16]) } else { ("<", "DESC", [0xff; 16]) };
-        (beyond, order, self.cursor.map_or(start, |id| *id.as_bytes()))
-    }
-
-    /// Returns the name of the index that serves this scan, if there is one, and the SQL condition that the query must
-    /// include for the database to use that index.
-    pub(crate) fn index(&self) -> Option<(&'static str, String)> {
-        match self.status {
-            _ if self.run.is_some() => Some(("actions_by_run", "run = $3".to_owned())),
-            Some(status @ (Status::WaitingApproval | Status::Approved | Status::Unknown)) => Some((
-                "actions_for_people",
-                format!("status IN ('waiting_approval', 'approved', 'unknown') AND status = '{status}'"),
-            )),
-            Some(Status::Executing) => Some(("actions_due", "due_ms IS NOT NULL AND status = 'executing'".to_owned())),
-            Some(
-                Status::Denied
-                | Status::Rejected
-                | Status::Expired
-                | Status::Cancelled
-                | Status::Blocked
-                | Status::Completed
-                | Status::Failed
-                | Status::RolledBack,
-            )
-            | None => None,
-        }
-    }
-}
-
 /// Everything that one commit writes.
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -161,11 +127,27 @@ pub(crate) struct Batch {
     pub head_seal: Option<Vec<u8>>,
 }
 
-/// The key and the sealed value of a row in the `entries` table. A value of `None` deletes the row.
-pub(crate) type EntryRow = (Vec<u8>, Option<Vec<u8>>);
+/// A row of the `entries` table.
+pub(crate) struct EntryRow {
+    pub key: Vec<u8>,
+    /// The sealed value. `None` deletes the row.
+    pub sealed: Option<Vec<u8>>,
+    /// The digest of the user's name, if the row is the record of a run that has a user.
+    pub user_key: Option<Vec<u8>>,
+}
 
-/// An action to be written. The backend stores `sealed`, and fills the unencrypted columns from `action`.
+/// An action to be written. The backend stores `sealed`, and fills the unencrypted columns from `action` and
+/// `indexed`.
 pub(crate) struct ActionRow {
     pub action: trainstop_core::Action,
     pub sealed: Vec<u8>,
+    pub indexed: IndexedColumns,
+}
+
+impl ActionRow {
+    /// Returns the value of the `due_ms` column. The index on that column also serves to list the executing actions, so
+    /// one that has no deadline, as a hook's call has none, is due at the end of time.
+    pub fn due_ms(&self) -> Option<i64> {
+        self.action.due_at().map(Timestamp::millis).or((self.action.status == Status::Executing).then_some(i64::MAX))
+    }
 }

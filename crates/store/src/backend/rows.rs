@@ -2,9 +2,11 @@
 
 use std::cell::Cell;
 
+use trainstop_core::state::record_key;
 use trainstop_core::state::records::{RawKey, RecordError};
-use trainstop_core::{Action, ActionId, Json, Records};
+use trainstop_core::{Action, ActionId, Json, Records, Run, RunId};
 
+use super::scan::{IndexedColumns, user_key};
 use super::{ActionRow, EntryRow, ReadConnection, RowSource};
 use crate::error::StoreError;
 use crate::keys::DerivedKeys;
@@ -27,7 +29,7 @@ impl<L: RowSource + ?Sized> Records for UnsealedRecords<'_, L> {
 }
 
 impl<L: ?Sized> UnsealedRecords<'_, L> {
-    fn unseal<T: serde::de::DeserializeOwned>(
+    pub fn unseal<T: serde::de::DeserializeOwned>(
         &self,
         row: &[u8],
         loaded: Result<Option<Vec<u8>>, StoreError>,
@@ -75,11 +77,21 @@ impl Records for LazySnapshot<'_> {
 }
 
 pub(crate) fn seal_action(keys: &DerivedKeys, action: Action) -> Result<ActionRow, StoreError> {
-    Ok(ActionRow { sealed: keys.seal(action.id().as_bytes(), Json::try_of(&action)?.as_str().as_bytes())?, action })
+    let sealed = keys.seal(action.id().as_bytes(), Json::try_of(&action)?.as_str().as_bytes())?;
+    Ok(ActionRow { sealed, indexed: IndexedColumns::of(&action, keys), action })
 }
 
 pub(crate) fn seal_entry(keys: &DerivedKeys, key: &RawKey, value: Option<&Json>) -> Result<EntryRow, StoreError> {
+    let run = value.filter(|_| record_key::is_run(key)).and_then(|value| value.parse::<Run>().ok());
+    let user_key = run.and_then(|run| run.user).map(|user| user_key(keys, &user));
     let key = keys.entry_row_key(key);
     let sealed = value.map(|value| keys.seal(&key, value.as_str().as_bytes())).transpose()?;
-    Ok((key, sealed))
+    Ok(EntryRow { key, sealed, user_key })
+}
+
+/// Returns the run that an entry belongs to, given the entry's key in the database. Returns `None` if it belongs to no
+/// run that a host opened.
+pub(crate) fn hosted_run_of(row_key: &[u8]) -> Option<RunId> {
+    let id = row_key.split(|byte| *byte == 0).next()?;
+    RunId::hosted(String::from_utf8(id.to_vec()).ok()?).ok()
 }

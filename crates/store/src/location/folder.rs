@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use crate::backend::backfill::index_older_rows;
 use crate::clock;
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, KeyBinding, RootKey};
@@ -104,6 +105,7 @@ pub(crate) fn open(folder: &Path, given: Option<&RootKey>) -> Result<(Sqlite, De
         (None, Some(key)) => DerivedKeys::derive(key),
         (None, None) => DerivedKeys::derive(&read_or_create_key_file(&folder.join(KEY), false)?),
     })?;
+    index_older_rows(&sqlite, &keys)?;
     Ok((sqlite, keys))
 }
 

@@ -2,9 +2,14 @@
 
 pub(crate) mod folder;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::backend::ReadConnection;
+use trainstop_core::state::record_key;
+use trainstop_core::{Action, Json};
+
+use crate::backend::rows::{seal_action, seal_entry};
+use crate::backend::{Batch, Ledger, ReadConnection};
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, RootKey};
 use crate::postgres::{Database, Postgres};
@@ -86,6 +91,29 @@ impl Location {
         // an approved action.
         Postgres::connect(database)?.import(&sqlite, &keys, || sqlite.mark_as_migrated())?;
         Ok(sqlite.row_counts()?.1)
+    }
+
+    /// Writes made-up actions and their runs straight into the store, with one commit for each batch, so that a
+    /// benchmark gets a long history quickly. No rule is applied and no event is recorded.
+    pub fn seed(&self, key: &RootKey, batches: impl Iterator<Item = Vec<Action>>) -> Result<(), StoreError> {
+        let (mut ledger, keys): (Box<dyn Ledger>, _) = match self {
+            Self::Folder(path) => folder::open(path, Some(key)).map(|(sqlite, keys)| (Box::new(sqlite) as _, keys))?,
+            Self::Database(database) => {
+                Postgres::open_writer(database, key).map(|(postgres, keys)| (Box::new(postgres) as _, keys))?
+            }
+        };
+        for actions in batches {
+            let mut batch = Batch::default();
+            let runs =
+                HashMap::<_, _>::from_iter(actions.iter().map(|action| (&action.call.run.id, &*action.call.run)));
+            for (id, run) in runs {
+                batch.entries.push(seal_entry(&keys, &record_key::run(id).raw, Some(&Json::try_of(run)?))?);
+            }
+            batch.actions = actions.into_iter().map(|action| seal_action(&keys, action)).collect::<Result<_, _>>()?;
+            ledger.begin()?;
+            ledger.commit(&batch)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn reader(&self) -> Result<Box<dyn ReadConnection>, StoreError> {

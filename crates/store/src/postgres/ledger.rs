@@ -26,10 +26,14 @@ const LOAD: &str = "
 const WRITE: &str = "
     WITH actions AS (
         INSERT INTO trainstop_actions
-        SELECT * FROM unnest($1::bytea[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[])
-        ON CONFLICT (id) DO UPDATE SET status = excluded.status, due_ms = excluded.due_ms, sealed = excluded.sealed
+        SELECT * FROM unnest($1::bytea[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bytea[],
+            $17::bigint[], $18::bytea[], $19::bytea[], $20::bytea[])
+        ON CONFLICT (id) DO UPDATE SET status = excluded.status, due_ms = excluded.due_ms, sealed = excluded.sealed, user_key = excluded.user_key
+    ), kinds AS (
+        INSERT INTO trainstop_kinds SELECT * FROM unnest($21::text[], $22::text[], $18::bytea[]) ON CONFLICT DO NOTHING
     ), entries AS (
-        INSERT INTO trainstop_entries SELECT * FROM unnest($10::bytea[], $11::bytea[]) ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed
+        INSERT INTO trainstop_entries SELECT * FROM unnest($10::bytea[], $11::bytea[], $23::bytea[])
+        ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed, user_key = excluded.user_key
     ), deleted AS (
         DELETE FROM trainstop_entries WHERE key = ANY ($12)
     ), events AS (
@@ -140,26 +144,31 @@ fn with_params<T>(batch: &Batch, send: impl FnOnce(SqlParams<'_>) -> T) -> T {
     fn column<'a, T>(batch: &'a Batch, of: impl Fn(&'a ActionRow) -> T) -> Vec<T> {
         batch.actions.iter().map(of).collect()
     }
-    let (keys, values): (Vec<_>, Vec<_>) =
-        batch.entries.iter().filter_map(|(key, sealed)| Some((key, sealed.as_ref()?))).unzip();
-    let deleted = Vec::from_iter(batch.entries.iter().filter(|(_, sealed)| sealed.is_none()).map(|(key, _)| key));
+    let (kept, deleted): (Vec<_>, Vec<_>) = batch.entries.iter().partition(|row| row.sealed.is_some());
     let (numbers, lines): (Vec<_>, Vec<_>) = batch.events.iter().map(|(seq, line)| (seq.cast_signed(), line)).unzip();
     send(&[
         &column(batch, |row| &row.action.call.id.as_bytes()[..]),
         &column(batch, |row| row.action.status.as_str()),
-        &column(batch, |row| row.action.due_at().map(Timestamp::millis)),
+        &column(batch, ActionRow::due_ms),
         &column(batch, |row| row.action.call.visibility().run),
         &column(batch, |row| row.action.call.visibility().host),
         &column(batch, |row| row.action.call.visibility().tenant),
         &column(batch, |row| row.action.call.visibility().tool),
         &column(batch, |row| row.action.call.visibility().reviewer_role),
         &column(batch, |row| &row.sealed),
-        &keys,
-        &values,
-        &deleted,
+        &Vec::from_iter(kept.iter().map(|row| &row.key)),
+        &Vec::from_iter(kept.iter().map(|row| &row.sealed)),
+        &Vec::from_iter(deleted.iter().map(|row| &row.key)),
         &numbers,
         &lines,
         &batch.head_seal,
         &listener::notification_payload(batch),
+        &column(batch, |row| row.indexed.proposed_ms),
+        &column(batch, |row| &row.indexed.kind),
+        &column(batch, |row| &row.indexed.tenant_key),
+        &column(batch, |row| &row.indexed.user_key),
+        &column(batch, |row| &row.indexed.agent),
+        &column(batch, |row| &row.indexed.tool),
+        &Vec::from_iter(kept.iter().map(|row| &row.user_key)),
     ])
 }

@@ -5,6 +5,7 @@ use trainstop_core::Records;
 
 use super::Postgres;
 use super::ledger::LOCK;
+use crate::backend::backfill::Backfill;
 use crate::backend::rows::{UnsealedRecords, seal_action};
 use crate::backend::{Batch, ReadConnection, Scan};
 use crate::error::StoreError;
@@ -35,7 +36,7 @@ impl Postgres {
             (UnsealedRecords { rows: from, keys }, Scan { oldest_first: true, ..Scan::default() });
         loop {
             let mut ids = Vec::new();
-            scan.cursor = from.scan(scan, ROWS_PER_QUERY, &mut |id, _| {
+            scan.cursor = from.scan(scan, keys, ROWS_PER_QUERY, &mut |id, _| {
                 ids.push(id);
                 true
             })?;
@@ -49,8 +50,8 @@ impl Postgres {
             }
         }
         let mut entries = from.entries_after(&[])?;
-        while let Some((last, _)) = entries.last() {
-            let next = from.entries_after(last)?;
+        while let Some(last) = entries.last() {
+            let next = from.entries_after(&last.key)?;
             self.write(&Batch { entries: std::mem::replace(&mut entries, next), ..Batch::default() })?;
         }
         let mut done = 0;
@@ -68,6 +69,7 @@ impl Postgres {
         }
         let lookup_key = from.key_binding()?.and_then(|binding| binding.lookup_key);
         self.save_key_binding(&keys.key_check, lookup_key.as_deref(), &from.stored_head()?.seal.unwrap_or_default())?;
+        self.mark_indexed()?;
         before_commit()?;
         self.connection.run("COMMIT")
     }

@@ -1,5 +1,6 @@
 //! The PostgreSQL backend. This file opens and migrates the store; `ledger` writes to it, and `query` reads from it.
 
+mod backfill;
 mod certificates;
 mod connection;
 mod database;
@@ -13,13 +14,17 @@ mod tls;
 use self::connection::PostgresConnection;
 pub use self::database::Database;
 use crate::backend::ReadConnection;
+use crate::backend::backfill::index_older_rows;
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, RootKey};
 
 /// The schema migrations, in order. A store's format number is the count of migrations applied to it. Never change a
 /// migration that has been released.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/001_ledger.sql"), include_str!("migrations/002_events_by_action.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_ledger.sql"),
+    include_str!("migrations/002_events_by_action.sql"),
+    include_str!("migrations/003_filters.sql"),
+];
 /// The id of the advisory lock that lets only one node at a time create or migrate the tables.
 const SETUP_LOCK: i64 = i64::from_be_bytes(*b"trainstp");
 
@@ -59,6 +64,7 @@ impl Postgres {
             None => writer.save_key_binding(&keys.key_check, None, &keys.seal_head("")).map(|()| keys)?,
         };
         writer.connection.run("COMMIT")?;
+        index_older_rows(&writer, &keys)?;
         Ok((Self { key_check: keys.key_check, ..writer }, keys))
     }
 

@@ -1,15 +1,17 @@
 //! Implements lookups by key and list queries on PostgreSQL.
 
 use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
 use trainstop_core::model::call::ActionVisibility;
 use trainstop_core::{ActionId, Timestamp};
 
 use super::Postgres;
 use super::ledger::{id, stored_head_from};
+use crate::backend::scan::{ScanIndex, ScanQuery, ScanValue};
 use crate::backend::{DueAction, ReadConnection, RowSource, Scan};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
-use crate::keys::KeyBinding;
+use crate::keys::{DerivedKeys, KeyBinding};
 
 /// The number of rows in a scan's first fetch, which is enough for most lists. Each further fetch is four times as
 /// large, up to `MAX_FETCH_ROWS`.
@@ -43,25 +45,21 @@ impl ReadConnection for Postgres {
     fn scan(
         &self,
         scan: Scan<'_>,
+        keys: &DerivedKeys,
         max_rows: u32,
         each: &mut dyn FnMut(ActionId, ActionVisibility<'_>) -> bool,
     ) -> Result<Option<ActionId>, StoreError> {
-        // PostgreSQL rejects text that contains a NUL character, and no run has such an id.
-        if scan.run.is_some_and(|run| run.contains('\0')) {
+        let (sql, values) = scan_statement(scan, keys);
+        // PostgreSQL rejects text that contains a NUL character, and no stored name has one.
+        if values.iter().any(|value| matches!(value, ScanValue::Text(text) if text.contains('\0'))) {
             return Ok(None);
         }
-        let ((beyond, order, mut start), condition) =
-            (scan.direction(), scan.index().map_or("true".to_owned(), |(_, sql)| sql));
-        let sql = format!(
-            "SELECT id, status, run, host, tenant, tool, reviewer_role FROM trainstop_actions WHERE {condition} AND id {beyond} $1 ORDER BY id {order} LIMIT $2"
-        );
-        let (mut seen, mut wanted) = (0, FIRST_FETCH_ROWS);
+        let (mut start, mut seen, mut wanted) = (scan.id_range().0, 0, FIRST_FETCH_ROWS);
         loop {
             let (from, limit) = (&start[..], i64::from(wanted.min(max_rows - seen)));
-            let rows = match scan.run {
-                Some(run) => self.connection.query(&sql, &[&from, &limit, &run])?,
-                None => self.connection.query(&sql, &[&from, &limit])?,
-            };
+            let mut params: Vec<&(dyn ToSql + Sync)> = vec![&from, &limit];
+            params.extend(values.iter().map(as_parameter));
+            let rows = self.connection.query(&sql, &params)?;
             for row in &rows {
                 let (id, status) = (id(row, 0)?, row.try_get::<_, &str>(1)?);
                 seen += 1;
@@ -76,6 +74,22 @@ impl ReadConnection for Postgres {
             }
             wanted = MAX_FETCH_ROWS.min(wanted * 4);
         }
+    }
+
+    fn query_plan(&self, scan: Scan<'_>, keys: &DerivedKeys) -> Result<String, StoreError> {
+        // The session plans a prepared statement without looking at its values, so nulls give the plan that a scan gets.
+        let (sql, values) = scan_statement(scan, keys);
+        self.connection.run(&format!("PREPARE explained AS {sql}"))?;
+        let explain = format!("EXPLAIN (COSTS off) EXECUTE explained ({})", vec!["NULL"; values.len() + 2].join(", "));
+        let steps = self.connection.wait(self.connection.client.query(explain.as_str(), &[]))?;
+        self.connection.run("DEALLOCATE explained")?;
+        Ok(steps.iter().map(|step| step.try_get(0)).collect::<Result<Vec<&str>, _>>()?.join("\n"))
+    }
+
+    fn runs_of_user(&self, user_key: &[u8], after: &[u8], limit: u32) -> Result<Vec<Vec<u8>>, StoreError> {
+        let sql = "SELECT key FROM trainstop_entries WHERE user_key = $1 AND key > $2 ORDER BY key LIMIT $3";
+        let rows = self.connection.query(sql, &[&user_key, &after, &i64::from(limit)])?;
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
     }
 
     fn due(&self, now: Timestamp, after: Option<DueAction>, limit: u32) -> Result<Vec<DueAction>, StoreError> {
@@ -147,6 +161,42 @@ impl Postgres {
     fn event_rows(&self, after: i64, last: i64, limit: u32) -> Result<Vec<Row>, StoreError> {
         let sql = "SELECT seq, line FROM trainstop_events WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3";
         self.connection.query(sql, &[&after, &last, &i64::from(limit)])
+    }
+}
+
+/// Returns the SQL for a scan, and the values of its parameters from `$3` on.
+fn scan_statement<'a>(scan: Scan<'a>, keys: &DerivedKeys) -> (String, Vec<ScanValue<'a>>) {
+    const COLUMNS: &str = "id, status, run, host, tenant, tool, reviewer_role";
+    let ScanQuery { mut conditions, kinds, within, end, values } = scan.query(keys, "trainstop_kinds");
+    let (beyond, short_of, order) = scan.direction();
+    let Some(ScanIndex::ByKind { within: column, .. }) = scan.index() else {
+        conditions.extend(end.map(|end| format!(" AND id {short_of} {end}")));
+        let rows = format!("SELECT {COLUMNS} FROM trainstop_actions WHERE {conditions} AND id {beyond} $1");
+        return (format!("{rows} ORDER BY id {order} LIMIT $2"), values);
+    };
+    let (indexed, prefix) = match column.zip(within) {
+        Some((column, key)) => (format!("{column} || kind || id"), format!("{key}::bytea || wanted.kind")),
+        None => ("kind || id".to_owned(), "wanted.kind".to_owned()),
+    };
+    let (first_column, end) = (column.unwrap_or("kind"), end.unwrap_or_default());
+    let range = format!(
+        "SELECT {COLUMNS} FROM trainstop_actions WHERE {conditions} AND {first_column} IS NOT NULL
+        AND {indexed} {beyond} {prefix} || $1::bytea AND {indexed} {short_of} {prefix} || {end}::bytea ORDER BY {indexed} {order}"
+    );
+    // Only the kinds whose first actions come first can be on the page, so the others are read no further than that.
+    let sql = format!(
+        "SELECT found.* FROM (
+            SELECT wanted.kind FROM ({kinds}) AS wanted, LATERAL ({range} LIMIT 1) AS head ORDER BY head.id {order} LIMIT $2
+        ) AS wanted, LATERAL ({range} LIMIT $2) AS found ORDER BY found.id {order} LIMIT $2"
+    );
+    (sql, values)
+}
+
+fn as_parameter<'a>(value: &'a ScanValue<'_>) -> &'a (dyn ToSql + Sync) {
+    match value {
+        ScanValue::Text(text) => text,
+        ScanValue::Bytes(bytes) => bytes,
+        ScanValue::Integer(number) => number,
     }
 }
 

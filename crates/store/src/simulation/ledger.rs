@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use trainstop_core::{Action, ActionId, Timestamp};
 
-use crate::backend::{Batch, Ledger, RowKey, RowSource};
+use crate::backend::{Batch, EntryRow, Ledger, RowKey, RowSource};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
 
@@ -134,7 +134,7 @@ impl Ledger for MemoryLedger {
         let mut disk = self.attempt(LedgerOperation::BeforeCommit)?;
         disk.actions
             .extend(batch.actions.iter().map(|row| (row.action.id(), (row.action.clone(), row.sealed.clone()))));
-        for (key, sealed) in &batch.entries {
+        for EntryRow { key, sealed, .. } in &batch.entries {
             match sealed {
                 Some(sealed) => disk.entries.insert(key.clone(), sealed.clone()),
                 None => disk.entries.remove(key),

@@ -4,15 +4,20 @@ use rusqlite::{Params, params};
 use trainstop_core::Timestamp;
 
 use super::Sqlite;
-use crate::backend::{ActionRow, Batch, Ledger};
+use crate::backend::{ActionRow, Batch, EntryRow, Ledger};
 use crate::chain::StoredHead;
 use crate::clock;
 use crate::error::StoreError;
 
-const PUT_ACTION: &str = "
-    INSERT INTO actions (id, status, due_ms, run, host, tenant, tool, reviewer_role, sealed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT (id) DO UPDATE SET status = excluded.status, due_ms = excluded.due_ms, sealed = excluded.sealed";
-const PUT_ENTRY: &str = "INSERT INTO entries VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed";
+const ADD_ACTION: &str = "
+    INSERT INTO actions (id, status, due_ms, run, host, tenant, tool, reviewer_role, sealed, proposed_ms, kind, tenant_key, user_key)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+/// Changes a stored action. It names no column of the filters' indexes, because SQLite would then rewrite their pages.
+const CHANGE_ACTION: &str = "UPDATE actions SET status = ?, due_ms = ?, sealed = ? WHERE id = ?";
+const FORGET_USER: &str = "UPDATE actions SET user_key = NULL WHERE id = ? AND user_key IS NOT NULL";
+pub(super) const ADD_KIND: &str = "INSERT INTO kinds VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+const PUT_ENTRY: &str = "
+    INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed, user_key = excluded.user_key";
 
 impl Ledger for Sqlite {
     fn begin(&mut self) -> Result<StoredHead, StoreError> {
@@ -21,17 +26,10 @@ impl Ledger for Sqlite {
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
-        for ActionRow { action, sealed } in &batch.actions {
-            let (id, status, due) = (action.id(), action.status.as_str(), action.due_at().map(Timestamp::millis));
-            let who = action.call.visibility();
-            self.run(
-                PUT_ACTION,
-                params![id.as_bytes(), status, due, who.run, who.host, who.tenant, who.tool, who.reviewer_role, sealed],
-            )?;
-        }
-        for (key, sealed) in &batch.entries {
+        batch.actions.iter().try_for_each(|row| self.put_action(row))?;
+        for EntryRow { key, sealed, user_key } in &batch.entries {
             match sealed {
-                Some(sealed) => self.run(PUT_ENTRY, params![key, sealed])?,
+                Some(sealed) => self.run(PUT_ENTRY, params![key, sealed, user_key])?,
                 None => self.run("DELETE FROM entries WHERE key = ?", [key])?,
             }
         }
@@ -57,7 +55,35 @@ impl Ledger for Sqlite {
 }
 
 impl Sqlite {
-    fn run(&self, sql: &str, params: impl Params) -> Result<(), StoreError> {
+    fn put_action(&self, row: &ActionRow) -> Result<(), StoreError> {
+        let ActionRow { action, sealed, indexed } = row;
+        let (id, status, due) = (action.call.id.as_bytes(), action.status.as_str(), row.due_ms());
+        if self.connection.prepare_cached(CHANGE_ACTION)?.execute(params![status, due, sealed, id])? > 0 {
+            return if action.is_erased { self.run(FORGET_USER, [id]) } else { Ok(()) };
+        }
+        let who = action.call.visibility();
+        self.run(ADD_KIND, params![indexed.agent, indexed.tool, indexed.kind])?;
+        self.run(
+            ADD_ACTION,
+            params![
+                id,
+                status,
+                due,
+                who.run,
+                who.host,
+                who.tenant,
+                who.tool,
+                who.reviewer_role,
+                sealed,
+                indexed.proposed_ms,
+                indexed.kind,
+                indexed.tenant_key,
+                indexed.user_key
+            ],
+        )
+    }
+
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<(), StoreError> {
         self.connection.prepare_cached(sql)?.execute(params)?;
         Ok(())
     }

@@ -42,9 +42,12 @@ impl Sqlite {
 
     /// Returns one page of the entries after `key`, still sealed.
     pub fn entries_after(&self, key: &[u8]) -> Result<Vec<EntryRow>, StoreError> {
-        let mut page =
-            self.connection.prepare_cached("SELECT key, sealed FROM entries WHERE key > ? ORDER BY key LIMIT 256")?;
-        Ok(page.query_map([key], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
+        let mut page = self
+            .connection
+            .prepare_cached("SELECT key, sealed, user_key FROM entries WHERE key > ? ORDER BY key LIMIT 256")?;
+        let rows =
+            page.query_map([key], |row| Ok(EntryRow { key: row.get(0)?, sealed: row.get(1)?, user_key: row.get(2)? }))?;
+        Ok(rows.collect::<Result<_, _>>()?)
     }
 
     pub fn mark_restored(&self) -> Result<(), StoreError> {

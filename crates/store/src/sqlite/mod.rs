@@ -1,5 +1,6 @@
 //! The SQLite backend. This file opens and migrates the database; `ledger` writes to it, and `query` reads from it.
 
+mod backfill;
 mod files;
 mod ledger;
 mod maintenance;
@@ -26,9 +27,12 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/003_rotation.sql"),
     include_str!("migrations/004_head.sql"),
     include_str!("migrations/005_events_by_action.sql"),
+    include_str!("migrations/006_filters.sql"),
 ];
 /// How long to wait for another process, such as the server or a command-line tool, to release the write lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+/// The number of prepared statements that a connection keeps, which must be more than the writer uses.
+const CACHED_STATEMENTS: usize = 32;
 
 /// One connection to a SQLite store, for reading or for writing.
 pub(crate) struct Sqlite {
@@ -125,6 +129,7 @@ fn connect(path: &Path, mode: OpenFlags) -> Result<Connection, StoreError> {
     let open = || {
         let connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         format_number(&connection).map(|_| connection)
     };
     open().map_err(|error| match error {

@@ -1,14 +1,16 @@
 //! Implements lookups by key and list queries on SQLite.
 
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::types::Value;
+use rusqlite::{OptionalExtension, Row, params, params_from_iter};
 use trainstop_core::model::call::ActionVisibility;
 use trainstop_core::{ActionId, Timestamp};
 
 use super::Sqlite;
+use crate::backend::scan::{ScanIndex, ScanQuery, ScanValue};
 use crate::backend::{DueAction, ReadConnection, RowSource, Scan};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
-use crate::keys::KeyBinding;
+use crate::keys::{DerivedKeys, KeyBinding};
 
 /// The query for the events of one action. It must repeat the condition of the partial index `events_by_action`, or
 /// SQLite would not use that index.
@@ -37,22 +39,13 @@ impl ReadConnection for Sqlite {
     fn scan(
         &self,
         scan: Scan<'_>,
+        keys: &DerivedKeys,
         max_rows: u32,
         each: &mut dyn FnMut(ActionId, ActionVisibility<'_>) -> bool,
     ) -> Result<Option<ActionId>, StoreError> {
-        let rows = scan.index().map_or("WHERE".to_owned(), |(name, condition)| {
-            format!("INDEXED BY {name} WHERE {} AND", condition.replace('$', "?"))
-        });
-        let (beyond, order, start) = scan.direction();
-        let sql = format!(
-            "SELECT id, status, run, host, tenant, tool, reviewer_role FROM actions {rows} id {beyond} ?1 ORDER BY id {order} LIMIT ?2"
-        );
+        let (sql, values) = scan_statement(scan, keys, max_rows);
         let mut statement = self.connection.prepare_cached(&sql)?;
-
-        let mut rows = match scan.run {
-            Some(run) => statement.query(params![start, max_rows, run])?,
-            None => statement.query(params![start, max_rows])?,
-        };
+        let mut rows = statement.query(params_from_iter(values))?;
         let mut seen = 0;
         while let Some(row) = rows.next()? {
             let (id, status) = (ActionId::from_bytes(row.get(0)?), text(row, 1)?);
@@ -70,6 +63,19 @@ impl ReadConnection for Sqlite {
             }
         }
         Ok(None)
+    }
+
+    fn query_plan(&self, scan: Scan<'_>, keys: &DerivedKeys) -> Result<String, StoreError> {
+        let (sql, values) = scan_statement(scan, keys, 1);
+        let mut explain = self.connection.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
+        let steps = explain.query_map(params_from_iter(values), |row| row.get("detail"))?;
+        Ok(steps.collect::<Result<Vec<String>, _>>()?.join("\n"))
+    }
+
+    fn runs_of_user(&self, user_key: &[u8], after: &[u8], limit: u32) -> Result<Vec<Vec<u8>>, StoreError> {
+        let sql = "SELECT key FROM entries INDEXED BY runs_by_user WHERE user_key = ? AND key > ? ORDER BY key LIMIT ?";
+        let mut page = self.connection.prepare_cached(sql)?;
+        Ok(page.query_map(params![user_key, after, limit], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     fn due(&self, now: Timestamp, after: Option<DueAction>, limit: u32) -> Result<Vec<DueAction>, StoreError> {
@@ -143,6 +149,36 @@ impl Sqlite {
     fn load_sealed(&self, sql: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         Ok(self.connection.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional()?)
     }
+}
+
+/// Returns the SQL for a scan, and the values of its parameters.
+///
+/// For `kind IN (...)` with an order and a limit, SQLite leaves each kind's range at the first id that is too old to be
+/// returned, so the query merges the ranges and does not read them whole.
+fn scan_statement(scan: Scan<'_>, keys: &DerivedKeys, max_rows: u32) -> (String, Vec<Value>) {
+    let ScanQuery { mut conditions, kinds, within, end, values } = scan.query(keys, "kinds");
+    let (beyond, short_of, order) = scan.direction();
+    let index = match scan.index() {
+        None => String::new(),
+        Some(ScanIndex::Direct(name)) => format!("INDEXED BY {name}"),
+        Some(ScanIndex::ByKind { name, within: column }) => {
+            conditions += &format!(" AND kind IS NOT NULL AND kind IN ({kinds})");
+            conditions.extend(column.zip(within).map(|(column, key)| format!(" AND {column} = {key}")));
+            format!("INDEXED BY {name}")
+        }
+    };
+    conditions.extend(end.map(|end| format!(" AND id {short_of} {end}")));
+    let sql = format!(
+        "SELECT id, status, run, host, tenant, tool, reviewer_role FROM actions {index}
+        WHERE {conditions} AND id {beyond} $1 ORDER BY id {order} LIMIT $2"
+    );
+    let others = values.into_iter().map(|value| match value {
+        ScanValue::Text(text) => Value::Text(text.to_owned()),
+        ScanValue::Bytes(bytes) => Value::Blob(bytes),
+        ScanValue::Integer(number) => Value::Integer(number),
+    });
+    let first = [Value::Blob(scan.id_range().0.to_vec()), Value::Integer(max_rows.into())];
+    (sql.replace('$', "?"), first.into_iter().chain(others).collect())
 }
 
 fn text<'r>(row: &'r Row<'_>, column: usize) -> rusqlite::Result<Option<&'r str>> {

@@ -1,9 +1,12 @@
 //! Lists and counts the actions in a store, a bounded page at a time.
 
 use trainstop_core::model::call::ActionVisibility;
-use trainstop_core::{Action, ActionId, Records, Status};
+use trainstop_core::state::record_key;
+use trainstop_core::{Action, ActionId, Records, Run, RunId, Status};
 
 use super::{PAGE_ACTIONS, Store};
+use crate::backend::rows::{UnsealedRecords, hosted_run_of};
+use crate::backend::scan::{ScanIndex, user_key};
 use crate::backend::{ReadConnection, Scan};
 use crate::error::StoreError;
 use crate::runtime::blocking;
@@ -14,6 +17,9 @@ const MAX_DECRYPTED_PER_PAGE: usize = 1000;
 const MAX_PAGE_BYTES: usize = 8 << 20;
 /// The number of rows that can be scanned without noticeably delaying the other async tasks on the thread.
 const QUICK_ROWS: u32 = 2000;
+/// The number of rows that a scan by kind asks for at first. It may read that many of each kind, so it asks for few.
+const FIRST_MERGED_ROWS: u32 = 128;
+const PAGE_RUNS: u32 = 100;
 /// The number of rows that one page scans when no index serves the list. While the page is still empty, the scan
 /// continues up to `UNINDEXED_ROWS_WHILE_EMPTY`.
 const UNINDEXED_ROWS: u32 = 20_000;
@@ -31,8 +37,8 @@ impl Store {
     /// Returns one page of actions. `scan` and `wanted` filter on the unencrypted columns, and `fits` then filters the
     /// decrypted actions. The number of actions that are decrypted for one page is bounded.
     ///
-    /// A list of open actions, or of one run's actions, skips any number of rows that `wanted` rejects. Otherwise one
-    /// tenant's backlog could hide another tenant's requests.
+    /// A list that an index serves skips any number of rows that `wanted` rejects. Otherwise one tenant's backlog could
+    /// hide another tenant's requests, and the cursor could reveal that another tenant's actions fit a filter.
     pub fn list(
         &self,
         scan: Scan<'_>,
@@ -41,7 +47,7 @@ impl Store {
     ) -> Result<Page, StoreError> {
         let max_opened = if fits.is_some() { MAX_DECRYPTED_PER_PAGE } else { PAGE_ACTIONS };
         self.read(|records| {
-            let (ids, mut next) = find_ids(records.rows, scan, max_opened, wanted)?;
+            let (ids, mut next) = find_ids(records, scan, max_opened, wanted)?;
             let (mut actions, mut bytes) = (Vec::new(), 0);
             for id in ids {
                 let Some(action) = records.action(id)? else { continue };
@@ -69,11 +75,22 @@ impl Store {
         })
     }
 
+    /// Returns one page of the runs, of any tenant, that have a user of this name. The page starts after the run
+    /// `after`, and is empty at the end.
+    pub fn runs_of_user(&self, user: &str, after: Option<&RunId>) -> Result<Vec<Run>, StoreError> {
+        self.read(|records| {
+            let after = after.map(|run| records.keys.entry_row_key(&record_key::run(run).raw)).unwrap_or_default();
+            let found = records.rows.runs_of_user(&user_key(records.keys, user), &after, PAGE_RUNS)?;
+            let runs = found.iter().filter_map(|key| record_key::run(&hosted_run_of(key)?).load(records).transpose());
+            Ok(runs.collect::<Result<_, _>>()?)
+        })
+    }
+
     /// Returns the id and the tool name of each action in the page after `cursor`, oldest first. It decrypts nothing.
     pub fn tools_after(&self, cursor: Option<ActionId>) -> Result<Vec<(ActionId, String)>, StoreError> {
         let (mut rows, scan) = (Vec::new(), Scan { cursor, oldest_first: true, ..Scan::default() });
         self.read(|records| {
-            records.rows.scan(scan, PAGE_ACTIONS as u32, &mut |id, audience| {
+            records.rows.scan(scan, records.keys, PAGE_ACTIONS as u32, &mut |id, audience| {
                 rows.push((id, audience.tool.to_owned()));
                 true
             })
@@ -91,8 +108,8 @@ impl Store {
         };
         self.read(|records| {
             let scan = Scan { status: Some(status), ..Scan::default() };
-            if let cursor @ Some(_) = records.rows.scan(scan, QUICK_ROWS, &mut add)? {
-                blocking(|| records.rows.scan(Scan { cursor, ..scan }, u32::MAX, &mut add))?;
+            if let cursor @ Some(_) = records.rows.scan(scan, records.keys, QUICK_ROWS, &mut add)? {
+                blocking(|| records.rows.scan(Scan { cursor, ..scan }, records.keys, u32::MAX, &mut add))?;
             }
             Ok(())
         })?;
@@ -102,22 +119,25 @@ impl Store {
 
 /// Returns the ids of up to `max_ids` actions that `wanted` accepts, and a cursor if there may be more.
 fn find_ids(
-    rows: &dyn ReadConnection,
+    records: &UnsealedRecords<'_, dyn ReadConnection>,
     mut scan: Scan<'_>,
     max_ids: usize,
     wanted: impl Fn(ActionVisibility<'_>) -> bool,
 ) -> Result<(Vec<ActionId>, Option<ActionId>), StoreError> {
     let mut ids = Vec::new();
     let mut rows_seen = 0_u32;
+    let is_merged = matches!(scan.index(), Some(ScanIndex::ByKind { .. }));
+    let (first_rows, later_rows) =
+        if is_merged { (FIRST_MERGED_ROWS, QUICK_ROWS) } else { (QUICK_ROWS, UNINDEXED_ROWS) };
     loop {
         let is_first = rows_seen == 0;
-        let chunk_rows = if is_first { QUICK_ROWS } else { UNINDEXED_ROWS };
+        let chunk_rows = if is_first { first_rows } else { later_rows };
         let mut add = |id, audience: ActionVisibility<'_>| {
             ids.extend(wanted(audience).then_some(id));
             ids.len() < max_ids
         };
-        let mut scan_chunk = || rows.scan(scan, chunk_rows, &mut add);
-        scan.cursor = if is_first { scan_chunk() } else { blocking(scan_chunk) }?;
+        let mut scan_chunk = || records.rows.scan(scan, records.keys, chunk_rows, &mut add);
+        scan.cursor = if is_first && !is_merged { scan_chunk() } else { blocking(scan_chunk) }?;
         rows_seen = rows_seen.saturating_add(chunk_rows);
         let max_rows = if ids.is_empty() { UNINDEXED_ROWS_WHILE_EMPTY } else { UNINDEXED_ROWS };
         if scan.cursor.is_none() || ids.len() == max_ids || (scan.index().is_none() && rows_seen >= max_rows) {

@@ -63,7 +63,7 @@ impl RecordCache {
         let mut cached = self.lock();
         cached.commits = cached.commits.map(|commits| commits + 1);
         cached.version += 1;
-        for ActionRow { action, sealed } in actions {
+        for ActionRow { action, sealed, .. } in actions {
             cached.actions.put(action.id(), action, 2 * sealed.len());
         }
         for (key, value) in entries {

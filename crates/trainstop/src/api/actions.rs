@@ -5,6 +5,7 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use trainstop_core::base::ids::NameSchema;
 use trainstop_core::decide::Resolution;
 use trainstop_core::{ActionId, Answer, Status};
 use trainstop_engine::VoteRequest;
@@ -12,7 +13,7 @@ use trainstop_engine::view::ActionView;
 use trainstop_store::Scan;
 
 use crate::door::Door;
-use crate::door::request::{AuthenticatedRequest, PathParameter, invalid};
+use crate::door::request::{AuthenticatedRequest, PathParameter, invalid, time_filter};
 use crate::door::response::{self, ApiResult};
 
 /// The query parameters that select which actions are listed.
@@ -28,6 +29,19 @@ pub struct ActionListQuery {
     #[schemars(pattern("^(act_[0-9a-fA-F]{32})?$"))]
     cursor: String,
     run_id: Option<String>,
+    #[schemars(with = "Option<NameSchema>")]
+    agent: Option<String>,
+    /// The user that the run's host named. An action that has been erased has no user.
+    #[schemars(with = "Option<NameSchema>")]
+    user: Option<String>,
+    #[schemars(with = "Option<NameSchema>")]
+    tenant: Option<String>,
+    #[schemars(with = "Option<NameSchema>")]
+    tool: Option<String>,
+    /// Lists only actions that were proposed at this RFC 3339 time or later. A day stands for its start in UTC.
+    since: Option<String>,
+    /// Lists only actions that were proposed before this RFC 3339 time. A day stands for its start in UTC.
+    until: Option<String>,
 }
 
 /// One page of a list of actions.
@@ -66,7 +80,8 @@ pub async fn list(
     filter: Result<Query<ActionListQuery>, QueryRejection>,
     request: AuthenticatedRequest,
 ) -> ApiResult {
-    let Query(ActionListQuery { status, cursor, run_id }) = filter.map_err(|error| invalid(error.body_text()))?;
+    let Query(ActionListQuery { status, cursor, run_id, agent, user, tenant, tool, since, until }) =
+        filter.map_err(|error| invalid(error.body_text()))?;
     let unknown_status = || {
         invalid(format!(
             "`status` must be one of: {}.",
@@ -79,7 +94,18 @@ pub async fn list(
             cursor.parse().map_err(|_| invalid("`cursor` is not valid. Use the `next_cursor` of the previous page."))
         })
         .transpose()?;
-    let scan = Scan { status, cursor: before, run: run_id.as_deref(), oldest_first: false };
+    let scan = Scan {
+        status,
+        cursor: before,
+        run: run_id.as_deref(),
+        agent: agent.as_deref(),
+        user: user.as_deref(),
+        tenant: tenant.as_deref(),
+        tool: tool.as_deref(),
+        since: time_filter("since", since.as_deref())?,
+        until: time_filter("until", until.as_deref())?,
+        oldest_first: false,
+    };
     let page = door.gate.actions(&request.caller, trainstop_engine::Filter { scan, ..Default::default() }).await?;
     let (answers, base_url) = (Vec::from_iter(page.actions.into_iter().map(Answer::from)), door.gate.base_url());
     let items = answers.iter().map(|answer| ActionView::new(answer, &base_url)).collect();

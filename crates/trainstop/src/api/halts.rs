@@ -38,8 +38,8 @@ pub struct HaltView {
     reason: String,
     #[schemars(extend("format" = "date-time"))]
     begun_at: String,
-    /// The actions that had been sent before the halt, and that have no outcome yet. Reads, a hook's calls, and
-    /// actions that the caller may not see are left out.
+    /// The actions that had been sent before the halt, and that have no outcome yet. Reads, and actions that the
+    /// caller may not see, are left out.
     in_flight: Vec<ActionId>,
 }
 

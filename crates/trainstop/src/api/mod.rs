@@ -11,6 +11,7 @@ mod admin;
 mod agent;
 mod controls;
 pub mod discovery;
+mod erasures;
 mod halts;
 pub mod hooks;
 mod metrics;

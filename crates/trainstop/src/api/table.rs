@@ -10,13 +10,13 @@ use trainstop_core::report::workflows::WorkflowPosition;
 use trainstop_core::state::budget::BudgetBalance;
 use trainstop_core::state::selector::SubjectSelector;
 use trainstop_engine::view::ActionView;
-use trainstop_engine::{NewRun, VoteRequest};
+use trainstop_engine::{ErasureReport, NewRun, UserHoldings, VoteRequest};
 
 use super::actions::{self, Confirmation, NoFields};
 use super::route::{ApiRoute, RouteGroup, get, post};
 use super::{
-    admin, agent, controls, discovery, halts, hooks, metrics, openapi, policy, remembered, runs, sign_ins, statistics,
-    steps,
+    admin, agent, controls, discovery, erasures, halts, hooks, metrics, openapi, policy, remembered, runs, sign_ins,
+    statistics, steps,
 };
 use crate::door::response::Items;
 use crate::proxy;
@@ -191,6 +191,14 @@ fn admin_routes() -> Vec<ApiRoute> {
             .named("endOverride", "End an override early")
             .request_body::<NoFields>()
             .responds_with::<controls::OverrideEnded>(),
+        get("/v1/erasures/preview", erasures::preview)
+            .named("previewErasure", "Count what erasing a user would erase")
+            .query_parameters::<erasures::ErasureQuery>()
+            .responds_with::<UserHoldings>(),
+        post("/v1/erasures", erasures::erase)
+            .named("eraseUser", "Close a user's runs, and erase their payloads, words and name")
+            .request_body::<erasures::EraseUserRequest>()
+            .responds_created::<ErasureReport>(),
         post("/v1/halts/{id}/end", halts::end)
             .named("endHalt", "End a halt")
             .request_body::<NoFields>()

@@ -6,12 +6,11 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::{Value, json};
-use trainstop_core::Timestamp;
+use serde_json::json;
 use trainstop_engine::checkpoint_and_replay;
 use trainstop_store::{ChainVerifier, Location, ReadOnlyStore, StatusTracker, StoreError};
 
-use crate::console::client::text_at;
+use super::export::{EventSelector, ExportFilter, is_partial_notice};
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{inline, print_json, print_stderr, print_stdout, progress_bar};
 
@@ -32,25 +31,6 @@ pub enum AuditCommand {
 }
 
 #[derive(clap::Args)]
-pub struct ExportFilter {
-    /// Export only events from this day or RFC 3339 time onward
-    #[arg(long, env = "TRAINSTOP_SINCE", value_name = "TIME", value_parser = parse_time)]
-    since: Option<Timestamp>,
-    /// Export only events before this day or RFC 3339 time
-    #[arg(long, env = "TRAINSTOP_UNTIL", value_name = "TIME", value_parser = parse_time)]
-    until: Option<Timestamp>,
-    /// Export only events of this run
-    #[arg(long, env = "TRAINSTOP_RUN", value_name = "ID")]
-    run: Option<String>,
-    /// Export only events of this tool
-    #[arg(long, env = "TRAINSTOP_TOOL")]
-    tool: Option<String>,
-    /// Export only events about what this person did, or about changes to their access
-    #[arg(long, env = "TRAINSTOP_PERSON")]
-    person: Option<String>,
-}
-
-#[derive(clap::Args)]
 pub struct VerifyArgs {
     /// Verify this export instead of the store
     #[arg(long, env = "TRAINSTOP_FILE", value_name = "EXPORT.jsonl")]
@@ -66,18 +46,23 @@ pub struct VerifyArgs {
 
 pub async fn run(command: AuditCommand, options: &GlobalOptions) -> Result<()> {
     match command {
-        AuditCommand::Export(filter) => export(&filter, &options.location()?),
+        AuditCommand::Export(filter) => export(&filter, options),
         AuditCommand::Verify(args) => verify(&args, options),
         AuditCommand::Checkpoint => Ok(print_stdout(&checkpoint_and_replay::checkpoint(&options.settings()?).await?)?),
         AuditCommand::Key => Ok(print_stdout(&open_archive(options)?.public_key())?),
     }
 }
 
-fn export(filter: &ExportFilter, store: &Location) -> Result<()> {
+fn export(filter: &ExportFilter, options: &GlobalOptions) -> Result<()> {
+    let store = &options.location()?;
+    let mut selector = EventSelector::new(filter, || open_archive(options))?;
     // The chain's hashes cover the exact bytes of each line, so lines are escaped only when they go to a terminal.
     let is_terminal = io::IsTerminal::is_terminal(&io::stdout());
     let mut out = BufWriter::new(io::stdout().lock());
-    for_each_stored_event(store, !is_terminal, |line| match filter.matches(line) {
+    if let Some(notice) = filter.partial_notice() {
+        writeln!(out, "{notice}")?;
+    }
+    for_each_stored_event(store, !is_terminal, |line| match selector.selects(line)? {
         false => Ok(()),
         true if is_terminal => Ok(writeln!(out, "{}", inline(&String::from_utf8_lossy(line)))?),
         true => Ok(out.write_all(line).and_then(|()| out.write_all(b"\n"))?),
@@ -112,7 +97,13 @@ fn verify(VerifyArgs { file, checkpoint, public_key: given }: &VerifyArgs, optio
         ensure!(kept > 0, "{} holds no checkpoint", path.display());
     }
     let mut statuses = StatusTracker::default();
-    let next = |line: &[u8]| Ok(verifier.verify_next(line).and_then(|()| statuses.read_event(line))?);
+    let next = |line: &[u8]| {
+        ensure!(
+            !is_partial_notice(line),
+            "this export was made with a filter, so it is partial and cannot be verified. Export again with no filter"
+        );
+        Ok(verifier.verify_next(line).and_then(|()| statuses.read_event(line))?)
+    };
     match file {
         Some(path) => for_each_line(path, next)?,
         None => for_each_stored_event(&options.location()?, true, next)?,
@@ -153,31 +144,6 @@ fn verify(VerifyArgs { file, checkpoint, public_key: given }: &VerifyArgs, optio
 
 fn open_archive(options: &GlobalOptions) -> Result<ReadOnlyStore> {
     Ok(ReadOnlyStore::open(&options.location()?, options.settings()?.key.as_ref())?)
-}
-
-impl ExportFilter {
-    fn matches(&self, line: &[u8]) -> bool {
-        let Self { since, until, run, tool, person } = self;
-        if since.or(*until).is_none() && [run, tool, person].iter().all(|wanted| wanted.is_none()) {
-            return true;
-        }
-        let event: Value = serde_json::from_slice(line).unwrap_or_default();
-        let has = |wanted: &Option<String>, fields: &[&str]| {
-            wanted.as_ref().is_none_or(|wanted| fields.iter().any(|field| text_at(&event, field) == wanted))
-        };
-        let is_in_time = Timestamp::parse(text_at(&event, "/at"))
-            .is_some_and(|at| since.is_none_or(|since| since <= at) && until.is_none_or(|until| at < until));
-        is_in_time
-            && has(run, &["/run"])
-            && has(tool, &["/tool"])
-            && has(person, &["/by", "/person", "/holder", "/resolved_by"])
-    }
-}
-
-fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    Timestamp::parse(text)
-        .or_else(|| Timestamp::parse(&format!("{text}T00:00:00Z")))
-        .ok_or("write 2030-01-31, or 2030-01-31T09:00:00Z")
 }
 
 /// Calls `each` with every stored event in order, and stops at the first error.

@@ -17,6 +17,8 @@ mod check_state;
 mod completions;
 mod demo;
 mod doctor;
+mod erase;
+mod export;
 mod halt;
 mod init;
 mod login;
@@ -104,6 +106,8 @@ enum CliCommand {
     Review(review::ReviewCommand),
     /// Stop the calls of an agent, a run, a tenant or a tool, or all calls. With no option, list the halts
     Halt(halt::HaltArgs),
+    /// Close a user's runs, and erase their payloads, words and name. This cannot be undone
+    Erase(erase::EraseArgs),
     /// List the approvals that the gate remembers, or end one
     Remembered(remembered::RememberedArgs),
     /// Undo one action or a whole run, or put a coding agent's project back
@@ -174,7 +178,7 @@ fn choose_gate(command: &CliCommand, options: &mut GlobalOptions) {
         Cli::Review(_) | Cli::Remembered(_) | Cli::Rollback(_) | Cli::Standing(_) | Cli::Reload(_) => {
             options.prefer_user_gate();
         }
-        Cli::Halt(_) | Cli::Stats | Cli::Label(_) => options.prefer_user_gate(),
+        Cli::Erase(_) | Cli::Halt(_) | Cli::Stats | Cli::Label(_) => options.prefer_user_gate(),
         Cli::Check(_) | Cli::Doctor | Cli::Audit(_) | Cli::Invite(_) | Cli::Token(_) | Cli::Serve(_) => {
             options.prefer_user_policy();
         }
@@ -200,6 +204,7 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Notice(command) => notice::run(command, options),
         CliCommand::Review(command) => review::run(command, options).await,
         CliCommand::Halt(args) => halt::run(args, options).await,
+        CliCommand::Erase(args) => erase::run(args, options).await,
         CliCommand::Remembered(args) => remembered::run(args, options).await,
         CliCommand::Rollback(args) => rollback::run(args, options).await,
         CliCommand::Sandbox(args) => sandbox::run(&args, options).await,

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 use trainstop_core::base::json;
-use trainstop_core::{Caller, Problem, ProblemKind};
+use trainstop_core::{Caller, Problem, ProblemKind, Timestamp};
 use trainstop_engine::Protocol;
 use trainstop_engine::admission::{Admission, MemoryCost};
 
@@ -150,6 +150,17 @@ pub fn take_arguments(fields: &mut Map<String, Value>) -> Result<Option<Map<Stri
 fn deserialize_fields<T: DeserializeOwned>(fields: Map<String, Value>) -> Result<T, Problem> {
     let unexpected = |error| invalid(format!("The body is not as expected: {:.500}.", format!("{error}")));
     serde_path_to_error::deserialize(Value::Object(fields)).map_err(unexpected)
+}
+
+/// Parses the value of the filter `name`, which is a day or a time.
+pub fn time_filter(name: &str, text: Option<&str>) -> Result<Option<Timestamp>, Problem> {
+    let detail = || {
+        format!(
+            "`{name}` must be a day or an RFC 3339 time, such as 2030-01-31 or 2030-01-31T09:00:00Z. \
+             In a URL, write a + as %2B."
+        )
+    };
+    text.map(|text| Timestamp::parse_day_or_time(text).ok_or_else(|| invalid(detail()))).transpose()
 }
 
 pub fn invalid(detail: impl Into<String>) -> Problem {

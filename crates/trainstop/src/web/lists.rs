@@ -12,9 +12,19 @@ use url::form_urlencoded::Serializer;
 use super::text::{shortened, time_left, timestamp};
 use super::visitor::{PageResult, Visitor};
 use super::{layout, words};
+use crate::door::request::time_filter;
 
 /// The size of the largest arguments that are parsed for a row's summary. Larger arguments are left out of the row.
 const MAX_SUMMARIZED_BYTES: usize = 16 << 10;
+
+/// The name, the label and the example of each filter that is typed into the history's form.
+const TYPED_FILTERS: [(&str, &str, &str); 5] = [
+    ("agent", "Agent", ""),
+    ("user", "User", ""),
+    ("tenant", "Tenant", ""),
+    ("since", "Since (UTC)", "2030-01-31"),
+    ("until", "Before (UTC)", "2030-01-31T09:00:00Z"),
+];
 
 /// Lists the actions that are waiting for approval. The oldest comes first, so that a new action does not move the
 /// existing rows.
@@ -46,12 +56,18 @@ pub async fn history(visitor: Visitor) -> PageResult {
     let scan = Scan {
         status: Status::from_word(query.text("status")),
         cursor: query.text("cursor").parse().ok(),
+        agent: query.get("agent"),
+        user: query.get("user"),
+        tenant: query.get("tenant"),
+        since: time_filter("since", query.get("since"))?,
+        until: time_filter("until", query.get("until"))?,
         ..Scan::default()
     };
     let page =
         visitor.gate.actions(&visitor.caller, Filter { scan, tool: query.get("tool"), text: query.get("q") }).await?;
     let older = page.next.map(|next| {
-        let kept = ["q", "status", "tool"].into_iter().filter_map(|name| Some((name, query.get(name)?)));
+        let names = ["q", "status", "tool"].into_iter().chain(TYPED_FILTERS.map(|(name, ..)| name));
+        let kept = names.filter_map(|name| Some((name, query.get(name)?)));
         Serializer::for_suffix("?".to_owned(), 1).extend_pairs(kept).append_pair("cursor", &next.to_string()).finish()
     });
     let main = html! {
@@ -65,6 +81,11 @@ pub async fn history(visitor: Visitor) -> PageResult {
             select name="tool" aria-label="Tool" {
                 option value="" { "Any tool" }
                 @for tool in visitor.gate.policy().tools() { option selected[query.text("tool") == tool.name] { (tool.name) } }
+            }
+            div.typed {
+                @for (name, label, example) in TYPED_FILTERS {
+                    label { (label) input name=(name) value=(query.text(name)) placeholder=(example) autocapitalize="off"; }
+                }
             }
             button { "Search" }
         }
@@ -80,7 +101,7 @@ async fn queue(visitor: &Visitor, status: Status, title: &str, (nothing, hint): 
         status: Some(status),
         cursor: visitor.query().text("cursor").parse().ok(),
         oldest_first: true,
-        run: None,
+        ..Scan::default()
     };
     let mut page = visitor.gate.actions(&visitor.caller, Filter { scan, ..Filter::default() }).await?;
     page.actions.retain(|action| action.deadline().is_none_or(|deadline| now() < deadline));

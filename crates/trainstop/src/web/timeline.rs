@@ -29,8 +29,12 @@ pub async fn undo(PathParameter(run): PathParameter, SignedInForm(visitor, field
 }
 
 async fn render(visitor: &Visitor, run: &str, report: Option<&RunRollback>) -> PageResult {
-    let scan =
-        Scan { run: Some(run), cursor: visitor.query().text("cursor").parse().ok(), oldest_first: true, status: None };
+    let scan = Scan {
+        run: Some(run),
+        cursor: visitor.query().text("cursor").parse().ok(),
+        oldest_first: true,
+        ..Scan::default()
+    };
     let page = visitor.gate.actions(&visitor.caller, Filter { scan, ..Filter::default() }).await?;
     let unknown = || ProblemKind::NotFound.because("There is no such run, or no more of it that is yours to see.");
     let (first, last) = page.actions.first().zip(page.actions.last()).ok_or_else(unknown)?;

@@ -16,14 +16,19 @@ use crate::state::selector::find_run_by_id;
 /// budgets and workflows are reset instead.
 pub fn close_run(draft: &mut Draft<'_>, id: &str, closer: &Caller) -> DecideResult<Reply> {
     let run = find_closable_run(draft, id, closer)?;
+    close(draft, run, closer.name())
+}
+
+/// Closes a run for someone who has been authorized already. `by` is their name.
+pub fn close(draft: &mut Draft<'_>, run: Run, by: &str) -> DecideResult<Reply> {
     if draft.get_or_default(&record_key::run_state(&run.id))?.token.is_closed {
         return Ok(Reply::Done);
     }
     deadline::for_each_pending(draft, &run.id, |draft, mut action| {
-        pending::cancel_action(draft, &mut action, closer.name(), Some("Its run was closed."))
+        pending::cancel_action(draft, &mut action, by, Some("Its run was closed."))
     })?;
     unreported::close_unreported(draft, &run.id, 0)?;
-    remembered::end_with_run(draft, &run.id, closer.name())?;
+    remembered::end_with_run(draft, &run.id, by)?;
     if run.is_standing() {
         evidence::forget_all(draft, &run.id)?;
         reservations::reset_run(draft, &run.id)?;
@@ -37,7 +42,7 @@ pub fn close_run(draft: &mut Draft<'_>, id: &str, closer: &Caller) -> DecideResu
             state.token.is_closed = true;
         }
     })?;
-    draft.log(EventKind::RunClosed { run: run.id, by: closer.name().to_owned() });
+    draft.log(EventKind::RunClosed { run: run.id, by: by.to_owned() });
     Ok(Reply::Done)
 }
 

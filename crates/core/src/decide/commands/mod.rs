@@ -11,6 +11,7 @@ pub mod delivery;
 pub mod detach;
 pub mod end_remembered;
 pub mod erase;
+pub mod erase_user;
 pub mod halts;
 pub mod invite;
 pub mod label;

@@ -27,11 +27,15 @@ pub fn open_run(draft: &mut Draft<'_>, run: Run, task: &Input, host_token: Optio
     run.validate()?;
     task.validate()?;
     let earlier = draft.get(&record_key::run(&run.id))?;
+    let state = draft.get_or_default(&record_key::run_state(&run.id))?;
+    if state.is_user_erased {
+        return Err(ProblemKind::RunConflict.because("That run has been erased. Use a new run_id.").into());
+    }
     if let Some(earlier) = &earlier {
         require_same_run(earlier, &run)?;
     }
 
-    let mut token = draft.get_or_default(&record_key::run_state(&run.id))?.token;
+    let mut token = state.token;
     let is_new_token = earlier.is_none() || !token.is_valid(&run, &epoch, draft.now);
     if is_new_token {
         token = token.next(&run, &epoch, draft.now);

@@ -50,6 +50,17 @@ pub fn change(draft: &mut Draft<'_>, user: Option<&SignInUser>, change: SignInCh
     Ok(reply)
 }
 
+/// Deletes all of a user's sign-ins, finished or not.
+pub fn erase_all(draft: &mut Draft<'_>, user: &SignInUser) -> DecideResult<()> {
+    let Some(stored) = draft.get(&record_key::upstream_sign_ins(Some(user)))? else { return Ok(()) };
+    for UpstreamSignIn { grant, .. } in stored.finished {
+        let (upstream, tenant, host) = (grant.upstream, user.tenant.clone(), grant.slot.host);
+        draft.log(EventKind::UpstreamSignedOut { upstream, tenant, host, cause: SignInEnd::Erased });
+    }
+    draft.delete(record_key::upstream_sign_ins(Some(user)));
+    Ok(())
+}
+
 /// Makes the change, or returns `None` if it is stale.
 fn apply(draft: &mut Draft<'_>, stored: &mut UpstreamSignIns, change: SignInChange) -> Option<()> {
     match change {

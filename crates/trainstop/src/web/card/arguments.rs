@@ -47,7 +47,7 @@ pub fn section(action: &Action, policy: &Policy) -> Markup {
     html! {
         section {
             h2 { "Exactly what " @if action.status.is_pending() { "will run" } @else { "was asked for" } }
-            @if action.is_erased { p.note { "Its arguments and result have been erased, as the policy's retention says." } }
+            @if action.is_erased { p.note { "Its arguments and result have been erased." } }
             @if action.is_abridged { p.note { "It was denied, so its large arguments were not stored, and are not shown." } }
             @for warning in traffic.iter().flat_map(TrafficView::warnings) { p.note.bad { (untrusted(&warning)) } }
             dl.arguments {
