@@ -12,6 +12,11 @@ use crate::processes::Process;
 
 pub const HOST: &str = "benchmark-host-token";
 pub const REVIEWER: &str = "benchmark-reviewer-token";
+/// The environment variable that holds the URL of a disposable PostgreSQL database.
+pub const DATABASE: &str = "TRAINSTOP_TEST_DATABASE";
+/// The root key for the PostgreSQL store: "benchmark-key-benchmark-key-0123" in base64.
+pub const KEY: &str = "YmVuY2htYXJrLWtleS1iZW5jaG1hcmsta2V5LTAxMjM=";
+const TOTP_SECRET: &str = "KRZGC2LOON2G64BAORSXG5BAONSWG4TF";
 pub const AGENT: &str = "bot";
 /// The user's request. It names the address that each call uses, so the `provenance` check passes.
 pub const TASK: &str = "Tell buyer@example.com where each of the late parcels is.";
@@ -61,6 +66,26 @@ tools:
 pub fn gate(folder: &Path, upstream: &Process, variables: &[(&str, &str)]) -> Result<Process> {
     write_tokens(folder)?;
     Process::gate(folder, &policy(&upstream.url), variables)
+}
+
+/// Starts a gate whose reviewer is an admin too, with the root key [`KEY`]. It uses `database` if one is given.
+pub fn gate_with_admin(folder: &Path, upstream: &Process, database: Option<&str>) -> Result<Process> {
+    write_tokens(folder)?;
+    let policy = policy(&upstream.url).replace("[reviewer]", "[reviewer, admin], totp_secret: { env: TOTP }");
+    let mut variables = vec![("TOTP", TOTP_SECRET), ("TRAINSTOP_KEY", KEY)];
+    variables.extend(database.map(|url| ("TRAINSTOP_DATABASE", url)));
+    Process::gate(folder, &policy, &variables)
+}
+
+/// Returns the admin's current TOTP code.
+pub fn totp() -> Result<String> {
+    let generator = totp_rs::Builder::new().with_secret(totp_rs::Secret::try_from_base32(TOTP_SECRET)?);
+    Ok(generator.build_noncompliant().generate(UNIX_EPOCH.elapsed()?.as_secs()).to_string())
+}
+
+/// Returns the URL of the PostgreSQL database to measure, if the environment names one.
+pub fn database_url() -> Option<String> {
+    std::env::var(DATABASE).ok().filter(|url| !url.is_empty())
 }
 
 pub fn policy(upstream_url: &str) -> String {

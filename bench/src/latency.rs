@@ -14,11 +14,6 @@ use crate::processes::Process;
 use crate::rivals::Rivals;
 use crate::rounds::{Contender, LOADS, RoundPlan};
 
-/// The environment variable that holds the URL of a disposable PostgreSQL database.
-const DATABASE: &str = "TRAINSTOP_TEST_DATABASE";
-/// The root key for the PostgreSQL store: "benchmark-key-benchmark-key-0123" in base64.
-const KEY: &str = "YmVuY2htYXJrLWtleS1iZW5jaG1hcmsta2V5LTAxMjM=";
-
 pub async fn run(pace: RoundPlan, with_rivals: bool) -> Result<Vec<Goal>> {
     let (folder, other_folder) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let upstream = Process::peer(&["upstream"])?;
@@ -79,8 +74,8 @@ pub async fn run(pace: RoundPlan, with_rivals: bool) -> Result<Vec<Goal>> {
 }
 
 fn on_postgres(folder: &Path, upstream: &Process) -> Result<Option<Process>> {
-    let Some(url) = std::env::var(DATABASE).ok().filter(|url| !url.is_empty()) else { return Ok(None) };
-    let gate = desk::gate(folder, upstream, &[("TRAINSTOP_DATABASE", &url), ("TRAINSTOP_KEY", KEY)])?;
-    ensure!(!folder.join("state/trainstop.db").exists(), "the gate was given {DATABASE}, but made a SQLite store");
+    let Some(url) = desk::database_url() else { return Ok(None) };
+    let gate = desk::gate(folder, upstream, &[("TRAINSTOP_DATABASE", &url), ("TRAINSTOP_KEY", desk::KEY)])?;
+    ensure!(!folder.join("state/trainstop.db").exists(), "the gate was given a database, but made a SQLite store");
     Ok(Some(gate))
 }

@@ -4,7 +4,9 @@ mod agent;
 mod checks;
 mod confinement;
 mod desk;
+mod find;
 mod goals;
+mod halt;
 mod history;
 mod hook;
 mod http;
@@ -19,6 +21,7 @@ mod remembered;
 mod rivals;
 mod rounds;
 mod scale;
+mod seeded;
 mod servers;
 mod soak;
 mod sql;
@@ -33,7 +36,7 @@ use crate::rounds::RoundPlan;
 
 const USAGE: &str = "usage: bench/run [latency [ROUNDS] | calls [ROUNDS] | scale [ACTIONS] | soak [MINUTES] | \
     checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | hook | proxy [PERCENT] | \
-    confinement [PERCENT] | record [ACTIONS]]";
+    confinement [PERCENT] | record [ACTIONS] | find [ACTIONS] | halt [ROUNDS]]";
 /// The benchmarks that run when the command line names none.
 const ALL: [&str; 11] =
     ["checks", "sql", "provenance", "remembered", "pages", "hook", "proxy", "confinement", "latency", "scale", "soak"];
@@ -78,6 +81,8 @@ async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
         ("latency", _) => return latency::run(in_rounds(RoundPlan::FULL)?, true).await,
         ("calls", _) => return latency::run(in_rounds(RoundPlan::QUICK)?, false).await,
         ("scale", _) => return scale::run(size_or(size, LONG_HISTORY)?).await,
+        ("find", _) => return find::run(size_or(size, LONG_HISTORY)?).await,
+        ("halt", _) => return halt::run(size_or(size, 50)?).await,
         ("soak", _) => return soak::run(size_or(size, 10.0)?).await,
         ("proxy", _) => return proxy::run(size_or(size, 100)?),
         ("confinement", _) => return confinement::run(size_or(size, 100)?),

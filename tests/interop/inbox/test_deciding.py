@@ -304,6 +304,15 @@ def test_history_is_searched_and_filtered(desk, visit):
         page.select_option("[name=tool]", tool)
         press(page, "Search")
         assert listed(page) == wanted
+    page.goto(f"{desk.url}/history")
+    for label, text, wanted in [
+        ("Since (UTC)", "2020-01-01", [denied, waiting, done]),
+        ("Agent", "bot", [denied, waiting, done]),
+        ("User", "nobody", []),
+    ]:
+        page.get_by_label(label, exact=True).fill(text)
+        press(page, "Search")
+        assert listed(page) == wanted
     page.goto(f"{desk.url}/history?q={done}")
     assert page.url == f"{desk.url}/actions/{done}"
 

@@ -62,6 +62,13 @@ class Deployment:
         with closing(sqlite3.connect(self.folder / "state/trainstop.db")) as store:
             store.executescript(sql)
 
+    def sql(self, statement):
+        """Runs one statement on the store, and returns the first value of its result as text."""
+        if self.database:
+            return self.database.sql(statement).strip()
+        with closing(sqlite3.connect(self.folder / "state/trainstop.db", isolation_level=None)) as store:
+            return str((store.execute(statement).fetchone() or [""])[0])
+
     def dump(self):
         if self.database:
             options = ["--no-owner", "--no-privileges", "--inserts"]

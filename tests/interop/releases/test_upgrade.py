@@ -4,8 +4,11 @@ Each folder here is named after the commit whose binary wrote the store, by way 
 clock to ten minutes after the store was written.
 """
 
+import base64
+import hmac
 import json
-from datetime import timedelta
+import subprocess
+from datetime import datetime, timedelta
 
 import pytest
 from rig import outcome, send, until
@@ -16,6 +19,12 @@ RELEASES = sorted(policy.parent.name for policy in HERE.glob("*/trainstop.yaml")
 RAN_UNASKED, APPROVED = ("completed", "policy_allowed"), ("completed", "approved")
 # These fields are not compared, because a message's wording and a link's address may change between releases.
 UNSTABLE = {"message", "summary", "url"}
+# These triggers hold up the indexing of an old store between its actions and its runs, while `stall` has a row.
+STALL_SQLITE = """CREATE TRIGGER stalling BEFORE UPDATE ON entries WHEN EXISTS (SELECT 1 FROM stall)
+    BEGIN SELECT sum(f.seq) FROM events a, events b, events c, events d, events e, events f; END"""
+STALL_POSTGRES = """CREATE FUNCTION stalling() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN WHILE EXISTS (SELECT FROM stall) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NEW; END';
+    CREATE TRIGGER stalling BEFORE UPDATE ON trainstop_entries FOR EACH ROW EXECUTE FUNCTION stalling()"""
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +39,19 @@ def server(clock):
 
 
 @pytest.fixture(params=[(name, backend) for name in RELEASES for backend in ["sqlite", "postgres"]], ids="-".join)
-def gate(request, tmp_path, clock):
+def stopped_gate(request, tmp_path, clock):
     release, backend = request.param
     database = request.getfixturevalue("server").create() if backend == "postgres" else None
     gate = Deployment(release, tmp_path, clock, database)
     gate.load((HERE / release / f"{backend}.sql").read_text())
     gate.before = json.loads((HERE / release / f"{backend}.json").read_text())
     gate.tokens, gate.actions = gate.before["tokens"], gate.before["actions"]
+    return gate
+
+
+@pytest.fixture
+def gate(stopped_gate, tmp_path):
+    gate = stopped_gate
     with gate.serving():
         yield gate
     (tmp_path / "kept.jsonl").write_text(gate.before["checkpoint"])
@@ -173,3 +188,48 @@ def test_a_file_that_a_release_published_does_not_undo_a_newer_one(release, tmp_
     newer, older = seen
     assert newer["digest"] == newer["file_digest"] == older["digest"] != older["file_digest"]
     assert (newer["drifted"], older["drifted"]) == (False, True)
+
+
+def test_every_filter_finds_the_old_actions_and_their_user_is_erased_even_if_the_upgrade_was_killed(stopped_gate):
+    gate, log = stopped_gate, stopped_gate.folder / "killed.log"
+    for statement in ["CREATE TABLE stall AS SELECT 1 AS one", STALL_POSTGRES if gate.database else STALL_SQLITE]:
+        gate.sql(statement)
+    serve, prefix = [gate.program, "serve", "--locked", "--listen", "127.0.0.1:0"], "trainstop_" * bool(gate.database)
+    with log.open("w") as errors, subprocess.Popen(serve, cwd=gate.folder, env=gate.env, stderr=errors) as upgrading:
+        try:
+            until(lambda: "indexing the stored actions" in log.read_text())
+            until(lambda: gate.sql(f"SELECT count(*) FROM {prefix}actions WHERE kind IS NULL") == "0")
+        finally:
+            upgrading.kill()
+    assert gate.sql(f"SELECT count(*) FROM {prefix}store WHERE is_indexed") == "0"
+    gate.sql("DELETE FROM stall")
+
+    policy, secret = gate.folder / "trainstop.yaml", "KRZGC2LOON2G64BAORSXG5BAONSWG4TF"
+    policy.write_text(policy.read_text().replace("admin] }", "admin], totp_secret: { env: TOTP } }"))
+    gate.env["TOTP"] = secret
+    old, middle = gate.actions.values(), gate.actions["shipped"]["proposed_at"]
+    with gate.serving():
+        for query, fits in {
+            "agent=bot": lambda action: True,
+            "user=carol": lambda action: action["user"] == "carol",
+            "tenant=acme": lambda action: action["tenant"] == "acme",
+            "tool=refund&user=carol": lambda action: action["tool"] == "refund",
+            f"since={middle}": lambda action: action["proposed_at"] >= middle,
+            f"until={middle}": lambda action: action["proposed_at"] < middle,
+        }.items():
+            found = {action["id"] for action in gate.get(f"/v1/actions?{query}")["items"]}
+            assert found == {action["id"] for action in old if fits(action)} != set(), query
+        now = datetime.fromisoformat(gate.call("bot", "look", id="now")["proposed_at"])
+        erasure = gate.post("/v1/erasures", "ann", user="carol", totp=totp_at(secret, now))
+        assert erasure["found"]["runs"] == 3
+        kept = {action["id"] for action in gate.get("/v1/actions")["items"] if action["user"]}
+        assert kept == set(erasure["deferred_actions"])
+        assert kept == {gate.actions[name]["id"] for name in ["unknown", "unreported", "never_reported"]}
+    assert "carol" not in gate.trainstop("audit", "export")
+    gate.trainstop("audit", "verify")
+
+
+def totp_at(secret, moment):
+    """Returns the code that RFC 6238 gives for this time."""
+    digest = hmac.digest(base64.b32decode(secret), (int(moment.timestamp()) // 30).to_bytes(8), "sha1")
+    return f"{(int.from_bytes(digest[digest[-1] & 15 :][:4]) & 0x7FFFFFFF) % 10**6:06}"

@@ -3,7 +3,7 @@
 //! An action's *kind* is a digest of its agent and its tool. A gate has few kinds, and the table `kinds` lists them.
 //! Three indexes sort the actions by kind and then by id: one for all actions, one within each tenant, and one within
 //! each user. A filter finds the kinds that fit its agent and tool, and merges their ranges of one index. It therefore
-//! costs the same whether many actions fit or none, and a call adds to at most three indexes, once.
+//! costs the same whether many actions fit or none, and a call adds to at most three indexes.
 
 use trainstop_core::{Action, ActionId, Status, Timestamp};
 

@@ -143,3 +143,19 @@ fn an_admin_who_is_no_reviewer_can_cancel() {
     assert_eq!(gate.by("auditor").act(&waiting, "cancel", json!({})).status, 403);
     gate.by("root").act(&waiting, "cancel", json!({})).is("cancelled", "cancelled_by_user");
 }
+
+#[test]
+fn a_hooks_call_is_listed_as_executing_and_as_already_sent_until_it_is_reported() {
+    let gate =
+        Gate::start(&base_policy("tools:\n  own: { risk: external, upstream: caller, approval: { required: false } }"));
+    let mut event = gate.tool_use("own", json!({}));
+    let hook = |event: &Value| gate.cli(&["hook", "claude-code"]).by("app").with_stdin(&event.to_string()).succeeds();
+    hook(&event);
+    gate.restart();
+    let running = gate.by("ana").get("/v1/actions?status=executing")["items"][0]["id"].clone();
+    assert_eq!(halt(&gate.by("ana"), json!({ "all": true }))["in_flight"], json!([text(&running)]));
+
+    (event["hook_event_name"], event["tool_response"]) = (json!("PostToolUse"), json!({}));
+    hook(&event);
+    assert_eq!(gate.by("ana").get("/v1/halts")["items"][0]["in_flight"], json!([]));
+}

@@ -37,6 +37,9 @@ tools:
   send: { upstream: caller, risk: external }
 "#;
 
+/// Makes `auditor` an admin too, because one admin has too few TOTP codes for all the operations that use one up.
+const SECOND_ADMIN: &str = "roles: [admin], totp_secret: { env: TOTP_SECRET }";
+
 /// A client that calls operations by `operationId`, and validates each request and response against the OpenAPI
 /// document.
 struct ValidatingClient<'a> {
@@ -110,7 +113,9 @@ fn every_operation_takes_and_gives_what_the_document_says() {
     let api = HttpMock::new();
     api.replies("lose", &[Reply::status(500)]);
     let notes = OAuthMock::new();
-    let gate = Gate::start(&api.policy(&POLICY.replace("$NOTES", &notes.http.url())));
+    let gate = Gate::start(
+        &api.policy(&POLICY.replace("$NOTES", &notes.http.url())).replace("roles: [auditor]", SECOND_ADMIN),
+    );
     let (anyone, app, ana, root) = (gate.with_token(""), gate.by("app"), gate.by("ana"), gate.by("root"));
     let walk =
         ValidatingClient { gate: &gate, document: anyone.get("/openapi.json").body, succeeded: RefCell::default() };
@@ -174,6 +179,8 @@ fn every_operation_takes_and_gives_what_the_document_says() {
     let code = notes.code_for(&gate, &walk.call(&app, "beginSignIn", "signing", begin), "ann");
     walk.call(&app, "confirmSignIn", "", json!({ "code": code, "user": "ann" }));
     walk.call(&app, "endSignIn", "", json!({ "upstream": "notes", "user": "ann" }));
+    walk.call(&root, "previewErasure", "?user=ann", none());
+    walk.call(&gate.by("auditor"), "eraseUser", "", json!({ "user": "ann", "totp": totp(0) }));
     walk.call(&app, "closeRun", "chat", none());
     let all = operations(&walk.document);
     for (_, operation) in all.iter().filter(|(_, operation)| operation["tags"] == json!(["anyone"])) {

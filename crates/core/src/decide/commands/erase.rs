@@ -75,8 +75,15 @@ fn erase_with_user(draft: &mut Draft<'_>, mut action: Action) -> DecideResult<Re
     // Retention keeps these fields, so they are removed even from an action that it has erased already.
     let call = &*action.call;
     let tool = call.public_tool_name().to_owned();
-    action.call =
-        Arc::new(Call { tool, resource: None, action_id: None, shown: None, traceparent: None, ..call.clone() });
+    action.call = Arc::new(Call {
+        tool,
+        resource: None,
+        action_id: None,
+        shown: None,
+        traceparent: None,
+        confinement: None,
+        ..call.clone()
+    });
     if action.is_erased {
         draft.put_action(&action);
     } else {

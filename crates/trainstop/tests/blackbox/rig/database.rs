@@ -6,6 +6,7 @@ use std::process::Command;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use trainstop_store::{Database, Location, ReadOnlyStore, RootKey};
 
 thread_local!(static NEEDS_SQLITE: Cell<bool> = const { Cell::new(false) });
 
@@ -31,6 +32,12 @@ impl Schema {
 
     pub fn environment(&self) -> [(&str, String); 2] {
         [("TRAINSTOP_DATABASE", self.url()), ("TRAINSTOP_KEY", STANDARD.encode(&self.name["test_".len()..]))]
+    }
+
+    pub fn open_store(&self) -> ReadOnlyStore {
+        let [(_, url), (_, key)] = self.environment();
+        let location = Location::Database(Database::parse(&url).unwrap());
+        ReadOnlyStore::open(&location, Some(&RootKey::parse(&key, "").unwrap())).unwrap()
     }
 
     /// Runs SQL that uses the SQLite table names, adding the `trainstop_` prefix that the tables have on PostgreSQL.

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
+use trainstop_store::{Location, ReadOnlyStore};
 
 use super::command::{Command, Process};
 use super::database::Schema;
@@ -225,6 +226,14 @@ impl Gate {
 
     pub fn write_policy(&self, policy: &str) {
         self.write("trainstop.yaml", policy);
+    }
+
+    /// Opens the gate's store with its root key, for tests of what the encrypted records hold.
+    pub fn open_store(&self) -> ReadOnlyStore {
+        match &self.schema {
+            Some(schema) => schema.open_store(),
+            None => ReadOnlyStore::open(&Location::Folder(self.path("state")), None).unwrap(),
+        }
     }
 
     /// Runs SQL directly on the gate's store, for tests that tamper with it.

@@ -152,3 +152,34 @@ fn a_gate_with_an_https_url_is_known_by_its_metadata_document() {
     sign_in(&mock, &gate, "ann", "acme");
     assert!(!mock.http.lines().contains(&"POST /register".to_owned()));
 }
+
+test_each!(an_interrupted_erasure_is_finished_and_takes_only_its_users_sign_ins: crash = true, disconnect = false);
+fn an_interrupted_erasure_is_finished_and_takes_only_its_users_sign_ins(crashes: bool) {
+    let (mock, gate) = start();
+    let [ann, namesake] = ["acme", "globex"].map(|tenant| {
+        sign_in(&mock, &gate, "ann", tenant);
+        run_of(&gate, "ann", tenant)
+    });
+    let read = ann.call("whoami", json!({}));
+    // The erasure stops halfway, while it waits for the server to revoke the tokens.
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let released = std::sync::Mutex::new(released);
+    mock.http.on("revoke", move |_| {
+        released.lock().unwrap().recv().unwrap_err();
+        Reply::status(200)
+    });
+    let order = json!({ "user": "ann", "tenant": "acme", "totp": totp(0) }).to_string();
+    let request = gate.by("root").begin_post("/v1/erasures", order.as_bytes());
+    eventually("the gate asks for a revocation", || mock.http.lines().contains(&"POST /revoke".to_owned()));
+    drop(request);
+    if crashes {
+        gate.restart();
+    }
+    drop(release);
+
+    eventually("the erasure finishes", || !gate.events_of("erasure_finished").is_empty());
+    assert_eq!(gate.by("root").show(&read)["erased"], true);
+    assert_eq!(column(&gate.events_of("upstream_signed_out").into(), "cause"), ["erased"]);
+    needs_sign_in(&gate.run(json!({ "user": "ann", "tenant": "acme" })));
+    assert_eq!(account_of(&namesake), "ann");
+}
