@@ -65,7 +65,7 @@ class Deployment:
     def sql(self, statement):
         """Runs one statement on the store, and returns the first value of its result as text."""
         if self.database:
-            return self.database.sql(statement).strip()
+            return "".join(self.database.sql(statement)[:1])
         with closing(sqlite3.connect(self.folder / "state/trainstop.db", isolation_level=None)) as store:
             return str((store.execute(statement).fetchone() or [""])[0])
 

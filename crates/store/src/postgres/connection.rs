@@ -27,10 +27,11 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 ///
 /// The timeouts make a frozen node lose the write lock before the other nodes give up waiting for it. Commits are made
 /// durable even if the server's default is not. Sequential scans are disabled because every query has an index, and a
-/// plan that was cached while a table was small must use that index too.
+/// plan that was cached while a table was small must use that index too. Bitmap scans are disabled because they
+/// lose the index's order, so a list would read all that fits before it returned one page.
 const SETTINGS: &str = "
     SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '5s'; SET lock_timeout = '8s'; SET default_transaction_isolation = 'read committed';
-    SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) type SqlParams<'a> = &'a [&'a (dyn ToSql + Sync)];
