@@ -2,6 +2,7 @@
 
 mod agent;
 mod checks;
+mod collector;
 mod confinement;
 mod desk;
 mod find;
@@ -16,6 +17,7 @@ mod pages;
 mod processes;
 mod provenance;
 mod proxy;
+mod readiness;
 mod record;
 mod remembered;
 mod rivals;
@@ -35,6 +37,7 @@ use crate::goals::Goal;
 use crate::rounds::RoundPlan;
 
 const USAGE: &str = "usage: bench/run [latency [ROUNDS] | calls [ROUNDS] | scale [ACTIONS] | soak [MINUTES] | \
+    collector [ROUNDS] | readiness [FREEZES] | \
     checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | hook | proxy [PERCENT] | \
     confinement [PERCENT] | record [ACTIONS] | find [ACTIONS] | halt [ROUNDS]]";
 /// The benchmarks that run when the command line names none.
@@ -83,6 +86,8 @@ async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
         ("scale", _) => return scale::run(size_or(size, LONG_HISTORY)?).await,
         ("find", _) => return find::run(size_or(size, LONG_HISTORY)?).await,
         ("halt", _) => return halt::run(size_or(size, 50)?).await,
+        ("collector", _) => return collector::run(in_rounds(RoundPlan::QUICK)?).await,
+        ("readiness", _) => return readiness::run(size_or(size, 10)?).await,
         ("soak", _) => return soak::run(size_or(size, 10.0)?).await,
         ("proxy", _) => return proxy::run(size_or(size, 100)?),
         ("confinement", _) => return confinement::run(size_or(size, 100)?),

@@ -22,7 +22,7 @@ impl Metrics {
         self.value(r#"open_actions{status="waiting_approval"}"#)
     }
 
-    /// Returns the number of calls to all tools since the store was created.
+    /// Returns the number of calls to all tools since the gate started.
     pub fn calls(&self) -> usize {
         [desk::READ, desk::SIDE_EFFECT, desk::NEEDS_APPROVAL].into_iter().flat_map(|tool| self.calls_of(tool)).sum()
     }
@@ -32,7 +32,7 @@ impl Metrics {
         let tool = desk::SIDE_EFFECT;
         let calls = self.calls_of(tool)?;
         for check in desk::CHECKS {
-            let checked = self.value(&format!(r#"check_runs_total{{tool="{tool}",check="{check}"}}"#))?;
+            let checked = self.value(&format!(r#"check_runs_total{{check="{check}",tool="{tool}"}}"#))?;
             ensure!(checked >= calls, "`{check}` looked at only {checked} of {calls} side effects");
         }
         Ok(())

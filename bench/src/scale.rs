@@ -53,7 +53,7 @@ pub async fn run(past: usize) -> Result<Vec<Goal>> {
     metrics.ensure_checked()?;
     ensure!(metrics.waiting()? >= waiting, "fewer than {waiting} actions still wait: delete {}", full.display());
     let (few, many) = (Metrics::of(&empty_gate.url).await?.calls(), metrics.calls());
-    println!("By the end, the empty store had {few} actions and the full one {many}.\n");
+    println!("The measurement added {few} actions to the empty store and {many} to the full one.\n");
 
     let [_, load] = LOADS;
     for ((name, _), [empty, full]) in calls.iter().zip(&pairs) {

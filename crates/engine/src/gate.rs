@@ -27,7 +27,8 @@ use crate::policy_sync::{PolicyStatus, PolicySync, ReloadOutcome, StaleRetry, St
 use crate::queries::{Catalog, Filter, Queries, StatsQueries, StepQueries};
 use crate::review::{RememberedApprovals, Review, ReviewQueries, VoteRequest};
 use crate::runs::{NewRun, Runs};
-use crate::state::{GateState, new_seed};
+use crate::state::{GateState, ProxyLookup, new_seed};
+use crate::telemetry::{CallMeter, CallPhase};
 use crate::upstream_sign_ins::UserSignIns;
 use crate::workers::{Sweeper, recover_open_actions};
 
@@ -51,6 +52,10 @@ pub struct Gate {
 impl Gate {
     /// Decides a call, and makes the call if it is allowed. This does not wait for a person; [`Gate::wait`] does.
     pub async fn propose(&self, caller: &Caller, proposal: &Proposal) -> Result<Answer, Problem> {
+        CallMeter::measure(&self.state.metrics, CallPhase::Propose, self.decide_and_call(caller, proposal)).await
+    }
+
+    async fn decide_and_call(&self, caller: &Caller, proposal: &Proposal) -> Result<Answer, Problem> {
         let checker = Checker::new(&self.state);
         let plain_reads = PlainReads::new(&self.state, self.client.as_ref());
         let dispatcher = Dispatcher::new(&self.state, self.client.as_ref());
@@ -91,6 +96,7 @@ impl Gate {
         }
 
         // 7. Record that the agent is being given the answer, and return it.
+        CallMeter::note_action(&answer.action);
         Ok(self.state.deliver(answer).await)
     }
 
@@ -291,6 +297,11 @@ impl Gate {
         self.state.base_url()
     }
 
+    /// Returns a view of the policy's outgoing proxy, for what the server itself sends.
+    pub fn proxy_lookup(&self) -> ProxyLookup {
+        ProxyLookup::new(&self.state)
+    }
+
     /// Returns the public keys that grants are signed with, as a JWK set.
     pub fn grant_keys(&self) -> Value {
         self.state.grants.jwks()
@@ -424,7 +435,7 @@ impl Gate {
         };
         let active = starting.publish_first_policy().await?;
 
-        let state = Arc::new(GateState::new(settings, store, grants, active, reloads));
+        let state = Arc::new(GateState::new(settings, store, grants, active, reloads)?);
         state.check_file_drift();
         recover_open_actions(&state, is_restored).await?;
         PolicySync::new(&state).sync_policy().await?;

@@ -20,6 +20,7 @@
 //! | `state` | The store, the active policy and the caches that all the jobs above share |
 //! | `conversations` | The project, sandbox and unfinished work of each confined conversation |
 //! | `executor` | The only code that uses a credential or reaches a tool |
+//! | `telemetry` | Timing calls and upstreams, and their OpenTelemetry spans |
 //! | `notify` | Webhooks, Slack and mail |
 //! | `authenticators` | Verifying tokens, TOTP codes, JWTs and OpenID sign-ins |
 //! | `admission` | The bounds on the number and the memory of requests in flight |
@@ -48,6 +49,7 @@ mod queries;
 mod review;
 mod runs;
 mod state;
+mod telemetry;
 mod upstream_sign_ins;
 pub mod view;
 mod workers;
@@ -67,8 +69,8 @@ pub use hooks::{ConversationEvents, EventOrigin, HookAnswer, ReportedOutcomes, R
 pub use identity::{Callers, OidcReturn, PasskeyCeremony, Passkeys, Protocol, Sealer, SignIn};
 pub use policy_sync::{PolicyStatus, ReloadOutcome};
 pub use proxy::{ProxyAnswer, SandboxTraffic};
-pub use queries::{Catalog, Filter, MetricsSnapshot, Queries, RestorePreview, SandboxPaths, StatsQueries, StepQueries};
+pub use queries::{Catalog, Filter, Queries, RestorePreview, SandboxPaths, StatsQueries, StepQueries};
 pub use review::{AvailableDecisions, DecisionAccess, RememberedApprovals, Review, ReviewQueries, VoteRequest};
 pub use runs::{NewRun, Runs};
-pub use state::DRIFT_ADVICE;
+pub use state::{DRIFT_ADVICE, ProxyLookup};
 pub use upstream_sign_ins::{SignInLink, SignInReturn, SignOutReport, UserSignIns, login};

@@ -49,6 +49,11 @@ impl Gate {
         self.engine.is_ready()
     }
 
+    /// Returns this gate's metrics in Prometheus's text format, as `trainstop serve` gives them at `/metrics`.
+    pub async fn metrics(&self) -> Result<String, Problem> {
+        self.engine.statistics().own_metrics().await
+    }
+
     /// Reads the policy file again, and puts it in force. If the file is not valid, the old policy stays in force.
     ///
     /// `caller` must be a person with the `admin` role, or `None` if your program itself wants the reload.

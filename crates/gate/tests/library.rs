@@ -237,6 +237,7 @@ async fn a_restored_store_must_exist_and_its_open_actions_become_unknown() {
     let gate = Gate::open(settings(&folder)).await.unwrap();
     let id = propose(&gate, &bot(), "pay", json!({ "order": "A" })).await.action.id();
     assert!(gate.is_ready());
+    assert!(gate.metrics().await.unwrap().contains("\ntrainstop_ready 1\n"));
     gate.stop().await;
     assert!(!gate.is_ready());
 

@@ -51,6 +51,7 @@ pub use runtime::blocking;
 pub use statuses::StatusTracker;
 pub use store::lists::Page;
 pub use store::{Store, StoreAccess};
+pub use writer::counts::CommittedCounts;
 pub use writer::job::{Committed, Slot};
 pub use writer::permit::Permit;
 pub use writer::watch::ActionWatch;

@@ -10,6 +10,7 @@ mod hook;
 mod mcp;
 mod proxy;
 mod server;
+mod span_export;
 mod text;
 mod tls;
 mod web;

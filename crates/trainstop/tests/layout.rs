@@ -13,11 +13,11 @@ const CRATES: &[&str] =
 
 /// A folder, and its modules from the top down. A module may import only from those that come after it.
 const LAYERS: &[(&str, &str)] = &[
-    ("trainstop/src", "cli server hook web mcp api proxy console door tls text"),
+    ("trainstop/src", "cli server hook web mcp api proxy console door span_export tls text"),
     ("gate/src", "gate view tokens vote action remembered policy proposal caller values"),
     (
         "engine/src",
-        "hooks proxy gate workers admin review actions queries upstream_sign_ins runs identity policy_sync state conversations executor notify authenticators admission view config error",
+        "hooks proxy gate workers admin review actions queries upstream_sign_ins runs identity policy_sync state conversations executor telemetry notify authenticators admission view config error",
     ),
     (
         "sandbox/src",

@@ -41,6 +41,7 @@ use crate::base::time::Timestamp;
 use crate::policy::Policy;
 use crate::state::records::{RecordError, Records};
 
+pub use bookkeeping::tally::add_proposal;
 pub use command::Command;
 pub use commands::correct::WorkflowCorrection;
 pub use commands::overrides::NewOverride;

@@ -142,7 +142,7 @@ impl std::fmt::Display for FalseAlarmRate {
 
 /// Returns the tool name under which the statistics count a call. All tools that the policy does not list share one
 /// name.
-pub(crate) fn tally_name<'a>(policy: &Policy, call: &'a Call) -> &'a str {
+pub fn tally_name<'a>(policy: &Policy, call: &'a Call) -> &'a str {
     let is_unlisted = call.is_from_hook() && policy.tool(&call.tool).is_none();
     if call.risk.is_some() && !is_unlisted { &call.tool } else { UNREGISTERED }
 }

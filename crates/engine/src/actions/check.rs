@@ -17,6 +17,7 @@ use crate::error::unavailable;
 use crate::executor::Freshness;
 use crate::policy_sync::PolicySync;
 use crate::state::{ActivePolicy, GateState, run_blocking};
+use crate::telemetry::CallMeter;
 
 /// The largest arguments, in bytes, that are checked on the async thread. Checking them takes too little time to be
 /// worth another thread.
@@ -64,6 +65,7 @@ impl Checker {
         active: &ActivePolicy,
         definition: UpstreamDefinition,
     ) -> Result<CheckedCall, Problem> {
+        CallMeter::note_call(&active.policy, bound.call());
         let bound = self.load_user_input(bound, active).await?;
         let checked = check_stateless(bound, active, definition).await;
         self.check_provenance(checked).await

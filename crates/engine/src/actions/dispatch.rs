@@ -12,6 +12,7 @@ use trainstop_store::{Permit, Slot};
 use crate::error::unavailable;
 use crate::executor::Requester;
 use crate::state::{ActivePolicy, GateState};
+use crate::telemetry::CallMeter;
 
 /// Submits the commands that can lead to a call, and makes the calls that they permit.
 #[derive(Clone)]
@@ -47,6 +48,7 @@ impl Dispatcher {
             // Decide and commit. The task ends here if there is no permit, or if the caller runs the tool itself.
             let committed = dispatcher.state.store.submit(&slot, command).await.map_err(unavailable)?;
             let Some(permit) = committed.permit.filter(|permit| !permit.call().is_run_by_caller()) else {
+                CallMeter::note_reply(&committed.reply);
                 return committed.reply;
             };
 
@@ -59,6 +61,7 @@ impl Dispatcher {
             // Record the outcome.
             let settle = Command::Settle { id, attempt, outcome };
             let reply = dispatcher.record_outcome(&slot, id, settle, &caller).await;
+            CallMeter::note_reply(&reply);
             if matches!(&reply, Ok(Reply::Action(answer)) if answer.action.reason == Reason::OutcomeUnknown) {
                 tracing::warn!("the outcome of {id} is unknown; check it, then `trainstop resolve` it");
             }
@@ -83,7 +86,9 @@ impl Dispatcher {
                 .dispatch(permit, is_resend, self.client_for(id).as_deref(), memory, &self.state.store)
                 .await;
             let Some(pause) = pause else { return outcome };
+            let wait = CallMeter::wait_for_upstream();
             tokio::time::sleep(pause).await;
+            drop(wait);
             let resend = self.state.store.submit(slot, Command::Resend(id)).await;
             match resend.ok().and_then(|committed| committed.permit) {
                 Some(next) => permit = next,

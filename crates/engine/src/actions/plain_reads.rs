@@ -13,6 +13,7 @@ use trainstop_store::now;
 use crate::error::unavailable;
 use crate::executor::Requester;
 use crate::state::{ActionIdClaim, ActivePolicy, GateState};
+use crate::telemetry::CallMeter;
 
 /// A read that may run before anything about it has been committed.
 pub(crate) struct PlainRead {
@@ -63,6 +64,7 @@ impl<'a> PlainReads<'a> {
             let outcome = active.executor.read(&permission, client.as_deref(), &memory, &state.store).await;
             let read = permission.finish(outcome, started_at, now());
             let (answer, restricts_run) = (Answer::from(read.action().clone()), read.restricts_run());
+            CallMeter::note_action(&answer.action);
             let counted = state.unrecorded_reads.count(&answer.action.call.run.id);
             let recorded = state.record(&slot, Command::RecordRead(read));
             // The agent's next call may go to another node, which sees only committed records. If that call could

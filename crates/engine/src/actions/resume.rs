@@ -10,6 +10,7 @@ use crate::executor::{Freshness, Requester};
 use crate::policy_sync::{PolicySync, StaleRetry};
 use crate::queries::Queries;
 use crate::state::GateState;
+use crate::telemetry::{CallMeter, CallPhase};
 
 /// Resumes actions that have been proposed before.
 pub struct Resumer {
@@ -39,7 +40,13 @@ impl Resumer {
     pub(crate) async fn resume_authorized(&self, mut id: ActionId) -> Result<Answer, Problem> {
         let mut retry = StaleRetry::new(&self.state);
         loop {
-            let reply = self.attempt(self.state.stored_action(id)?).await?;
+            let action = self.state.stored_action(id)?;
+            // Only an approved action can be sent. To resume any other is to ask about it, which is not a call.
+            let reply = if action.status == Status::Approved {
+                CallMeter::measure(&self.state.metrics, CallPhase::Resume, self.attempt(action)).await?
+            } else {
+                self.attempt(action).await?
+            };
             let Some(answer) = retry.answer_unless_stale(reply).await? else { continue };
             if answer.action.id() == id || !answer.action.status.is_pending() {
                 return Ok(answer);

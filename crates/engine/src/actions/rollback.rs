@@ -19,6 +19,7 @@ use crate::identity::Callers;
 use crate::policy_sync::{PolicySync, StaleRetry};
 use crate::queries::{FoundStep, Queries, StepQueries};
 use crate::state::{GateState, new_seed};
+use crate::telemetry::{CallMeter, CallPhase};
 
 /// The actions that a web page listed for rollback. Each maps to the id of its latest rollback at the time when the
 /// page was shown, if it had one. The run's first step in a project maps to its latest step there instead.
@@ -65,7 +66,8 @@ impl Rollbacks {
         }
         let mut retry = StaleRetry::new(&self.state);
         loop {
-            let reply = self.attempt(id, &person, proof).await?;
+            let reply =
+                CallMeter::measure(&self.state.metrics, CallPhase::Rollback, self.attempt(id, &person, proof)).await?;
             if let Some(answer) = retry.answer_unless_stale(reply).await? {
                 return Ok(answer);
             }

@@ -51,7 +51,7 @@ impl HttpUpstream {
             .headers
             .into_iter()
             .chain(key)
-            .chain(call.traceparent.clone().map(|trace| ("traceparent".to_owned(), trace)));
+            .chain(outbound.traceparent.map(|trace| ("traceparent".to_owned(), trace.to_owned())));
         let mut outgoing =
             headers.fold(self.client.request(method, url), |outgoing, (name, value)| outgoing.header(name, value));
         outgoing = request

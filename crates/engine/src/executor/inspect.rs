@@ -13,6 +13,7 @@ use trainstop_core::policy::Tool;
 use super::credentials::{CredentialError, CredentialRequest, UpstreamCredentials};
 use super::pins::{OfferedTools, UpstreamOffer};
 use super::{Backend, BackendKind, Executor, Freshness};
+use crate::telemetry::UpstreamLabels;
 
 impl Executor {
     /// Asks all MCP servers for their tools concurrently. A server that has one credential for each tenant is asked
@@ -60,6 +61,15 @@ impl Executor {
             Some((name.clone(), Ok(UpstreamOffer { tools, instructions: backend.mcp()?.instructions() })))
         };
         self.upstreams.iter().filter_map(offer).collect()
+    }
+
+    /// Lists the upstreams and command tools, each with whether it is connected if the gate keeps a connection to it.
+    pub fn connections(&self) -> Vec<(UpstreamLabels<'_>, Option<bool>)> {
+        let upstreams = self.upstreams.iter().map(|(name, backend)| match backend.mcp() {
+            Some(server) => (UpstreamLabels::mcp(name), server.is_connected()),
+            None => (UpstreamLabels::http(name), None),
+        });
+        upstreams.chain(self.commands.keys().map(|name| (UpstreamLabels::command(name), None))).collect()
     }
 
     /// Tests each HTTP upstream, each command, and each credential with every scope that a tool uses. Returns a

@@ -38,6 +38,7 @@ use trainstop_store::{Permit, Store};
 
 use self::credentials::{CredentialError, CredentialProvider, UpstreamCredentials};
 use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
+use crate::telemetry::{CallMeter, UpstreamMeter};
 
 pub(crate) use self::credentials::{GrantKey, change_sign_in};
 pub(crate) use self::mcp::Freshness;
@@ -99,7 +100,7 @@ impl Executor {
         let (Some(server), Ok(credential)) = (server, self.credential(backend, run)) else {
             return if tool.pin.is_some() { UpstreamDefinition::NotAsked } else { UpstreamDefinition::Unreachable };
         };
-        let credential = credential.as_ref();
+        let (credential, _wait) = (credential.as_ref(), CallMeter::wait_for_upstream());
         server.wait_for_start(credential, run, after_seconds(MAX_LISTING_SECONDS)).await;
         match server
             .tools(credential, Some(run), freshness, after_seconds(tool.timeout_seconds.min(MAX_LISTING_SECONDS)))
@@ -162,6 +163,7 @@ impl Executor {
             call,
             tool,
             authorization,
+            traceparent: call.traceparent.as_deref(),
             is_an_action: true,
             max_bytes: self.max_bytes,
             memory,
@@ -196,6 +198,7 @@ impl Executor {
         let (tool, run) = (permission.tool(), &*permission.call().run);
         let Ok(_slot) = self.reserve(tool, run) else { return ReadResult::Failed };
         if let Some((server, credential)) = self.mcp_server(tool, run) {
+            let _wait = CallMeter::wait_for_upstream();
             server.wait_for_start(credential.as_ref(), run, after_seconds(MAX_LISTING_SECONDS)).await;
         }
         let deadline = after_seconds(permission.timeout_seconds());
@@ -232,6 +235,7 @@ impl Executor {
             call: permission.call(),
             tool: permission.tool(),
             authorization: Authorization::ReadUntil(deadline),
+            traceparent: permission.call().traceparent.as_deref(),
             is_an_action: true,
             max_bytes: self.max_bytes,
             memory,
@@ -248,6 +252,17 @@ impl Executor {
         if matches!(outbound.tool.route, Route::Restore) {
             return restore::run(outbound).await;
         }
+        let meter = UpstreamMeter::begin(outbound.tool);
+        let own_span = meter.as_ref().and_then(UpstreamMeter::traceparent);
+        let outbound = OutboundCall { traceparent: own_span.as_deref().or(outbound.traceparent), ..*outbound };
+        let sent = self.send_to_backend(&outbound).await;
+        if let Some(meter) = meter {
+            meter.finish(&sent);
+        }
+        sent
+    }
+
+    async fn send_to_backend(&self, outbound: &OutboundCall<'_>) -> SendResult {
         let backend = self.backend(outbound.tool).ok_or_else(Outcome::unreachable)?;
         let credential = self.credential(backend, &outbound.call.run);
         let credential = credential

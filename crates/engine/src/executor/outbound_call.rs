@@ -23,6 +23,7 @@ const MAX_QUOTED_CHARS: usize = 1000;
 pub(super) type SendResult = Result<Value, Outcome>;
 
 /// A call that has been authorized and is about to be sent to its tool.
+#[derive(Clone, Copy)]
 pub(super) struct OutboundCall<'a> {
     pub call: &'a Call,
     pub tool: &'a Tool,
@@ -30,6 +31,8 @@ pub(super) struct OutboundCall<'a> {
     /// Whether the call is an action. This is false for a read that the gate makes for a check. Such a read carries the
     /// id of the action being checked, so it must not send that id as an idempotency key.
     pub is_an_action: bool,
+    /// The W3C `traceparent` to send: that of the request's span if it has one, and otherwise the call's own.
+    pub traceparent: Option<&'a str>,
     pub max_bytes: usize,
     /// The memory reservation against which the tool's response is counted.
     pub memory: &'a ResponseMemory,
@@ -39,6 +42,7 @@ pub(super) struct OutboundCall<'a> {
 }
 
 /// The authority under which a call is sent: a permit, or a read's deadline. It also decides when the call times out.
+#[derive(Clone, Copy)]
 pub(super) enum Authorization<'a> {
     Permit { permit: &'a Permit, is_resend: bool },
     ReadUntil(Instant),

@@ -1,6 +1,7 @@
 //! Answers questions about actions, tools and statistics, and shows each caller only what that caller may see.
 
 mod catalog;
+mod metrics;
 mod statistics;
 mod steps;
 
@@ -20,7 +21,7 @@ use crate::error::unavailable;
 use crate::state::{GateState, apply_epoch};
 
 pub use self::catalog::Catalog;
-pub use self::statistics::{MetricsSnapshot, StatsQueries};
+pub use self::statistics::StatsQueries;
 pub(crate) use self::steps::FoundStep;
 pub use self::steps::{RestorePreview, StepQueries};
 

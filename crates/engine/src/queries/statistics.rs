@@ -7,19 +7,11 @@ use trainstop_core::access::tenants::{VisibleTenants, tenants_served_by};
 use trainstop_core::report::samples::unlabelled_samples;
 use trainstop_core::report::stats::{Stats, load_stats};
 use trainstop_core::report::suggest::{Suggestion, suggest_policy_changes};
-use trainstop_core::{Action, Caller, Problem, Status};
+use trainstop_core::{Action, Caller, Problem};
 
+use super::metrics::scrape;
 use crate::error::unavailable;
 use crate::state::{GateState, run_blocking};
-
-/// The numbers that one reader of `/metrics` may see. They include nothing from any call's arguments or result.
-pub struct MetricsSnapshot {
-    pub stats: Stats,
-    /// The number of actions in each status that waits for a person or an agent.
-    pub open_actions: Vec<(Status, usize)>,
-    /// The number of commits by this process. It is `None` for a reader who may see only some tenants.
-    pub commits: Option<u64>,
-}
 
 /// Reads statistics, suggestions, samples and metrics.
 pub struct StatsQueries {
@@ -69,17 +61,13 @@ impl StatsQueries {
         &self,
         caller: Result<Caller, Problem>,
         request: MetricsRequest<'_>,
-    ) -> Result<MetricsSnapshot, Problem> {
-        let tenants = authorize_metrics(&self.state.policy(), caller, request)?;
-        let stats = self.stats_of(tenants.clone()).await?;
-        let mut open_actions = Vec::new();
-        for status in [Status::WaitingApproval, Status::Approved, Status::Unknown] {
-            let count =
-                self.state.store.count(status, |action| tenants.includes(action.tenant)).map_err(unavailable)?;
-            open_actions.push((status, count));
-        }
-        let commits = (tenants == VisibleTenants::All).then(|| self.commits());
-        Ok(MetricsSnapshot { stats, open_actions, commits })
+    ) -> Result<String, Problem> {
+        scrape(&self.state, authorize_metrics(&self.state.policy(), caller, request)?).await
+    }
+
+    /// Returns all the metrics, for the program that runs the gate.
+    pub async fn own_metrics(&self) -> Result<String, Problem> {
+        scrape(&self.state, VisibleTenants::All).await
     }
 
     /// Returns how many commits the gate has made since it started.

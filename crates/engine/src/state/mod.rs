@@ -5,6 +5,7 @@ mod blocking;
 mod epoch;
 mod evidence_cache;
 mod file_drift;
+mod proxy_lookup;
 mod rate_limit;
 mod refs_reads;
 mod unrecorded_reads;
@@ -35,12 +36,14 @@ use crate::config::Settings;
 use crate::conversations::ConversationTable;
 use crate::error::unavailable;
 use crate::executor::GrantKey;
+use crate::telemetry::{CallMeter, NodeMetrics, unusable_metrics};
 use crate::view;
 
 pub(crate) use self::active_policy::{ActivePolicy, UPSTREAM_START_TIMEOUT};
 pub(crate) use self::blocking::run_blocking;
 pub(crate) use self::epoch::apply_epoch;
 pub use self::file_drift::DRIFT_ADVICE;
+pub use self::proxy_lookup::ProxyLookup;
 pub(crate) use self::unrecorded_reads::ActionIdClaim;
 pub(crate) use self::waiting_clients::WaitingClient;
 
@@ -70,6 +73,7 @@ pub(crate) struct GateState {
     applied_epoch: Mutex<Epoch>,
     pub unrecorded_reads: UnrecordedReads,
     pub evidence: EvidenceCache,
+    pub metrics: Arc<NodeMetrics>,
     pub rate_limiter: RateLimiter,
     pub waiting_clients: WaitingClients,
     pub conversations: ConversationTable,
@@ -92,8 +96,8 @@ impl GateState {
         grants: Arc<GrantKey>,
         active: ActivePolicy,
         reloads: u64,
-    ) -> Self {
-        Self {
+    ) -> Result<Self, Problem> {
+        Ok(Self {
             snapshots: SnapshotStores::new(settings.state.join("snapshots")).into(),
             settings,
             store,
@@ -107,6 +111,7 @@ impl GateState {
             applied_epoch: Mutex::default(),
             unrecorded_reads: UnrecordedReads::default(),
             evidence: EvidenceCache::default(),
+            metrics: NodeMetrics::new().map_err(unusable_metrics)?.into(),
             rate_limiter: RateLimiter::default(),
             waiting_clients: WaitingClients::default(),
             conversations: ConversationTable::default(),
@@ -114,12 +119,13 @@ impl GateState {
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             wake_sweeper: Notify::new(),
-        }
+        })
     }
 
     /// Returns whether the gate takes calls: it is not stopping, it can commit, and its policy is the store's.
     pub fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && !self.store.is_failing() && !self.store.is_policy_outdated()
+        let can_commit = !self.store.is_failing() && !self.store.is_stalled();
+        !self.stopping.is_cancelled() && can_commit && !self.store.is_policy_outdated()
     }
 
     pub fn policy(&self) -> Arc<Policy> {
@@ -247,7 +253,7 @@ impl GateState {
             );
         }
         // The work still counts against the limits on requests and memory after its caller has disconnected.
-        tokio::spawn(self.admission().scope(work))
+        tokio::spawn(self.admission().scope(CallMeter::inherit(work)))
             .await
             .map_err(|_| ProblemKind::Unavailable.because("The gate failed while handling the request."))?
     }

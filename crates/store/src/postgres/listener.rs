@@ -56,6 +56,7 @@ impl Database {
             } else {
                 connection.run(STEP_DOWN).map(|()| false)?
             };
+            state.liveness.note_answer(Instant::now());
             *state.leader_until.lock().unwrap_or_else(PoisonError::into_inner) = leads.then(|| asked_at + LEADER_TERM);
             drop(state);
             connection.receive_notifications(RENEWAL_INTERVAL);

@@ -98,6 +98,19 @@ impl Store {
         Ok(rows)
     }
 
+    /// Returns the oldest action that has `status` and that `wanted` accepts. The status must be one that has an index.
+    pub fn oldest(
+        &self,
+        status: Status,
+        wanted: impl Fn(ActionVisibility<'_>) -> bool,
+    ) -> Result<Option<Action>, StoreError> {
+        let scan = Scan { status: Some(status), oldest_first: true, ..Scan::default() };
+        self.read(|records| match find_ids(records, scan, 1, wanted)?.0.first() {
+            Some(id) => Ok(records.action(*id)?),
+            None => Ok(None),
+        })
+    }
+
     /// Counts the actions that have `status` and that `wanted` accepts. It decrypts nothing. The status must be one
     /// that has an index: waiting for approval, approved, executing or unknown.
     pub fn count(&self, status: Status, wanted: impl Fn(ActionVisibility<'_>) -> bool) -> Result<usize, StoreError> {

@@ -3,6 +3,7 @@
 pub(crate) mod lists;
 mod readers;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, mpsc};
@@ -27,6 +28,7 @@ use crate::postgres::Postgres;
 use crate::sqlite::{OpenFiles, ServerLedger};
 use crate::statuses::is_approval_outdated;
 use crate::writer::cache::CachedView;
+use crate::writer::counts::CommittedCounts;
 use crate::writer::job::{Committed, Slot, WriterJob};
 use crate::writer::watch::ActionWatch;
 use crate::writer::{self, Writer, WriterState};
@@ -220,6 +222,18 @@ impl Store {
             || self.files.as_ref().is_some_and(|files| files.check().is_err())
     }
 
+    /// Returns whether the database has stopped answering, or the writer is stuck, though no commit has failed yet. This
+    /// neither waits nor asks the database.
+    pub fn is_stalled(&self) -> bool {
+        let (liveness, now) = (&self.state.liveness, Instant::now());
+        liveness.is_batch_stuck(now) || self.is_shared && liveness.is_silent(now)
+    }
+
+    /// Returns what this process has committed since it opened the store, by tool.
+    pub fn committed_counts(&self) -> BTreeMap<String, CommittedCounts> {
+        self.state.counts.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Returns the number of commits that this process has made.
     pub fn commit_count(&self) -> u64 {
         self.state.commits.load(Ordering::Relaxed)
@@ -284,7 +298,10 @@ impl Store {
         now: Timestamp,
         after: Option<(Timestamp, ActionId)>,
     ) -> Result<Vec<(Timestamp, ActionId)>, StoreError> {
-        self.read(|records| records.rows.due(now, after, PAGE_ACTIONS as u32))
+        let due = self.read(|records| records.rows.due(now, after, PAGE_ACTIONS as u32))?;
+        // The sweeper asks this twice a second, so an idle node hears from its database even if its listener is down.
+        self.state.liveness.note_answer(Instant::now());
+        Ok(due)
     }
 
     /// Returns one page of the audit chain's lines, starting after the event numbered `seq`.

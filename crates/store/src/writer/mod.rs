@@ -4,14 +4,17 @@
 //! one transaction. Replies and permits are released only after that commit.
 
 pub(crate) mod cache;
+pub(crate) mod counts;
 pub(crate) mod job;
+mod liveness;
 mod overlay;
 pub(crate) mod permit;
 mod prefetch;
 pub(crate) mod watch;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use trainstop_core::decide::{Dispatch, PublishCause};
@@ -20,7 +23,9 @@ use trainstop_core::state::record_key;
 use trainstop_core::{Action, Command, Policy, Problem, Records, Reply, Timestamp, decide};
 
 use self::cache::{CachedView, RecordCache};
+use self::counts::{CommittedCounts, count_batch};
 use self::job::{Committed, WriterJob};
+use self::liveness::Liveness;
 use self::overlay::BatchOverlay;
 use self::permit::{DecisionTime, Permit};
 use self::prefetch::PrefetchedRows;
@@ -57,6 +62,9 @@ pub(crate) struct WriterState {
     pub is_policy_outdated: AtomicBool,
     /// The number of commits that this process has made.
     pub commits: AtomicU64,
+    /// What this process has committed, by tool.
+    pub counts: Mutex<BTreeMap<String, CommittedCounts>>,
+    pub liveness: Liveness,
     pub watchers: Arc<ActionWatchers>,
     pub cache: RecordCache,
     /// On a shared store, the time until which this node is the leader, which does the background work that only one
@@ -125,7 +133,10 @@ impl Writer {
     /// fails, every job is answered with the error.
     fn serve_batch(&mut self, jobs: &mut Vec<WriterJob>) {
         let decided_at = DecisionTime::now();
-        match self.decide_and_commit(jobs) {
+        self.state.liveness.begin_batch(Instant::now());
+        let committed = self.decide_and_commit(jobs);
+        self.state.liveness.end_batch();
+        match committed {
             Ok(pending) => {
                 jobs.drain(..pending.len()).zip(pending).for_each(|(job, pending)| send_reply(job, pending, decided_at))
             }
@@ -146,6 +157,7 @@ impl Writer {
     /// Decides and commits one batch, and returns the replies of the jobs that fitted in it, in order.
     fn decide_and_commit(&mut self, jobs: &mut [WriterJob]) -> Result<Vec<PendingReply>, StoreError> {
         let tip = self.ledger.begin()?;
+        self.state.liveness.note_answer(Instant::now());
         let (mut head, events) = tip.continue_chain(&self.keys)?;
         let seq_before_batch = head.seq;
         // After a small step back of the clock, stored times stay at the latest time seen, so that they never decrease.
@@ -177,7 +189,7 @@ impl Writer {
         }
         let mut policy = self.policy.clone();
         let mut batch = Batch { events, ..Batch::default() };
-        let mut pending = Vec::new();
+        let (mut pending, mut decided_events) = (Vec::new(), Vec::new());
         // The writer puts its own commands first: one that records a step of the clock or a long gap between events,
         // and one that publishes the policy again after a doubtful commit.
         let clock_command = if is_set_back {
@@ -217,6 +229,7 @@ impl Writer {
                 let line = head.append(event, now)?;
                 batch.events.push((head.seq, line));
             }
+            decided_events.extend(decision.events);
             policy = decision.policy.unwrap_or(policy);
             pending.push(Ok((decision.reply, decision.dispatch)));
             if bytes > MAX_BATCH_BYTES {
@@ -252,6 +265,9 @@ impl Writer {
             tracing::warn!("the clock has been set back from {latest}; approvals, overrides and sessions have ended");
         }
         self.state.commits.fetch_add(1, Ordering::Relaxed);
+        let mut counts = self.state.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        count_batch(&mut counts, &self.policy, &decided_events, &batch.actions);
+        drop(counts);
         if self.state.is_failing.swap(false, Ordering::Relaxed) {
             tracing::info!("the store is working again");
         }

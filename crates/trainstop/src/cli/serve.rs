@@ -22,6 +22,7 @@ use crate::console::options::{GlobalOptions, has_flag};
 use crate::console::terminal::{print_stdout, start_log};
 use crate::console::user_gate::UserGate;
 use crate::server;
+use crate::span_export::SpanExport;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7411";
 const BACKLOG: u32 = 1024;
@@ -128,6 +129,7 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
     let location = store_location(&settings);
     let gate =
         Gate::start(settings, StartOptions { is_restored: args.restored, expected: args.expect.clone() }).await?;
+    let span_export = SpanExport::start(&gate);
     let listener = match listen(address).await {
         Ok(listener) => listener,
         Err(error) => {
@@ -170,6 +172,7 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
     };
     let places = ConfinementPlaces { own_folder: options.state()?.join("sandboxes"), hidden: options.secret_paths()? };
     server::serve(gate, listener, Some(places), stop).await?;
+    drop(span_export);
     program.filter(|_| is_outdated).map_or(Ok(()), |program| program.start_again())
 }
 

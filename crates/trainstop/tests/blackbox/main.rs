@@ -42,6 +42,7 @@ mod mcp_door;
 mod mcp_questions;
 mod mcp_resources_and_prompts;
 mod mcp_tasks;
+mod metrics;
 mod openapi;
 mod outcomes;
 mod overrides;

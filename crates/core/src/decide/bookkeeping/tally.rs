@@ -51,17 +51,7 @@ pub fn count_events(draft: &mut Draft<'_>) -> DecideResult<()> {
 /// Counts a new action and its findings. If the action ran without approval, it may also be sampled for review.
 fn count_proposal(draft: &mut Draft<'_>, action: &mut Action) -> DecideResult<()> {
     ensure_tenant_tally(draft, action)?;
-    update_tallies(draft, action, |tally| {
-        tally.calls += 1;
-        tally.requests += u64::from(action.approval.is_some());
-        tally.remembered += u64::from(action.was_remembered());
-        for (check, verdict) in verdicts(action) {
-            let counts = tally.checks.entry(check.to_owned()).or_default();
-            counts.evaluated += 1;
-            counts.held += u64::from(verdict == Verdict::Hold);
-            counts.denied += u64::from(verdict == Verdict::Deny);
-        }
-    })?;
+    update_tallies(draft, action, |tally| add_proposal(tally, action))?;
     // The salt serves as the random number for sampling. The agent never sees it, so it cannot predict the choice.
     let [a, b, c, d, ..] = action.call.salt;
     let share = draft.policy.tool_for_call(&action.call).map_or(0.0, |tool| tool.sample_rate);
@@ -72,6 +62,19 @@ fn count_proposal(draft: &mut Draft<'_>, action: &mut Action) -> DecideResult<()
         add_sample(draft, action)?;
     }
     Ok(())
+}
+
+/// Adds a new action and its findings to one tally.
+pub fn add_proposal(tally: &mut Tally, action: &Action) {
+    tally.calls += 1;
+    tally.requests += u64::from(action.approval.is_some());
+    tally.remembered += u64::from(action.was_remembered());
+    for (check, verdict) in verdicts(action) {
+        let counts = tally.checks.entry(check.to_owned()).or_default();
+        counts.evaluated += 1;
+        counts.held += u64::from(verdict == Verdict::Hold);
+        counts.denied += u64::from(verdict == Verdict::Deny);
+    }
 }
 
 /// Counts the vote that decided an action. A held call that is approved unchanged was a false alarm, and a rejected

@@ -150,7 +150,7 @@ fn request<'a>(outbound: &OutboundCall<'a>, pin: &'a Pin, relay: &Relay<'a>) -> 
         method,
         params,
         tool,
-        traceparent: outbound.call.traceparent.as_deref(),
+        traceparent: outbound.traceparent,
         wants_progress: outbound.channel().is_some_and(|channel| channel.wants_progress),
         owner: outbound.call.run.id.as_str(),
         memory: outbound.memory,

@@ -65,6 +65,11 @@ impl McpUpstream {
         self.instances_to_pin_from().find_map(|instance| Some(instance.connection()?.instructions()))
     }
 
+    /// Returns whether any instance is connected, or `None` if none is running.
+    pub fn is_connected(&self) -> Option<bool> {
+        self.instances.all().iter().map(|instance| instance.connection().is_some()).max()
+    }
+
     /// Returns the most recent tool lists of the connected instances, without sending any request.
     pub fn last_tools(&self) -> Vec<ToolDefinitions> {
         let mut lists =
