@@ -71,6 +71,8 @@ impl Resumer {
             let replay = Command::Resume(resume_target(&active.policy, &action), None);
             return self.dispatcher.commit_and_dispatch(&active, tool, replay).await;
         }
+        // The call that is checked again is bound afresh, and only the stored one has the `traceparent`.
+        CallMeter::note_call(&self.state.policy(), &action.call);
         let freshness = if action.status == Status::Approved { Freshness::Refetch } else { Freshness::Cached };
         let (active, definition) =
             PolicySync::new(&self.state).upstream_definition(tool, &action.call.run, freshness).await;
