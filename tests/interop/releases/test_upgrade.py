@@ -7,6 +7,7 @@ clock to ten minutes after the store was written.
 import base64
 import hmac
 import json
+import signal
 import subprocess
 from datetime import datetime, timedelta
 
@@ -22,7 +23,7 @@ UNSTABLE = {"message", "summary", "url"}
 # These triggers hold up the indexing of an old store between its actions and its runs, while `stall` has a row.
 STALL_SQLITE = """CREATE TRIGGER stalling BEFORE UPDATE ON entries WHEN EXISTS (SELECT 1 FROM stall)
     BEGIN SELECT sum(f.seq) FROM events a, events b, events c, events d, events e, events f; END"""
-STALL_POSTGRES = """CREATE FUNCTION stalling() RETURNS trigger LANGUAGE plpgsql
+STALL_POSTGRES = """GRANT SELECT ON stall TO PUBLIC; CREATE FUNCTION stalling() RETURNS trigger LANGUAGE plpgsql
     AS 'BEGIN WHILE EXISTS (SELECT FROM stall) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NEW; END';
     CREATE TRIGGER stalling BEFORE UPDATE ON trainstop_entries FOR EACH ROW EXECUTE FUNCTION stalling()"""
 
@@ -201,6 +202,7 @@ def test_every_filter_finds_the_old_actions_and_their_user_is_erased_even_if_the
             until(lambda: gate.sql(f"SELECT count(*) FROM {prefix}actions WHERE kind IS NULL") == "0")
         finally:
             upgrading.kill()
+    assert upgrading.returncode == -signal.SIGKILL, log.read_text()
     assert gate.sql(f"SELECT count(*) FROM {prefix}store WHERE is_indexed") == "0"
     gate.sql("DELETE FROM stall")
 

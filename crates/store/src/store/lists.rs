@@ -37,8 +37,9 @@ impl Store {
     /// Returns one page of actions. `scan` and `wanted` filter on the unencrypted columns, and `fits` then filters the
     /// decrypted actions. The number of actions that are decrypted for one page is bounded.
     ///
-    /// A list that an index serves skips any number of rows that `wanted` rejects. Otherwise one tenant's backlog could
-    /// hide another tenant's requests, and the cursor could reveal that another tenant's actions fit a filter.
+    /// A list of open actions, or one with a filter on a name or a time, skips any number of rows that `wanted` rejects.
+    /// Otherwise one tenant's backlog could hide another tenant's requests, and the cursor could reveal that another
+    /// tenant's actions fit the filter.
     pub fn list(
         &self,
         scan: Scan<'_>,
@@ -139,6 +140,7 @@ fn find_ids(
 ) -> Result<(Vec<ActionId>, Option<ActionId>), StoreError> {
     let mut ids = Vec::new();
     let mut rows_seen = 0_u32;
+    let may_end_early = scan.index().is_none() && scan.since.or(scan.until).is_none();
     let is_merged = matches!(scan.index(), Some(ScanIndex::ByKind { .. }));
     let (first_rows, later_rows) =
         if is_merged { (FIRST_MERGED_ROWS, QUICK_ROWS) } else { (QUICK_ROWS, UNINDEXED_ROWS) };
@@ -153,7 +155,7 @@ fn find_ids(
         scan.cursor = if is_first && !is_merged { scan_chunk() } else { blocking(scan_chunk) }?;
         rows_seen = rows_seen.saturating_add(chunk_rows);
         let max_rows = if ids.is_empty() { UNINDEXED_ROWS_WHILE_EMPTY } else { UNINDEXED_ROWS };
-        if scan.cursor.is_none() || ids.len() == max_ids || (scan.index().is_none() && rows_seen >= max_rows) {
+        if scan.cursor.is_none() || ids.len() == max_ids || (may_end_early && rows_seen >= max_rows) {
             return Ok((ids, scan.cursor));
         }
     }

@@ -141,3 +141,18 @@ fn only_an_admin_of_the_tenant_with_a_fresh_code_may_erase() {
     assert_eq!(are_open(), [false, false]);
     assert_eq!(column(&gate.events_of("erasure_begun").into(), "by"), ["acme_lead", "root"]);
 }
+
+#[test]
+fn an_action_is_kept_while_its_rollback_is_in_doubt_so_that_the_rollback_can_still_count() {
+    let (mock, gate) = shop(TOOLS);
+    let done = gate.run(json!({ "run_id": "chat", "user": "private-user" })).call("annotate", order("private-1"));
+    mock.on("annotate", |_| Answer::Http(500, "{}"));
+    let rollback = gate.by("ana").act(&done, "rollback", json!({})).is("unknown", "outcome_unknown");
+    let report = erase(&gate, &["--user", "private-user", "--yes", "--json"]).succeeds().json();
+    assert_eq!(report["deferred_actions"], json!([rollback.id(), done.id()]));
+
+    gate.by("ana").act(&rollback, "resolve", json!({ "outcome": "completed" }));
+    eventually("both are erased", || gate.events_of("erased").len() == 2);
+    gate.by("root").show(&done).is("rolled_back", "rolled_back");
+    assert!(!decrypted(&gate, "chat").contains("private"));
+}
