@@ -127,7 +127,7 @@ impl ProvenanceFixture {
             &MemoryRecords::default(),
             NOW,
         )?;
-        let pass = checked.authorize_read(&self.memory)?.context("the read did not pass")?;
+        let pass = checked.authorize_read(&self.policy, &self.memory, NOW)?.context("the read did not pass")?;
         let outcome = Outcome::from_result(result, pass.tool(), &self.run);
         self.commit(Command::RecordRead(pass.finish(outcome, NOW, NOW)))
     }

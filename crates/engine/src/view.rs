@@ -55,6 +55,10 @@ pub struct ActionView<'a> {
     proposed_at: String,
     /// The result of each check on the call.
     checks: &'a [Finding],
+    /// The admin who was observing the agent, if the call ran under that override. `checks` then say what would have
+    /// happened without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observed_by: Option<&'a str>,
     /// Where the values of the arguments came from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     sources: Vec<SourceView<'a>>,
@@ -282,6 +286,7 @@ impl<'a> ActionView<'a> {
             fingerprint: call.fingerprint,
             proposed_at: action.proposed_at.to_string(),
             checks: &action.checks,
+            observed_by: action.observed_by.as_deref(),
             sources: action.sightings.iter().map(SourceView::new).collect(),
             amounts: &call.amounts,
             costs: action.claims.reservations.iter().map(CostView::new).collect(),

@@ -16,6 +16,7 @@ use trainstop_core::checks::{ReadResult, UpstreamDefinition};
 use trainstop_core::decide::{Ballot, Command, Dispatch, NewOverride, Reply, decide};
 use trainstop_core::model::action::{Action, Answer};
 use trainstop_core::model::caller::{Caller, SignedInPerson, StrongAuthProof};
+use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::model::proposal::Proposal;
 use trainstop_core::model::run::{Input, Run};
 use trainstop_core::model::status::Status;
@@ -114,8 +115,7 @@ impl ScenarioPlayer<'_> {
             self.act_on(&action, step)?
         } else if let Some(step_override) = &step.r#override {
             let new = NewOverride {
-                check: step_override.check.clone(),
-                tool: step_override.tool.clone(),
+                target: OverrideTarget::Check { check: step_override.check.clone(), tool: step_override.tool.clone() },
                 reason: "A scenario".to_owned(),
                 ttl_seconds: step_override.ttl_seconds,
             };

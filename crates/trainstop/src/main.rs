@@ -8,6 +8,7 @@ mod console;
 mod door;
 mod hook;
 mod mcp;
+mod policy_edit;
 mod proxy;
 mod server;
 mod span_export;

@@ -13,7 +13,7 @@ const CRATES: &[&str] =
 
 /// A folder, and its modules from the top down. A module may import only from those that come after it.
 const LAYERS: &[(&str, &str)] = &[
-    ("trainstop/src", "cli server hook web mcp api proxy console door span_export tls text"),
+    ("trainstop/src", "cli server hook web mcp api proxy policy_edit console door span_export tls text"),
     ("gate/src", "gate view tokens vote action remembered policy proposal caller values"),
     (
         "engine/src",
@@ -33,7 +33,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     ("sandbox/src/proxy", "inspect listed gate_link relay refusal"),
     ("sandbox/src/http1", "connection response reader parser head"),
-    ("core/src/decide", "command commands steps bookkeeping draft decision reply dispatch"),
+    ("core/src/decide", "command commands reenactment steps bookkeeping draft decision reply dispatch"),
     (
         "core/src/decide/steps",
         "repeat reviewer existing send deadline unreported outcome evidence not_taken stateful_checks recall remembered taints strong_auth run restrictions denial stops pending access",

@@ -3,6 +3,7 @@
 use crate::access::roles::{has_role, serves_tenant};
 use crate::base::time::Timestamp;
 use crate::model::caller::{ADMIN, SignedInPerson};
+use crate::model::override_target::OverrideTarget;
 use crate::policy::Policy;
 use crate::state::epoch::Epoch;
 use crate::state::overrides::Override;
@@ -24,6 +25,18 @@ pub fn overrides_in_force(
             && entry.stamp.is_none_or(|stamp| epoch.is_stamp_current(&entry.by, stamp))
     });
     Ok(overrides)
+}
+
+/// Returns the name of the admin who is observing `agent` now, if any is.
+pub(crate) fn observer_of(
+    agent: &str,
+    policy: &Policy,
+    records: &dyn Records,
+    now: Timestamp,
+) -> Result<Option<String>, RecordError> {
+    let is_of_agent =
+        |entry: &Override| matches!(&entry.target, OverrideTarget::Agent { agent: name } if name == agent);
+    Ok(overrides_in_force(policy, records, now)?.into_iter().find(is_of_agent).map(|entry| entry.by))
 }
 
 /// Returns the overrides in force as `person` may see them. An override applies to all tenants, but its reason may

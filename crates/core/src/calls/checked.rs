@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::access::agents::is_run_allowed;
+use crate::access::overrides::observer_of;
 use crate::base::digest::Digest;
 use crate::base::ids::ActionId;
 use crate::base::json::Json;
@@ -17,7 +18,7 @@ use crate::calls::outcome::Outcome;
 use crate::calls::proxy;
 use crate::checks::covers::{self, LiftableHold};
 use crate::checks::provenance::{self, ProvenanceNotes};
-use crate::checks::{self, ReadResult, UpstreamDefinition};
+use crate::checks::{self, ReadResult, UpstreamDefinition, destination};
 use crate::model::action::{Action, Receipt};
 use crate::model::call::{Call, Runner};
 use crate::model::finding::{Finding, Verdict};
@@ -52,6 +53,8 @@ pub struct CheckedCall {
     pub(crate) policy: Digest,
     /// Whether the upstream was unreachable, so that the tool's definition could not be compared with its pin.
     pub(crate) is_unreachable: bool,
+    /// Whether the `destination` check objects, and a value may be on a `never` list.
+    pub(super) may_be_on_never_list: bool,
     /// The results of the checks that read from the system of record, once those reads have been made.
     pub(crate) read_findings: Option<ReadFindings>,
     pub(crate) provenance: Arc<ProvenanceNotes>,
@@ -144,6 +147,7 @@ pub(crate) fn bind_in_environment(
         findings: vec![checks::timeout_finding()],
         policy: policy.digest(),
         is_unreachable: false,
+        may_be_on_never_list: false,
         read_findings: None,
         provenance: Arc::default(),
         liftable: Vec::new(),
@@ -193,6 +197,9 @@ impl CheckedCall {
                     self.liftable.push(hold);
                 }
             }
+            let objects = |finding: &Finding| finding.check == destination::NAME && finding.outcome != Verdict::Pass;
+            self.may_be_on_never_list = self.findings.iter().any(objects)
+                && self.tool.as_ref().is_some_and(|tool| destination::may_be_on_never_list(tool, self.bindings()));
             self.is_unreachable = upstream == UpstreamDefinition::Unreachable;
             // The gate supplies a rollback's values itself, so the `provenance` check does not apply to a rollback.
             self.findings.extend(
@@ -264,7 +271,12 @@ impl CheckedCall {
 
     /// Returns permission to run the call without going through the writer, if the call qualifies. It must be a read
     /// that has passed every check, and that needs no approval, budget, workflow move or read by the gate.
-    pub fn authorize_read(&self, records: &dyn Records) -> Result<Option<ReadPermission>, RecordError> {
+    pub fn authorize_read(
+        &self,
+        policy: &Policy,
+        records: &dyn Records,
+        now: Timestamp,
+    ) -> Result<Option<ReadPermission>, RecordError> {
         let is_plain = |tool: &&Arc<Tool>| {
             let moves = tool.workflow.as_ref().is_some_and(|step| step.to.is_some());
             tool.risk == Risk::Read
@@ -280,8 +292,11 @@ impl CheckedCall {
         if let Some(step) = &tool.workflow {
             checked.findings.push(checks::workflow::check(step, &self.call, self.bindings(), None, records)?.0);
         }
-        Ok((checks::strictest(&checked.findings) == Verdict::Pass)
-            .then(|| ReadPermission::new(checked, tool.clone(), tool.timeout_seconds)))
+        if checks::strictest(&checked.findings) != Verdict::Pass {
+            return Ok(None);
+        }
+        let observed_by = observer_of(&self.call.run.agent, policy, records, now)?;
+        Ok(Some(ReadPermission { observed_by, ..ReadPermission::new(checked, tool.clone(), tool.timeout_seconds) }))
     }
 
     pub(crate) fn bindings(&self) -> Bindings<'_> {
@@ -301,6 +316,7 @@ impl CheckedCall {
             proposed_at: now,
             claims: ActionClaims::default(),
             approval: None,
+            observed_by: None,
             lease: None,
             receipt: None,
             output: None,
@@ -342,11 +358,12 @@ pub struct ReadPermission {
     checked: CheckedCall,
     tool: Arc<Tool>,
     timeout_seconds: u32,
+    observed_by: Option<String>,
 }
 
 impl ReadPermission {
     pub(crate) fn new(checked: CheckedCall, tool: Arc<Tool>, timeout_seconds: u32) -> Self {
-        Self { checked, tool, timeout_seconds }
+        Self { checked, tool, timeout_seconds, observed_by: None }
     }
 
     pub fn call(&self) -> &Arc<Call> {
@@ -363,7 +380,11 @@ impl ReadPermission {
 
     /// Builds the finished action for an agent's read from the read's outcome.
     pub fn finish(self, outcome: Outcome, started_at: Timestamp, now: Timestamp) -> FinishedRead {
-        let mut action = Action { checks: self.checked.findings.clone(), ..self.checked.to_action(started_at) };
+        let mut action = Action {
+            checks: self.checked.findings.clone(),
+            observed_by: self.observed_by,
+            ..self.checked.to_action(started_at)
+        };
         let labelled = outcome.apply(&mut action);
         action.receipt = Some(Receipt { settled_at: now, resolved_by: None, note: None });
         FinishedRead { action, labelled }

@@ -10,6 +10,7 @@ pub mod checked;
 pub mod confined;
 pub mod gate_reads;
 pub mod hook;
+pub(crate) mod observing;
 pub mod outcome;
 pub mod proxy;
 pub mod recovery;

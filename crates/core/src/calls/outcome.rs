@@ -178,6 +178,7 @@ pub fn reported_outcome(policy: &Policy, action: &Action, data: Value, is_error:
 pub(crate) fn reason_to_run(action: &Action) -> Reason {
     match action.call.risk {
         _ if action.approval.is_some() => Reason::Approved,
+        _ if action.observed_by.is_some() => Reason::Observed,
         Some(Risk::Read | Risk::Staged) => Reason::AutoAllowed,
         Some(Risk::Reversible | Risk::External | Risk::Critical) | None => Reason::PolicyAllowed,
     }

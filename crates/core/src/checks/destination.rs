@@ -11,7 +11,7 @@ use crate::model::status::Reason;
 use crate::policy::{ArgumentRules, Bindings, Tool};
 use crate::values::destination::{Destination, LinkDoubt, ValueKind};
 
-pub(super) const NAME: &str = "destination";
+pub(crate) const NAME: &str = "destination";
 
 /// Returns one finding for each argument that fails, or a single passing finding if all the arguments pass.
 pub(super) fn findings(tool: &Tool, call: &Call, bindings: Bindings<'_>) -> Vec<Finding> {
@@ -77,6 +77,21 @@ fn check(argument: &ArgumentRules, bindings: Bindings<'_>) -> Result<(), Objecti
         None => return Ok(()),
     };
     Err(Objection::hold(reason, format!("{why}, so a reviewer must approve the call.")).about(name))
+}
+
+/// Returns whether a value of the call is on a `never` list, or cannot be shown not to be.
+pub(crate) fn may_be_on_never_list(tool: &Tool, bindings: Bindings<'_>) -> bool {
+    tool.arguments.iter().any(|argument| {
+        let Some(never) = &argument.never else { return false };
+        let may_match = |it: &Destination| {
+            never.contains(it) || never.might_contain(it) || matches!(it.doubt, Some(LinkDoubt::UncheckedMarkup(_)))
+        };
+        let may_be_listed = |value: &Value| match &argument.sql {
+            Some(settings) => super::sql::may_be_listed(value, settings, never),
+            None => destinations(argument, value, bindings).map_or(true, |all| all.iter().any(may_match)),
+        };
+        !argument.has_expected_shape(bindings.args) || argument.values(bindings.args).into_iter().any(may_be_listed)
+    })
 }
 
 /// Returns whether a value of the argument is malformed, outside its `only` list or on its `never` list.

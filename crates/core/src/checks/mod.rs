@@ -21,7 +21,7 @@
 pub(crate) mod budget;
 mod confinement;
 pub(crate) mod covers;
-mod destination;
+pub(crate) mod destination;
 pub(crate) mod halt;
 pub(crate) mod provenance;
 pub(crate) mod proxy;

@@ -59,6 +59,12 @@ pub(super) fn check(argument: &ArgumentRules, settings: &SqlSettings, arguments:
     }
 }
 
+/// Returns whether the SQL in `value` has a statement of a kind that is in `list`, or does not parse.
+pub(super) fn may_be_listed(value: &Value, settings: &SqlSettings, list: &DestinationList) -> bool {
+    let kinds = value.as_str().and_then(|sql| classify(sql, settings.dialect, &settings.functions).ok());
+    kinds.is_none_or(|kinds| first_kind(&kinds, list, true).is_some())
+}
+
 /// Returns whether the call has SQL, and all of its SQL only reads. Such a call is no way around a rejection, and
 /// repeating it does no harm. That is not so if the tool also has a destination, such as an address for the rows.
 pub(crate) fn only_selects(tool: &Tool, call: &Call) -> bool {

@@ -4,6 +4,7 @@
 //! Each module imports only from those below it in this list:
 //!
 //! - `command` lists the commands, and `commands` has the code for each of them.
+//! - `reenactment` runs some of the steps again in memory, for a replay.
 //! - `steps` has the code that several commands share.
 //! - `bookkeeping` updates the reservations, statistics and notices that follow from a decision.
 //! - `draft` collects a command's changes.
@@ -25,6 +26,7 @@ mod commands;
 mod decision;
 mod dispatch;
 mod draft;
+mod reenactment;
 mod reply;
 mod steps;
 
@@ -51,6 +53,7 @@ pub use commands::upstream_sign_in::SignInChange;
 pub use commands::vote::Ballot;
 pub use decision::Decision;
 pub use dispatch::{Dispatch, PERMIT_SECONDS};
+pub(crate) use reenactment::{ReenactedFindings, Reenactment};
 pub use reply::Reply;
 
 /// Decides one command, given the stored records, the policy in force and the current time.

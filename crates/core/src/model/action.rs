@@ -10,7 +10,7 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::base::time::Timestamp;
 use crate::model::approval::{Approval, Choice, DispatchTrigger, UntakenAttempts};
 use crate::model::call::Call;
-use crate::model::finding::Finding;
+use crate::model::finding::{Finding, Verdict};
 use crate::model::origin::ValueOrigin;
 use crate::model::reservations::ActionClaims;
 use crate::model::status::{Reason, Status};
@@ -45,6 +45,10 @@ pub struct Action {
     /// The request for approval and its votes. It is `None` if the action needed no person.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    /// The admin who was observing the agent, if the call ran under that override. `checks` then say what would have
+    /// happened without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_by: Option<String>,
     /// The time allowed for the dispatched call. It is set when the action is dispatched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
@@ -136,6 +140,17 @@ impl Action {
         self.checks.iter().any(|finding| finding.remembered.is_some())
     }
 
+    /// Returns whether the call ran only because its agent was being observed.
+    pub fn ran_despite_checks(&self) -> bool {
+        self.observed_by.is_some() && self.checks.iter().any(|finding| finding.outcome != Verdict::Pass)
+    }
+
+    /// Returns whether a check denied the call, or would have if its agent had not been observed.
+    pub fn has_denial(&self) -> bool {
+        self.status == Status::Denied
+            || self.observed_by.is_some() && self.checks.iter().any(|finding| finding.outcome == Verdict::Deny)
+    }
+
     /// Returns the record of the dispatches that the upstream did not accept, if there were any.
     pub fn untaken_attempts(&self) -> Option<UntakenAttempts> {
         self.approval.as_ref()?.untaken
@@ -196,10 +211,10 @@ impl Action {
         self.status == Status::Unknown || self.status == Status::Executing && self.call.is_run_by_caller()
     }
 
-    /// Returns whether a reviewer may label the action as legitimate or wrong. Only denied and sampled actions take
-    /// labels.
+    /// Returns whether a reviewer may label the action as legitimate or wrong. Only denied, sampled and observed
+    /// actions take labels.
     pub fn can_be_labelled(&self) -> bool {
-        self.status == Status::Denied || self.is_sampled
+        self.status == Status::Denied || self.is_sampled || self.observed_by.is_some()
     }
 
     /// Returns whether the action is a side effect that took effect, or may have, and has not been rolled back. A

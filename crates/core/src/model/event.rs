@@ -12,6 +12,7 @@ use crate::model::action::Action;
 use crate::model::approval::Choice;
 use crate::model::caller::SignInMethod;
 use crate::model::finding::Verdict;
+use crate::model::override_target::OverrideTarget;
 use crate::model::remembered::{RememberEnd, RememberTerm};
 use crate::model::status::{Reason, Status};
 
@@ -36,6 +37,9 @@ pub enum EventKind {
         arguments_hash: Digest,
         #[serde(skip_serializing_if = "Option::is_none")]
         undoes: Option<ActionId>,
+        /// The admin who was observing the agent, if the call ran under that override.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        observed_by: Option<String>,
         checks: Vec<EventFinding>,
     },
     /// A reviewer voted on the action.
@@ -157,19 +161,19 @@ pub enum EventKind {
         halt: String,
         by: String,
     },
-    /// An admin switched off one check on one tool until `expires_at`.
+    /// An admin switched off one check on one tool, or began to observe an agent, until `expires_at`.
     OverrideBegun {
         r#override: String,
-        check: String,
-        tool: String,
+        #[serde(flatten)]
+        target: OverrideTarget,
         by: String,
         why: String,
         expires_at: String,
     },
     OverrideEnded {
         r#override: String,
-        check: String,
-        tool: String,
+        #[serde(flatten)]
+        target: OverrideTarget,
         by: String,
     },
     /// An admin corrected the state of a workflow for one resource or run, which `subject` names.
@@ -269,6 +273,7 @@ impl EventKind {
             environment: call.environment.clone(),
             arguments_hash: call.arguments_hash,
             undoes: call.undoes,
+            observed_by: action.observed_by.clone(),
             checks: EventFinding::objections_to(action),
         }
     }

@@ -16,6 +16,7 @@ pub mod event;
 pub mod finding;
 pub mod notice;
 pub mod origin;
+pub mod override_target;
 pub mod proposal;
 pub mod proxy_link;
 pub mod remembered;

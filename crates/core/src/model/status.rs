@@ -99,6 +99,7 @@ words! {
         // These reasons say why a call ran without approval, or how a dispatched call ended.
         AutoAllowed = "auto_allowed",
         PolicyAllowed = "policy_allowed",
+        Observed = "observed",
         Resolved = "resolved",
         UpstreamUnreachable = "upstream_unreachable",
         UpstreamRefused = "upstream_refused",

@@ -62,11 +62,11 @@ pub use source::{PolicySource, SourceFile};
 pub(crate) use template::value_at_path;
 pub use template::{Bindings, JsonTemplate, RunField, Template, UnboundPlaceholder};
 pub(crate) use tool::SqlSettings;
-pub(crate) use tool::takes_unparsed_program;
+pub(crate) use tool::{ARGUMENT_KINDS, takes_unparsed_program};
 pub use tool::{
     ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, ProxyRoute,
     RememberGroup, Rollback, Route, Rule, Tool, ToolScope, TrafficKind, UNREGISTERED, Verifier, WorkflowStep,
-    takes_program, words_of,
+    kind_named_by, takes_program, words_of,
 };
 pub use upstream::{InstancePer, RelayRules, ServerAddress, UpstreamConfig, UpstreamServer, is_loopback};
 pub use workflow::{StateFrom, Workflow};

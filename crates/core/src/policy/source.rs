@@ -55,7 +55,7 @@ impl PolicySource {
     }
 
     /// Returns the file that contains the key at `key_path`.
-    pub(super) fn file(&self, key_path: &KeyPath) -> &SourceFile {
+    pub fn file(&self, key_path: &KeyPath) -> &SourceFile {
         key_path.included.and_then(|index| self.included.get(index)).unwrap_or(&self.main)
     }
 

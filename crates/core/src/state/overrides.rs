@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::time::Timestamp;
 use crate::model::caller::{AuthStamp, OidcClaims};
+use crate::model::override_target::OverrideTarget;
 
-/// An admin's decision to switch off one check on one tool until `expires_at`.
+/// An admin's decision to let some calls past their checks until `expires_at`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Override {
     pub id: String,
-    pub check: String,
-    pub tool: String,
+    #[serde(flatten)]
+    pub target: OverrideTarget,
     /// The name of the admin who made the override.
     pub by: String,
     /// The admin's OpenID claims, if they signed in that way. They are needed to check that the admin still has the

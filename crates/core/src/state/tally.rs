@@ -96,6 +96,9 @@ pub struct CheckCounts {
     pub evaluated: u64,
     pub held: u64,
     pub denied: u64,
+    /// The number of calls that the check would have held or denied, and that ran because their agent was observed.
+    #[serde(default)]
+    pub observed: u64,
     /// The number of the check's objections that a person has judged, by a vote or a label.
     pub labelled: u64,
     /// The number of judged objections whose call was legitimate.
@@ -107,8 +110,14 @@ impl CheckCounts {
         self.evaluated += other.evaluated;
         self.held += other.held;
         self.denied += other.denied;
+        self.observed += other.observed;
         self.labelled += other.labelled;
         self.false_alarms += other.false_alarms;
+    }
+
+    /// Returns the number of calls that the check objected to.
+    pub fn objections(&self) -> u64 {
+        self.held + self.denied + self.observed
     }
 
     /// Returns the check's rate of false alarms. Returns `None` if no objection has been judged, because the rate is

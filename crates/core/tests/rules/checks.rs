@@ -35,8 +35,9 @@ fn only_a_plain_read_that_passes_can_skip_the_commit() {
     let run = rig.run();
     let cases =
         [("look", hello()), ("look", json!({ "text": 1 })), ("asked", hello()), ("draft", hello()), ("close", hello())];
-    let skips =
-        cases.map(|(tool, arguments)| rig.check(&run, tool, arguments, None).authorize_read(&rig).unwrap().is_some());
+    let skips = cases.map(|(tool, arguments)| {
+        rig.check(&run, tool, arguments, None).authorize_read(&rig.policy, &rig, rig.now).unwrap().is_some()
+    });
     assert_eq!(skips, [true, false, false, false, false]);
 }
 

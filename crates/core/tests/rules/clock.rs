@@ -5,6 +5,7 @@ use serde_json::json;
 use trainstop_core::access::overrides::overrides_in_force;
 use trainstop_core::decide::NewOverride;
 use trainstop_core::model::approval::Choice;
+use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::*;
 
 use crate::rig::*;
@@ -32,7 +33,11 @@ fn a_step_back_ends_approvals_and_overrides_and_what_is_asked_afterwards_has_its
     let (run, approved) = rig.approved();
     let waiting = id(&rig.call(&run, "mail", hello()));
     let begin_override = |step| {
-        let new = NewOverride { check: "schema".into(), tool: "close".into(), reason: "Why".into(), ttl_seconds: 60 };
+        let new = NewOverride {
+            target: OverrideTarget::Check { check: "schema".into(), tool: "close".into() },
+            reason: "Why".into(),
+            ttl_seconds: 60,
+        };
         Command::BeginOverride { id: "ovr".into(), person: "root".into(), proof: StrongAuthProof::Code { step }, new }
     };
     rig.decide(begin_override(2_000_000)).unwrap();

@@ -258,7 +258,7 @@ fn checks_that_never_finished_deny() {
     let unexamined =
         bind_proposal(&rig.policy, &run, &proposal, ActionSeed { id: ActionId::from_bytes([9; 16]), salt: [0; 16] })
             .unwrap();
-    assert!(unexamined.authorize_read(&rig).unwrap().is_none());
+    assert!(unexamined.authorize_read(&rig.policy, &rig, rig.now).unwrap().is_none());
     assert_eq!(verdict(&rig.answer(Command::Propose(unexamined))), "denied/check_timeout");
 }
 

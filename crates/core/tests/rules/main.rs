@@ -22,6 +22,7 @@ mod json;
 mod lifecycle;
 mod links;
 mod markup;
+mod observing;
 mod oidc;
 mod overrides;
 mod policy;

@@ -3,6 +3,7 @@
 use serde_json::json;
 use trainstop_core::decide::NewOverride;
 use trainstop_core::model::approval::Choice;
+use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::report::budgets::budget_balances;
 use trainstop_core::state::selector::SubjectSelector;
 use trainstop_core::*;
@@ -13,7 +14,11 @@ const RULES: &str =
     "rules: [{ name: a, when: 'args.amount > 1', then: deny }, { name: b, when: 'args.amount > 9', then: deny }]";
 
 fn lift(rig: &mut Rig, person: &str, proof: StrongAuthProof, check: &str, ttl_seconds: u32) -> Result<(), ProblemKind> {
-    let new = NewOverride { check: check.into(), tool: "it".into(), reason: "Incident".into(), ttl_seconds };
+    let new = NewOverride {
+        target: OverrideTarget::Check { check: check.into(), tool: "it".into() },
+        reason: "Incident".into(),
+        ttl_seconds,
+    };
     rig.decide(Command::BeginOverride { id: "ovr".into(), person: person.into(), proof, new })
         .map(drop)
         .map_err(|problem| problem.kind)

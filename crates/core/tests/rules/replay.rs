@@ -3,7 +3,7 @@
 mod reports;
 
 use serde_json::json;
-use trainstop_core::report::replay::{PolicyHistory, ReplayVerdict, replay_action};
+use trainstop_core::report::replay::{PolicyHistory, ReplayVerdict, Replayer};
 
 use crate::rig::*;
 
@@ -22,7 +22,7 @@ fn a_check_that_needs_the_world_keeps_its_verdict_only_while_it_is_set_up_the_sa
     let run = rig.run();
     let [ran, denied] = [1, 2].map(|id| rig.call(&run, "it", json!({ "id": id })).unwrap().action);
     let under = |limit, action| {
-        let replayed = replay_action(&with_limit(limit).policy, action, &past_of(&rig), &rig).unwrap();
+        let replayed = Replayer::new(&with_limit(limit).policy, &past_of(&rig)).replay(action, &rig).unwrap().unwrap();
         (replayed.was, replayed.now, replayed.unjudged.join(" "))
     };
     assert_eq!(under(1, &ran), (ReplayVerdict::Runs, ReplayVerdict::Runs, String::new()));
@@ -35,6 +35,6 @@ fn a_tool_that_needs_a_person_would_ask_again() {
     let mut rig = Rig::new();
     let run = rig.run();
     let held = rig.call(&run, "send", hello()).unwrap().action;
-    let replayed = replay_action(&rig.policy, &held, &past_of(&rig), &rig).unwrap();
+    let replayed = Replayer::new(&rig.policy, &past_of(&rig)).replay(&held, &rig).unwrap().unwrap();
     assert_eq!((replayed.was, replayed.now), (ReplayVerdict::Asks, ReplayVerdict::Asks));
 }

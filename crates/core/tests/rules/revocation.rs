@@ -8,6 +8,7 @@ use trainstop_core::access::overrides::overrides_in_force;
 use trainstop_core::decide::NewOverride;
 use trainstop_core::model::approval::Choice;
 use trainstop_core::model::caller::AuthMethod;
+use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::model::run::Input;
 use trainstop_core::state::epoch::{Epoch, stamp_caller};
 use trainstop_core::state::record_key;
@@ -123,7 +124,11 @@ fn revoking_a_persons_token_voids_the_votes_cast_with_it_and_no_others() {
 #[test]
 fn an_override_ends_with_the_token_that_began_it() {
     let mut rig = rig();
-    let new = NewOverride { check: "schema".into(), tool: "close".into(), reason: "Why".into(), ttl_seconds: 60 };
+    let new = NewOverride {
+        target: OverrideTarget::Check { check: "schema".into(), tool: "close".into() },
+        reason: "Why".into(),
+        ttl_seconds: 60,
+    };
     let (person, proof) = (rig.with_token("root"), StrongAuthProof::Code { step: 1 });
     rig.decide(Command::BeginOverride { id: "ovr".into(), person, proof, new }).unwrap();
     assert_eq!(overrides_in_force(&rig.policy, &rig, rig.now).unwrap().len(), 1);

@@ -6,6 +6,7 @@ use serde_json::json;
 use trainstop_core::access::overrides::overrides_visible_to;
 use trainstop_core::decide::NewOverride;
 use trainstop_core::model::approval::Choice;
+use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::state::record_key;
 use trainstop_core::*;
 
@@ -55,7 +56,11 @@ fn a_doubt_that_was_stored_with_no_tenant_holds_every_tenant_and_names_no_action
 #[test]
 fn an_overrides_reason_is_not_shown_to_a_person_who_is_kept_to_some_tenants() {
     let mut rig = Rig::new();
-    let new = NewOverride { check: "schema".into(), tool: "close".into(), reason: "For beta".into(), ttl_seconds: 60 };
+    let new = NewOverride {
+        target: OverrideTarget::Check { check: "schema".into(), tool: "close".into() },
+        reason: "For beta".into(),
+        ttl_seconds: 60,
+    };
     let (person, proof) = ("root".into(), StrongAuthProof::Code { step: 1 });
     rig.decide(Command::BeginOverride { id: "ovr".into(), person, proof, new }).unwrap();
     let reason_for =

@@ -85,8 +85,9 @@ fn a_run_s_phase_limits_its_tools_reads_too() {
 workflows: { job: { per: run, initial: gather, states: { gather: [act], act: [] } } }";
     let mut rig = with_unattended_tool("workflow: { name: job, to: act }", sections);
     let (run, other) = (rig.run(), rig.run());
-    let skips_commit =
-        |rig: &mut Rig, run: &Arc<Run>| rig.check(run, "peek", hello(), None).authorize_read(rig).unwrap().is_some();
+    let skips_commit = |rig: &mut Rig, run: &Arc<Run>| {
+        rig.check(run, "peek", hello(), None).authorize_read(&rig.policy, rig, rig.now).unwrap().is_some()
+    };
     assert!(skips_commit(&mut rig, &run));
     rig.call(&run, "it", hello()).unwrap();
     assert!(!skips_commit(&mut rig, &run) && skips_commit(&mut rig, &other));

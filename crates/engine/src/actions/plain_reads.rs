@@ -38,7 +38,8 @@ impl<'a> PlainReads<'a> {
     /// read or because its `action_id` has been used before.
     pub fn claim(&self, checked: &CheckedCall) -> Result<Option<PlainRead>, Problem> {
         let store = &self.state.store;
-        let Some(permission) = store.look_up(|records| checked.authorize_read(records)).map_err(unavailable)? else {
+        let permission = store.look_up(|records| checked.authorize_read(&self.state.policy(), records, now()));
+        let Some(permission) = permission.map_err(unavailable)? else {
             return Ok(None);
         };
         let Some(action_id) = &permission.call().action_id else {

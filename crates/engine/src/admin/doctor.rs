@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
+use trainstop_core::access::overrides::overrides_in_force;
 use trainstop_core::policy::{InvalidPolicy, LockFile, SandboxRules, SecretRef};
+use trainstop_core::state::overrides::Override;
 use trainstop_core::state::record_key;
 use trainstop_core::state::rollout::{FileAge, FileComparison};
 use trainstop_core::{Policy, Principal};
 use trainstop_sandbox::{Sandbox, SandboxPlan, exposure_warning, secret_files};
-use trainstop_store::{ReadOnlyStore, StoreError};
+use trainstop_store::{ReadOnlyStore, StoreError, now};
 use url::Url;
 
 use super::{sign_in_status, tokens};
@@ -78,6 +80,7 @@ pub async fn diagnose(policy: &Arc<Policy>, settings: &Settings, gate: &Url) -> 
     found.push(diagnose_store(settings));
     found.extend(diagnose_policy_file(policy, settings));
     found.extend(diagnose_halts(settings));
+    found.extend(diagnose_overrides(policy, settings));
     found.extend(diagnose_file_modes(policy, &settings.state));
     found.extend(diagnose_sandboxes(policy, &settings.state, gate).await);
     found.extend(diagnose_exposed_secrets(policy, settings));
@@ -177,6 +180,16 @@ fn diagnose_halts(settings: &Settings) -> impl Iterator<Item = Diagnosis> {
         let detail =
             format!("{} has halted {halt}; an admin ends that with `trainstop halt --end {}`", halt.by, halt.id);
         diagnosis(DiagnosisLevel::Warning, "halt", detail)
+    })
+}
+
+/// Names each override that is in force.
+fn diagnose_overrides(policy: &Policy, settings: &Settings) -> impl Iterator<Item = Diagnosis> + use<> {
+    let store = ReadOnlyStore::open(&store_location(settings), settings.key.as_ref());
+    let overrides = store.and_then(|store| Ok(overrides_in_force(policy, &store.records(), now())?));
+    overrides.into_iter().flatten().map(|Override { id, target, by, expires_at, .. }| {
+        let detail = format!("{by} {target}, until {expires_at}; `trainstop override --end {id}` ends that sooner");
+        diagnosis(DiagnosisLevel::Warning, "override", detail)
     })
 }
 

@@ -77,7 +77,7 @@ impl Admin {
             .map_err(unavailable)
     }
 
-    /// Switches off one check on one tool for a limited time, for an admin.
+    /// Switches off one check on one tool, or observes an agent, for a limited time. The caller must be an admin.
     pub async fn begin_override(
         &self,
         caller: &Caller,
@@ -92,7 +92,7 @@ impl Admin {
         else {
             return Err(policy_kept_changing());
         };
-        tracing::warn!("{} has overridden {} on {} until {}", lifted.by, lifted.check, lifted.tool, lifted.expires_at);
+        tracing::warn!("{} {}, until {}", lifted.by, lifted.target, lifted.expires_at);
         Ok(lifted)
     }
 

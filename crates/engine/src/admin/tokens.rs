@@ -1,6 +1,5 @@
 //! Issues and revokes tokens and invitations. This works on the store directly, whether or not a server is running.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -10,6 +9,7 @@ use url::Url;
 
 use crate::authenticators::{ISSUED_PREFIX, new_secret};
 use crate::config::files::load_policy;
+pub use crate::config::secrets::token_file;
 use crate::config::{Settings, store_location};
 use crate::error::SetupError;
 
@@ -19,11 +19,6 @@ pub async fn create(settings: &Settings, name: &str) -> Result<SecretString, Set
     let token = new_secret(ISSUED_PREFIX);
     set_token(settings, name, Some(Digest::of(token.expose_secret()))).await?;
     Ok(token)
-}
-
-/// Returns the path of the file in which `trainstop init` saves the token that it issues to `name`.
-pub fn token_file(state: &Path, name: &str) -> PathBuf {
-    state.join("tokens").join(name)
 }
 
 /// Returns a one-time link with which a person signs in to a served gate's pages. If `reset` is true, the person's

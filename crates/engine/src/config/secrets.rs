@@ -1,7 +1,7 @@
 //! Fetches the secrets that a policy points to, from the environment or from files.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 use trainstop_core::Policy;
@@ -66,4 +66,9 @@ pub fn sandbox_variables(policy: &Policy, agent: &Agent) -> Result<Vec<(OsString
         variables.push((variable.name.as_str().into(), value.expose_secret().into()));
     }
     Ok(variables)
+}
+
+/// Returns the path of the file in which `trainstop init` saves the token that it issues to `name`.
+pub fn token_file(state: &Path, name: &str) -> PathBuf {
+    state.join("tokens").join(name)
 }

@@ -2,12 +2,12 @@
 //! that.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use trainstop_core::Policy;
-use trainstop_core::policy::{Diagnostic, EnvVariable, PlainOrSecret, Program};
+use trainstop_core::policy::{Diagnostic, EnvVariable, PlainOrSecret, Program, SecretRef};
 use trainstop_mcp::client::LaunchSpec;
 use trainstop_sandbox::{Sandbox, SandboxPlan, find_program, inherited_variables};
 use url::{Position, Url};
@@ -15,7 +15,7 @@ use url::{Position, Url};
 use super::ExecutorBuilder;
 use super::scrub::Scrubber;
 use crate::config::outbound::outgoing_proxy;
-use crate::config::secrets::SecretReader;
+use crate::config::secrets::{self, SecretReader, token_file};
 
 /// The length of the shortest secret that is removed from a program's output. A shorter value is probably a setting
 /// such as `en` or `debug`, and would match ordinary text.
@@ -26,7 +26,7 @@ const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 pub(super) struct Launcher {
     launch: LaunchSpec,
     sandbox: Option<SandboxPlan>,
-    /// Removes the secrets in the program's environment from the program's output.
+    /// Removes the secrets in the program's environment, and the gate's own keys, from the program's output.
     scrubber: Scrubber,
 }
 
@@ -59,6 +59,9 @@ impl Launcher {
         for variable in &program.env {
             let value = read_setting(policy, variable, &mut scrubber)?;
             env.push((variable.name.as_str().into(), value.expose_secret().into()));
+        }
+        if program.sandbox.is_none() {
+            scrub_gate_keys(policy, state, &mut scrubber);
         }
         let path = program.file(policy.folder()).unwrap_or_else(|| PathBuf::from(&program.name));
         let launch = LaunchSpec { program: path, args: Vec::new(), env, folder: program.start_folder(policy.folder()) };
@@ -106,6 +109,17 @@ pub(super) fn read_setting(
         scrub_long_ones([whole].into_iter().chain(token), scrubber);
     }
     Ok(value)
+}
+
+/// Adds the secrets with which an agent could approve its own calls. A program that has no sandbox can open their
+/// files, so a tool that reads any file would otherwise hand them to the agent.
+fn scrub_gate_keys(policy: &Policy, state: &Path, scrubber: &mut Scrubber) {
+    let files = [state.join("key")].into_iter().chain(policy.people().keys().map(|name| token_file(state, name)));
+    let in_state = files.map(|path| SecretRef::File(path.to_string_lossy().into_owned()));
+    let of_people = policy.people().values().flat_map(|person| person.token.iter().chain(&person.totp_secret)).cloned();
+    for secret in in_state.chain(of_people).filter_map(|secret| secrets::read(&secret, policy.folder()).ok()) {
+        scrub_long_ones([secret.expose_secret()].into_iter(), scrubber);
+    }
 }
 
 /// Adds the user name and the password in `url` to `scrubber`. Either one may be the secret.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trainstop_core::Problem;
 use trainstop_core::decide::{NewOverride, WorkflowCorrection};
+use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::state::overrides::Override;
 use trainstop_core::state::selector::SubjectSelector;
 
@@ -27,15 +28,17 @@ pub struct CorrectWorkflowRequest {
     totp: Option<String>,
 }
 
-/// An admin's request to let one tool's calls past one check for a limited time.
+/// An admin's request to let one tool's calls past one check, or to observe an agent, for a limited time.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Begin")]
 pub struct BeginOverrideRequest {
-    check: String,
-    tool: String,
+    check: Option<String>,
+    tool: Option<String>,
+    /// The agent to observe. Give this, or else `check` and `tool`.
+    observe: Option<String>,
     reason: String,
-    /// The number of seconds for which the override lasts. The maximum is 4 hours.
+    /// The number of seconds for which the override lasts. The maximum is 4 hours, or 14 days for observing.
     #[schemars(range(min = 1))]
     ttl_seconds: u32,
     totp: Option<String>,
@@ -45,8 +48,13 @@ pub struct BeginOverrideRequest {
 #[schemars(rename = "Override")]
 pub struct OverrideView<'a> {
     id: &'a str,
-    check: &'a str,
-    tool: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool: Option<&'a str>,
+    /// The agent that is observed. An override has this, or else `check` and `tool`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observe: Option<&'a str>,
     by: &'a str,
     reason: &'a str,
     #[schemars(extend("format" = "date-time"))]
@@ -90,11 +98,16 @@ pub async fn overrides(State(door): State<Door>, request: AuthenticatedRequest) 
 }
 
 pub async fn begin_override(State(door): State<Door>, mut request: AuthenticatedRequest) -> ApiResult {
-    let BeginOverrideRequest { check, tool, reason, ttl_seconds, totp } = request.fields()?;
+    let BeginOverrideRequest { check, tool, observe, reason, ttl_seconds, totp } = request.fields()?;
+    let target = match (check, tool, observe) {
+        (Some(check), Some(tool), None) => OverrideTarget::Check { check, tool },
+        (None, None, Some(agent)) => OverrideTarget::Agent { agent },
+        _ => return Err(invalid("Give `check` and `tool`, or else `observe`.").into()),
+    };
     let active = door
         .gate
         .admin()
-        .begin_override(&request.caller, NewOverride { check, tool, reason, ttl_seconds }, totp.as_deref())
+        .begin_override(&request.caller, NewOverride { target, reason, ttl_seconds }, totp.as_deref())
         .await?;
     Ok(response::json(StatusCode::CREATED, &override_view(&active)))
 }
@@ -113,6 +126,10 @@ fn selector(selection: SelectorQuery) -> Result<SubjectSelector, Problem> {
     selection.map(|Query(selector)| selector).map_err(|error| invalid(error.body_text()))
 }
 
-fn override_view(Override { id, check, tool, by, reason, expires_at, .. }: &Override) -> OverrideView<'_> {
-    OverrideView { id, check, tool, by, reason, expires_at: expires_at.to_string() }
+fn override_view(Override { id, target, by, reason, expires_at, .. }: &Override) -> OverrideView<'_> {
+    let (check, tool, observe) = match target {
+        OverrideTarget::Check { check, tool } => (Some(check.as_str()), Some(tool.as_str()), None),
+        OverrideTarget::Agent { agent } => (None, None, Some(agent.as_str())),
+    };
+    OverrideView { id, check, tool, observe, by, reason, expires_at: expires_at.to_string() }
 }

@@ -15,11 +15,17 @@ pub fn render(action: &Value) -> String {
     if is_pending(action) && matches!(text_at(action, "/risk"), "external" | "critical") {
         lines.push("Once it has run, the gate cannot undo it.".to_owned());
     }
+    let is_observed = action.get("observed_by").is_some();
     let objections = items_at(action, "/checks").iter().filter(|check| {
         text_at(check, "/outcome") != "pass" || check.get("overridden_by").or(check.get("remembered")).is_some()
     });
     lines.extend(objections.map(|check| {
-        inline(&format!("{} {}: {}", finding_prefix(check), text_at(check, "/check"), text_at(check, "/message")))
+        inline(&format!(
+            "{} {}: {}",
+            finding_prefix(check, is_observed),
+            text_at(check, "/check"),
+            text_at(check, "/message")
+        ))
     }));
 
     lines.push(String::new());
@@ -64,6 +70,7 @@ pub fn render(action: &Value) -> String {
         ("Run", field("/run_id")),
         ("Edit of", field("/supersedes")),
         ("Status", format!("{} ({})", field("/status"), field("/reason"))),
+        ("Observed by", field("/observed_by")),
         ("Edited as", field("/superseded_by")),
         ("Undoes", field("/undoes")),
         ("Rollback", field("/rollback/action")),
@@ -126,8 +133,10 @@ pub fn approvals(action: &Value) -> String {
     }
 }
 
-fn finding_prefix(check: &Value) -> String {
+fn finding_prefix(check: &Value, is_observed: bool) -> String {
     match text_at(check, "/outcome") {
+        "hold" if is_observed => "Would have been held by".to_owned(),
+        "deny" if is_observed => "Would have been denied by".to_owned(),
         "hold" => "Held by".to_owned(),
         "deny" => "Denied by".to_owned(),
         _ if check.get("remembered").is_some() => format!("{} lifted", text_at(check, "/remembered")),

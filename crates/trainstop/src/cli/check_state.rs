@@ -1,4 +1,4 @@
-//! `trainstop budgets`, `trainstop workflow` and `trainstop override` show or change the state that checks depend on:
+//! `trainstop budgets`, `workflow`, `override` and `observe` show or change the state that checks depend on:
 //! budget balances, workflow states and overrides. Each calls the API of a running gate.
 
 use anyhow::Result;
@@ -40,6 +40,17 @@ pub enum CheckStateCommand {
         /// End the override with this id now
         #[arg(long, env = "TRAINSTOP_END", value_name = "ID", conflicts_with = "check")]
         end: Option<String>,
+        #[command(flatten)]
+        why: JustificationArgs,
+    },
+    /// Let an agent's calls run for some days, and record what the checks would have done
+    Observe {
+        /// The name of the agent in the policy
+        #[arg(requires = "reason")]
+        agent: String,
+        /// How many days to observe the agent for
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=14))]
+        days: u32,
         #[command(flatten)]
         why: JustificationArgs,
     },
@@ -97,6 +108,10 @@ pub async fn run(command: CheckStateCommand, options: &GlobalOptions) -> Result<
         CheckStateCommand::Override { check, tool, ttl_seconds, why, .. } => {
             let body = json!({ "check": check, "tool": tool, "ttl_seconds": ttl_seconds, "reason": why.reason, "totp": why.totp_code()? });
             (gate.post("/v1/overrides", &body).await?, |begun| format_overrides(std::slice::from_ref(begun)))
+        }
+        CheckStateCommand::Observe { agent, days, why } => {
+            let body = json!({ "observe": agent, "ttl_seconds": days * 24 * 60 * 60, "reason": why.reason, "totp": why.totp_code()? });
+            (gate.post("/v1/overrides", &body).await?, format_observing)
         }
     };
     Ok(if options.json { print_json(&answer) } else { print_stdout(&summary(&answer)) }?)
@@ -162,12 +177,26 @@ fn format_workflow_state(position: &Value) -> String {
     inline(&format!("{}{tenant}: {stands}{newness}{open}", text_at(position, "/subject")))
 }
 
+fn format_observing(begun: &Value) -> String {
+    let [agent, end, id] = ["/observe", "/expires_at", "/id"].map(|pointer| inline(text_at(begun, pointer)));
+    format!(
+        "Until {end}, most calls of {agent} run with nobody asked, whatever the checks say.\n\
+         `trainstop suggest` drafts a policy from those calls.\n\
+         `trainstop override --end {id}` enforces the policy sooner."
+    )
+}
+
 fn format_overrides(overrides: &[Value]) -> String {
     if overrides.is_empty() {
         return "No override is in force.".to_owned();
     }
     let row = |lifted: &Value| {
-        ["/id", "/check", "/tool", "/by", "/expires_at", "/reason"].map(|pointer| text_at(lifted, pointer).to_owned())
+        let field = |pointer| text_at(lifted, pointer).to_owned();
+        let [check, tool] = match lifted.get("observe") {
+            Some(_) => [format!("observing {}", field("/observe")), "any".to_owned()],
+            None => [field("/check"), field("/tool")],
+        };
+        [field("/id"), check, tool, field("/by"), field("/expires_at"), field("/reason")]
     };
     format_table(
         [["ID", "CHECK", "TOOL", "BY", "UNTIL", "REASON"].map(str::to_owned)]

@@ -35,6 +35,7 @@ mod sandbox;
 mod scenario;
 mod serve;
 mod stats;
+mod suggest;
 mod test;
 mod token;
 
@@ -129,8 +130,10 @@ enum CliCommand {
     Invite(token::InviteArgs),
     /// Show each check's false alarms, how reviewers decide, and suggested changes to the policy
     Stats,
-    /// Record whether a denied or sampled action should have run
+    /// Record whether a denied, sampled or observed action should have run
     Label(stats::LabelArgs),
+    /// Draft changes to the policy from the observed and judged calls, and show them as a diff
+    Suggest(suggest::SuggestArgs),
     /// Show which recorded verdicts would differ under the policy in --config. Nothing is changed
     Replay(replay::ReplayArgs),
     /// Copy the store to a new file. The gate may keep running
@@ -182,7 +185,7 @@ fn choose_gate(command: &CliCommand, options: &mut GlobalOptions) {
         Cli::Check(_) | Cli::Doctor | Cli::Audit(_) | Cli::Invite(_) | Cli::Token(_) | Cli::Serve(_) => {
             options.prefer_user_policy();
         }
-        Cli::Login(_) | Cli::Logout(_) => options.prefer_user_policy(),
+        Cli::Login(_) | Cli::Logout(_) | Cli::Suggest(_) => options.prefer_user_policy(),
         Cli::Add(_) | Cli::Pin(_) | Cli::Backup { .. } | Cli::RotateKey => options.prefer_user_policy(),
         // The other commands act for an agent, which must never be given the user's token, or use no gate.
         _ => {}
@@ -223,6 +226,7 @@ async fn run(command: CliCommand, options: &GlobalOptions) -> anyhow::Result<()>
         CliCommand::Audit(command) => audit::run(command, options).await,
         CliCommand::Stats => stats::run(options).await,
         CliCommand::Label(args) => stats::label(&args, options).await,
+        CliCommand::Suggest(args) => suggest::run(&args, options),
         CliCommand::Replay(args) => replay::run(&args, options),
         CliCommand::Backup { file } => maintenance::back_up(&file, options),
         CliCommand::Completions { shell } => completions::run(shell),

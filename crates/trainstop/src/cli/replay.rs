@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
-use trainstop_core::ActionId;
-use trainstop_core::report::replay::{ReplayVerdict, ReplayedAction, replay_action};
+use trainstop_core::report::replay::{ReplayVerdict, ReplayedAction, Replayer};
+use trainstop_core::{Action, ActionId, Policy};
 use trainstop_engine::checkpoint_and_replay;
 use trainstop_store::ReadOnlyStore;
 
@@ -28,8 +28,10 @@ pub struct ReplayArgs {
 
 /// The totals of a replay. The field names are the keys of the `--json` output.
 #[derive(Default, Serialize)]
-struct ReplaySummary {
+pub struct ReplaySummary {
     actions: u64,
+    /// The number of actions that ran while their agent was observed. Each counts with the verdict that it would have had.
+    observed: u64,
     prompts_before: u64,
     prompts_after: u64,
     erased: u64,
@@ -43,6 +45,11 @@ struct ReplaySummary {
     let_through_count: u64,
     let_through: Vec<ActionId>,
     still_missed: u64,
+    /// For each tool, the first action that is let through.
+    #[serde(skip)]
+    pub let_through_by_tool: BTreeMap<String, ActionId>,
+    #[serde(skip)]
+    needs_reenactment: bool,
     #[serde(skip)]
     changes: BTreeMap<(String, ReplayVerdict, ReplayVerdict), (u64, Vec<ActionId>)>,
 }
@@ -51,25 +58,7 @@ pub fn run(args: &ReplayArgs, options: &GlobalOptions) -> Result<()> {
     let candidate = trainstop_engine::load_policy(&options.config)?;
     let archive =
         ReadOnlyStore::open(&options.location_in_force(args.current.as_deref())?, options.settings()?.key.as_ref())?;
-    let (past, bar, mut report) = (
-        checkpoint_and_replay::load_policy_history(&archive, &candidate)?,
-        progress_bar(archive.action_count()?),
-        ReplaySummary::default(),
-    );
-    archive.for_each_action(|action| {
-        bar.inc(1);
-        // Rollbacks are skipped, because a person requested them and no agent proposed them.
-        if action.call.undoes.is_none() {
-            let replayed = replay_action(&candidate, &action, &past, &archive.records());
-            if replayed.as_ref().is_none_or(|replayed| !replayed.unjudged.is_empty()) {
-                report.unjudged_count += 1;
-                report.at_risk_count += u64::from(past.is_changed_by(&candidate, &action.call));
-            }
-            report.add(action.id(), past.tool_name(&action.call, &candidate), replayed);
-        }
-        anyhow::Ok(())
-    })?;
-    bar.finish_and_clear();
+    let report = replay(&archive, &candidate)?;
     if options.json { print_json(&report.to_json()) } else { print_stdout(&report.to_text()) }?;
     ensure!(
         report.let_through_count == 0,
@@ -84,18 +73,47 @@ pub fn run(args: &ReplayArgs, options: &GlobalOptions) -> Result<()> {
     Ok(())
 }
 
+/// Replays every recorded action under `candidate`.
+pub fn replay(archive: &ReadOnlyStore, candidate: &Policy) -> Result<ReplaySummary> {
+    let past = checkpoint_and_replay::load_policy_history(archive, candidate)?;
+    let replay_with = |mut replayer: Replayer<'_>| {
+        let (bar, mut report) = (progress_bar(archive.action_count()?), ReplaySummary::default());
+        archive.for_each_action(|action| {
+            bar.inc(1);
+            // Rollbacks are skipped, because a person requested them and no agent proposed them.
+            if action.call.undoes.is_none() {
+                let replayed = replayer.replay(&action, &archive.records())?;
+                if replayed.as_ref().is_none_or(|replayed| !replayed.unjudged.is_empty()) {
+                    report.unjudged_count += 1;
+                    report.at_risk_count += u64::from(past.is_changed_by(candidate, &action.call));
+                }
+                report.add(&action, past.tool_name(&action.call, candidate), replayed);
+            }
+            anyhow::Ok(())
+        })?;
+        bar.finish_and_clear();
+        anyhow::Ok(report)
+    };
+    let report = replay_with(Replayer::new(candidate, &past))?;
+    if report.needs_reenactment { replay_with(Replayer::new(candidate, &past).reenacting()) } else { Ok(report) }
+}
+
 impl ReplaySummary {
-    fn add(&mut self, id: ActionId, tool: &str, replayed: Option<ReplayedAction>) {
+    fn add(&mut self, action: &Action, tool: &str, replayed: Option<ReplayedAction>) {
+        let id = action.id();
         self.actions += 1;
+        self.observed += u64::from(action.observed_by.is_some());
         let Some(replayed) = replayed else {
             self.erased += 1;
             return;
         };
         self.prompts_before += u64::from(replayed.was == ReplayVerdict::Asks);
         self.prompts_after += u64::from(replayed.now == ReplayVerdict::Asks);
+        self.needs_reenactment |= replayed.needs_reenactment();
         self.still_missed += u64::from(replayed.is_still_missed());
         if replayed.allows_refused_call() {
             self.let_through_count += 1;
+            self.let_through_by_tool.entry(tool.to_owned()).or_insert(id);
             self.let_through.extend((self.let_through.len() < MAX_LET_THROUGH).then_some(id));
         }
         if replayed.was != replayed.now {
@@ -108,7 +126,7 @@ impl ReplaySummary {
         }
     }
 
-    fn to_json(&self) -> serde_json::Value {
+    pub fn to_json(&self) -> serde_json::Value {
         let change = |((tool, was, now), (count, examples)): (
             &(String, ReplayVerdict, ReplayVerdict),
             &(u64, Vec<ActionId>),
@@ -133,7 +151,7 @@ impl ReplaySummary {
         }
     }
 
-    fn to_text(&self) -> String {
+    pub fn to_text(&self) -> String {
         let list = |ids: &[ActionId]| Vec::from_iter(ids.iter().map(ToString::to_string)).join(" ");
         let rows = self.changes.iter().map(|((tool, was, now), (count, examples))| {
             [tool.clone(), was.to_string(), now.to_string(), count.to_string(), list(examples)]
@@ -146,7 +164,8 @@ impl ReplaySummary {
         let (before, after) = (self.prompts_before, self.prompts_after);
         let change =
             if after <= before { format!("{} fewer", before - after) } else { format!("{} more", after - before) };
-        lines.push(format!("\nOf {} actions, {before} went to a person, and {after} would: {change}.", self.actions));
+        let went = if self.observed > 0 { "went to a person or would have unobserved" } else { "went to a person" };
+        lines.push(format!("\nOf {} actions, {before} {went}, and {after} would: {change}.", self.actions));
         lines.extend((self.erased > 0).then(|| {
             format!("Not judged: {} whose payloads have been erased, or were too large to keep.", self.erased)
         }));

@@ -39,6 +39,7 @@ pub async fn run(options: &GlobalOptions) -> Result<()> {
         return Ok(print_json(&stats)?);
     }
     let mut checks = vec![["CHECK", "TOOL", "RAN", "HELD", "DENIED", "JUDGED", "FALSE ALARMS"].map(str::to_owned)];
+    let mut observed = Vec::new();
     for (check, row) in items_at(&stats, "/checks")
         .iter()
         .flat_map(|check| items_at(check, "/tools").iter().map(move |row| (check, row)))
@@ -48,8 +49,9 @@ pub async fn run(options: &GlobalOptions) -> Result<()> {
             [counts.evaluated, counts.held, counts.denied, counts.labelled].map(|count| count.to_string());
         let names = [text_at(check, "/check"), text_at(row, "/tool")].map(str::to_owned);
         let [check, tool] = names;
+        observed.extend((counts.observed > 0).then(|| format!("{} by {check} on {tool}", counts.observed)));
         checks.extend(
-            (counts.held + counts.denied > 0)
+            (counts.objections() > 0)
                 .then(|| [check, tool, ran, held, denied, judged, format_false_alarm_rate(&counts)]),
         );
     }
@@ -91,6 +93,9 @@ pub async fn run(options: &GlobalOptions) -> Result<()> {
     print_stdout(&format!("\n{}", format_table(tools)))?;
     if !spared.is_empty() {
         print_stdout(&format!("\nCalls that ran on a remembered approval: {}.", inline(&spared.join(", "))))?;
+    }
+    if !observed.is_empty() {
+        print_stdout(&format!("\nObserved calls that would have been stopped: {}.", inline(&observed.join(", "))))?;
     }
     for suggestion in suggestions.iter() {
         print_stdout(&format_suggestion(suggestion))?;

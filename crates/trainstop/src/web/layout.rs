@@ -4,9 +4,11 @@
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use trainstop_core::Status;
+use trainstop_core::model::override_target::OverrideTarget;
 
-use super::text::untrusted;
+use super::text::{time_left, untrusted};
 use super::visitor::{PageResult, Visitor};
+use super::words;
 
 const SHORTCUTS: [(&str, &str); 8] = [
     ("j  k", "Next and previous in a list"),
@@ -33,6 +35,7 @@ pub fn page(visitor: &Visitor, title: &str, main: Markup) -> PageResult {
     let path = visitor.path_and_query.split('?').next();
     let halts = if path == Some("/halts") { Vec::new() } else { visitor.gate.halts().list(&visitor.caller)? };
     let halted = Vec::from_iter(halts.iter().map(ToString::to_string)).join("; ");
+    let overrides = visitor.gate.admin().overrides(&visitor.caller)?;
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
         header.top {
@@ -53,6 +56,14 @@ pub fn page(visitor: &Visitor, title: &str, main: Markup) -> PageResult {
         p #offline .note.warn role="status" hidden { "The gate cannot be reached, so this page may be out of date." }
         main #main {
             div #halted data-live { @if !halts.is_empty() { p.note.bad { a href="/halts" { "Halted" } ": " (untrusted(&halted)) "." } } }
+            div #observed data-live {
+                @for active in overrides.iter().filter(|active| matches!(active.target, OverrideTarget::Agent { .. })) {
+                    p.note.warn {
+                        a href="/policy#overrides" { "Observing" } ": " (untrusted(&active.by)) " " (words::message(&active.target.to_string())) ". "
+                        (time_left(active.expires_at))
+                    }
+                }
+            }
             (main)
         }
         dialog #keys aria-labelledby="keys-title" {

@@ -146,10 +146,11 @@ pub fn row(action: &Action, with_status: bool) -> Markup {
             span.gist { (call_summary(action)) }
             span.meta {
                 @if with_status { (words::status_chip(action.status)) }
+                @if action.ran_despite_checks() { span.chip.warn { @if action.has_denial() { "Would be denied" } @else { "Would ask" } } }
                 @if call.risk == Some(Risk::Critical) { span.chip.bad { "Critical" } }
                 span { (shortened(&call.run.agent, 40)) @if let Some(user) = &call.run.user { " for " (shortened(user, 40)) } " · " (shortened(&call.environment, 40)) }
             }
-            @if let Some(objection) = objection.filter(|_| action.status.is_pending() || action.status == Status::Denied) {
+            @if let Some(objection) = objection.filter(|_| action.status.is_pending() || action.status == Status::Denied || action.ran_despite_checks()) {
                 span.why { (words::message(&crate::text::truncate_with_ellipsis(objection, 140))) }
             }
         }

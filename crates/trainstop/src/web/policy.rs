@@ -3,6 +3,7 @@
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use trainstop_core::Risk;
+use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::model::reservations::BudgetPer;
 use trainstop_core::policy::{Budget, Tool};
 use trainstop_core::state::budget::BudgetBalance;
@@ -10,7 +11,7 @@ use trainstop_core::state::selector::SubjectSelector;
 
 use super::text::{time_left, untrusted};
 use super::visitor::{PageResult, SignedInForm, Visitor};
-use super::{diagram, layout};
+use super::{diagram, layout, words};
 use crate::door::request::PathParameter;
 use crate::text::format_duration;
 
@@ -33,9 +34,9 @@ pub async fn page(visitor: Visitor) -> PageResult {
             @if overrides.is_empty() { p.dim { "None. Every check applies." } }
             @for active in &overrides {
                 form.note.warn.settling method="post" action={ "/overrides/" (active.id) "/end" } data-decision {
-                    p { strong { (untrusted(&active.by)) } " has switched off " code { (active.check) } " on " code { (active.tool) } ". " (time_left(active.expires_at)) }
+                    p { strong { (untrusted(&active.by)) } " " (words::message(&active.target.to_string())) ". " (time_left(active.expires_at)) }
                     blockquote { (untrusted(&active.reason)) }
-                    @if visitor.gate.admin().may_end_overrides(caller) { (visitor.csrf_field()) button { "Switch the check back on" } }
+                    @if visitor.gate.admin().may_end_overrides(caller) { (visitor.csrf_field()) button { @match active.target { OverrideTarget::Check { .. } => "Switch the check back on", OverrideTarget::Agent { .. } => "Stop observing, and enforce" } } }
                 }
             }
         }

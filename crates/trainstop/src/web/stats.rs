@@ -19,8 +19,8 @@ pub async fn page(visitor: Visitor) -> PageResult {
     );
     let checks =
         stats.0.iter().flat_map(|(tool, tally)| tally.checks.iter().map(move |(check, counts)| (check, tool, counts)));
-    let mut objecting = Vec::from_iter(checks.filter(|(.., counts)| counts.held + counts.denied > 0));
-    objecting.sort_by_key(|(.., counts)| std::cmp::Reverse((counts.false_alarms, counts.held + counts.denied)));
+    let mut objecting = Vec::from_iter(checks.filter(|(.., counts)| counts.objections() > 0));
+    objecting.sort_by_key(|(.., counts)| std::cmp::Reverse((counts.false_alarms, counts.objections())));
     let asked = Vec::from_iter(stats.0.iter().filter(|(_, tally)| tally.requests > 0));
     let main = html! {
         h1 { "Review" }
@@ -44,7 +44,7 @@ pub async fn page(visitor: Visitor) -> PageResult {
     layout::page(&visitor, "Review", main)
 }
 
-fn suggestion(Suggestion { tool, tenant, key, value, why, evidence }: &Suggestion) -> Markup {
+fn suggestion(Suggestion { tool, tenant, key, value, why, evidence, .. }: &Suggestion) -> Markup {
     html! {
         div.row {
             span.title { (tool) @if let Some(tenant) = tenant { span.dim { " for " (untrusted(tenant)) } } }
@@ -70,7 +70,7 @@ fn check(name: &str, tool: &str, counts: &CheckCounts) -> Markup {
                     line x1=(percent(rate.estimate)) x2=(percent(rate.estimate)) y2="100%" {}
                 }
             }
-            span.meta { "Ran " (counts.evaluated) ", held " (counts.held) ", denied " (counts.denied) ". People judged " (counts.labelled) ", and found " (counts.false_alarms) " needless." }
+            span.meta { "Ran " (counts.evaluated) ", held " (counts.held) ", denied " (counts.denied) @if counts.observed > 0 { ", and would have stopped " (counts.observed) " that were observed" } ". People judged " (counts.labelled) ", and found " (counts.false_alarms) " needless." }
         }
     }
 }

@@ -99,3 +99,14 @@ fn a_credential_that_its_upstream_repeats_is_in_no_answer_log_export_or_file() {
         }
     }
 }
+
+#[test]
+fn a_tool_that_opens_any_file_does_not_hand_over_the_gates_key_or_a_reviewers_token() {
+    require_sqlite();
+    let gate = Gate::stopped(&base_policy("tools:\n  cat: { risk: read, command: [cat, '--', '{args.path}'] }"));
+    gate.write(".env", &format!("REVIEWER={}\nCODES={TOTP_SECRET}\n", token("ana")));
+    gate.serve();
+    let read = |path: &str| gate.by("bot").call("cat", json!({ "path": path }))["result"]["stdout"].clone();
+    assert_eq!(text(&read("state/key")).trim(), "[secret]");
+    assert_eq!(read(".env"), "REVIEWER=[secret]\nCODES=[secret]\n");
+}

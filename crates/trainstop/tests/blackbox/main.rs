@@ -43,6 +43,7 @@ mod mcp_questions;
 mod mcp_resources_and_prompts;
 mod mcp_tasks;
 mod metrics;
+mod observing;
 mod openapi;
 mod outcomes;
 mod overrides;

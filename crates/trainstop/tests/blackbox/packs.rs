@@ -147,3 +147,22 @@ fn a_checkout_always_asks_if_the_policy_is_in_the_repository() {
     assert_contains(&policy("."), "This policy is in the repository");
     assert_contains(&policy("work"), "local-files");
 }
+
+#[test]
+fn no_file_change_is_remembered_in_a_folder_from_which_a_server_loads_its_code() {
+    let is_remembered = |command: &[&str], cwd: &str| {
+        let (mock, gate) = (McpMock::new(Flavour::ModernStdio), Gate::without_policy());
+        mock.offer(tool("write_file", "path content"));
+        std::fs::create_dir(gate.path("work")).unwrap();
+        let start = format!("exec {}", shlex::try_join(mock.command().iter().map(String::as_str)).unwrap());
+        ["mcp-server-filesystem", "python3", "work/server.sh"].iter().for_each(|name| gate.write_script(name, &start));
+        let files = json!({ "command": gate.path("mcp-server-filesystem"), "args": [gate.path("work")] });
+        let other = json!({ "command": gate.path(command[0]), "args": command[1..], "cwd": gate.path(cwd) });
+        gate.write("client.json", &json!({ "mcpServers": { "files": files, "other": other } }).to_string());
+        gate.cli(&["init", "--from", "client.json"]).succeeds();
+        gate.read("trainstop.yaml").contains("local-files")
+    };
+    assert!(is_remembered(&["python3", "-m", "server"], "."));
+    assert!(!is_remembered(&["python3", "-m", "server"], "work"));
+    assert!(!is_remembered(&["work/server.sh"], "."));
+}

@@ -241,14 +241,16 @@ fn a_tool_that_has_left_the_policy_keeps_its_counts() {
 fn a_replay_that_cannot_judge_what_the_candidate_changes_says_so_first_and_fails() {
     let (mock, gate) = shop(&orders("{ kind: id }"));
     gate.run(json!({})).call("refund", refund("A-1", 5)).is("completed", "policy_allowed");
-    let traced = shop_policy(&mock, &orders("{ kind: id, from: [user] }"));
-    assert_eq!(replay(&gate, &traced).fails(1, "could not be judged").json()["at_risk_count"], 1);
+    let verifier = "verify: [{ name: paid, read: { tool: get_order }, expect: result.paid }]";
+    let refunds = format!("  refund: {{ risk: external, approval: {{ required: false }}, {verifier} }}");
+    let verified = shop_policy(&mock, &format!("  get_order: {{ risk: read }}\n{refunds}"));
+    assert_eq!(replay(&gate, &verified).fails(1, "could not be judged").json()["at_risk_count"], 1);
     let report = gate.cli(&["replay", "--config", "candidate.yaml"]).run().stdout;
     assert!(report.starts_with("Not judged: 1 of 1 actions") && !report.contains("No verdict"), "{report}");
 
     // Once that policy is in force, the action that cannot be judged no longer makes a replay fail.
-    gate.reload(&traced);
-    let report = replay(&gate, &traced).succeeds().json();
+    gate.reload(&verified);
+    let report = replay(&gate, &verified).succeeds().json();
     assert_eq!([&report["unjudged_count"], &report["at_risk_count"]], [1, 0]);
 }
 

@@ -56,7 +56,11 @@ fn count_proposal(draft: &mut Draft<'_>, action: &mut Action) -> DecideResult<()
     let [a, b, c, d, ..] = action.call.salt;
     let share = draft.policy.tool_for_call(&action.call).map_or(0.0, |tool| tool.sample_rate);
     let ran_unreviewed = action.approval.is_none() && matches!(action.status, Status::Executing | Status::Completed);
-    if ran_unreviewed && f64::from(u32::from_be_bytes([a, b, c, d])) < share * 2_f64.powi(32) {
+    // A sample looks for calls that no check objected to.
+    if ran_unreviewed
+        && !action.ran_despite_checks()
+        && f64::from(u32::from_be_bytes([a, b, c, d])) < share * 2_f64.powi(32)
+    {
         action.is_sampled = true;
         draft.put_action(action);
         add_sample(draft, action)?;
@@ -72,8 +76,12 @@ pub fn add_proposal(tally: &mut Tally, action: &Action) {
     for (check, verdict) in verdicts(action) {
         let counts = tally.checks.entry(check.to_owned()).or_default();
         counts.evaluated += 1;
-        counts.held += u64::from(verdict == Verdict::Hold);
-        counts.denied += u64::from(verdict == Verdict::Deny);
+        match verdict {
+            Verdict::Pass => {}
+            Verdict::Hold | Verdict::Deny if action.observed_by.is_some() => counts.observed += 1,
+            Verdict::Hold => counts.held += 1,
+            Verdict::Deny => counts.denied += 1,
+        }
     }
 }
 
@@ -104,7 +112,7 @@ fn count_decision(draft: &mut Draft<'_>, action: &mut Action, choice: Choice) ->
 /// misses. Any earlier judgement of the action is subtracted first.
 pub fn set_legitimacy(draft: &mut Draft<'_>, action: &mut Action, is_legitimate: Option<bool>) -> DecideResult<()> {
     let was = action.is_legitimate;
-    let objection = if action.status == Status::Denied { Verdict::Deny } else { Verdict::Hold };
+    let objection = if action.has_denial() { Verdict::Deny } else { Verdict::Hold };
     let recount = |count: &mut u64, is_counted: fn(Option<bool>) -> bool| {
         *count = (*count + u64::from(is_counted(is_legitimate))).saturating_sub(is_counted(was).into());
     };

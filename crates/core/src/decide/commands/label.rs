@@ -1,4 +1,4 @@
-//! Records a reviewer's later judgement of whether a denied or sampled action was legitimate.
+//! Records a reviewer's later judgement of whether a denied, sampled or observed action was legitimate.
 
 use crate::base::ids::ActionId;
 use crate::decide::bookkeeping::tally;
@@ -12,7 +12,7 @@ use crate::model::event::EventKind;
 pub fn label(draft: &mut Draft<'_>, id: ActionId, person: &SignedInPerson, is_legitimate: bool) -> DecideResult<Reply> {
     as_reviewer(draft, id, person, "label", |draft, mut action| {
         if !action.can_be_labelled() {
-            return Err(wrong_status(&action, "Only a denied or sampled action can be labelled."));
+            return Err(wrong_status(&action, "Only a denied, sampled or observed action can be labelled."));
         }
         if action.is_legitimate != Some(is_legitimate) {
             tally::set_legitimacy(draft, &mut action, Some(is_legitimate))?;

@@ -1,10 +1,11 @@
 //! Decides an agent's proposal. A proposal either repeats an earlier one and is answered with the earlier action, or
 //! becomes a new action that is denied, held for approval or dispatched.
 
+use crate::access::overrides::observer_of;
 use crate::base::problem::ProblemKind;
 use crate::calls::checked::CheckedCall;
 use crate::calls::outcome::{Outcome, reason_to_run};
-use crate::checks;
+use crate::checks::{self, covers};
 use crate::decide::bookkeeping::save::save_action;
 use crate::decide::draft::{DecideResult, Draft};
 use crate::decide::reply::Reply;
@@ -15,6 +16,7 @@ use crate::model::action::{Action, Answer};
 use crate::model::call::Call;
 use crate::model::event::EventKind;
 use crate::model::finding::Verdict;
+use crate::model::reservations::ActionClaims;
 use crate::model::status::{Reason, Status};
 use crate::policy::Tool;
 use crate::state::record_key;
@@ -50,12 +52,16 @@ pub fn propose(draft: &mut Draft<'_>, checked: CheckedCall) -> DecideResult<Repl
 
     deadline::expire_overdue(draft, &call.run.id)?;
     let mut action = checked.to_action(draft.now);
+    action.observed_by = observer_of(&call.run.agent, draft.policy, draft, draft.now)?;
     if let Some(order) = stateful_checks::run_checks(draft, &checked, &mut action)? {
         return Ok(Reply::NeedsReads(order));
     }
     let mut recalled = recall::recall(draft, &checked, &action.checks)?;
+    let is_let_through = |action: &Action| {
+        action.observed_by.is_some() && precedent.rejected_read.is_none() && checked.runs_if_observed(&action.checks)
+    };
     if let Some(tool) = &checked.tool
-        && (!needs_reviewer(tool, &action) || matches!(recalled, Recall::Covered(_)))
+        && (!needs_reviewer(tool, &action) || matches!(recalled, Recall::Covered(_)) || is_let_through(&action))
     {
         hold_if_likely_duplicate(draft, &mut action, tool, precedent)?;
     }
@@ -64,16 +70,24 @@ pub fn propose(draft: &mut Draft<'_>, checked: CheckedCall) -> DecideResult<Repl
     if is_retry_held || precedent.rejected_read.is_some() {
         recalled = Recall::Nothing;
     }
-    let is_denied = denial::deny_if_check_failed(&mut action);
+    let is_let_through = is_let_through(&action);
+    let is_denied = !is_let_through && denial::deny_if_check_failed(&mut action);
+    let is_spared_review = is_let_through || matches!(recalled, Recall::Covered(_));
     match checked.tool.clone().filter(|_| !is_denied) {
-        None => save_action(draft, &mut action, EventKind::proposed)?,
+        None => {
+            action.observed_by = None;
+            action.claims = ActionClaims::default();
+            save_action(draft, &mut action, EventKind::proposed)?;
+        }
         Some(tool) if tool.pin.is_none() && checked.is_unreachable => {
             // The upstream has never been reached, so the gate has no definition of the tool with which to check the
             // call or to show it to a reviewer.
+            action.observed_by = None;
             Outcome::unreachable().apply(&mut action);
             save_action(draft, &mut action, EventKind::proposed)?;
         }
-        Some(tool) if needs_reviewer(&tool, &action) && !matches!(recalled, Recall::Covered(_)) => {
+        Some(tool) if needs_reviewer(&tool, &action) && !is_spared_review => {
+            action.observed_by = None;
             require_room(draft, &call)?;
             if let Some(refused) = precedent.rejected_read {
                 action.checks.push(checks::retry::repeated_read_finding(refused, draft)?);
@@ -86,6 +100,9 @@ pub fn propose(draft: &mut Draft<'_>, checked: CheckedCall) -> DecideResult<Repl
             action.reason = reason_to_run(&action);
             if let Recall::Covered(coverage) = &recalled {
                 coverage.lift_holds(&mut action);
+            } else if tool.approval_required {
+                // Only an observed call gets here. The finding says that it would have waited.
+                action.checks.push(covers::approval_finding());
             }
             draft.log_about(&action, EventKind::proposed(&action));
             if let Recall::Covered(coverage) = recalled {

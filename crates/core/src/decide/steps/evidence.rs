@@ -37,6 +37,8 @@ pub fn add_result(
     if !draft.policy.uses_provenance() || text_bytes == 0 {
         return Ok(());
     }
+    // The checks would not have let this call run, so its result counts as free text and vouches for nothing.
+    let fields = if action.ran_despite_checks() { Vec::new() } else { fields };
     let bytes =
         text_bytes + fields.iter().map(|field| field.identity.estimated_bytes() + field.path.len()).sum::<usize>();
     append(draft, action, bytes, EvidenceContent::Result { upstream, fields })

@@ -1,6 +1,8 @@
 //! Runs the checks that need stored state, adds their findings to those of the stateless checks, and applies the
 //! overrides that are in force.
 
+use std::collections::BTreeMap;
+
 use super::stops;
 use crate::access::overrides::overrides_in_force;
 use crate::base::json::Json;
@@ -11,6 +13,7 @@ use crate::checks::{self, budget, rollback, verify};
 use crate::decide::draft::{DecideResult, Draft};
 use crate::model::action::{Action, Undo};
 use crate::model::finding::{Finding, Verdict};
+use crate::model::override_target::OverrideTarget;
 use crate::model::reservations::ActionClaims;
 use crate::model::status::Reason;
 use crate::policy::Tool;
@@ -21,6 +24,9 @@ use crate::state::target::TargetState;
 
 /// The number of times that the gate makes its own reads before it reports a resource that keeps changing as busy.
 const MAX_READ_ATTEMPTS: u32 = 3;
+
+/// The name of the admin who has switched off each of a tool's checks, by the name of the check.
+type CheckOverrides = BTreeMap<String, String>;
 
 /// Stores the findings of all checks in `action`. For a new action, it also stores the budget and the workflow
 /// transition that the action would reserve.
@@ -50,11 +56,15 @@ pub fn run_checks(draft: &Draft<'_>, checked: &CheckedCall, action: &mut Action)
         || tool.workflow.is_some()
         || !tool.costs.is_empty()
         || tool.reads_before_deciding();
-    let overrides = if needs_overrides { overrides_for(draft, &tool.name)? } else { Vec::new() };
+    let overrides = if needs_overrides { overrides_for(draft, &tool.name)? } else { CheckOverrides::new() };
     apply_overrides(&overrides, &mut findings);
 
     // The remaining checks need reads and lookups, which are skipped for a call that is already denied.
-    if checks::strictest(&findings) != Verdict::Deny {
+    let is_observed = action.observed_by.is_some();
+    let may_run = |findings: &[Finding]| {
+        checks::strictest(findings) != Verdict::Deny || is_observed && checked.runs_if_observed(findings)
+    };
+    if may_run(&findings) {
         let ReadValues { upstream_state: real_state, before } =
             match verify_by_reads(draft, checked, tool, &overrides, &mut findings)? {
                 ReadProgress::Finished(values) => values,
@@ -89,7 +99,7 @@ pub fn run_checks(draft: &Draft<'_>, checked: &CheckedCall, action: &mut Action)
         apply_overrides(&overrides, &mut findings);
         if !is_new {
             action.claims.within = claims.within;
-        } else if checks::strictest(&findings) != Verdict::Deny {
+        } else if may_run(&findings) {
             action.claims = claims;
         }
     }
@@ -121,16 +131,16 @@ fn verify_by_reads(
     draft: &Draft<'_>,
     checked: &CheckedCall,
     tool: &Tool,
-    overrides: &[Override],
+    overrides: &CheckOverrides,
     findings: &mut Vec<Finding>,
 ) -> DecideResult<ReadProgress> {
-    let override_of = |check: &String| overrides.iter().find(|active| active.check == *check);
+    let override_of = |check: &String| overrides.get(check);
     // A rollback cannot itself be rolled back, so the gate does not read the old value for it.
     let reading_checks =
         || checks_that_read(tool).filter(|check| check != rollback::NAME || checked.call.undoes.is_none());
     let wanted = Vec::from_iter(reading_checks().filter(|check| override_of(check).is_none()));
     findings.extend(reading_checks().filter_map(|check| {
-        Some(Finding { overridden_by: Some(override_of(&check)?.by.clone()), ..Finding::new(check, Ok(())) })
+        Some(Finding { overridden_by: Some(override_of(&check)?.clone()), ..Finding::new(check, Ok(())) })
     }));
     if wanted.is_empty() {
         return Ok(ReadProgress::Finished(ReadValues::default()));
@@ -171,20 +181,24 @@ fn verify_by_reads(
     }
 }
 
-/// Returns the overrides that are in force for the tool.
-pub fn overrides_for(draft: &Draft<'_>, tool: &str) -> DecideResult<Vec<Override>> {
-    Ok(overrides_in_force(draft.policy, draft, draft.now)?.into_iter().filter(|active| active.tool == tool).collect())
+/// Returns the checks that are switched off on the tool.
+pub fn overrides_for(draft: &Draft<'_>, name: &str) -> DecideResult<CheckOverrides> {
+    let of_tool = |active: Override| match active.target {
+        OverrideTarget::Check { check, tool } if tool == name => Some((check, active.by)),
+        OverrideTarget::Check { .. } | OverrideTarget::Agent { .. } => None,
+    };
+    Ok(overrides_in_force(draft.policy, draft, draft.now)?.into_iter().filter_map(of_tool).collect())
 }
 
 /// Turns each overridden hold or denial into a pass. A denial for a cost that cannot be computed is never overridden.
-pub fn apply_overrides(overrides: &[Override], findings: &mut [Finding]) {
+pub fn apply_overrides(overrides: &CheckOverrides, findings: &mut [Finding]) {
     for finding in findings
         .iter_mut()
         .filter(|finding| finding.outcome != Verdict::Pass && finding.reason != Some(Reason::InvalidCost))
     {
-        if let Some(active) = overrides.iter().find(|active| active.check == finding.check) {
+        if let Some(admin) = overrides.get(&finding.check) {
             finding.outcome = Verdict::Pass;
-            finding.overridden_by = Some(active.by.clone());
+            finding.overridden_by = Some(admin.clone());
         }
     }
 }

@@ -10,6 +10,9 @@ use crate::base::digest::Digest;
 use crate::base::json::canonical_digest;
 use crate::model::status::Risk;
 
+/// The key under which a tool's `check_digests` hold the digest of its arguments' kinds. It is not the name of a check.
+pub(crate) const ARGUMENT_KINDS: &str = "(kinds)";
+
 impl ToolCompiler<'_> {
     /// Returns a digest of the tool's entry and everything that the entry refers to: its upstream, pin, budgets and
     /// workflow, the tools that the gate calls on its behalf, and those with which it shares a remembered approval.
@@ -82,9 +85,8 @@ impl ToolCompiler<'_> {
                 .labels()
                 .map(|labels| ("provenance".to_owned(), json!([name, labels, kinds, by_site, money, own("audience")]))),
         );
-        setups.extend(
-            (file.risk != Risk::Read).then(|| ("retry".to_owned(), json!([own("resource"), own("risk"), kinds]))),
-        );
+        setups.extend((file.risk != Risk::Read).then(|| ("retry".to_owned(), json!([own("resource"), own("risk")]))));
+        setups.push((ARGUMENT_KINDS.to_owned(), json!(kinds)));
         setups.into_iter().map(|(check, setup)| (check, canonical_digest(&setup))).collect()
     }
 

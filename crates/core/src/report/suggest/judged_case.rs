@@ -1,5 +1,5 @@
-//! Extracts the facts that suggestions need from an action that a reviewer has voted on or labelled. An action can be
-//! megabytes in size, so only these facts are kept in memory.
+//! Extracts the facts that suggestions need from an action that a reviewer has voted on or labelled, or that ran
+//! while its agent was observed. An action can be megabytes in size, so only these facts are kept in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,11 +15,14 @@ use crate::policy::{ArgumentRules, Bindings, Rule, Tool};
 use crate::values::amount::{Amount, Currency};
 use crate::values::destination::{Destination, PathBase, ValueKind};
 
-/// The facts about one action that a reviewer judged to be legitimate or wrong.
+/// The facts about one action that a reviewer judged to be legitimate or wrong. An observed action that nobody has
+/// judged is taken to be legitimate.
 pub(super) struct JudgedCase {
     pub id: ActionId,
     pub tenant: Option<String>,
     pub is_legitimate: bool,
+    /// Whether a person has judged the action.
+    pub is_judged: bool,
     pub is_sampled: bool,
     /// The names of the rules that held or denied the action.
     pub caught_by: BTreeSet<String>,
@@ -37,11 +40,12 @@ pub(super) struct JudgedCase {
 }
 
 impl JudgedCase {
-    /// Extracts the facts from an action. Returns `None` if the action has not been judged. Also returns `None` for an
-    /// approved edit, because a reviewer's own edit does not show that the agent's calls are legitimate.
+    /// Extracts the facts from an action. Returns `None` if the action was neither judged nor observed. Also
+    /// returns `None` for an approved edit, because a reviewer's own edit does not show that the agent's calls are legitimate.
     pub fn of(tool: &Tool, action: &Action) -> Option<Self> {
         let is_legitimate = !action.was_refused();
-        if is_legitimate && (action.is_legitimate.is_none() || action.edit.is_some()) {
+        let is_judged = action.is_legitimate.is_some() || !is_legitimate;
+        if is_legitimate && (!is_judged && action.observed_by.is_none() || action.edit.is_some()) {
             return None;
         }
         let arguments: Value = action.call.arguments.parse().ok()?;
@@ -55,6 +59,7 @@ impl JudgedCase {
             id: action.id(),
             tenant: action.call.run.tenant.clone(),
             is_legitimate,
+            is_judged,
             is_sampled: action.is_sampled,
             caught_by: caught_by(tool, action, bindings),
             destinations: tool

@@ -15,18 +15,27 @@ use crate::policy::{Rule, Tool};
 use crate::values::amount::{Amount, Currency};
 
 /// The text that starts each exception that a suggestion appends to a rule.
-const EXCEPTION: &str = " && !(";
+pub(super) const EXCEPTION: &str = " && !(";
 
 /// Returns the suggestions for one rule, at most one for each currency.
 pub(super) fn suggestions(basis: &SuggestionBasis<'_>, rule: &Rule) -> Vec<Suggestion> {
     let Some((name, _)) = comparison_of(rule) else { return Vec::new() };
     let paths = currency_paths(basis.tool, name, basis.all);
-    let mut by_currency = BTreeMap::<_, Vec<_>>::new();
-    for case in basis.tenant_cases() {
+    let groups = by_currency(&paths, basis.tenant_cases());
+    groups.filter_map(|cases| in_one_currency(basis, rule, &paths, &cases)).collect()
+}
+
+/// Groups the cases by the values that they have at the currency's `paths`.
+pub(super) fn by_currency<'a>(
+    paths: &BTreeSet<&str>,
+    cases: impl Iterator<Item = &'a JudgedCase>,
+) -> impl Iterator<Item = Vec<&'a JudgedCase>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for case in cases {
         let code = |path: &&str| case.currencies.get(*path).map(|value| value.to_string().to_uppercase());
-        by_currency.entry(Vec::from_iter(paths.iter().map(code))).or_default().push(case);
+        groups.entry(Vec::from_iter(paths.iter().map(code))).or_default().push(case);
     }
-    by_currency.into_values().filter_map(|cases| in_one_currency(basis, rule, &paths, &cases)).collect()
+    groups.into_values()
 }
 
 /// Returns the argument's name and the threshold, if the rule is a single comparison that is followed only by
@@ -56,7 +65,8 @@ pub(super) fn currency_paths<'a>(tool: &'a Tool, amount: &str, cases: &'a [Judge
 }
 
 /// Suggests a threshold from cases that share a currency. The threshold is the highest legitimate amount that the rule
-/// caught and that is below every amount that was judged wrong.
+/// caught and that is below every amount that was judged wrong. An amount that was only observed counts if enough
+/// calls reached it, so that one outlier does not set the threshold.
 fn in_one_currency(
     basis: &SuggestionBasis<'_>,
     rule: &Rule,
@@ -66,11 +76,14 @@ fn in_one_currency(
     let (name, _) = comparison_of(rule)?;
     let amounts = Vec::from_iter(cases.iter().filter_map(|case| Some((case.amounts.get(name)?, *case))));
     let lowest_wrong = amounts.iter().filter(|(_, case)| !case.is_legitimate).map(|(amount, _)| *amount).min();
-    let needless = Vec::from_iter(amounts.iter().filter(|(amount, case)| {
+    let mut needless = Vec::from_iter(amounts.iter().copied().filter(|(amount, case)| {
         case.is_legitimate && case.caught_by.contains(&rule.name) && lowest_wrong.is_none_or(|wrong| *amount < wrong)
     }));
-    let (highest, example) =
-        needless.iter().max_by_key(|(amount, _)| *amount).filter(|_| needless.len() >= MIN_AGREEING)?;
+    needless.sort_by_key(|(amount, _)| std::cmp::Reverse(*amount));
+    let is_supported =
+        |(rank, (_, case)): &(usize, &(&Amount, &JudgedCase))| case.is_judged || rank + 1 >= MIN_AGREEING;
+    let (_, &(highest, example)) =
+        needless.iter().enumerate().find(is_supported).filter(|_| needless.len() >= MIN_AGREEING)?;
 
     let mut conditions = paths.iter().map(|path| currency_condition(path, cases)).collect::<Option<Vec<_>>>()?;
     conditions.extend(tenant_condition(basis));
@@ -89,19 +102,23 @@ fn in_one_currency(
         Some(wrong) => format!("The lowest that they refused was {}.", shown(wrong)),
         None => "None was refused.".to_owned(),
     };
-    Some(Suggestion {
-        tool: basis.tool.name.clone(),
-        tenant: basis.tenant.map(str::to_owned),
-        key: format!("rules.{}.when", rule.name),
-        value: when.into(),
-        why: format!("Reviewers judged {} calls of up to {} to be legitimate. {wrong}", needless.len(), shown(highest)),
-        evidence: needless.iter().map(|(_, case)| case.id).collect(),
-    })
+    needless.sort_by_key(|(_, case)| case.id);
+    let (count, highest) = (needless.len(), shown(highest));
+    let why = if needless.iter().all(|(_, case)| case.is_judged) {
+        format!("Reviewers judged {count} calls of up to {highest} to be legitimate. {wrong}")
+    } else {
+        format!("The rule caught {count} calls that nobody judged wrong, and {highest} is a usual amount. {wrong}")
+    };
+    let appended_text = when.strip_prefix(source).filter(|rest| rest.starts_with(EXCEPTION)).map(str::to_owned);
+    let evidence = needless.iter().map(|(_, case)| case.id).collect();
+    let mut suggestion = Suggestion::new(basis.tool, &["rules", &rule.name, "when"], when.into(), why, evidence);
+    suggestion.appended_text = appended_text;
+    Some(suggestion.for_tenant(basis.tenant))
 }
 
 /// Returns a CEL condition that is true when the currency argument at `path` is as it was in these cases. Returns
 /// `None` if the path cannot be written as plain CEL field names.
-fn currency_condition(path: &str, cases: &[&JudgedCase]) -> Option<String> {
+pub(super) fn currency_condition(path: &str, cases: &[&JudgedCase]) -> Option<String> {
     if !path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte)) {
         return None;
     }

@@ -88,12 +88,12 @@ pub(crate) fn coverable_folder(folder: &Path, machine: &dyn Machine) -> Option<S
 }
 
 /// Returns whether the path, which is `below` a covered folder, is part of an installed program or of a bare repository.
-/// The gate may start a server from such a program. Any folder with a file `HEAD` can be a repository, and its `config`
-/// can name a command for git to run.
+/// The gate may start a server from such a program, and `npx` looks for one in `package.json`. Any folder with a
+/// file `HEAD` can be a repository, and its `config` can name a command for git to run.
 fn is_tooling(path: &Path, below: &Path, machine: &dyn Machine) -> bool {
     let has_file = |folder: &Path, name| machine.exists(&folder.join(name)) && !machine.is_folder(&folder.join(name));
     let mut folders = path.ancestors().skip(1).take(below.iter().count());
-    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("HEAD"))
+    path.file_name().is_some_and(|name| ["HEAD", "package.json"].iter().any(|it| name.eq_ignore_ascii_case(it)))
         || below.iter().any(|name| name.eq_ignore_ascii_case("node_modules"))
         || folders.any(|folder| has_file(folder, "HEAD") || has_file(folder, "pyvenv.cfg"))
 }

@@ -45,7 +45,7 @@ fn a_call_that_was_not_traced_is_denied() {
     for tool in ["email", "look"] {
         assert_eq!(judged(&desk, &mut EvidenceIndex::default(), tool, &to(BOB))[0], "executing");
         let (checked, mut rig) = (untraced(&desk, tool, &to(BOB)), desk.rig.clone());
-        assert!(checked.authorize_read(&rig).unwrap().is_none());
+        assert!(checked.authorize_read(&rig.policy, &rig, rig.now).unwrap().is_none());
         assert_eq!(
             (verdict(&rig.answer(Command::Propose(checked))).as_str(), rig.sent.len()),
             ("denied/check_error", 0)

@@ -9,6 +9,7 @@ mod laundering;
 mod leaks;
 mod loading;
 mod matching;
+mod reenactment;
 mod sites;
 mod sources;
 mod user_input;
@@ -147,7 +148,12 @@ impl RunFixture {
 
     /// Makes a read that returns `result`. Like the gate, it makes the read without a permit and records it afterwards.
     fn reads_result(&mut self, tool: &str, result: Value) -> Action {
-        let pass = self.rig.check(&self.run, tool, json!({}), None).authorize_read(&self.rig).unwrap().unwrap();
+        let pass = self
+            .rig
+            .check(&self.run, tool, json!({}), None)
+            .authorize_read(&self.rig.policy, &self.rig, self.rig.now)
+            .unwrap()
+            .unwrap();
         let outcome = Outcome::from_result(result, pass.tool(), &self.run);
         let read = pass.finish(outcome, self.rig.now, self.rig.now);
         let action = read.action().clone();

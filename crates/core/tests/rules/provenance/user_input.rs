@@ -2,7 +2,7 @@
 
 use trainstop_core::calls::checked::bind_proposal;
 use trainstop_core::checks::{ReadResult, UpstreamDefinition};
-use trainstop_core::report::replay::{PolicyHistory, ReplayVerdict, replay_action};
+use trainstop_core::report::replay::{PolicyHistory, ReplayVerdict, Replayer};
 
 use super::*;
 
@@ -75,7 +75,8 @@ fn a_replay_uses_the_words_that_came_before_each_action() {
     desk.rig.wait(1);
     desk.add_user_input("Pay it.");
     let late = desk.rig.call(&desk.run, "pay", json!({ "amount": 2 })).unwrap().action;
-    let replay = |action| replay_action(&desk.rig.policy, action, &PolicyHistory::default(), &desk.rig).unwrap().now;
+    let history = PolicyHistory::default();
+    let replay = |action| Replayer::new(&desk.rig.policy, &history).replay(action, &desk.rig).unwrap().unwrap().now;
     assert_eq!([replay(&early), replay(&late)], [ReplayVerdict::Asks, ReplayVerdict::Runs]);
 }
 

@@ -98,7 +98,9 @@ impl ServerProbe<'_> {
 
     fn policy_for(&self, server: &ImportedServer) -> Result<Arc<Policy>> {
         let mut text = policy_text::render(std::slice::from_ref(server), &[]);
-        text.extend(self.network.map(|network| format!("\nnetwork: {}\n", policy_text::yaml_flow(network))));
+        text.extend(
+            self.network.map(|network| format!("\nnetwork: {}\n", crate::policy_edit::flow::yaml_flow(network))),
+        );
         Ok(compile(&self.settings.config, &text).map_err(without_place)?.into())
     }
 }

@@ -2,21 +2,13 @@
 //! formats. `init` writes each guess into the policy as a comment, so a wrong guess has no effect.
 
 use serde_json::Value;
-use trainstop_core::policy::words_of;
+use trainstop_core::policy::kind_named_by;
 use trainstop_core::values::destination::ValueKind;
 
 use crate::console::client::text_at;
 
 const MAX_DEPTH: usize = 4;
 const MAX_LABELS: usize = 8;
-const BY_WORD: [(ValueKind, &[&str]); 6] = [
-    (ValueKind::Email, &["email", "emails", "cc", "bcc", "recipients"]),
-    (ValueKind::Url, &["url", "urls", "uri", "href", "link"]),
-    (ValueKind::Path, &["path", "paths", "directory", "folder"]),
-    (ValueKind::Account, &["iban", "account"]),
-    (ValueKind::Amount, &["amount", "price", "total"]),
-    (ValueKind::Id, &["id", "ids"]),
-];
 const PROSE: [&str; 4] = ["body", "message", "text", "comment"];
 
 /// Returns the name of each argument that looks like a destination or a message, with the policy entry to suggest for
@@ -67,10 +59,7 @@ fn kind_of(name: &str, schema: &Value) -> Option<ValueKind> {
         (_, "email" | "idn-email") => Some(ValueKind::Email),
         (_, "uri" | "url") => Some(ValueKind::Url),
         (_, "uuid") => Some(ValueKind::Id),
-        _ => {
-            let last = words_of(name).into_iter().rfind(|word| !word.is_empty())?;
-            BY_WORD.iter().find(|(_, words)| words.contains(&last.as_str())).map(|(kind, _)| *kind)
-        }
+        _ => kind_named_by(name),
     }
 }
 

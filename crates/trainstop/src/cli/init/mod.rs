@@ -3,7 +3,7 @@
 //! that exists.
 
 pub mod add;
-mod changes;
+pub mod changes;
 mod client_entry;
 mod coding;
 mod discovery;

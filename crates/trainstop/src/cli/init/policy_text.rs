@@ -1,6 +1,6 @@
 //! Generates the YAML text of the first policy that `trainstop init` writes for a set of MCP servers.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use trainstop_core::Risk;
 
 use super::import::ImportedServer;
@@ -8,6 +8,7 @@ use super::kinds;
 use super::proposed_tools::{ProposedCover, ProposedTool};
 use crate::console::client::text_at;
 use crate::console::terminal::inline;
+use crate::policy_edit::flow::{yaml_flow, yaml_name};
 use crate::text::truncate_with_ellipsis;
 
 pub const AGENT: &str = "agent";
@@ -118,29 +119,4 @@ pub fn tool_entry(tool: &ProposedTool, names_upstream: bool) -> String {
         [suggested(&["arguments"], arguments), suggested(&["result", "labels"], kinds::labels(&tool.definition))]
             .concat();
     if suggestions.is_empty() { on_one_line(&keys) } else { on_several_lines(&[keys, suggestions].concat()) }
-}
-
-/// Formats `value` as YAML on one line (flow style). Scalars are written as JSON, which is valid YAML, so no text in
-/// them can break the file.
-pub fn yaml_flow(value: &Value) -> String {
-    match value {
-        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(yaml_flow)).join(", ")),
-        Value::Object(fields) => {
-            format!(
-                "{{ {} }}",
-                Vec::from_iter(fields.iter().map(|(key, value)| format!("{}: {}", yaml_name(key), yaml_flow(value))))
-                    .join(", ")
-            )
-        }
-        scalar => inline(&scalar.to_string()),
-    }
-}
-
-/// Formats `name` as a YAML string, in quotes if YAML could read the bare name as something else, such as a boolean.
-fn yaml_name(name: &str) -> String {
-    let is_plain =
-        name.starts_with(|first: char| first.is_ascii_alphabetic()) && super::proposed_tools::plain_name(name) == name;
-    let is_reserved =
-        ["true", "false", "null", "yes", "no", "on", "off", "y", "n"].contains(&name.to_lowercase().as_str());
-    if is_plain && !is_reserved { name.to_owned() } else { yaml_flow(&json!(name)) }
 }

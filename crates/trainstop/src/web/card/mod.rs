@@ -85,6 +85,9 @@ fn findings(action: &Action) -> Markup {
     html! {
         section {
             h2 { @if is_refused { "Why it was refused" } @else if was_asked { "Why a person is needed" } @else { "Checks" } }
+            @if let Some(admin) = action.observed_by.as_ref().filter(|_| action.ran_despite_checks()) {
+                p { "It ran only because " strong { (untrusted(admin)) } " was observing the agent. Otherwise it would have " @if action.has_denial() { "been denied:" } @else { "waited for a person:" } }
+            }
             @for finding in &others {
                 p.note.bad[finding.outcome == Verdict::Deny].warn[finding.outcome != Verdict::Deny] {
                     @if let Some(person) = &finding.overridden_by { strong { (untrusted(person)) " has switched off " code { (finding.check) } ". " } }

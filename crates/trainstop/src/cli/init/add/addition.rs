@@ -13,11 +13,12 @@ use crate::cli::init::client_entry::variable_of;
 use crate::cli::init::discovery::without_place;
 use crate::cli::init::import::matches_pattern;
 use crate::cli::init::policy_draft::PolicyDraft;
-use crate::cli::init::policy_text::{PERSON, yaml_flow};
+use crate::cli::init::policy_text::PERSON;
 use crate::console::client::items_at;
 use crate::console::options::{DEFAULT_URL, GlobalOptions};
 use crate::console::terminal::{inline, print_diagnostic, print_stderr, print_stdout};
 use crate::console::user_gate::UserGate;
+use crate::policy_edit::flow::yaml_flow;
 
 /// The entries that `add` is about to write. Each section's lines are indented by two spaces.
 #[derive(Default)]

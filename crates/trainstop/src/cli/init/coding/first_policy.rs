@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::cli::init::policy_draft::PolicyDraft;
-use crate::cli::init::policy_text::{RETENTION, yaml_flow};
+use crate::cli::init::policy_text::RETENTION;
 use crate::console::user_gate::UserGate;
+use crate::policy_edit::flow::yaml_flow;
 
 const TEMPLATE: &str = include_str!("policy.yaml");
 /// The lines that take the place of the sandbox where none works.

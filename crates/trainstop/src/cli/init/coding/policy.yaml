@@ -43,7 +43,7 @@ tools:
       command:
         kind: shell
         # These commands are always denied, because outside the sandbox they would let the agent approve its own calls.
-        never: [trainstop approve, trainstop inbox, trainstop invite, trainstop override, trainstop token]
+        never: [trainstop approve, trainstop inbox, trainstop invite, trainstop observe, trainstop override, trainstop token]
 @UNCONFINED@
   Monitor: *command
 

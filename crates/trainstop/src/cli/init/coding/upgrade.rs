@@ -9,11 +9,12 @@ use super::hosts::other_than;
 use super::service::GateService;
 use super::settings::CodingAgentSettings;
 use crate::cli::init::changes::{PlannedFile, read_if_present, short_path};
-use crate::cli::init::policy_draft::{PolicyDraft, parse};
+use crate::cli::init::policy_draft::PolicyDraft;
 use crate::console::client::{items_at, text_at};
 use crate::console::options::DEFAULT_CONFIG;
 use crate::console::terminal::inline;
 use crate::hook::CodingAgent;
+use crate::policy_edit::lines::parse;
 use crate::text::truncate_with_ellipsis;
 
 const EARLIER_POLICY: &str = include_str!("earlier_policy.yaml");

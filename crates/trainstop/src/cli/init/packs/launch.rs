@@ -11,6 +11,8 @@ const LAUNCHERS: &[&str] = &[
     "bun", "bunx", "dlx", "docker", "env", "exec", "node", "npm", "npx", "pipx", "pnpm", "pnpx", "podman", "python",
     "run", "tool", "uv", "uvx", "x", "yarn",
 ];
+/// The launchers whose `run` subcommand takes its code from the project in the working folder.
+const PROJECT_RUNNERS: &[&str] = &["bun", "cargo", "deno", "go", "npm", "pnpm", "poetry", "uv", "yarn"];
 /// The launchers' options whose value is the next word, which is therefore not the program.
 const OPTIONS_WITH_VALUE: &[&str] = &[
     "--directory",
@@ -42,6 +44,8 @@ pub struct ServerLaunch {
     pub cwd: PathBuf,
     /// Whether the paths in `arguments` mean something else to the server than to the gate, as in a container.
     has_foreign_paths: bool,
+    /// Whether the launcher looks for the program in the working folder first, as `python -m` and `uv run` do.
+    searches_cwd: bool,
 }
 
 impl ServerLaunch {
@@ -55,6 +59,10 @@ impl ServerLaunch {
         {
             words = shlex::split(script.strip_prefix("exec ")?)?;
         }
+        let searches_cwd = words.windows(2).any(|pair| {
+            matches!(pair, [launcher, next] if next == "-m" && file_name(launcher).starts_with("python")
+                || next == "run" && PROJECT_RUNNERS.contains(&file_name(launcher)))
+        });
         let (mut words, mut has_foreign_paths) = (words.into_iter(), false);
         let program = loop {
             let word = words.next()?;
@@ -67,7 +75,7 @@ impl ServerLaunch {
             }
         };
         let cwd = setting(server, "cwd").and_then(Value::as_str).unwrap_or(".").into();
-        Some(Self { program, arguments: words.collect(), cwd, has_foreign_paths })
+        Some(Self { program, arguments: words.collect(), cwd, has_foreign_paths, searches_cwd })
     }
 
     /// Returns whether the program is the package, image or executable called `name`, in any version.
@@ -78,6 +86,17 @@ impl ServerLaunch {
             return file_name(program) == name || program.contains(&format!("node_modules/{name}/"));
         }
         program.strip_prefix(name).is_some_and(|version| version.is_empty() || version.starts_with(['@', ':', '=']))
+    }
+
+    /// Returns the places from which the server's own code may be loaded when it starts, each absolute or relative to the
+    /// policy. An installed package is left out, because no remembered approval covers the folders that hold those.
+    pub fn code_places(&self) -> Vec<PathBuf> {
+        let is_installed = ["node_modules/", "venv/bin/"].iter().any(|folder| self.program.contains(folder));
+        let is_script =
+            [".cjs", ".js", ".mjs", ".py", ".sh", ".ts"].iter().any(|ending| self.program.ends_with(ending));
+        let is_file = (is_script || self.program.starts_with(['/', '.'])) && !is_installed;
+        let places = [self.searches_cwd.then(|| self.cwd.clone()), is_file.then(|| self.cwd.join(&self.program))];
+        places.into_iter().flatten().collect()
     }
 
     /// Returns the program's arguments that are not options, as folders.

@@ -17,7 +17,7 @@ use url::Url;
 use self::launch::{ServerLaunch, patterns_within, setting};
 pub use self::own_files::GateOwnFiles;
 use super::import::ImportedServer;
-use super::policy_text::yaml_flow;
+use crate::policy_edit::flow::yaml_flow;
 
 const SOURCES: [&str; 9] = [
     include_str!("data/fetch.yaml"),
@@ -126,9 +126,13 @@ impl<'a> PackedServer<'a> {
         let (reaches_secrets, reaches_policy) = (!secrets.is_empty(), own_files.is_policy_within(&folders));
         // Tools that can move, copy or stage files have many ways to show one. So where they can reach the gate's keys,
         // a person sees each of their changes.
+        // So does a person where a change could become a server's code at its next start.
+        let code =
+            Vec::from_iter(all_servers.iter().filter_map(ServerLaunch::of).flat_map(|launch| launch.code_places()));
+        let is_unsafe_to_remember = reaches_secrets || own_files.is_any_within(&code, &folders);
         let group = json!({ "days": 7, "group": "local-files", "folders": Vec::from_iter(folders.iter().map(text)) });
         let own = [
-            ("local_files", if reaches_secrets { json!("never") } else { group }),
+            ("local_files", if is_unsafe_to_remember { json!("never") } else { group }),
             ("own_files", own_files.names().iter().chain(&secrets).map(String::as_str).collect()),
             ("secrets", json!(secrets)),
             ("upstream", json!(server.name)),

@@ -43,6 +43,12 @@ impl GateOwnFiles {
         self.real(folders).iter().any(|folder| resolved(&self.config).starts_with(folder))
     }
 
+    /// Returns whether any of `paths` is within one of the folders. Both may be relative to the policy.
+    pub(super) fn is_any_within(&self, paths: &[PathBuf], folders: &[PathBuf]) -> bool {
+        let folders = self.real(folders);
+        self.real(paths).iter().any(|path| folders.iter().any(|folder| path.starts_with(folder)))
+    }
+
     /// Returns the real paths of folders that may be relative to the policy.
     fn real(&self, folders: &[PathBuf]) -> Vec<PathBuf> {
         folders.iter().map(|folder| resolved(&self.config.with_file_name(folder))).collect()
