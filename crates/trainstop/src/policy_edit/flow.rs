@@ -7,16 +7,26 @@ use crate::console::terminal::inline;
 /// Formats `value` as YAML on one line (flow style). Scalars are written as JSON, which is valid YAML, so no text in
 /// them can break the file.
 pub fn yaml_flow(value: &Value) -> String {
+    flow(value, &|text| inline(&json!(text).to_string()))
+}
+
+/// Formats `value` as [`yaml_flow`] does, but with no quotes around a plain word.
+pub(super) fn yaml_flow_unquoted(value: &Value) -> String {
+    flow(value, &yaml_name)
+}
+
+fn flow(value: &Value, string: &dyn Fn(&str) -> String) -> String {
     match value {
-        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(yaml_flow)).join(", ")),
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| flow(item, string))).join(", ")),
         Value::Object(fields) => {
             format!(
                 "{{ {} }}",
-                Vec::from_iter(fields.iter().map(|(key, value)| format!("{}: {}", yaml_name(key), yaml_flow(value))))
+                Vec::from_iter(fields.iter().map(|(key, value)| format!("{}: {}", yaml_name(key), flow(value, string))))
                     .join(", ")
             )
         }
-        scalar => inline(&scalar.to_string()),
+        Value::String(text) => string(text),
+        scalar => scalar.to_string(),
     }
 }
 

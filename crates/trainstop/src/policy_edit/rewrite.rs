@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::flow::{yaml_flow, yaml_name};
+use super::flow::{yaml_flow_unquoted, yaml_name};
 use super::lines::{find_block, indent_of, parse, with_item, with_line_under};
 
 /// The length above which an entry is written on several lines.
@@ -81,7 +81,11 @@ fn set(value: &mut Value, keys: &[String], new: Value) -> Option<()> {
 fn small_edits(text: &str, keys: &[&str], old: Option<&Value>, new: &Value) -> Vec<String> {
     let Some(old) = old else {
         let list = keys.split_last().filter(|(index, _)| index.parse::<usize>().is_ok());
-        return Vec::from_iter(list.and_then(|(_, list)| with_item(text, list, &yaml_flow(new))));
+        let edited = list.and_then(|(_, list)| with_item(text, list, &yaml_flow_unquoted(new)));
+        let long_lines = |text: &str| text.lines().filter(|line| line.len() > MAX_LINE_CHARS).map(str::len).sum::<usize>();
+        // A list on one line that would grow too long is written anew, with a line for each item.
+        let is_tidy = |edited: &String| edited.lines().count() > text.lines().count() || long_lines(edited) == long_lines(text);
+        return Vec::from_iter(edited.filter(is_tidy));
     };
     let lines = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));
     let nearest = (1..=keys.len()).rev().find_map(|depth| find_block(&lines, keys.get(..depth)?));
@@ -92,7 +96,7 @@ fn small_edits(text: &str, keys: &[&str], old: Option<&Value>, new: &Value) -> V
     for spelling in [old.to_string(), format!("'{}'", bare.replace('\'', "''")), bare] {
         for (start, _) in text.match_indices(&spelling).filter(|(start, _)| inside.contains(start)) {
             let mut edited = text.to_owned();
-            edited.replace_range(start..start + spelling.len(), &yaml_flow(new));
+            edited.replace_range(start..start + spelling.len(), &yaml_flow_unquoted(new));
             edits.push(edited);
         }
     }
@@ -107,8 +111,8 @@ fn with_entry(text: &str, keys: &[&str], document: &Value) -> Option<String> {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let Some(block) = find_block(&lines, keys) else {
         if above.is_empty() {
-            let entries = value.as_object()?.iter().flat_map(|(key, value)| entry_lines(key, value, 2));
-            return with_line_under(text, keys, &Vec::from_iter(entries).join("\n"));
+            let end = if text.ends_with('\n') { "" } else { line_end };
+            return Some(format!("{text}{end}{}{line_end}", entry_lines(key, value, 0).join(line_end)));
         }
         find_block(&lines, above)?;
         return with_line_under(text, above, &entry_lines(key, value, 2 * above.len()).join("\n"));
@@ -142,11 +146,12 @@ fn comment_in(line: &str) -> Option<&str> {
 
 /// Writes an entry on one line if it fits there at this indentation, and otherwise with a line for each of its parts.
 fn entry_lines(key: &str, value: &Value, indent: usize) -> Vec<String> {
-    let (name, flow) = (yaml_name(key), yaml_flow(value));
+    let (name, flow) = (yaml_name(key), yaml_flow_unquoted(value));
     let parts = match value {
-        _ if indent + name.len() + flow.len() <= MAX_LINE_CHARS => Vec::new(),
+        // A top-level section is written with a line for each entry, so that more can be added.
+        _ if indent > 0 && indent + name.len() + flow.len() <= MAX_LINE_CHARS => Vec::new(),
         Value::Object(fields) => fields.iter().flat_map(|(key, value)| entry_lines(key, value, indent + 2)).collect(),
-        Value::Array(items) => items.iter().map(|item| format!("- {}", yaml_flow(item))).collect(),
+        Value::Array(items) => items.iter().map(|item| format!("- {}", yaml_flow_unquoted(item))).collect(),
         _ => Vec::new(),
     };
     if parts.is_empty() {
@@ -171,8 +176,8 @@ mod tests {
             ("a: [{ n: x, w: 'y > 1' }]\n", "a: [{ n: x, w: \"y > 2\" }]\n"),
             ("a:\r\n  # On b.\r\n  b: [1]\r\n", "a:\r\n  # On b.\r\n  b: [1, 2]\r\n  c: 3\r\n"),
             ("a:\n  b: { c: \"x # y\" }  # Mine.\n", "a:\n  b: { c: \"x # y\", d: 1 }  # Mine.\n"),
-            ("\u{feff}a: 1", "\u{feff}a: 1\nb:\n  c: 2\n"),
-            ("a: &x { b: 1 }\nc: *x\n", "a: &x { b: 1 }\nc: { b: 1, d: 2 }\n"),
+            ("\u{feff}a: 1", "\u{feff}a: 1\nb:\n  c: 2\nd:\n  - e\n"),
+            ("a: &x { b: 1 }\nc: *x\n", "a: &x { b: 1 }\nc:\n  b: 1\n  d: 2\n"),
         ] {
             assert_eq!(rewritten(before, after).as_deref(), Some(after));
         }

@@ -97,7 +97,7 @@ pub(super) fn draft(usage: &ArgumentUsage<'_>) -> Option<ArgumentLimit> {
         }
         _ => {
             let kind = own.map(|own| own.kind).or_else(|| kind_of_values(usage))?;
-            let list = vec![allow_list(usage, kind, own)?];
+            let list = vec![allow_list(usage, kind, own)];
             Some(if kind == ValueKind::Text { ArgumentLimit::Partial(list) } else { ArgumentLimit::Values(list) })
         }
     }
@@ -143,10 +143,14 @@ impl ArgumentUsage<'_> {
     }
 }
 
-/// Returns the kind that every value of an undeclared argument has.
+/// Returns the kind that the values of an undeclared argument have, but for a few outliers.
 fn kind_of_values(usage: &ArgumentUsage<'_>) -> Option<ValueKind> {
-    let fits = |kind: ValueKind| usage.items().all(|(_, value)| kind.parse(value, &PathBase::empty()).is_ok());
-    let all_texts = |test: fn(&str) -> bool| usage.items().all(|(_, value)| value.as_str().is_some_and(test));
+    let nearly_all = |test: &dyn Fn(&Value) -> bool| {
+        let (all, outliers) = (usage.items().count(), usage.items().filter(|(_, value)| !test(value)).count());
+        outliers < MIN_AGREEING.max(all / 100) && all - outliers >= MIN_AGREEING
+    };
+    let fits = |kind: ValueKind| nearly_all(&|value| kind.parse(value, &PathBase::empty()).is_ok());
+    let all_texts = |test: fn(&str) -> bool| nearly_all(&|value| value.as_str().is_some_and(test));
     let last_word = words_of(usage.name).into_iter().rfind(|word| !word.is_empty())?;
     let candidates = [
         PROSE_WORDS.contains(&last_word.as_str()).then_some(ValueKind::Text),
@@ -161,12 +165,12 @@ fn kind_of_values(usage: &ArgumentUsage<'_>) -> Option<ValueKind> {
 
 /// Drafts the list of the values that several calls had, or for a text, of its links. No value is widened to a pattern:
 /// many addresses at one domain do not show that the domain is the user's own.
-fn allow_list(usage: &ArgumentUsage<'_>, kind: ValueKind, own: Option<&ArgumentRules>) -> Option<Suggestion> {
+fn allow_list(usage: &ArgumentUsage<'_>, kind: ValueKind, own: Option<&ArgumentRules>) -> Suggestion {
     let nowhere = PathBase::empty();
     let base = own.map_or(&nowhere, |own| &own.base);
     let mut calls_by_pattern = BTreeMap::<_, BTreeSet<_>>::new();
     for (id, value) in usage.items() {
-        for (destination, spelling) in kind.parse_with_spellings(value, base).ok()? {
+        for (destination, spelling) in kind.parse_with_spellings(value, base).unwrap_or_default() {
             let Some(pattern) = destination.pattern(&spelling) else { continue };
             let mut list = DestinationList::new(Purpose::Permit);
             if list.add(kind, &pattern, base).is_ok() && list.contains(&destination) {
@@ -187,16 +191,17 @@ fn allow_list(usage: &ArgumentUsage<'_>, kind: ValueKind, own: Option<&ArgumentR
     let from = Vec::from_iter(sources.into_iter().flatten());
 
     let things = if kind == ValueKind::Text { "links" } else { "values" };
+    let giver = |source: &ValueSource| if *source == ValueSource::User { "the user" } else { "a record" };
     let unless = match *from {
         [] => String::new(),
-        _ => format!(", unless a {} gave it", Vec::from_iter(from.iter().map(ToString::to_string)).join(" or a ")),
+        _ => format!(", unless {} gave it", Vec::from_iter(from.iter().map(giver)).join(" or ")),
     };
-    let why = match seen {
-        0 => format!("No call had a link in `{}`. A call with one asks{unless}.", usage.name),
+    let (name, listed) = (usage.name, allow.len());
+    let why = match listed {
+        0 if kind == ValueKind::Text => format!("A call with a link in `{name}` asks{unless}."),
+        0 => format!("No value of `{name}` was in {MIN_AGREEING} calls, so every value asks{unless}."),
         _ => format!(
-            "Of the {seen} {things} in `{}`, the list has the {} that at least {MIN_AGREEING} calls had. Any other asks{unless}.",
-            usage.name,
-            allow.len()
+            "`{name}` lists the {things} that at least {MIN_AGREEING} calls had: {listed} of {seen}. Any other asks{unless}."
         ),
     };
     let mut lists = Map::from_iter([("allow".to_owned(), json!(allow))]);
@@ -207,7 +212,7 @@ fn allow_list(usage: &ArgumentUsage<'_>, kind: ValueKind, own: Option<&ArgumentR
     } else {
         entry.extend(lists);
     }
-    Some(usage.suggest(&["arguments", usage.name], entry.into(), why))
+    usage.suggest(&["arguments", usage.name], entry.into(), why)
 }
 
 /// Drafts a rule that holds a number above the largest that several calls reached. Each currency has its own threshold,

@@ -94,7 +94,8 @@ fn rule_on_other_arguments<'a>(
     known.dedup();
     let takes_no_other =
         tool.schema.as_ref().is_some_and(|it| !it.names.is_empty() && it.names.iter().all(|it| known.contains(it)));
-    let when = format!("args.exists(name, !(name in {}) && args[name] != null)", json!(known));
+    let quoted = Vec::from_iter(known.iter().map(|name| format!("'{}'", name.escape_default()))).join(", ");
+    let when = format!("args.exists(name, !(name in [{quoted}]) && args[name] != null)");
     let why = "Any other argument was seldom or never seen, so a call that has one asks.".to_owned();
     argument_limits::holding_rule(tool, "unusual_argument", when, why, evidence.to_vec()).filter(|_| !takes_no_other)
 }
