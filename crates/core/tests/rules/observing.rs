@@ -72,8 +72,7 @@ fn a_call_that_must_be_stopped_gets_the_verdict_that_it_would_get_unobserved() {
     let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----", "MIIEvQIBADANBgkq".repeat(8));
     let email = "arguments: { to: { kind: email, only: ['*@example.com'], never: [ceo@example.com] } }";
     let sql = "arguments: { text: { kind: sql, dialect: postgres, only: [select], never: [drop] } }";
-    let undo =
-        "resource: 'r:1', rollback: { before: { tool: look }, tool: close, arguments: { id: '{before.absent}' } }";
+    let undo = "resource: 'ticket:{args.id}', rollback: { before: { tool: look }, tool: close, arguments: { id: '{args.id}', text: '{before.absent}' } }";
     for (keys, arguments) in [
         (format!("risk: critical, approval: {{ reviewer_role: release }}, {LARGE}"), json!({ "amount": 1 })),
         (format!("risk: critical, approval: {{ reviewer_role: release }}, {LARGE}"), json!({ "amount": 10 })),

@@ -21,8 +21,12 @@ fn flow(value: &Value, string: &dyn Fn(&str) -> String) -> String {
         Value::Object(fields) => {
             format!(
                 "{{ {} }}",
-                Vec::from_iter(fields.iter().map(|(key, value)| format!("{}: {}", yaml_name(key), flow(value, string))))
-                    .join(", ")
+                Vec::from_iter(fields.iter().map(|(key, value)| format!(
+                    "{}: {}",
+                    yaml_name(key),
+                    flow(value, string)
+                )))
+                .join(", ")
             )
         }
         Value::String(text) => string(text),

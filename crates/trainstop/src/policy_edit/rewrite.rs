@@ -82,9 +82,11 @@ fn small_edits(text: &str, keys: &[&str], old: Option<&Value>, new: &Value) -> V
     let Some(old) = old else {
         let list = keys.split_last().filter(|(index, _)| index.parse::<usize>().is_ok());
         let edited = list.and_then(|(_, list)| with_item(text, list, &yaml_flow_unquoted(new)));
-        let long_lines = |text: &str| text.lines().filter(|line| line.len() > MAX_LINE_CHARS).map(str::len).sum::<usize>();
+        let long_lines =
+            |text: &str| text.lines().filter(|line| line.len() > MAX_LINE_CHARS).map(str::len).sum::<usize>();
         // A list on one line that would grow too long is written anew, with a line for each item.
-        let is_tidy = |edited: &String| edited.lines().count() > text.lines().count() || long_lines(edited) == long_lines(text);
+        let is_tidy =
+            |edited: &String| edited.lines().count() > text.lines().count() || long_lines(edited) == long_lines(text);
         return Vec::from_iter(edited.filter(is_tidy));
     };
     let lines = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));

@@ -106,7 +106,7 @@ fn the_draft_lists_only_what_several_calls_agree_on_and_holds_whatever_was_not_s
         with("to", json!("eve@example.com")),
         with("to", json!(["ann@example.com", "eve@example.com"])),
         with("body", json!("See https://elsewhere.example/x")),
-        with("channel", json!("\"]\n#sms")),
+        with("channel", json!("\"] #sms")),
         with("force", json!(true)),
         with("bcc", json!("eve@example.com")),
     ];
