@@ -4,6 +4,7 @@ use crate::calls::gate_reads::ReadsNeeded;
 use crate::model::action::{Action, Answer};
 use crate::state::halts::Halt;
 use crate::state::overrides::Override;
+use crate::state::upstream_sign_in::UpstreamSignIn;
 
 /// The answer to a command that was not refused.
 #[derive(Debug)]
@@ -15,6 +16,8 @@ pub enum Reply {
     Override(Override),
     /// The halt that the command began, or that was in force already.
     Halt(Halt),
+    /// The sign-ins to upstreams that an erasure has just deleted. The sender must have their tokens revoked.
+    ErasedSignIns(Vec<UpstreamSignIn>),
     /// The signed checkpoint, as a line of the audit record. The store makes this reply itself.
     Checkpoint(String),
     /// A run was opened. `serial` is the serial number of the run's valid token.

@@ -12,7 +12,7 @@ use trainstop_core::access::erasures::require_may_erase;
 use trainstop_core::state::erasures::ErasedUser;
 use trainstop_core::state::record_key;
 use trainstop_core::state::upstream_sign_in::{SignInUser, UpstreamSignIn};
-use trainstop_core::{ActionId, Caller, Command, Problem, ProblemKind, Run, Status};
+use trainstop_core::{ActionId, Caller, Command, Problem, ProblemKind, Reply, Run, Status};
 use trainstop_store::{Scan, Store, StoreError, now};
 
 use crate::error::unavailable;
@@ -107,9 +107,14 @@ impl Erasures {
         let not_revoked = self.carry_out(id, &user).await?;
         let (mut deferred, mut deferred_actions) = (0, Vec::new());
         for page in self.state.store.pages(actions_of(&user)) {
-            let page = page.map_err(unavailable)?;
-            deferred += page.len();
-            deferred_actions.extend(page.iter().map(|action| action.id()));
+            for action in page.map_err(unavailable)? {
+                // The user may have come back in a new run already, which this erasure will not touch.
+                let run = self.state.store.get(&record_key::run_state(&action.call.run.id)).map_err(unavailable)?;
+                if run.is_some_and(|run| run.is_user_erased) {
+                    deferred += 1;
+                    deferred_actions.push(action.id());
+                }
+            }
             deferred_actions.truncate(MAX_LISTED);
         }
         Ok(ErasureReport { id: id.to_owned(), found, deferred, deferred_actions, not_revoked })
@@ -135,9 +140,9 @@ impl Erasures {
     /// Closes the run, which also erases its user's sign-ins, and then asks for their tokens to be revoked. Returns the
     /// upstreams for which that failed.
     async fn close_run(&self, erasure: &str, run: &Run) -> Result<Vec<String>, Problem> {
-        let sign_ins = sign_ins_of(&self.state.store, run).map_err(unavailable)?;
-        self.submit(Command::CloseErasedRun { erasure: erasure.to_owned(), run: run.id.clone() }).await?;
+        let closed = self.submit(Command::CloseErasedRun { erasure: erasure.to_owned(), run: run.id.clone() }).await?;
         self.state.evidence.evict(&run.id);
+        let Reply::ErasedSignIns(sign_ins) = closed else { return Ok(Vec::new()) };
         let policy = &self.state.policy();
         let revoke = |UpstreamSignIn { grant, tokens, .. }| async move {
             let why = TokenEndpoint { policy, grant: &grant }.revoke(&tokens).await.err()?;
@@ -159,11 +164,11 @@ impl Erasures {
     }
 
     /// Commits one step, unless the gate is stopping. A long erasure must not delay a shutdown.
-    async fn submit(&self, command: Command) -> Result<(), Problem> {
+    async fn submit(&self, command: Command) -> Result<Reply, Problem> {
         if self.state.stopping.is_cancelled() {
             return Err(ProblemKind::Unavailable.because("The gate is shutting down."));
         }
-        self.state.submit(command).await.map(drop)
+        self.state.submit(command).await
     }
 
     async fn holdings(&self, user: ErasedUser) -> Result<UserHoldings, Problem> {

@@ -36,6 +36,7 @@ impl<'a> StaleRetry<'a> {
             }
             Reply::Override(_)
             | Reply::Halt(_)
+            | Reply::ErasedSignIns(_)
             | Reply::Checkpoint(_)
             | Reply::RunToken { .. }
             | Reply::Done

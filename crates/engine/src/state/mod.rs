@@ -196,6 +196,7 @@ impl GateState {
             Reply::Action(answer) => Ok(answer),
             Reply::Override(_)
             | Reply::Halt(_)
+            | Reply::ErasedSignIns(_)
             | Reply::Checkpoint(_)
             | Reply::RunToken { .. }
             | Reply::Done

@@ -60,7 +60,7 @@ impl GateLogin {
         let code = query.code_for(&self.pending).map_err(refused)?;
         let exchanged = TokenEndpoint { policy: &self.policy, grant }.exchange(&self.pending, &code).await;
         let sign_in = exchanged.map_err(|failure| refused(failure.to_string()))?;
-        change_sign_in(&self.store, None, SignInChange::Finish(sign_in.into())).await?;
+        change_sign_in(&self.store, None, SignInChange::Finish { step: None, sign_in: sign_in.into() }).await?;
         Ok(())
     }
 }

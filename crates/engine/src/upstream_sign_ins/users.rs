@@ -22,7 +22,7 @@ use crate::error::unavailable;
 use crate::executor::change_sign_in;
 use crate::executor::oauth::{self, CallbackQuery, TokenEndpoint, TokenFailure};
 use crate::identity::Sealer;
-use crate::state::{GateState, policy_kept_changing};
+use crate::state::{GateState, new_seed, policy_kept_changing};
 
 /// The purposes for which the two one-time secrets are sealed. Each names its user, so the gate can find their record.
 const STATE: &str = "upstream state";
@@ -105,8 +105,13 @@ impl UserSignIns {
     pub async fn confirm(&self, caller: &Caller, code: &str, user: &SignInUser) -> Result<String, Problem> {
         let host = caller.as_host()?;
         let pending = self.pending(CONFIRMATION, code.trim())?;
-        self.use_step(&pending, None).await?;
-        require_same_user(&pending.grant.slot, host, user)?;
+        if let Err(problem) = require_same_user(&pending.grant.slot, host, user) {
+            return self.use_step(&pending, None).await.and(Err(problem));
+        }
+        // While the tokens are fetched, the sign-in stays pending under a step that nobody can take. A sign-out or an
+        // erasure deletes that step, and the tokens are then revoked instead of stored.
+        let (step, expires_at) = (Digest::of(new_seed().salt), now().plus_seconds(CEREMONY_SECONDS));
+        self.use_step(&pending, Some(PendingSignIn { step, code: None, expires_at, ..pending.clone() })).await?;
 
         let state = self.state.clone();
         // Tokens that have been issued must be stored even if the host disconnects, or nobody could revoke them.
@@ -115,16 +120,23 @@ impl UserSignIns {
             let target = SignInTarget::of(&active.policy, &grant.upstream, &grant.slot.credential);
             let flow = target.filter(|it| it.matches(grant)).and_then(|it| active.executor.sign_in_flow(&it));
             let (flow, code) = flow.zip(pending.code.as_ref()).ok_or_else(no_such_sign_in)?;
-            let exchanged = TokenEndpoint { policy: &active.policy, grant }.exchange(&pending, code).await;
-            let sign_in = exchanged.map_err(|failure| {
+            let endpoint = TokenEndpoint { policy: &active.policy, grant };
+            let sign_in = endpoint.exchange(&pending, code).await.map_err(|failure| {
                 flow.forget_client();
                 match failure {
                     TokenFailure::Refused(why) => failed(ProblemKind::Forbidden, &grant.upstream, why),
                     TokenFailure::Failed(why) => failed(ProblemKind::Unavailable, &grant.upstream, why),
                 }
             })?;
-            change_sign_in(&state.store, grant.slot.user.as_ref(), SignInChange::Finish(sign_in.into())).await?;
-            Ok(grant.upstream.clone())
+            let tokens = sign_in.tokens.clone();
+            let finish = SignInChange::Finish { step: Some(step), sign_in: sign_in.into() };
+            if change_sign_in(&state.store, grant.slot.user.as_ref(), finish).await? {
+                return Ok(grant.upstream.clone());
+            }
+            if let Err(why) = endpoint.revoke(&tokens).await {
+                tracing::warn!("a user's tokens for {} were discarded, but not revoked: {why}", grant.upstream);
+            }
+            Err(failed(ProblemKind::NotFound, &grant.upstream, "its user was signed out or erased meanwhile"))
         };
         self.state.run_to_completion(finishing).await
     }

@@ -5,6 +5,8 @@ pub(crate) mod backfill;
 pub(crate) mod rows;
 pub(crate) mod scan;
 
+use std::collections::HashMap;
+
 use trainstop_core::model::call::ActionVisibility;
 use trainstop_core::{ActionId, Status, Timestamp};
 
@@ -67,6 +69,12 @@ pub(crate) trait ReadConnection: RowSource + Send {
     /// Starts (`true`) or ends (`false`) a snapshot, during which every load sees the same committed state. Dropping
     /// the connection also ends the snapshot.
     fn hold_snapshot(&self, is_held: bool) -> Result<(), StoreError>;
+
+    /// Loads some of these actions ahead of their use, if each load would cost a network round trip. The caller loads
+    /// any that are left out, such as the large ones, one at a time.
+    fn preload_actions(&self, _ids: &[ActionId]) -> Result<HashMap<RowKey, Vec<u8>>, StoreError> {
+        Ok(HashMap::new())
+    }
 
     /// Calls `each` for the actions that match `scan`, in order, until `each` returns false or `max_rows` rows have
     /// been examined. Returns the cursor from which to continue, or `None` if the scan reached the end.

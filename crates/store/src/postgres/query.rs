@@ -1,5 +1,7 @@
 //! Implements lookups by key and list queries on PostgreSQL.
 
+use std::collections::HashMap;
+
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 use trainstop_core::model::call::ActionVisibility;
@@ -8,7 +10,7 @@ use trainstop_core::{ActionId, Timestamp};
 use super::Postgres;
 use super::ledger::{id, stored_head_from};
 use crate::backend::scan::{ScanIndex, ScanQuery, ScanValue};
-use crate::backend::{DueAction, ReadConnection, RowSource, Scan};
+use crate::backend::{DueAction, Ledger, ReadConnection, RowKey, RowSource, Scan};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, KeyBinding};
@@ -40,6 +42,11 @@ impl ReadConnection for Postgres {
             self.connection.poll_briefly();
         }
         Ok(())
+    }
+
+    fn preload_actions(&self, ids: &[ActionId]) -> Result<HashMap<RowKey, Vec<u8>>, StoreError> {
+        let rows = self.load_many(&Vec::from_iter(ids.iter().copied().map(RowKey::Action)))?;
+        Ok(rows.into_iter().filter(|(_, sealed)| !sealed.is_empty()).collect())
     }
 
     fn scan(

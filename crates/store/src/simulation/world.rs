@@ -309,7 +309,14 @@ impl SimulatedWorld {
                 this.commands_after_reads.push(queued);
             }
             Some(Reply::Action(answer)) => self.follow_up(node, &queued.request, &answer),
-            Some(Reply::Override(_) | Reply::Halt(_) | Reply::Checkpoint(_) | Reply::RunToken { .. } | Reply::Done)
+            Some(
+                Reply::Override(_)
+                | Reply::Halt(_)
+                | Reply::ErasedSignIns(_)
+                | Reply::Checkpoint(_)
+                | Reply::RunToken { .. }
+                | Reply::Done,
+            )
             | None => {}
         }
     }

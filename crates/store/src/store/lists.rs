@@ -7,7 +7,7 @@ use trainstop_core::{Action, ActionId, Records, Run, RunId, Status};
 use super::{PAGE_ACTIONS, Store};
 use crate::backend::rows::{UnsealedRecords, hosted_run_of};
 use crate::backend::scan::{ScanIndex, user_key};
-use crate::backend::{ReadConnection, Scan};
+use crate::backend::{ReadConnection, RowKey, Scan};
 use crate::error::StoreError;
 use crate::runtime::blocking;
 
@@ -50,15 +50,23 @@ impl Store {
         self.read(|records| {
             let (ids, mut next) = find_ids(records, scan, max_opened, wanted)?;
             let (mut actions, mut bytes) = (Vec::new(), 0);
-            for id in ids {
-                let Some(action) = records.action(id)? else { continue };
-                bytes += action.payload_bytes();
-                if scan.status.is_none_or(|status| action.status == status) && fits.is_none_or(|fits| fits(&action)) {
-                    actions.push(action);
-                }
-                if bytes > MAX_PAGE_BYTES || actions.len() == PAGE_ACTIONS {
-                    next = Some(id);
-                    break;
+            'page: for chunk in ids.chunks(PAGE_ACTIONS) {
+                let mut preloaded = records.rows.preload_actions(chunk)?;
+                for &id in chunk {
+                    let loaded: Option<Action> = match preloaded.remove(&RowKey::Action(id)) {
+                        Some(sealed) => records.unseal(id.as_bytes(), Ok(Some(sealed)))?,
+                        None => records.action(id)?,
+                    };
+                    let Some(action) = loaded else { continue };
+                    bytes += action.payload_bytes();
+                    if scan.status.is_none_or(|status| action.status == status) && fits.is_none_or(|fits| fits(&action))
+                    {
+                        actions.push(action);
+                    }
+                    if bytes > MAX_PAGE_BYTES || actions.len() == PAGE_ACTIONS {
+                        next = Some(id);
+                        break 'page;
+                    }
                 }
             }
             Ok(Page { actions, next })

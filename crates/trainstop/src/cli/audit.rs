@@ -10,7 +10,7 @@ use serde_json::json;
 use trainstop_engine::checkpoint_and_replay;
 use trainstop_store::{ChainVerifier, Location, ReadOnlyStore, StatusTracker, StoreError};
 
-use super::export::{EventSelector, ExportFilter, is_partial_notice};
+use super::export::{EventSelector, ExportFilter};
 use crate::console::options::GlobalOptions;
 use crate::console::terminal::{inline, print_json, print_stderr, print_stdout, progress_bar};
 
@@ -59,8 +59,8 @@ fn export(filter: &ExportFilter, options: &GlobalOptions) -> Result<()> {
     // The chain's hashes cover the exact bytes of each line, so lines are escaped only when they go to a terminal.
     let is_terminal = io::IsTerminal::is_terminal(&io::stdout());
     let mut out = BufWriter::new(io::stdout().lock());
-    if let Some(notice) = filter.partial_notice() {
-        writeln!(out, "{notice}")?;
+    if filter.is_partial() && !is_terminal {
+        print_stderr("This export is filtered, so it is not the whole record. Verify an export that has no filter.");
     }
     for_each_stored_event(store, !is_terminal, |line| match selector.selects(line)? {
         false => Ok(()),
@@ -97,13 +97,7 @@ fn verify(VerifyArgs { file, checkpoint, public_key: given }: &VerifyArgs, optio
         ensure!(kept > 0, "{} holds no checkpoint", path.display());
     }
     let mut statuses = StatusTracker::default();
-    let next = |line: &[u8]| {
-        ensure!(
-            !is_partial_notice(line),
-            "this export was made with a filter, so it is partial and cannot be verified. Export again with no filter"
-        );
-        Ok(verifier.verify_next(line).and_then(|()| statuses.read_event(line))?)
-    };
+    let next = |line: &[u8]| Ok(verifier.verify_next(line).and_then(|()| statuses.read_event(line))?);
     match file {
         Some(path) => for_each_line(path, next)?,
         None => for_each_stored_event(&options.location()?, true, next)?,

@@ -1,18 +1,15 @@
-//! Selects the events that `trainstop audit export` prints, and marks an export that leaves some out.
+//! Selects the events that `trainstop audit export` prints.
 
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 use trainstop_core::base::ids::validate_name;
 use trainstop_core::state::record_key;
 use trainstop_core::{RunId, Timestamp};
 use trainstop_store::ReadOnlyStore;
 
 use crate::console::client::text_at;
-
-/// How the first line of a filtered export starts. Every event starts with its `seq` instead.
-const PARTIAL_NOTICE_START: &str = r#"{"type":"partial_export""#;
 
 #[derive(clap::Args)]
 pub struct ExportFilter {
@@ -52,20 +49,10 @@ pub struct EventSelector<'a> {
 }
 
 impl ExportFilter {
-    /// Returns the first line of the export if any filter is given. It names the filters but not their values, which
-    /// may be private.
-    pub fn partial_notice(&self) -> Option<String> {
-        let given = Vec::from_iter(self.given());
-        (!given.is_empty()).then(|| format!(r#"{PARTIAL_NOTICE_START},"filters":{}}}"#, json!(given)))
-    }
-
-    fn given(&self) -> impl Iterator<Item = &'static str> {
+    /// Returns whether any filter is given.
+    pub fn is_partial(&self) -> bool {
         let Self { since, until, run, tool, agent, user, tenant, person } = self;
-        let names =
-            [("run", run), ("tool", tool), ("agent", agent), ("user", user), ("tenant", tenant), ("person", person)];
-        let times = [("since", since.is_some()), ("until", until.is_some())];
-        let all = times.into_iter().chain(names.map(|(option, name)| (option, name.is_some())));
-        all.filter_map(|(option, is_given)| is_given.then_some(option))
+        since.or(*until).is_some() || [run, tool, agent, user, tenant, person].iter().any(|name| name.is_some())
     }
 }
 
@@ -76,7 +63,8 @@ impl<'a> EventSelector<'a> {
         for (option, name) in [("--agent", agent), ("--user", user), ("--tenant", tenant)] {
             name.as_ref().map_or(Ok(()), |name| validate_name(option, name))?;
         }
-        ensure!(since.zip(*until).is_none_or(|(since, until)| since < until), "--since must be earlier than --until");
+        // Equal times are allowed, because a job that exports what is new since its last run can give them.
+        ensure!(since.zip(*until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
         let store = user.is_some().then(open_store).transpose().context("--user needs the store's root key")?;
         // A standing run is never opened, and has neither a user nor a tenant.
         let standing = agent.as_deref().filter(|_| user.is_none() && tenant.is_none()).map(RunId::standing);
@@ -84,7 +72,7 @@ impl<'a> EventSelector<'a> {
     }
 
     pub fn selects(&mut self, line: &[u8]) -> Result<bool> {
-        if self.filter.given().next().is_none() {
+        if !self.filter.is_partial() {
             return Ok(true);
         }
         let ExportFilter { since, until, run, tool, person, .. } = self.filter;
@@ -120,12 +108,6 @@ impl<'a> EventSelector<'a> {
         }
         Ok(self.runs.contains(run))
     }
-}
-
-/// Returns whether a line of an export is the one that [`ExportFilter::partial_notice`] made.
-pub fn is_partial_notice(line: &[u8]) -> bool {
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-    line.trim_ascii_start().starts_with(PARTIAL_NOTICE_START.as_bytes())
 }
 
 /// Returns whether one of the event's `fields` has the wanted value, or no value is wanted.

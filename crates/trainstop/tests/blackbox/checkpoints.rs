@@ -51,7 +51,7 @@ fn an_export_is_narrowed_by_tool_run_person_and_time() {
     gate.by("ana").approve(&gate.by("bot").ask_to_send("T-2"));
     let types = |filter: [&str; 2]| {
         let export = gate.cli(&["audit", "export", filter[0], filter[1]]).succeeds().stdout;
-        Vec::from_iter(export.lines().skip(1).map(|line| text(&line.parse::<Value>().unwrap()["type"]).to_owned()))
+        Vec::from_iter(export.lines().map(|line| text(&line.parse::<Value>().unwrap()["type"]).to_owned()))
     };
     assert_eq!(types(["--tool", "send_message"]), ["proposed", "voted"]);
     assert_eq!(types(["--person", "ana"]), ["voted"]);

@@ -74,6 +74,18 @@ fn the_pages_of_a_filter_merge_its_tools_in_order() {
 }
 
 #[test]
+fn a_page_keeps_large_and_small_actions_whole_and_in_order() {
+    let gate = Gate::start(&base_policy("tools:\n  look: { risk: read, upstream: caller }"));
+    let (run, sizes) = (gate.run(json!({ "user": "carol" })), [1, 70_000, 2, 80_000, 3]);
+    for size in sizes.into_iter().rev() {
+        run.call("look", json!({ "text": "x".repeat(size) }));
+    }
+    let page = gate.by("root").get("/v1/actions?user=carol");
+    let items = page["items"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(items.iter().map(|item| text(&item["arguments"]["text"]).len())), sizes);
+}
+
+#[test]
 fn a_bad_filter_is_refused_and_named() {
     let gate = Gate::start(&base_policy(""));
     for (query, named) in [
@@ -137,7 +149,7 @@ fn a_user_is_found_after_the_root_key_is_rotated() {
 }
 
 #[test]
-fn a_filtered_export_has_its_events_and_says_that_it_is_partial() {
+fn a_filtered_export_has_only_its_events_and_says_that_it_is_partial() {
     let (_mock, gate) = desk();
     let calls = five_calls(&gate);
     for (filter, expected) in [
@@ -148,11 +160,11 @@ fn a_filtered_export_has_its_events_and_says_that_it_is_partial() {
         (&["--agent", "bot"], &[0, 1, 2, 4]),
         (&["--until", "2999-01-01"], &[0, 1, 2, 3, 4]),
     ] {
-        let export = gate.cli(&[&["audit", "export"], filter].concat()).succeeds().stdout;
+        let Output { stdout: export, stderr, .. } = gate.cli(&[&["audit", "export"], filter].concat()).succeeds();
         assert_eq!(Vec::from_iter((0..5).filter(|n| export.contains(calls[*n].id()))), expected, "{filter:?}");
-        assert_eq!(export.lines().next().unwrap().parse::<Value>().unwrap()["type"], "partial_export");
+        assert!(export.lines().all(|line| line.parse::<Value>().unwrap()["seq"].is_u64()), "{export}");
         assert!(!export.contains("carol"));
-        gate.write("part.jsonl", &export);
-        gate.cli(&["audit", "verify", "--file", "part.jsonl"]).fails(1, "is partial");
+        assert_contains(&stderr, "not the whole record");
     }
+    assert_eq!(gate.cli(&["audit", "export", "--since", "2020-01-01", "--until", "2020-01-01"]).succeeds().stdout, "");
 }

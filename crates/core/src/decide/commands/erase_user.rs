@@ -45,7 +45,7 @@ pub fn begin(
 }
 
 /// Closes one of the user's runs for good, and erases all of it but its actions and the user's name. It does nothing if
-/// the erasure has finished, or if the run is not that user's.
+/// the erasure has finished, or if the run is not that user's. The reply holds the sign-ins that it deleted.
 pub fn close_run(draft: &mut Draft<'_>, erasure: &str, id: &RunId) -> DecideResult<Reply> {
     let erasure = draft.get_or_default(&record_key::erasures())?.into_iter().find(|stored| stored.id == erasure);
     let (Some(Erasure { user, by, .. }), Some(run)) = (erasure, draft.get(&record_key::run(id))?) else {
@@ -54,13 +54,13 @@ pub fn close_run(draft: &mut Draft<'_>, erasure: &str, id: &RunId) -> DecideResu
     if !user.owns(&run) {
         return Ok(Reply::Done);
     }
-    upstream_sign_in::erase_all(draft, &SignInUser { tenant: run.tenant.clone(), name: user.name })?;
+    let sign_ins = upstream_sign_in::erase_all(draft, &SignInUser { tenant: run.tenant.clone(), name: user.name })?;
     close_run::close(draft, run, &by)?;
     draft.update(record_key::run_state(id), |state| state.is_user_erased = true)?;
     evidence::forget_all(draft, id)?;
     let state = draft.get_or_default(&record_key::run_state(id))?;
     erase::erase_words(draft, id, state)?;
-    Ok(Reply::Done)
+    Ok(Reply::ErasedSignIns(sign_ins))
 }
 
 /// Removes the user's name from a run that [`close_run`] has closed.

@@ -31,6 +31,10 @@ pub fn open_run(draft: &mut Draft<'_>, run: Run, task: &Input, host_token: Optio
     if state.is_user_erased {
         return Err(ProblemKind::RunConflict.because("That run has been erased. Use a new run_id.").into());
     }
+    // An erasure goes through the user's runs once, so it could miss a run that was opened behind it.
+    if run.user.is_some() && draft.get_or_default(&record_key::erasures())?.iter().any(|it| it.user.owns(&run)) {
+        return Err(ProblemKind::Unavailable.because("That user is being erased. Open the run again shortly.").into());
+    }
     if let Some(earlier) = &earlier {
         require_same_run(earlier, &run)?;
     }

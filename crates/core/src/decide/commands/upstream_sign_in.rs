@@ -27,8 +27,9 @@ pub enum SignInChange {
     Begin { run: RunId, pending: Box<PendingSignIn> },
     /// Uses up one step of a pending sign-in, and stores the next step if there is one.
     UseStep { step: Digest, next: Option<Box<PendingSignIn>> },
-    /// Stores a finished sign-in, in place of any that was in its slot.
-    Finish(Box<UpstreamSignIn>),
+    /// Stores a finished sign-in, in place of any that was in its slot. It uses up `step`, so a sign-out or an erasure
+    /// that came while the tokens were being fetched makes it stale. The gate's own sign-in has no stored steps.
+    Finish { step: Option<Digest>, sign_in: Box<UpstreamSignIn> },
     /// Takes the lease for a refresh. The reply is also stale if another node has the lease.
     ClaimRefresh { slot: SignInSlot, version: SignInVersion },
     /// Stores the tokens from a refresh, or notes that it failed.
@@ -50,15 +51,15 @@ pub fn change(draft: &mut Draft<'_>, user: Option<&SignInUser>, change: SignInCh
     Ok(reply)
 }
 
-/// Deletes all of a user's sign-ins, finished or not.
-pub fn erase_all(draft: &mut Draft<'_>, user: &SignInUser) -> DecideResult<()> {
-    let Some(stored) = draft.get(&record_key::upstream_sign_ins(Some(user)))? else { return Ok(()) };
-    for UpstreamSignIn { grant, .. } in stored.finished {
-        let (upstream, tenant, host) = (grant.upstream, user.tenant.clone(), grant.slot.host);
+/// Deletes all of a user's sign-ins, finished or not. Returns the finished ones, whose tokens must be revoked.
+pub fn erase_all(draft: &mut Draft<'_>, user: &SignInUser) -> DecideResult<Vec<UpstreamSignIn>> {
+    let Some(stored) = draft.get(&record_key::upstream_sign_ins(Some(user)))? else { return Ok(Vec::new()) };
+    for UpstreamSignIn { grant, .. } in &stored.finished {
+        let (upstream, tenant, host) = (grant.upstream.clone(), user.tenant.clone(), grant.slot.host.clone());
         draft.log(EventKind::UpstreamSignedOut { upstream, tenant, host, cause: SignInEnd::Erased });
     }
     draft.delete(record_key::upstream_sign_ins(Some(user)));
-    Ok(())
+    Ok(stored.finished)
 }
 
 /// Makes the change, or returns `None` if it is stale.
@@ -66,11 +67,11 @@ fn apply(draft: &mut Draft<'_>, stored: &mut UpstreamSignIns, change: SignInChan
     match change {
         SignInChange::Begin { pending, .. } => push_bounded(&mut stored.pending, *pending, MAX_PENDING),
         SignInChange::UseStep { step, next } => {
-            let index = stored.pending.iter().position(|pending| pending.step == step)?;
-            stored.pending.remove(index);
+            use_step(stored, step)?;
             stored.pending.extend(next.map(|next| *next));
         }
-        SignInChange::Finish(sign_in) => {
+        SignInChange::Finish { step, sign_in } => {
+            step.map_or(Some(()), |step| use_step(stored, step))?;
             let (upstream, slot) = (sign_in.grant.upstream.clone(), &sign_in.grant.slot);
             draft.log(EventKind::UpstreamSignedIn { upstream, host: slot.host.clone(), tenant: tenant_of(slot) });
             stored.finished.retain(|earlier| earlier.grant.slot != *slot);
@@ -102,6 +103,12 @@ fn apply(draft: &mut Draft<'_>, stored: &mut UpstreamSignIns, change: SignInChan
             draft.log(EventKind::UpstreamSignedOut { upstream, tenant: tenant_of(&slot), host: slot.host, cause });
         }
     }
+    Some(())
+}
+
+fn use_step(stored: &mut UpstreamSignIns, step: Digest) -> Option<()> {
+    let index = stored.pending.iter().position(|pending| pending.step == step)?;
+    stored.pending.remove(index);
     Some(())
 }
 

@@ -2,7 +2,7 @@
 //! and `resource`, rotates refresh tokens, and ends a sign-in whose refresh token is used twice.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -106,6 +106,18 @@ tools:
         let back = self.consent(text(&link["url"]), account);
         let redirect = gate.with_token("").get(&back[url::Position::BeforePath..]);
         parameters(Url::parse(&redirect.headers["location"]).unwrap().query().unwrap())["code"].clone()
+    }
+
+    /// Makes the token endpoint wait until the returned value is dropped.
+    #[must_use]
+    pub fn block_tokens(&self) -> mpsc::Sender<()> {
+        let ((latch, released), state) = (mpsc::channel(), self.state.clone());
+        let released = Mutex::new(released);
+        self.http.on("token", move |request| {
+            while released.lock().unwrap().recv().is_ok() {}
+            state.lock().unwrap().answer(request)
+        });
+        latch
     }
 
     pub fn refreshes(&self) -> usize {

@@ -171,6 +171,8 @@ fn an_interrupted_erasure_is_finished_and_takes_only_its_users_sign_ins(crashes:
     let order = json!({ "user": "ann", "tenant": "acme", "totp": totp(0) }).to_string();
     let request = gate.by("root").begin_post("/v1/erasures", order.as_bytes());
     eventually("the gate asks for a revocation", || mock.http.lines().contains(&"POST /revoke".to_owned()));
+    let open = |tenant| gate.by("app").post("/v1/runs", json!({ "agent": "bot", "user": "ann", "tenant": tenant }));
+    assert_eq!(["acme", "globex"].map(|tenant| open(tenant).status), [503, 201]);
     drop(request);
     if crashes {
         gate.restart();
@@ -182,4 +184,26 @@ fn an_interrupted_erasure_is_finished_and_takes_only_its_users_sign_ins(crashes:
     assert_eq!(column(&gate.events_of("upstream_signed_out").into(), "cause"), ["erased"]);
     needs_sign_in(&gate.run(json!({ "user": "ann", "tenant": "acme" })));
     assert_eq!(account_of(&namesake), "ann");
+}
+
+test_each!(a_sign_in_that_is_ended_while_its_tokens_are_fetched_is_revoked: erasure = true, sign_out = false);
+fn a_sign_in_that_is_ended_while_its_tokens_are_fetched_is_revoked(erases: bool) {
+    let (mock, gate) = start();
+    let code = mock.code_for(&gate, &link(&gate, "ann", "acme"), "ann");
+    let fetches = || mock.http.lines().iter().filter(|line| *line == "POST /token").count();
+    let (release, fetches_before) = (mock.block_tokens(), fetches());
+    let body = json!({ "code": code, "user": "ann", "tenant": "acme" }).to_string();
+    let confirmation = gate.by("app").begin_post("/v1/sign-ins/confirm", body.as_bytes());
+    eventually("the gate asks for the tokens", || fetches() > fetches_before);
+    let ended = if erases {
+        gate.by("root").post("/v1/erasures", json!({ "user": "ann", "tenant": "acme", "totp": totp(0) }))
+    } else {
+        gate.by("app").post("/v1/sign-ins/end", json!({ "upstream": "notes", "user": "ann", "tenant": "acme" }))
+    };
+    assert!(ended.status < 300, "{}", ended.body);
+    drop(release);
+
+    confirmation.response().is_problem(404, "not_found");
+    assert!(!mock.state().refresh_tokens.values().any(|account| account == "ann"));
+    needs_sign_in(&gate.run(json!({ "user": "ann", "tenant": "acme" })));
 }
