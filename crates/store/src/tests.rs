@@ -383,7 +383,9 @@ fn freed_space_goes_back_to_the_disk_while_the_server_runs() {
         let can_move_pages: bool = connect().pragma_query_value(None, "auto_vacuum", |row| row.get(0)).unwrap();
         assert_eq!(can_move_pages, setup.is_empty());
 
-        connect().execute_batch("INSERT INTO entries VALUES (x'00', zeroblob(12000000)); DELETE FROM entries").unwrap();
+        connect()
+            .execute_batch("INSERT INTO entries (key, sealed) VALUES (x'00', zeroblob(12000000)); DELETE FROM entries")
+            .unwrap();
         let files = || std::fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
         let has_shrunk = (0..9000).any(|_| {
             std::thread::sleep(std::time::Duration::from_millis(10));
