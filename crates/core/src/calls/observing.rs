@@ -7,7 +7,7 @@ use crate::calls::checked::CheckedCall;
 use crate::checks::{budget, covers, destination, provenance, workflow};
 use crate::model::finding::{Finding, Verdict};
 use crate::model::status::{Reason, Risk};
-use crate::policy::{OUTSIDE_READ_TOOL, OUTSIDE_TOOL, Tool, UNREGISTERED};
+use crate::policy::{ArgumentRules, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, Tool, UNREGISTERED};
 
 impl CheckedCall {
     /// Returns whether observing lets the call run unasked despite these findings and its tool's `approval.required`.
@@ -31,10 +31,21 @@ impl CheckedCall {
                 objection.reason == Some(Reason::ReaderNotAllowed)
                     || objection.reason == Some(Reason::UntrustedSource) && objection.argument.is_some()
             }
-            "rule" | "verify" | workflow::NAME | budget::NAME | covers::APPROVAL => true,
+            "rule" => !self.tool.as_deref().is_some_and(|tool| guards_a_never_list(tool, &objection.check)),
+            "verify" | workflow::NAME | budget::NAME | covers::APPROVAL => true,
             _ => false,
         }
     }
+}
+
+/// Returns whether `check` is a rule that denies some values of an argument with a `never` list. Such a rule may be what
+/// makes the list hold, by refusing a value that the tool would read differently from the gate.
+fn guards_a_never_list(tool: &Tool, check: &str) -> bool {
+    let has_list = |name: &String| {
+        tool.arguments.iter().any(|it| it.never.is_some() && ArgumentRules::top_level_of(&it.name) == *name)
+    };
+    let mut denying = tool.rules.iter().filter(|rule| rule.then == Verdict::Deny);
+    denying.any(|rule| rule.check_name() == check && rule.when.arguments().any(has_list))
 }
 
 /// Returns whether observing can spare a call of this tool its reviewer. It cannot for a `critical` tool, for a quorum,

@@ -82,6 +82,10 @@ fn a_call_that_must_be_stopped_gets_the_verdict_that_it_would_get_unobserved() {
         (format!("risk: external, {email}"), json!({ "to": "not an address" })),
         (format!("risk: external, {sql}"), json!({ "text": "DELETE FROM a; DROP TABLE a" })),
         (format!("risk: external, {sql}"), json!({ "text": "DROP WHATEVER ((" })),
+        (
+            format!("risk: external, {sql}, rules: [{{ name: d, when: \"args.text.contains('$')\", then: deny }}]"),
+            json!({ "text": "SELECT '$1; DROP TABLE a'" }),
+        ),
         ("risk: external".to_owned(), json!({ "text": key })),
         (format!("risk: external, {LARGE}"), json!({ "text": key, "amount": 10 })),
         ("risk: external, schema: { type: object, required: [id] }".to_owned(), json!({})),

@@ -117,7 +117,13 @@ fn scrub_gate_keys(policy: &Policy, state: &Path, scrubber: &mut Scrubber) {
     let files = [state.join("key")].into_iter().chain(policy.people().keys().map(|name| token_file(state, name)));
     let in_state = files.map(|path| SecretRef::File(path.to_string_lossy().into_owned()));
     let of_people = policy.people().values().flat_map(|person| person.token.iter().chain(&person.totp_secret)).cloned();
-    for secret in in_state.chain(of_people).filter_map(|secret| secrets::read(&secret, policy.folder()).ok()) {
+    // The program does not inherit this variable, but it can read the gate's environment from /proc.
+    let in_environment = [SecretRef::Env("TRAINSTOP_KEY".to_owned())];
+    for secret in in_state
+        .chain(of_people)
+        .chain(in_environment)
+        .filter_map(|secret| secrets::read(&secret, policy.folder()).ok())
+    {
         scrub_long_ones([secret.expose_secret()].into_iter(), scrubber);
     }
 }

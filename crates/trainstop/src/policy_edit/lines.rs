@@ -72,7 +72,8 @@ pub(super) fn find_block(lines: &[String], keys: &[&str]) -> Option<Range<usize>
     for key in keys {
         let numbered = || inside.clone().zip(lines.iter().skip(inside.start));
         let indent = numbered().map(|(_, line)| line).find(|line| has_content(line)).map(|line| indent_of(line))?;
-        let is_key = |line: &str| line.trim_start().strip_prefix(key).is_some_and(|rest| rest.starts_with(':'));
+        let spellings = [format!("{key}:"), format!("\"{key}\":"), format!("'{key}':")];
+        let is_key = |line: &str| spellings.iter().any(|spelling| line.trim_start().starts_with(spelling));
         let (start, _) = numbered().find(|(_, line)| indent_of(line) == indent && is_key(line))?;
         // The items of a list may have the same indentation as its key.
         let is_below = |line: &str| {

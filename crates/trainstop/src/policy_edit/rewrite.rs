@@ -120,6 +120,10 @@ fn with_entry(text: &str, keys: &[&str], document: &Value) -> Option<String> {
         return with_line_under(text, above, &entry_lines(key, value, 2 * above.len()).join("\n"));
     };
     let (heading, inside) = lines.get(block.clone())?.split_first()?;
+    // Writing all the tools anew would undo their anchors, and part every comment from its tool.
+    if keys == ["tools"] && !inside.is_empty() {
+        return None;
+    }
     let indent = indent_of(heading);
     let mut new = entry_lines(key, value, indent);
     if let Some((first, comment)) = new.first_mut().zip(comment_in(heading)) {
@@ -178,6 +182,7 @@ mod tests {
             ("a: [{ n: x, w: 'y > 1' }]\n", "a: [{ n: x, w: \"y > 2\" }]\n"),
             ("a:\r\n  # On b.\r\n  b: [1]\r\n", "a:\r\n  # On b.\r\n  b: [1, 2]\r\n  c: 3\r\n"),
             ("a:\n  b: { c: \"x # y\" }  # Mine.\n", "a:\n  b: { c: \"x # y\", d: 1 }  # Mine.\n"),
+            ("tools:\n  \"a.b\":\n    # On c.\n    c: 1\n", "tools:\n  \"a.b\":\n    # On c.\n    c: 1\n    d: 2\n"),
             ("\u{feff}a: 1", "\u{feff}a: 1\nb:\n  c: 2\nd:\n  - e\n"),
             ("a: &x { b: 1 }\nc: *x\n", "a: &x { b: 1 }\nc:\n  b: 1\n  d: 2\n"),
         ] {
@@ -188,5 +193,7 @@ mod tests {
     #[test]
     fn a_change_that_would_reach_another_entry_through_an_anchor_is_not_made() {
         assert_eq!(rewritten("a: &x\n  b: 1\nc: *x\n", "a: { b: 2 }\nc: { b: 1 }"), None);
+        let tools = "tools:\n  a: &x\n    b: 1\n  # On c.\n  c: *x\n";
+        assert_eq!(rewritten(tools, "tools: { a: { b: 2 }, c: { b: 1 } }"), None);
     }
 }

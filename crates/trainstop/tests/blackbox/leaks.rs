@@ -110,3 +110,13 @@ fn a_tool_that_opens_any_file_does_not_hand_over_the_gates_key_or_a_reviewers_to
     assert_eq!(text(&read("state/key")).trim(), "[secret]");
     assert_eq!(read(".env"), "REVIEWER=[secret]\nCODES=[secret]\n");
 }
+
+#[test]
+fn a_root_key_that_came_from_the_environment_is_not_handed_over_either() {
+    let gate = Gate::stopped(&base_policy("tools:\n  cat: { risk: read, command: [cat, '--', '{args.path}'] }"));
+    let key = format!("{}Zm8=", "Zm9v".repeat(10));
+    gate.write("gate.env", &format!("TRAINSTOP_KEY={key}\n"));
+    gate.serve_with(gate.cli(&["serve"]).env("TRAINSTOP_KEY", &key));
+    let read = gate.by("bot").call("cat", json!({ "path": "gate.env" }));
+    assert_eq!(read["result"]["stdout"], "TRAINSTOP_KEY=[secret]\n");
+}

@@ -168,3 +168,31 @@ fn a_draft_is_written_to_the_included_file_and_keeps_its_line_ends() {
     assert!(gate.read("trainstop.yaml").starts_with('\u{feff}'));
     assert_eq!(["ann@example.com", "eve@example.com"].map(|to| waits(&gate, json!({ "to": to }))), [false, true]);
 }
+
+#[test]
+fn the_draft_holds_a_negative_amount_a_missing_switch_and_an_amount_below_a_rule_of_the_users() {
+    let rules = "rules: [{ name: large_amount, when: 'args.amount > 10000', then: hold }]";
+    let gate = Gate::start(&base_policy(&format!("tools:\n  it: {{ risk: external, upstream: caller, {rules} }}")));
+    let id = observe(&gate);
+    let pay = |amount: i32, dry_run: Value| json!({ "amount": amount, "currency": "USD", "dry_run": dry_run });
+    assert!((0..5).all(|_| !waits(&gate, pay(40, json!(true)))));
+    enforce_draft(&gate, &id);
+    assert!(!waits(&gate, pay(40, json!(true))));
+    let unusual = [
+        pay(9000, json!(true)),
+        pay(-9000, json!(true)),
+        pay(40, json!("false")),
+        pay(40, Value::Null),
+        json!({ "amount": 40, "currency": "USD" }),
+    ];
+    assert_eq!(unusual.map(|it| waits(&gate, it)), [true; 5]);
+}
+
+#[test]
+fn a_list_on_one_field_of_an_object_does_not_end_the_asking() {
+    let listed = "arguments: { mail.to: { kind: email, allow: [ann@example.com] } }";
+    let gate = Gate::start(&base_policy(&format!("tools:\n  it: {{ risk: external, upstream: caller, {listed} }}")));
+    observe(&gate);
+    assert!((0..5).all(|_| !waits(&gate, json!({ "mail": { "to": "ann@example.com" } }))));
+    assert_contains(&gate.cli(&["suggest"]).succeeds().stdout, "it still always asks");
+}

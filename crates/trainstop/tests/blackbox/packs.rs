@@ -155,7 +155,9 @@ fn no_file_change_is_remembered_in_a_folder_from_which_a_server_loads_its_code()
         mock.offer(tool("write_file", "path content"));
         std::fs::create_dir(gate.path("work")).unwrap();
         let start = format!("exec {}", shlex::try_join(mock.command().iter().map(String::as_str)).unwrap());
-        ["mcp-server-filesystem", "python3", "work/server.sh"].iter().for_each(|name| gate.write_script(name, &start));
+        ["mcp-server-filesystem", "python3", "uv", "work/server.sh"]
+            .iter()
+            .for_each(|name| gate.write_script(name, &start));
         let files = json!({ "command": gate.path("mcp-server-filesystem"), "args": [gate.path("work")] });
         let other = json!({ "command": gate.path(command[0]), "args": command[1..], "cwd": gate.path(cwd) });
         gate.write("client.json", &json!({ "mcpServers": { "files": files, "other": other } }).to_string());
@@ -165,4 +167,6 @@ fn no_file_change_is_remembered_in_a_folder_from_which_a_server_loads_its_code()
     assert!(is_remembered(&["python3", "-m", "server"], "."));
     assert!(!is_remembered(&["python3", "-m", "server"], "work"));
     assert!(!is_remembered(&["work/server.sh"], "."));
+    assert!(!is_remembered(&["python3", "-u", "work/server.py"], "."));
+    assert!(!is_remembered(&["uv", "--directory", "work", "run", "server"], "."));
 }

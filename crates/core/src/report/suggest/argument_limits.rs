@@ -10,7 +10,6 @@ use super::observed::holds_money;
 use super::threshold::{self, EXCEPTION};
 use super::{MIN_AGREEING, Suggestion};
 use crate::base::ids::ActionId;
-use crate::model::finding::Verdict;
 use crate::model::origin::ValueSource;
 use crate::policy::{ArgumentRules, Policy, Tool, kind_named_by, words_of};
 use crate::values::amount::Amount;
@@ -62,9 +61,13 @@ pub(super) enum ArgumentLimit {
 pub(super) fn draft(usage: &ArgumentUsage<'_>) -> Option<ArgumentLimit> {
     let ArgumentUsage { tool, name, values, .. } = usage;
     let declared = Vec::from_iter(tool.arguments.iter().filter(|it| ArgumentRules::top_level_of(&it.name) == *name));
-    // A rule that denies marks what must never run, which is far above what may run unasked.
-    let mut limiting = tool.rules.iter().filter(|rule| rule.then == Verdict::Hold || !tool.approval_required);
-    let is_in_a_rule = limiting.any(|rule| rule.when.arguments().any(|read| read == name));
+    // The rules of a tool that always asks were not written to say what may run unasked.
+    let is_in_a_rule =
+        !tool.approval_required && tool.rules.iter().any(|rule| rule.when.arguments().any(|read| read == name));
+    // A list on one field of an object does not limit the object's other fields.
+    if tool.approval_required && usage.items().filter(|(_, value)| value.is_object()).count() >= MIN_AGREEING {
+        return None;
+    }
     let is_plain_name =
         name.starts_with(char::is_alphabetic) && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     let own = match *declared {
@@ -91,6 +94,7 @@ pub(super) fn draft(usage: &ArgumentUsage<'_>) -> Option<ArgumentLimit> {
             }
             if !is_in_a_rule {
                 drafted.push(threshold_rule(usage)?);
+                drafted.extend(negative_rule(usage));
             }
             // A count, such as a priority, says little about what a call does.
             Some(if named.is_some() { ArgumentLimit::Values(drafted) } else { ArgumentLimit::Partial(drafted) })
@@ -109,7 +113,8 @@ pub(super) fn is_listed(tool: &Tool, argument: &ArgumentRules) -> bool {
     argument.allow.is_some() || argument.from.is_some() || argument.only.is_some() && !tool.approval_required
 }
 
-/// Drafts a rule that holds a call, unless the tool already has a rule of that name.
+/// Drafts a rule that holds a call. A tool that runs unasked and has a rule of that name is taken to have been drafted
+/// already, and gets none. A tool that is about to stop asking needs the rule, so there it gets another name.
 pub(super) fn holding_rule(
     tool: &Tool,
     name: &str,
@@ -117,8 +122,10 @@ pub(super) fn holding_rule(
     why: String,
     evidence: Vec<ActionId>,
 ) -> Option<Suggestion> {
-    let rule = json!([{ "name": name, "when": when, "then": "hold" }]);
-    tool.rules.iter().all(|rule| rule.name != name).then(|| Suggestion::new(tool, &["rules"], rule, why, evidence))
+    let numbered = (2..tool.rules.len() + 2).map(|number| format!("{name}_{number}"));
+    let mut names = [name.to_owned()].into_iter().chain(numbered.filter(|_| tool.approval_required));
+    let name = names.find(|name| tool.rules.iter().all(|rule| rule.name != *name))?;
+    Some(Suggestion::new(tool, &["rules"], json!([{ "name": name, "when": when, "then": "hold" }]), why, evidence))
 }
 
 impl ArgumentUsage<'_> {
@@ -253,11 +260,31 @@ fn threshold_rule(usage: &ArgumentUsage<'_>) -> Option<Suggestion> {
     holding_rule(tool, &format!("large_{name}"), when, why, usage.examples())
 }
 
+/// Drafts a rule that holds a number below zero, which a tool may take for a payment the other way or for "no limit".
+/// A number that is not money may be as low as several calls had it.
+fn negative_rule(usage: &ArgumentUsage<'_>) -> Option<Suggestion> {
+    let ArgumentUsage { tool, name, values, .. } = usage;
+    let amounts = values.iter().filter_map(|(_, value)| Amount::from_json(value));
+    let mut negative = Vec::from_iter(amounts.filter(|amount| amount.is_negative() && !holds_money(tool, name)));
+    negative.sort();
+    let least = negative.into_iter().nth(MIN_AGREEING - 1).unwrap_or_default();
+    let when = format!("{} && args.{name} < {least}", usage.is_given());
+    let why = format!("A call with `{name}` below {least} asks.");
+    holding_rule(tool, &format!("negative_{name}"), when, why, usage.examples())
+}
+
 /// Drafts a rule that holds a call whose switch, such as `force`, has a setting that was seldom or never seen.
 fn switch_rule(usage: &ArgumentUsage<'_>) -> Option<Suggestion> {
     let count = |setting: bool| usage.values.iter().filter(|(_, value)| **value == setting).count();
-    let (name, rare) = (usage.name, [true, false].into_iter().find(|setting| count(*setting) < MIN_AGREEING)?);
-    let why = format!("`{name}` was seldom or never {rare}, so such a call asks.");
-    let when = format!("has(args.{name}) && args.{name} == {rare}");
+    let (name, is_given) = (usage.name, usage.is_given());
+    // A tool may take `1` or `"yes"` for true, so the rule names the setting that passes.
+    let (when, why) = match *Vec::from_iter([true, false].into_iter().filter(|it| count(*it) >= MIN_AGREEING)) {
+        [] => (is_given, format!("No setting of `{name}` was in {MIN_AGREEING} calls, so a call that has one asks.")),
+        [usual] => (
+            format!("{is_given} && args.{name} != {usual}"),
+            format!("`{name}` was nearly always {usual}, so any other setting asks."),
+        ),
+        _ => return None,
+    };
     holding_rule(usage.tool, &format!("unusual_{name}"), when, why, usage.examples())
 }

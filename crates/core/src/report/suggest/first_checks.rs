@@ -65,6 +65,8 @@ pub(super) fn draft(policy: &Policy, tool: &Tool, usage: &ToolUsage) -> Result<V
     }
     let evidence = Vec::from_iter(calls.iter().rev().map(|(id, _)| *id).take(MIN_CALLS));
     suggestions.extend(rule_on_other_arguments(tool, arguments.keys().copied(), &evidence));
+    let seldom_left_out = arguments.iter().filter(|(_, values)| calls.len() - values.len() < MIN_AGREEING);
+    suggestions.extend(rule_on_missing_arguments(tool, seldom_left_out.map(|(name, _)| *name), &evidence));
     let is_in_every_call = |name: &&str| {
         let is_a_cost = |value| Amount::from_json(value).is_some_and(|amount| !amount.is_negative());
         holds_money(tool, name)
@@ -94,10 +96,28 @@ fn rule_on_other_arguments<'a>(
     known.dedup();
     let takes_no_other =
         tool.schema.as_ref().is_some_and(|it| !it.names.is_empty() && it.names.iter().all(|it| known.contains(it)));
-    let quoted = Vec::from_iter(known.iter().map(|name| format!("'{}'", name.escape_default()))).join(", ");
-    let when = format!("args.exists(name, !(name in [{quoted}]) && args[name] != null)");
+    let when = format!("args.exists(name, !(name in {}) && args[name] != null)", cel_list(&known));
     let why = "Any other argument was seldom or never seen, so a call that has one asks.".to_owned();
     argument_limits::holding_rule(tool, "unusual_argument", when, why, evidence.to_vec()).filter(|_| !takes_no_other)
+}
+
+/// Drafts a rule that holds a call which leaves out an argument that calls nearly always had. No list sees the default
+/// that the tool would use, such as every channel, or false for `dry_run`.
+fn rule_on_missing_arguments<'a>(
+    tool: &Tool,
+    usual: impl Iterator<Item = &'a str>,
+    evidence: &[ActionId],
+) -> Option<Suggestion> {
+    let required = tool.schema.as_ref().and_then(|schema| schema.json.get("required")?.as_array());
+    let is_required = |name: &str| required.into_iter().flatten().any(|it| it == name);
+    let names = Vec::from_iter(usual.filter(|name| !is_required(name)).map(str::to_owned));
+    let when = format!("{}.exists(name, !(name in args) || args[name] == null)", cel_list(&names));
+    let why = "A call asks if it leaves out an argument that nearly every call had.".to_owned();
+    argument_limits::holding_rule(tool, "missing_argument", when, why, evidence.to_vec()).filter(|_| !names.is_empty())
+}
+
+fn cel_list(names: &[String]) -> String {
+    format!("[{}]", Vec::from_iter(names.iter().map(|name| format!("'{}'", name.escape_default()))).join(", "))
 }
 
 /// Drafts a budget of twice an agent's busiest day, in `money` or else in calls. Any 24 hours lie within two calendar

@@ -11,8 +11,11 @@ const LAUNCHERS: &[&str] = &[
     "bun", "bunx", "dlx", "docker", "env", "exec", "node", "npm", "npx", "pipx", "pnpm", "pnpx", "podman", "python",
     "run", "tool", "uv", "uvx", "x", "yarn",
 ];
-/// The launchers whose `run` subcommand takes its code from the project in the working folder.
+/// The launchers whose `run` or `start` subcommand takes its code from the project in the working folder.
 const PROJECT_RUNNERS: &[&str] = &["bun", "cargo", "deno", "go", "npm", "pnpm", "poetry", "uv", "yarn"];
+/// The options that point such a launcher at a project in another folder.
+const PROJECT_OPTIONS: &[&str] = &["--cwd", "--dir", "--directory", "--prefix", "--project", "-C"];
+const SCRIPT_ENDINGS: &[&str] = &[".cjs", ".js", ".mjs", ".py", ".sh", ".ts"];
 /// The launchers' options whose value is the next word, which is therefore not the program.
 const OPTIONS_WITH_VALUE: &[&str] = &[
     "--directory",
@@ -44,26 +47,12 @@ pub struct ServerLaunch {
     pub cwd: PathBuf,
     /// Whether the paths in `arguments` mean something else to the server than to the gate, as in a container.
     has_foreign_paths: bool,
-    /// Whether the launcher looks for the program in the working folder first, as `python -m` and `uv run` do.
-    searches_cwd: bool,
 }
 
 impl ServerLaunch {
     /// Returns `None` for a server that has no command.
     pub fn of(server: &ImportedServer) -> Option<Self> {
-        let command = setting(server, "command")?.as_array()?;
-        let mut words = Vec::from_iter(command.iter().filter_map(Value::as_str).map(str::to_owned));
-        // This is how `init` writes a command that has a secret among its arguments.
-        if let [shell, option, script] = words.as_slice()
-            && (shell.as_str(), option.as_str()) == ("sh", "-c")
-        {
-            words = shlex::split(script.strip_prefix("exec ")?)?;
-        }
-        let searches_cwd = words.windows(2).any(|pair| {
-            matches!(pair, [launcher, next] if next == "-m" && file_name(launcher).starts_with("python")
-                || next == "run" && PROJECT_RUNNERS.contains(&file_name(launcher)))
-        });
-        let (mut words, mut has_foreign_paths) = (words.into_iter(), false);
+        let (mut words, mut has_foreign_paths) = (command_words(server)?.into_iter(), false);
         let program = loop {
             let word = words.next()?;
             let name = file_name(&word).trim_end_matches(|end: char| end.is_ascii_digit() || end == '.');
@@ -74,8 +63,7 @@ impl ServerLaunch {
                 break word;
             }
         };
-        let cwd = setting(server, "cwd").and_then(Value::as_str).unwrap_or(".").into();
-        Some(Self { program, arguments: words.collect(), cwd, has_foreign_paths, searches_cwd })
+        Some(Self { program, arguments: words.collect(), cwd: cwd_of(server), has_foreign_paths })
     }
 
     /// Returns whether the program is the package, image or executable called `name`, in any version.
@@ -86,17 +74,6 @@ impl ServerLaunch {
             return file_name(program) == name || program.contains(&format!("node_modules/{name}/"));
         }
         program.strip_prefix(name).is_some_and(|version| version.is_empty() || version.starts_with(['@', ':', '=']))
-    }
-
-    /// Returns the places from which the server's own code may be loaded when it starts, each absolute or relative to the
-    /// policy. An installed package is left out, because no remembered approval covers the folders that hold those.
-    pub fn code_places(&self) -> Vec<PathBuf> {
-        let is_installed = ["node_modules/", "venv/bin/"].iter().any(|folder| self.program.contains(folder));
-        let is_script =
-            [".cjs", ".js", ".mjs", ".py", ".sh", ".ts"].iter().any(|ending| self.program.ends_with(ending));
-        let is_file = (is_script || self.program.starts_with(['/', '.'])) && !is_installed;
-        let places = [self.searches_cwd.then(|| self.cwd.clone()), is_file.then(|| self.cwd.join(&self.program))];
-        places.into_iter().flatten().collect()
     }
 
     /// Returns the program's arguments that are not options, as folders.
@@ -126,6 +103,47 @@ impl ServerLaunch {
         };
         words.map(folder).collect::<Option<_>>().unwrap_or_default()
     }
+}
+
+/// Returns the places from which a server's own code may be loaded when it starts, each absolute or relative to the
+/// policy. An installed package is left out, because no remembered approval covers the folders that hold those.
+pub fn code_places(server: &ImportedServer) -> Vec<PathBuf> {
+    let (words, cwd) = (command_words(server).unwrap_or_default(), cwd_of(server));
+    let first_after = |is_launcher: fn(&str) -> bool, wanted: &[&str]| {
+        let mut rest = words.iter().skip_while(|word| !is_launcher(file_name(word))).skip(1);
+        rest.find(|word| wanted.contains(&word.as_str())).map(String::as_str)
+    };
+    // `uv tool run` starts an installed package.
+    let runs_project = first_after(|name| PROJECT_RUNNERS.contains(&name), &["run", "start", "tool"])
+        .is_some_and(|subcommand| subcommand != "tool");
+    let runs_module = first_after(|name| name.starts_with("python"), &["-m"]).is_some();
+    let project = words.iter().enumerate().find_map(|(index, word)| match word.split_once('=') {
+        Some((option, value)) => PROJECT_OPTIONS.contains(&option).then_some(value),
+        None => words.get(index + 1).map(String::as_str).filter(|_| PROJECT_OPTIONS.contains(&word.as_str())),
+    });
+    let start = project.filter(|_| runs_project).map_or_else(|| cwd.clone(), |project| cwd.join(project));
+
+    let program = ServerLaunch::of(server).map(|launch| launch.program).filter(|it| it.starts_with(['/', '.']));
+    let scripts = words.iter().filter(|word| SCRIPT_ENDINGS.iter().any(|ending| word.ends_with(ending)));
+    let is_installed = |file: &str| ["node_modules/", "venv/bin/"].iter().any(|folder| file.contains(folder));
+    let files = scripts.chain(&program).filter(|file| !is_installed(file)).map(|file| start.join(file));
+    files.chain((runs_project || runs_module).then(|| start.clone())).collect()
+}
+
+fn command_words(server: &ImportedServer) -> Option<Vec<String>> {
+    let command = setting(server, "command")?.as_array()?;
+    let words = Vec::from_iter(command.iter().filter_map(Value::as_str).map(str::to_owned));
+    // This is how `init` writes a command that has a secret among its arguments.
+    if let [shell, option, script] = words.as_slice()
+        && (shell.as_str(), option.as_str()) == ("sh", "-c")
+    {
+        return shlex::split(script.strip_prefix("exec ")?);
+    }
+    Some(words)
+}
+
+fn cwd_of(server: &ImportedServer) -> PathBuf {
+    setting(server, "cwd").and_then(Value::as_str).unwrap_or(".").into()
 }
 
 /// Returns the patterns that match everything in `folders`, for an argument whose `base` is the first of them. Returns

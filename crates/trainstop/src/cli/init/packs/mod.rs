@@ -14,7 +14,7 @@ use trainstop_core::Risk;
 use trainstop_core::policy::{Pin, SourceFile, yaml};
 use url::Url;
 
-use self::launch::{ServerLaunch, patterns_within, setting};
+use self::launch::{ServerLaunch, code_places, patterns_within, setting};
 pub use self::own_files::GateOwnFiles;
 use super::import::ImportedServer;
 use crate::policy_edit::flow::yaml_flow;
@@ -127,8 +127,7 @@ impl<'a> PackedServer<'a> {
         // Tools that can move, copy or stage files have many ways to show one. So where they can reach the gate's keys,
         // a person sees each of their changes.
         // So does a person where a change could become a server's code at its next start.
-        let code =
-            Vec::from_iter(all_servers.iter().filter_map(ServerLaunch::of).flat_map(|launch| launch.code_places()));
+        let code = Vec::from_iter(all_servers.iter().flat_map(code_places));
         let is_unsafe_to_remember = reaches_secrets || own_files.is_any_within(&code, &folders);
         let group = json!({ "days": 7, "group": "local-files", "folders": Vec::from_iter(folders.iter().map(text)) });
         let own = [
