@@ -70,7 +70,7 @@ pub(super) async fn run(outbound: &OutboundCall<'_>, launcher: &Launcher, words:
             return Err(stopped("its sandbox was ended".to_owned()));
         }
     };
-    output.into_result(code, outbound, launcher.scrubber()).await
+    output.into_result(code, outbound, &launcher.scrubber()).await
 }
 
 /// Waits for the process to exit and for its output to end, and kills the rest of its process group.

@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{PoisonError, RwLock};
 
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
@@ -27,7 +28,8 @@ pub(super) struct Launcher {
     launch: LaunchSpec,
     sandbox: Option<SandboxPlan>,
     /// Removes the secrets in the program's environment, and the gate's own keys, from the program's output.
-    scrubber: Scrubber,
+    scrubber: RwLock<Scrubber>,
+    gate_keys: Vec<SecretString>,
 }
 
 impl Launcher {
@@ -60,13 +62,12 @@ impl Launcher {
             let value = read_setting(policy, variable, &mut scrubber)?;
             env.push((variable.name.as_str().into(), value.expose_secret().into()));
         }
-        if program.sandbox.is_none() {
-            scrub_gate_keys(policy, state, &mut scrubber);
-        }
+        let gate_keys = if program.sandbox.is_none() { read_gate_keys(policy, state) } else { Vec::new() };
+        scrub_long_ones(gate_keys.iter().map(ExposeSecret::expose_secret), &mut scrubber);
         let path = program.file(policy.folder()).unwrap_or_else(|| PathBuf::from(&program.name));
         let launch = LaunchSpec { program: path, args: Vec::new(), env, folder: program.start_folder(policy.folder()) };
         let sandbox = program.sandbox.as_ref().map(|rules| SandboxPlan::for_child(policy, state, rules));
-        Ok(Self { launch, sandbox, scrubber })
+        Ok(Self { launch, sandbox, scrubber: scrubber.into(), gate_keys })
     }
 
     /// Returns the command that starts the program with `args`, and its sandbox if it has one. The caller must keep the
@@ -90,8 +91,17 @@ impl Launcher {
         Sandbox::probe(plan).await.map(drop).map_err(|error| error.0)
     }
 
-    pub fn scrubber(&self) -> &Scrubber {
-        &self.scrubber
+    pub fn scrubber(&self) -> Scrubber {
+        self.scrubber.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Also removes the keys that `newer` has read, for a server that keeps running across a reload. The earlier keys
+    /// stay, because the reload may still fail.
+    pub fn add_keys_of(&self, newer: &Self) {
+        let mut scrubber = self.scrubber.write().unwrap_or_else(PoisonError::into_inner);
+        let keys = newer.gate_keys.iter().map(ExposeSecret::expose_secret);
+        let added = Vec::from_iter(keys.filter(|key| scrubber.text((*key).to_owned()) == *key));
+        scrub_long_ones(added.into_iter(), &mut scrubber);
     }
 }
 
@@ -111,21 +121,16 @@ pub(super) fn read_setting(
     Ok(value)
 }
 
-/// Adds the secrets with which an agent could approve its own calls. A program that has no sandbox can open their
+/// Reads the secrets with which an agent could approve its own calls. A program that has no sandbox can open their
 /// files, so a tool that reads any file would otherwise hand them to the agent.
-fn scrub_gate_keys(policy: &Policy, state: &Path, scrubber: &mut Scrubber) {
+fn read_gate_keys(policy: &Policy, state: &Path) -> Vec<SecretString> {
     let files = [state.join("key")].into_iter().chain(policy.people().keys().map(|name| token_file(state, name)));
     let in_state = files.map(|path| SecretRef::File(path.to_string_lossy().into_owned()));
     let of_people = policy.people().values().flat_map(|person| person.token.iter().chain(&person.totp_secret)).cloned();
     // The program does not inherit this variable, but it can read the gate's environment from /proc.
     let in_environment = [SecretRef::Env("TRAINSTOP_KEY".to_owned())];
-    for secret in in_state
-        .chain(of_people)
-        .chain(in_environment)
-        .filter_map(|secret| secrets::read(&secret, policy.folder()).ok())
-    {
-        scrub_long_ones([secret.expose_secret()].into_iter(), scrubber);
-    }
+    let all = in_state.chain(of_people).chain(in_environment);
+    all.filter_map(|secret| secrets::read(&secret, policy.folder()).ok()).collect()
 }
 
 /// Adds the user name and the password in `url` to `scrubber`. Either one may be the secret.

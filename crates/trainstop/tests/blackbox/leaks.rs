@@ -120,3 +120,18 @@ fn a_root_key_that_came_from_the_environment_is_not_handed_over_either() {
     let read = gate.by("bot").call("cat", json!({ "path": "gate.env" }));
     assert_eq!(read["result"]["stdout"], "TRAINSTOP_KEY=[secret]\n");
 }
+
+#[test]
+fn a_reviewers_new_token_is_removed_from_the_output_of_a_server_that_a_reload_left_running() {
+    let (mock, secret) = (McpMock::desk(Flavour::ModernStdio), token("newcomer"));
+    let gate = Gate::start(&desk_policy(&mock));
+    gate.write("cy.token", &secret);
+    gate.set_mode("cy.token", 0o600);
+    let newcomer = "people:\n  cy: { token: { file: cy.token }, roles: [reviewer] }\n";
+    gate.reload(&desk_policy(&mock).replace("people:\n", newcomer));
+    let result = json!({ "content": [{ "type": "text", "text": secret }] });
+    mock.on("get_ticket", move |_| Answer::Result(result.clone()));
+    let read = gate.by("bot").call("get_ticket", ticket("T-1")).body.to_string();
+    assert!(read.contains("[secret]") && !read.contains(&secret), "{read}");
+    assert_eq!(mock.child_environments().len(), 1);
+}

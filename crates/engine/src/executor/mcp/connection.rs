@@ -144,7 +144,7 @@ impl InstanceSettings {
     /// Returns a scrubber for the secrets that the server has been given, which the server might repeat in its output.
     pub fn scrubber(&self) -> Scrubber {
         let mut scrubber = match &self.config.transport {
-            UpstreamTransport::Command(launcher, _) => launcher.scrubber().clone(),
+            UpstreamTransport::Command(launcher, _) => launcher.scrubber(),
             UpstreamTransport::Url(server) => server.scrubber.clone(),
         };
         if let Some(credential) = &self.credential {

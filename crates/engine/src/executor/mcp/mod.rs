@@ -34,6 +34,11 @@ impl McpUpstream {
     /// that a policy reload does not restart them.
     pub fn new(name: &str, config: McpUpstreamConfig, previous: Option<&Self>) -> Self {
         let same = previous.filter(|previous| *previous.instances.config == config);
+        if let Some(UpstreamTransport::Command(kept, _)) = same.map(|same| &same.instances.config.transport)
+            && let UpstreamTransport::Command(newer, _) = &config.transport
+        {
+            kept.add_keys_of(newer);
+        }
         let instances = same.map_or_else(|| Instances::new(name, config), |same| same.instances.clone());
         Self { name: name.to_owned(), instances }
     }
