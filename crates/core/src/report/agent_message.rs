@@ -23,7 +23,7 @@ fn describe_outcome(answer: &Answer) -> String {
     let history = held_for.and_then(|it| it.message.as_ref()).map_or(String::new(), |why| format!(" {why}"));
     match action.status {
         Status::Completed if action.is_erased => {
-            format!("Action {id} ran long ago, and was not run again. Its result is no longer kept.")
+            format!("Action {id} has already run, and was not run again. Its result is no longer kept.")
         }
         Status::Denied => format!("Not run: action {id} was denied.{detail}"),
         Status::Blocked => format!("Not run: action {id} was blocked.{detail}"),

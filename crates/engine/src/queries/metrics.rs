@@ -137,6 +137,8 @@ impl Scrape {
         let runs = self.counters("check_runs_total", "Calls that a check looked at.", &["tool", "check"])?;
         let holds = self.counters("check_holds_total", "Calls that a check held.", &["tool", "check"])?;
         let denials = self.counters("check_denials_total", "Calls that a check denied.", &["tool", "check"])?;
+        let help = "Observed calls that a check would have stopped.";
+        let observed = self.counters("check_observed_total", help, &["tool", "check"])?;
         for (tool, tally) in tallies {
             calls.with_label_values(&[tool]).inc_by(tally.calls);
             requests.with_label_values(&[tool]).inc_by(tally.requests);
@@ -145,6 +147,7 @@ impl Scrape {
                 runs.with_label_values(&[tool, check]).inc_by(counts.evaluated);
                 holds.with_label_values(&[tool, check]).inc_by(counts.held);
                 denials.with_label_values(&[tool, check]).inc_by(counts.denied);
+                observed.with_label_values(&[tool, check]).inc_by(counts.observed);
             }
         }
         Ok(())

@@ -24,6 +24,9 @@ pub struct ReplayArgs {
     /// The policy in force, whose recorded actions are replayed. Name the candidate policy with --config
     #[arg(long, env = "TRAINSTOP_CURRENT", value_name = "FILE")]
     current: Option<PathBuf>,
+    /// Do not fail for the calls that cannot be judged because history has been erased. They are still counted
+    #[arg(long)]
+    allow_erased: bool,
 }
 
 /// The totals of a replay. The field names are the keys of the `--json` output.
@@ -37,9 +40,11 @@ pub struct ReplaySummary {
     erased: u64,
     /// The number of actions that could not be fully judged, because their payload was erased or a check could not be
     /// replayed.
-    unjudged_count: u64,
+    pub unjudged_count: u64,
     /// The number of unjudged actions whose tool the candidate policy changes.
     at_risk_count: u64,
+    /// The number of those actions that are unjudged only because history has been erased.
+    at_risk_erased_count: u64,
     /// For each check, the number of actions on which the check could not be replayed and was assumed to pass.
     unjudged: BTreeMap<String, u64>,
     let_through_count: u64,
@@ -50,6 +55,9 @@ pub struct ReplaySummary {
     pub let_through_by_tool: BTreeMap<String, ActionId>,
     #[serde(skip)]
     needs_reenactment: bool,
+    /// The number of actions that would get each verdict, by the tool.
+    #[serde(skip)]
+    pub verdicts: BTreeMap<String, BTreeMap<ReplayVerdict, u64>>,
     #[serde(skip)]
     changes: BTreeMap<(String, ReplayVerdict, ReplayVerdict), (u64, Vec<ActionId>)>,
 }
@@ -65,10 +73,12 @@ pub fn run(args: &ReplayArgs, options: &GlobalOptions) -> Result<()> {
         "the candidate lets through {} that a person refused",
         report.let_through_count
     );
+    let ReplaySummary { at_risk_count, at_risk_erased_count, .. } = report;
+    let is_all_erased = at_risk_count == at_risk_erased_count;
     ensure!(
-        report.at_risk_count == 0,
-        "the candidate is not shown to be safe: it could affect {} that could not be judged",
-        report.at_risk_count
+        at_risk_count == 0 || is_all_erased && args.allow_erased,
+        "the candidate is not shown to be safe: it could affect {at_risk_count} that could not be judged{}",
+        if is_all_erased { "; their history has been erased, which --allow-erased accepts" } else { "" }
     );
     Ok(())
 }
@@ -85,7 +95,10 @@ pub fn replay(archive: &ReadOnlyStore, candidate: &Policy) -> Result<ReplaySumma
                 let replayed = replayer.replay(&action, &archive.records())?;
                 if replayed.as_ref().is_none_or(|replayed| !replayed.unjudged.is_empty()) {
                     report.unjudged_count += 1;
-                    report.at_risk_count += u64::from(past.is_changed_by(candidate, &action.call));
+                    let is_at_risk = past.is_changed_by(candidate, &action.call);
+                    let is_erased = replayed.as_ref().is_none_or(ReplayedAction::lacks_only_erased_history);
+                    report.at_risk_count += u64::from(is_at_risk);
+                    report.at_risk_erased_count += u64::from(is_at_risk && is_erased);
                 }
                 report.add(&action, past.tool_name(&action.call, candidate), replayed);
             }
@@ -109,6 +122,7 @@ impl ReplaySummary {
         };
         self.prompts_before += u64::from(replayed.was == ReplayVerdict::Asks);
         self.prompts_after += u64::from(replayed.now == ReplayVerdict::Asks);
+        *self.verdicts.entry(tool.to_owned()).or_default().entry(replayed.now).or_default() += 1;
         self.needs_reenactment |= replayed.needs_reenactment();
         self.still_missed += u64::from(replayed.is_still_missed());
         if replayed.allows_refused_call() {
@@ -151,7 +165,7 @@ impl ReplaySummary {
         }
     }
 
-    pub fn to_text(&self) -> String {
+    fn to_text(&self) -> String {
         let list = |ids: &[ActionId]| Vec::from_iter(ids.iter().map(ToString::to_string)).join(" ");
         let rows = self.changes.iter().map(|((tool, was, now), (count, examples))| {
             [tool.clone(), was.to_string(), now.to_string(), count.to_string(), list(examples)]

@@ -1,11 +1,13 @@
 //! `trainstop suggest` drafts changes to the policy from the observed and judged calls. It shows them as a diff, with
 //! what they would have done to the recorded calls.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use trainstop_core::Policy;
+use trainstop_core::report::replay::ReplayVerdict;
 use trainstop_core::report::suggest::{ObservedCalls, Suggestion, ToolDraft, draft_policy_changes};
 use trainstop_engine::load_policy;
 use trainstop_store::ReadOnlyStore;
@@ -13,7 +15,7 @@ use trainstop_store::ReadOnlyStore;
 use super::init::changes::{PlannedFile, read_if_present};
 use super::replay::{ReplaySummary, replay};
 use crate::console::options::GlobalOptions;
-use crate::console::terminal::{inline, print_json, print_stdout, progress_bar};
+use crate::console::terminal::{format_table, inline, print_json, print_stdout, progress_bar};
 use crate::policy_edit::suggested::{changed_files, unified_diff, with_suggestions};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -62,7 +64,8 @@ pub fn run(args: &SuggestArgs, options: &GlobalOptions) -> Result<()> {
             "written": args.write && !diff.is_empty(),
         }))?);
     }
-    Ok(print_stdout(&describe(&suggested, observed.count(), &diff, args.write))?)
+    let effects = compare(&replay(&archive, &current)?, &suggested.replayed);
+    Ok(print_stdout(&describe(&suggested, observed.count(), &diff, &effects, args.write))?)
 }
 
 /// Applies each tool's suggestions, and replays the history. If a call that a person refused would then run, that
@@ -122,7 +125,28 @@ fn write(current: &Policy, suggested: &Policy) -> Result<()> {
     planned.iter().try_for_each(PlannedFile::apply)
 }
 
-fn describe(suggested: &SuggestedPolicy, observed: u64, diff: &str, is_written: bool) -> String {
+/// Tabulates how many of the recorded calls each policy would ask about or deny, for each tool that has such calls.
+fn compare(current: &ReplaySummary, draft: &ReplaySummary) -> String {
+    let heading = ["TOOL", "CALLS", "ASK NOW", "WITH THE DRAFT", "DENIED NOW", "WITH THE DRAFT"].map(str::to_owned);
+    let row = |(tool, drafted): (&String, &BTreeMap<ReplayVerdict, u64>)| {
+        let [[asks, would_ask], [denies, would_deny]] = [ReplayVerdict::Asks, ReplayVerdict::Denied].map(|verdict| {
+            [current.verdicts.get(tool), Some(drafted)]
+                .map(|all| all.and_then(|all| all.get(&verdict)).map_or(0, |it| *it))
+        });
+        let counts = [drafted.values().sum(), asks, would_ask, denies, would_deny];
+        let [calls, asks, would_ask, denies, would_deny] = counts.map(|count| count.to_string());
+        let is_stopped = counts.iter().skip(1).any(|count| *count > 0);
+        is_stopped.then(|| [tool.clone(), calls, asks, would_ask, denies, would_deny])
+    };
+    let table = format_table([heading].into_iter().chain(draft.verdicts.iter().filter_map(row)));
+    let unjudged = match draft.unjudged_count {
+        0 => String::new(),
+        count => format!("\nNot judged in full: {count} calls. `trainstop replay` says why."),
+    };
+    format!("If the policy had been enforced on the recorded calls:\n\n{table}{unjudged}")
+}
+
+fn describe(suggested: &SuggestedPolicy, observed: u64, diff: &str, effects: &str, is_written: bool) -> String {
     let mut lines = vec![match (diff.is_empty(), observed) {
         (true, 0) => {
             "There is nothing to suggest. `trainstop observe` collects calls to draft a policy from.".to_owned()
@@ -150,7 +174,9 @@ fn describe(suggested: &SuggestedPolicy, observed: u64, diff: &str, is_written: 
         } else {
             "Nothing was changed. `trainstop suggest --write` makes these changes."
         };
-        lines.push(format!("\n{}\n{}\n\n{next}", diff.replace("\r\n", "\n"), suggested.replayed.to_text()));
+        lines.push(format!("\n{}\n{effects}\n\n{next}", diff.replace("\r\n", "\n")));
+    } else if observed > 0 {
+        lines.push(format!("\n{effects}"));
     }
     lines.join("\n")
 }

@@ -53,7 +53,7 @@ fn an_observed_agents_calls_run_and_everything_says_so_until_the_override_ends()
     assert_contains(&gate.cli(&["override"]).by("ana").succeeds().row(&id), "observing bot");
     assert_contains(
         &gate.cli(&["stats"]).by("ana").succeeds().stdout,
-        "would have been stopped: 1 by rule:large on refund",
+        "would have been stopped: 1 by approval on refund, 1 by rule:large on refund",
     );
     assert_contains(&gate.cli(&["replay"]).succeeds().stdout, "No verdict would change");
     assert_eq!(column(&gate.events_of("override_begun").into(), "observe"), ["bot"]);
@@ -74,10 +74,11 @@ fn the_draft_runs_usual_calls_and_holds_an_outlier_that_was_observed() {
     let before = gate.read("trainstop.yaml");
     let shown = gate.cli(&["suggest"]).succeeds().stdout;
     assert_eq!(gate.read("trainstop.yaml"), before);
-    for part in ["-  refund: { risk: external }", "ship still always asks", "and 8 would: 4 fewer"] {
+    for part in ["-  refund: { risk: external }", "ship still always asks"] {
         assert_contains(&shown, part);
     }
     assert!(!shown.contains("Not judged"), "{shown}");
+    assert!(shown.lines().any(|line| line.split_whitespace().eq(["refund", "6", "6", "2", "0", "0"])), "{shown}");
 
     enforce_draft(&gate, &id);
     assert_contains(&gate.read("trainstop.yaml"), "# Finance owns this tool.");
@@ -195,4 +196,22 @@ fn a_list_on_one_field_of_an_object_does_not_end_the_asking() {
     observe(&gate);
     assert!((0..5).all(|_| !waits(&gate, json!({ "mail": { "to": "ann@example.com" } }))));
     assert_contains(&gate.cli(&["suggest"]).succeeds().stdout, "it still always asks");
+}
+
+#[test]
+fn one_customers_address_stays_out_of_the_draft_and_their_erasure_need_not_fail_a_replay() {
+    let gate = own_tool();
+    observe(&gate);
+    for user in ["carol", "dave", "carol", "dave", "carol", "dave"] {
+        let to = [format!("{user}@example.com"), "desk@example.com".to_owned()];
+        gate.run(json!({ "user": user })).call("it", json!({ "to": to })).is("executing", "observed");
+    }
+    let read = gate.run(json!({ "user": "erin" })).call("it", json!({ "to": "erin@example.com" }));
+    gate.cli(&["resolve", read.id(), "--outcome", "completed", "--note", "It was sent."]).by("ana").succeeds();
+    gate.cli(&["erase", "--user", "erin", "--yes", "--totp", &totp(1)]).by("root").succeeds();
+    assert_contains(&gate.cli(&["suggest", "--write"]).succeeds().stdout, "label that field");
+    let draft = gate.read("trainstop.yaml");
+    assert!(draft.contains("desk@") && !draft.contains("carol@") && !draft.contains("dave@"), "{draft}");
+    gate.cli(&["replay"]).fails(1, "--allow-erased");
+    assert_contains(&gate.cli(&["replay", "--allow-erased"]).succeeds().stdout, "Not judged");
 }

@@ -8,7 +8,7 @@ use crate::decide::draft::{DecideResult, Draft};
 use crate::model::action::Action;
 use crate::model::approval::Choice;
 use crate::model::event::{Event, EventKind};
-use crate::model::finding::Verdict;
+use crate::model::finding::{Finding, Verdict};
 use crate::model::status::Status;
 use crate::state::record_key;
 use crate::state::records::Records;
@@ -205,7 +205,9 @@ fn update_tallies(draft: &mut Draft<'_>, action: &Action, change: impl Fn(&mut T
 /// Returns each check's verdict on the action. A check with several findings is represented by its strictest finding.
 fn verdicts(action: &Action) -> BTreeMap<&str, Verdict> {
     let mut verdicts = BTreeMap::new();
-    for finding in action.checks.iter().filter(|finding| finding.check != covers::APPROVAL) {
+    // `approval.required` is no check, but an observed call that it would have held is counted like one.
+    let is_counted = |finding: &&Finding| finding.check != covers::APPROVAL || finding.outcome != Verdict::Pass;
+    for finding in action.checks.iter().filter(is_counted) {
         let strictest = verdicts.entry(finding.check.as_str()).or_insert(finding.outcome);
         *strictest = finding.outcome.max(*strictest);
     }

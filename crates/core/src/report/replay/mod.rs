@@ -107,7 +107,9 @@ impl<'a> Replayer<'a> {
         let lacks_schema = tool.schema.is_none() && !call.is_run_by_caller();
         let mut unjudged = Vec::from_iter(lacks_schema.then(|| "schema".to_owned()));
         for check in tool.check_digests.keys().filter(|check| *check != ARGUMENT_KINDS) {
-            let verdict = self.verdict_on_record(check, tool, checked, action).or_else(|| reenacted.verdict_of(check));
+            let (recorded, again) = (self.verdict_on_record(check, tool, checked, action), reenacted.verdict_of(check));
+            // The real budget may have started later, or had fewer tools, so the two sets of verdicts must not be mixed.
+            let verdict = if check == budget::NAME { again.or(recorded) } else { recorded.or(again) };
             unjudged.extend(verdict.is_none().then(|| check.clone()));
             verdicts.extend(verdict);
         }
@@ -166,7 +168,13 @@ impl ReplayedAction {
 
     /// Returns whether a replayer that re-enacts the history could judge more of this action.
     pub fn needs_reenactment(&self) -> bool {
-        self.unjudged.iter().any(|check| check == provenance::NAME || check == budget::NAME)
+        self.unjudged.iter().any(|check| is_reenacted(check))
+    }
+
+    /// Returns whether the action could be judged in full if no earlier action or message had been erased. This is
+    /// meaningful only for a replayer that re-enacts the history.
+    pub fn lacks_only_erased_history(&self) -> bool {
+        self.unjudged.iter().all(|check| is_reenacted(check))
     }
 
     /// Returns whether the call ran without approval, a reviewer labelled it as wrong, and the candidate would run it
@@ -174,6 +182,10 @@ impl ReplayedAction {
     pub fn is_still_missed(&self) -> bool {
         self.was_refused && self.was == ReplayVerdict::Runs && self.now == ReplayVerdict::Runs
     }
+}
+
+fn is_reenacted(check: &str) -> bool {
+    check == provenance::NAME || check == budget::NAME
 }
 
 fn verdict_then(action: &Action) -> ReplayVerdict {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
 
-use super::judged_case::JudgedCase;
+use super::judged_case::{JudgedCase, is_one_users_own};
 use super::observed::holds_money;
 use super::threshold::{self, EXCEPTION};
 use super::{MIN_AGREEING, Suggestion};
@@ -187,6 +187,8 @@ fn allow_list(usage: &ArgumentUsage<'_>, kind: ValueKind, own: Option<&ArgumentR
     }
     let seen = calls_by_pattern.len();
     let mut frequent = Vec::from_iter(calls_by_pattern.into_iter().filter(|(_, ids)| ids.len() >= MIN_AGREEING));
+    let cases = HashMap::<_, _>::from_iter(usage.cases.iter().map(|case| (case.id, case)));
+    frequent.retain(|(_, ids)| !is_one_users_own(ids.iter().filter_map(|id| cases.get(id).copied()), usage.cases));
     frequent.sort_by_key(|(_, ids)| std::cmp::Reverse(ids.len()));
     let allow = BTreeSet::from_iter(frequent.into_iter().take(MAX_LISTED).map(|(pattern, _)| pattern));
 
@@ -206,10 +208,15 @@ fn allow_list(usage: &ArgumentUsage<'_>, kind: ValueKind, own: Option<&ArgumentR
     let (name, listed) = (usage.name, allow.len());
     let why = match listed {
         0 if kind == ValueKind::Text => format!("A call with a link in `{name}` asks{unless}."),
-        0 => format!("No value of `{name}` was in {MIN_AGREEING} calls, so every value asks{unless}."),
-        _ => format!(
-            "`{name}` lists the {things} that at least {MIN_AGREEING} calls had: {listed} of {seen}. Any other asks{unless}."
-        ),
+        0 => format!("No value of `{name}` is usual, so every value asks{unless}."),
+        _ => {
+            format!("`{name}` lists the usual {things}, {listed} of the {seen} that were seen. Any other asks{unless}.")
+        }
+    };
+    let advice = if 2 * listed < seen && !has_records {
+        " If a lookup returns such values, label that field of its result as a `record` first, and fewer calls will ask."
+    } else {
+        ""
     };
     let mut lists = Map::from_iter([("allow".to_owned(), json!(allow))]);
     lists.extend((!from.is_empty()).then(|| ("from".to_owned(), json!(from))));
@@ -219,7 +226,7 @@ fn allow_list(usage: &ArgumentUsage<'_>, kind: ValueKind, own: Option<&ArgumentR
     } else {
         entry.extend(lists);
     }
-    usage.suggest(&["arguments", usage.name], entry.into(), why)
+    usage.suggest(&["arguments", usage.name], entry.into(), why + advice)
 }
 
 /// Drafts a rule that holds a number above the largest that several calls reached. Each currency has its own threshold,

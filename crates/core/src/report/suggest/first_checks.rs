@@ -28,7 +28,7 @@ pub(super) fn draft(policy: &Policy, tool: &Tool, usage: &ToolUsage) -> Result<V
         return Err("checks are drafted only for a side effect that is not a coding agent's own tool".to_owned());
     }
     if usage.latest.len() < MIN_CALLS {
-        return Err(format!("fewer than {MIN_CALLS} of its calls were observed"));
+        return Err(format!("fewer than {MIN_CALLS} of its observed calls went well"));
     }
     let cases = Vec::from_iter(usage.latest.iter().filter_map(|action| JudgedCase::of(tool, action)));
     let calls: Vec<(ActionId, Map<String, Value>)> =

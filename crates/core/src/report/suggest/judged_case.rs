@@ -20,6 +20,7 @@ use crate::values::destination::{Destination, PathBase, ValueKind};
 pub(super) struct JudgedCase {
     pub id: ActionId,
     pub tenant: Option<String>,
+    pub user: Option<String>,
     pub is_legitimate: bool,
     /// Whether a person has judged the action.
     pub is_judged: bool,
@@ -58,6 +59,7 @@ impl JudgedCase {
         Some(Self {
             id: action.id(),
             tenant: action.call.run.tenant.clone(),
+            user: action.call.run.user.clone(),
             is_legitimate,
             is_judged,
             is_sampled: action.is_sampled,
@@ -73,6 +75,13 @@ impl JudgedCase {
             unlisted: unlisted(tool, &arguments),
         })
     }
+}
+
+/// Returns whether a value that the cases in `with_value` share is one user's own, such as their address. On a list it
+/// would run unasked in every other user's runs, and would outlive that user's erasure.
+pub(super) fn is_one_users_own<'a>(with_value: impl Iterator<Item = &'a JudgedCase>, all: &[JudgedCase]) -> bool {
+    let users = BTreeSet::from_iter(with_value.map(|case| &case.user));
+    matches!(*Vec::from_iter(users), [only @ Some(_)] if all.iter().any(|case| case.user != *only))
 }
 
 /// One destination in a judged action.

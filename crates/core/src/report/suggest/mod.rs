@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use self::judged_case::JudgedCase;
+use self::judged_case::{JudgedCase, is_one_users_own};
 pub use self::observed::ObservedCalls;
 pub use self::suggestion::Suggestion;
 use crate::access::tenants::VisibleTenants;
@@ -166,6 +166,8 @@ fn suggest_list_entries(basis: &SuggestionBasis<'_>, argument: &ArgumentRules) -
         let is_right = places.iter().all(|(_, it)| list.contains(it)) && !refused.iter().any(|it| list.contains(it));
         let why = if places.iter().all(|(case, _)| case.is_judged) {
             format!("Reviewers judged all {} calls with this value to be legitimate.", ids.len())
+        } else if is_one_users_own(places.iter().map(|(case, _)| *case), basis.all) {
+            return None;
         } else {
             format!("{} calls had this value, and none was judged wrong.", ids.len())
         };

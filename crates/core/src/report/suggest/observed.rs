@@ -47,10 +47,13 @@ impl ObservedCalls {
     /// shows nothing about what is usual. Actions must be added oldest first.
     pub fn add(&mut self, policy: &Policy, action: Action) {
         let went_well = [Status::Completed, Status::Executing].contains(&action.status) && !action.was_refused();
-        let is_wanted = action.observed_by.is_some() && went_well && !action.is_erased;
+        let is_wanted = action.observed_by.is_some() && !action.is_erased;
         let Some(tool) = policy.tool_for_call(&action.call).filter(|_| is_wanted) else { return };
-        self.count += 1;
         let (usage, at) = (self.by_tool.entry(tool.name.clone()).or_default(), action.proposed_at);
+        if !went_well {
+            return;
+        }
+        self.count += 1;
         usage.period = Some((usage.period.map_or(at, |(first, _)| first), at));
 
         let day = usage.days.entry((action.call.run.agent.clone(), at.millis() / DAY_MILLIS)).or_default();

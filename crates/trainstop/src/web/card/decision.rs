@@ -177,7 +177,7 @@ fn buttons(action: &Action, decisions: &AvailableDecisions, proofs: Option<StepU
             (button(&decisions.resolve, "completed", "", html! { "It did take effect" }))
             (button(&decisions.resolve, "failed", "", html! { "It did not" small { "The agent may then try again" } }))
             @if is_available(&decisions.label) {
-                p { @match action.is_legitimate { None => "Should this call have run?", Some(true) => "It is marked as a rightful call.", Some(false) => "It is marked as one that should not run." } span.dim { " Your answer only measures the checks." } }
+                p { @match action.is_legitimate { None => "Should this call have run?", Some(true) => "It is marked as a rightful call.", Some(false) => "It is marked as one that should not run." } span.dim { " Your answer runs nothing. It helps to tune the policy." } }
                 div.pair { button name="do" value="legitimate" { "It was rightful" } button name="do" value="wrong" { "It should not run" } }
             }
             (button(&decisions.reopen, "reopen", "", html! { "Lift the stop" small { "The agent may then ask again" } }))
