@@ -18,7 +18,7 @@ entries:
       browser_snapshot: filename target? depth? boxes?
     keys: |
       # This only looks at the page, and runs unasked, unless it is told to write a file.
-      arguments: { filename: { kind: path, base: ${cwd}, allow: [] } }
+      arguments: { filename: { kind: path, base: ${cwd}, allow: [], never: ${own_files} } }
       approval: { required: false, remember: never }
       execution: { repeat_seconds: 0 }
 
