@@ -313,6 +313,7 @@ impl CheckedCall {
             detail: None,
             checks: Vec::new(),
             sightings: self.provenance.origins.clone(),
+            preview: None,
             proposed_at: now,
             claims: ActionClaims::default(),
             approval: None,

@@ -12,6 +12,7 @@ use crate::model::approval::{Approval, Choice, DispatchTrigger, UntakenAttempts}
 use crate::model::call::Call;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::origin::ValueOrigin;
+use crate::model::preview::Preview;
 use crate::model::reservations::ActionClaims;
 use crate::model::status::{Reason, Status};
 
@@ -37,6 +38,9 @@ pub struct Action {
     /// the card.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sightings: Vec<ValueOrigin>,
+    /// What the call would change, as the gate found it. It is set only for a call that waits for a reviewer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Preview>,
     pub proposed_at: Timestamp,
     /// The budget amounts and the workflow transition that the action reserves. They are unrelated to the claims of an
     /// OpenID token.

@@ -17,6 +17,7 @@ pub mod finding;
 pub mod notice;
 pub mod origin;
 pub mod override_target;
+pub mod preview;
 pub mod proposal;
 pub mod proxy_link;
 pub mod remembered;

@@ -38,6 +38,12 @@ use crate::door::Door;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const STYLES: &str = concat!(
+    include_str!("assets/styles/base.css"),
+    include_str!("assets/styles/card.css"),
+    include_str!("assets/styles/deciding.css"),
+    include_str!("assets/styles/pages.css"),
+);
 const JAVASCRIPT_TYPE: &str = "text/javascript; charset=utf-8";
 
 pub fn routes() -> Router<Door> {
@@ -63,7 +69,7 @@ pub fn routes() -> Router<Door> {
         .route("/signout", post(signin::sign_out))
         .route(UserSignIns::CALLBACK_PATH, get(upstream_sign_in::callback))
         .route(UserSignIns::DOCUMENT_PATH, get(upstream_sign_in::client_document))
-        .route("/assets/app.css", get(async || asset("text/css; charset=utf-8", include_str!("assets/app.css"))))
+        .route("/assets/app.css", get(async || asset("text/css; charset=utf-8", STYLES)))
         .route("/assets/app.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/app.js"))))
         .route("/assets/passkey.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/passkey.js"))))
         .route("/assets/session.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/session.js"))))
