@@ -1,21 +1,16 @@
 //! This module renders the three lists of actions: the inbox, the actions that are in doubt, and the history.
 
 use axum::response::{IntoResponse, Redirect};
-use maud::{Markup, html};
-use serde_json::{Map, Value};
-use trainstop_core::model::finding::Verdict;
-use trainstop_core::{Action, ActionId, Risk, Status};
+use maud::html;
+use trainstop_core::{ActionId, Status};
 use trainstop_engine::Filter;
 use trainstop_store::{Scan, now};
 use url::form_urlencoded::Serializer;
 
-use super::text::{shortened, time_left, timestamp};
+use super::row::rows;
 use super::visitor::{PageResult, Visitor};
 use super::{layout, words};
 use crate::door::request::time_filter;
-
-/// The size of the largest arguments that are parsed for a row's summary. Larger arguments are left out of the row.
-const MAX_SUMMARIZED_BYTES: usize = 16 << 10;
 
 /// The name, the label and the example of each filter that is typed into the history's form.
 const TYPED_FILTERS: [(&str, &str, &str); 5] = [
@@ -90,7 +85,7 @@ pub async fn history(visitor: Visitor) -> PageResult {
             button { "Search" }
         }
         @if page.actions.is_empty() { p.empty { @if older.is_some() { "Nothing in this stretch of the history fits." } @else { "Nothing fits." } } }
-        (rows(&page.actions, true))
+        (rows(&visitor, &page.actions, true))
         @if let Some(older) = older { a.button.onward href=(older) { "Look further back" } }
     };
     layout::page(&visitor, "History", main)
@@ -112,69 +107,9 @@ async fn queue(visitor: &Visitor, status: Status, title: &str, (nothing, hint): 
         }
         div #list data-live data-poll=(visitor.path_and_query) {
             @if page.actions.is_empty() { div.empty { p { strong { (nothing) } } p { (hint) } } }
-            (rows(&page.actions, false))
+            (rows(visitor, &page.actions, false))
             @if let Some(next) = page.next { a.button.onward href={ "?cursor=" (next) } { "Show newer ones" } }
         }
     };
     layout::page(visitor, title, main)
-}
-
-pub fn rows(actions: &[Action], with_status: bool) -> Markup {
-    html! {
-        @if !actions.is_empty() {
-            ul.rows { @for action in actions { li id=(action.id()) { (row(action, with_status)) } } }
-        }
-    }
-}
-
-pub fn row(action: &Action, with_status: bool) -> Markup {
-    let call = &action.call;
-    let objection = action
-        .checks
-        .iter()
-        .find(|finding| finding.outcome != Verdict::Pass)
-        .and_then(|finding| finding.message.as_ref());
-    html! {
-        a.row href=(words::path_of(action)) {
-            span.title { (words::heading(action, 90)) }
-            span.when {
-                @match action.approval.as_ref().filter(|_| !with_status && action.status.is_pending()) {
-                    Some(approval) => (time_left(approval.expires_at)),
-                    None => (timestamp(action.proposed_at)),
-                }
-            }
-            span.gist { (call_summary(action)) }
-            span.meta {
-                @if with_status { (words::status_chip(action.status)) }
-                @if action.ran_despite_checks() { span.chip.warn { @if action.has_denial() { "Would be denied" } @else { "Would ask" } } }
-                @if call.risk == Some(Risk::Critical) { span.chip.bad { "Critical" } }
-                span { (shortened(&call.run.agent, 40)) @if let Some(user) = &call.run.user { " for " (shortened(user, 40)) } " · " (shortened(&call.environment, 40)) }
-            }
-            @if let Some(objection) = objection.filter(|_| action.status.is_pending() || action.status == Status::Denied || action.ran_despite_checks()) {
-                span.why { (words::message(&crate::text::truncate_with_ellipsis(objection, 140))) }
-            }
-        }
-    }
-}
-
-/// Renders a one-line summary of a call: its amounts, followed by its shortest arguments.
-fn call_summary(action: &Action) -> Markup {
-    let call = &action.call;
-    let small = Some(&call.arguments).filter(|arguments| arguments.as_str().len() <= MAX_SUMMARIZED_BYTES);
-    if let Some(view) = small.and_then(|_| super::card::traffic_view_of(action)) {
-        return html! { span { (shortened(&view.summary(), 140)) } };
-    }
-    let arguments = small.and_then(|arguments| arguments.parse::<Map<String, Value>>().ok()).unwrap_or_default();
-    let mut pairs = Vec::from_iter(
-        arguments
-            .iter()
-            .filter(|(name, _)| !call.amounts.contains_key(*name))
-            .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))),
-    );
-    let is_questioned = |name: &String| action.checks.iter().any(|finding| finding.argument.as_ref() == Some(name));
-    pairs.sort_by_key(|(name, value)| (value.len() / 40, !is_questioned(name)));
-    html! {
-        @for amount in call.amounts.values().take(2) { strong { (shortened(amount, 40)) } " " }
-        @for (name, value) in pairs.iter().take(3) { span { span.dim { (shortened(name, 24)) " " } (shortened(value, 60)) } " " }
-    }
 }

@@ -18,6 +18,7 @@ mod layout;
 mod lists;
 mod policy;
 mod remembered;
+mod row;
 mod signin;
 mod stats;
 mod text;

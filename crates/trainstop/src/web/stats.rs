@@ -7,7 +7,7 @@ use trainstop_core::state::tally::{CheckCounts, DECISION_BUCKET_SECONDS, Tally};
 
 use super::text::untrusted;
 use super::visitor::{PageResult, Visitor};
-use super::{layout, lists};
+use super::{layout, row};
 use crate::text::{format_decision_time, format_duration, format_false_alarm_rate};
 
 pub async fn page(visitor: Visitor) -> PageResult {
@@ -27,7 +27,7 @@ pub async fn page(visitor: Visitor) -> PageResult {
         section {
             h2 { "Look afterwards" }
             @if samples.is_empty() { p.dim { "No action that ran unasked is waiting for a look." } }
-            (lists::rows(&samples, true))
+            (row::rows(&visitor, &samples, true))
             @for (tool, tally) in stats.0.iter().filter(|(_, tally)| tally.misses > 0) {
                 p { (tool) ": " (tally.misses) " of the " (tally.reviewed) " that were looked at should not have run." }
             }

@@ -13,7 +13,7 @@ use trainstop_store::{Scan, now};
 use super::card::quoted;
 use super::text::{timestamp, untrusted};
 use super::visitor::{PageResult, SignedInForm, Visitor};
-use super::{changes, layout, lists, words};
+use super::{changes, layout, row, words};
 use crate::door::request::{PathParameter, invalid};
 
 pub async fn page(PathParameter(run): PathParameter, visitor: Visitor) -> PageResult {
@@ -105,10 +105,10 @@ fn user_message(UserMessage { text, at }: &UserMessage) -> Markup {
     html! { li.said { p { strong { @if at.is_some() { "The user said" } @else { "The user's task" } } @if let Some(at) = at { " " span.dim { (timestamp(*at)) } } } (quoted(text)) } }
 }
 
-fn step(action: &Action, changed: Option<&ChangesView>) -> Markup {
+fn step(visitor: &Visitor, action: &Action, changed: Option<&ChangesView>) -> Markup {
     html! {
         li id=(action.id()) class=(words::status_name(action.status).1) {
-            (lists::row(action, true))
+            (row::row(visitor, action, true))
             @if let Some(changed) = changed.filter(|changed| !changed.is_empty()) {
                 div.changed {
                     div { (changes::list(changed)) }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use trainstop_core::model::approval::Choice;
-use trainstop_core::{Action, Reason, Status};
+use trainstop_core::{Action, Policy, Reason, Status};
 
 use super::text::shortened;
 use crate::text::encode_path_segment;
@@ -12,6 +12,12 @@ pub fn heading(action: &Action, max_chars: usize) -> Markup {
         @if action.call.undoes.is_some() { "Undo: " }
         (shortened(action.call.title.as_ref().unwrap_or(&action.call.tool), max_chars))
     }
+}
+
+/// Returns a short phrase that says what the action does, such as "Overwrite notes.txt". It holds untrusted text.
+pub fn consequence(action: &Action, policy: &Policy) -> String {
+    let name = policy.tool(&action.call.tool).map_or(&action.call.tool, |tool| &tool.upstream_name);
+    action.call.title.as_ref().unwrap_or(name).clone()
 }
 
 pub fn path_of(action: &Action) -> String {
