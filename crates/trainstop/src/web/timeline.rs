@@ -49,8 +49,9 @@ async fn render(visitor: &Visitor, run: &str, report: Option<&RunRollback>) -> P
     let changed = visitor.gate.steps().changes_by(&page.actions).await?;
     // The rest of the page stays usable if the snapshots are not.
     let previews = visitor.gate.steps().preview_run(&visitor.caller, run).await.unwrap_or_default();
-    entries
-        .extend(page.actions.iter().map(|action| (Some(action.proposed_at), step(action, changed.get(&action.id())))));
+    entries.extend(
+        page.actions.iter().map(|action| (Some(action.proposed_at), step(visitor, action, changed.get(&action.id())))),
+    );
     entries.sort_by_key(|(at, _)| *at);
 
     let is_undoable = |action: &Action| {
