@@ -2,6 +2,7 @@
 //! renamed or removed.
 
 mod changes;
+mod preview;
 mod remembered;
 
 use std::collections::BTreeMap;
@@ -19,9 +20,10 @@ use trainstop_core::model::reservations::{Reservation, Transition};
 use trainstop_core::model::tool_result;
 use trainstop_core::report::agent_message::agent_message;
 use trainstop_core::values::amount::Amount;
-use trainstop_core::{ActionId, Answer, Digest, Json, Policy, Reason, Risk, RunId, Status};
+use trainstop_core::{ActionId, Answer, Caller, Digest, Json, Policy, Reason, Risk, RunId, Status};
 use url::Url;
 
+use self::preview::PreviewView;
 use self::remembered::RememberOfferView;
 
 pub use self::changes::{ChangedFileView, ChangesView, MovedRefView, PathNoteView, StepView};
@@ -70,6 +72,9 @@ pub struct ActionView<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     workflow: Option<MoveView<'a>>,
     approval: Option<ApprovalView<'a>>,
+    /// What the call would change, as the gate found it. Only a person gets it, when they ask for this one action.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preview: Option<PreviewView<'a>>,
     #[schemars(with = "Value")]
     result: ResultData<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -262,6 +267,13 @@ impl ResultData<'_> {
 }
 
 impl<'a> ActionView<'a> {
+    /// Builds the view as `new` does, and adds the action's preview if the caller is a person. The caller must already
+    /// be authorized to see the action.
+    pub fn for_caller(answer: &'a Answer, base_url: &str, caller: &Caller) -> Self {
+        let preview = answer.action.preview.as_ref().filter(|_| caller.as_person().is_ok());
+        Self { preview: preview.map(PreviewView::new), ..Self::new(answer, base_url) }
+    }
+
     /// Builds the view of the action in `answer`. Links start with `base_url`, which must have no slash at its end.
     pub fn new(answer: &'a Answer, base_url: &str) -> Self {
         let (action, call) = (&answer.action, &*answer.action.call);
@@ -292,6 +304,7 @@ impl<'a> ActionView<'a> {
             costs: action.claims.reservations.iter().map(CostView::new).collect(),
             workflow: action.claims.transition.as_ref().map(MoveView::new),
             approval: action.approval.as_ref().map(|approval| ApprovalView::new(action, approval, base_url)),
+            preview: None,
             result: stored.structured_content.map_or_else(|| ResultData::from_result_text(action), ResultData::Stored),
             content: stored.content,
             receipt: action.receipt.as_ref().map(|receipt| ReceiptView::new(call.id, receipt)),

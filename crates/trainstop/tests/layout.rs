@@ -36,7 +36,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("core/src/decide", "command commands reenactment steps bookkeeping draft decision reply dispatch"),
     (
         "core/src/decide/steps",
-        "repeat reviewer existing send deadline unreported outcome evidence not_taken stateful_checks recall remembered taints strong_auth run restrictions denial stops pending access",
+        "repeat reviewer existing send deadline unreported outcome evidence not_taken previews stateful_checks recall remembered taints strong_auth run restrictions denial stops pending access",
     ),
     ("core/src/decide/bookkeeping", "save tally reservations notices"),
     ("core/src", "report decide calls checks provenance access state policy model values base"),

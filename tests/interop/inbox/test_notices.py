@@ -39,6 +39,19 @@ def test_a_webhook_is_signed_as_standard_webhooks_says_and_shows_only_what_the_a
         verified(request._replace(body=request.body.replace(b"T-1", b"T-2")))
 
 
+def test_a_request_that_nobody_answers_is_repeated_with_the_time_left(desk, hook, start_upstream):
+    chat = start_upstream()
+    desk.tools["send"]["approval"] = {"ttl_seconds": 12}
+    desk.serve(notify=[webhook(hook), slack(desk, chat)])
+    action = desk.call()
+    assert heard(hook, 2) == [("action.reminder", action["id"]), ("action.waiting", action["id"])]
+    assert verified(hook.log[1])["data"]["expires_at"] == action["approval"]["expires_at"]
+    assert len({request.headers["webhook-id"] for request in hook.log}) == 2
+    reminder = json.loads(until(lambda: chat.log[1:])[0].body)
+    assert reminder["text"] == "Reminder: approval needed for send"
+    assert "expires in less than a minute" in reminder["blocks"][1]["text"]["text"]
+
+
 def test_slack_gets_plain_text_and_one_link(desk, hook):
     desk.serve(notify=[slack(desk, hook)])
     action = desk.call("deploy")

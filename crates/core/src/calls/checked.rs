@@ -15,6 +15,7 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::base::time::Timestamp;
 use crate::calls::gate_reads::ReadFindings;
 use crate::calls::outcome::Outcome;
+use crate::calls::preview::PreviewReading;
 use crate::calls::proxy;
 use crate::checks::covers::{self, LiftableHold};
 use crate::checks::provenance::{self, ProvenanceNotes};
@@ -27,6 +28,7 @@ use crate::model::remembered::Cover;
 use crate::model::reservations::ActionClaims;
 use crate::model::run::Run;
 use crate::model::status::{Reason, Risk, Status};
+use crate::model::tool_result::{first_text, is_error};
 use crate::policy::{Bindings, Policy, Route, Tool};
 use crate::provenance::EvidenceIndex;
 use crate::state::evidence::LabelledFields;
@@ -57,6 +59,8 @@ pub struct CheckedCall {
     pub(super) may_be_on_never_list: bool,
     /// The results of the checks that read from the system of record, once those reads have been made.
     pub(crate) read_findings: Option<ReadFindings>,
+    /// What the gate found in the call's target, once it has read that for a preview.
+    pub(crate) preview_reading: Option<Arc<PreviewReading>>,
     pub(crate) provenance: Arc<ProvenanceNotes>,
     /// The holds that remembered approvals could lift. They are found here because paths must be resolved outside the
     /// writer.
@@ -149,6 +153,7 @@ pub(crate) fn bind_in_environment(
         is_unreachable: false,
         may_be_on_never_list: false,
         read_findings: None,
+        preview_reading: None,
         provenance: Arc::default(),
         liftable: Vec::new(),
         covers: Vec::new(),
@@ -314,6 +319,7 @@ impl CheckedCall {
             checks: Vec::new(),
             sightings: self.provenance.origins.clone(),
             preview: None,
+            preview_digest: None,
             proposed_at: now,
             claims: ActionClaims::default(),
             approval: None,
@@ -395,8 +401,9 @@ impl ReadPermission {
     /// result that belongs to another tenant counts as a failed read.
     pub fn to_read_result(&self, mut result: Value) -> ReadResult {
         match self.tool.guard.data(&mut result, &self.checked.call.run) {
-            Ok(data) if !crate::model::tool_result::is_error(&result) => ReadResult::Data(data),
+            Ok(data) if !is_error(&result) => ReadResult::Data(data),
             Ok(data) if matches!(self.tool.route, Route::Command(..)) => ReadResult::Exited(data),
+            _ if is_error(&result) => ReadResult::Error(first_text(&result).unwrap_or_default().to_owned()),
             Ok(_) | Err(_) => ReadResult::Failed,
         }
     }

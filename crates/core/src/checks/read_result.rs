@@ -9,7 +9,9 @@ pub enum ReadResult {
     Data(Value),
     /// The read was a command that exited with a failure status, and it returned this data.
     Exited(Value),
-    /// The read could not be made, or it returned an error.
+    /// The tool or its server answered with this error. The text is never shown to anyone.
+    Error(String),
+    /// The read could not be made, or its result belongs to another tenant.
     Failed,
     /// The read timed out.
     TimedOut,

@@ -27,7 +27,7 @@ pub(crate) fn check(
         ReadResult::Data(before) => {
             require_usable(rollback, undoing, before, call, bindings).map(|()| Json::of(before))
         }
-        ReadResult::Exited(_) | ReadResult::Failed | ReadResult::TimedOut => Err(unavailable(
+        ReadResult::Exited(_) | ReadResult::Error(_) | ReadResult::Failed | ReadResult::TimedOut => Err(unavailable(
             "The gate could not read the current value that this call would change",
             "Check the arguments, or propose it again later.",
         )),

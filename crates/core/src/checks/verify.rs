@@ -33,7 +33,7 @@ pub(crate) fn finding(verifier: &Verifier, read_result: &ReadResult, bindings: B
 pub(super) fn require_data<'a>(read_result: &'a ReadResult, subject: &str) -> Result<&'a Value, Objection> {
     match read_result {
         ReadResult::Data(data) => Ok(data),
-        ReadResult::Exited(_) | ReadResult::Failed => Err(Objection::deny(
+        ReadResult::Exited(_) | ReadResult::Error(_) | ReadResult::Failed => Err(Objection::deny(
             Reason::CheckError,
             format!("{subject} could not read the system of record. Check the arguments, or propose it again later."),
         )),

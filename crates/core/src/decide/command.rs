@@ -72,8 +72,8 @@ pub enum Command {
     },
     /// Lifts the stop that the rejection of this action left.
     Reopen { id: ActionId, person: SignedInPerson, proof: StrongAuthProof },
-    /// Applies any deadline or revocation that is due for the action. The sweeper sends this when no other command
-    /// would.
+    /// Applies any deadline, revocation, change of policy or reminder that is due for the action. The sweeper sends this
+    /// when no other command would.
     Sweep(ActionId),
     /// Puts an executing action in doubt, because the process that was dispatching it has stopped.
     Abandon(ActionId),

@@ -34,10 +34,9 @@ use self::bookkeeping::{notices, tally};
 use self::commands::{
     add_input, advance_notices, cancel, clock, close_run, correct, delivery, detach, end_remembered, erase, erase_user,
     halts, invite, label, open_run, overrides, propose, publish, reconcile, record_read, refuse_vote, reopen, resend,
-    resolve, restart, resume, rollback, settle, sign_in, tokens, upstream_sign_in, vote,
+    resolve, restart, resume, rollback, settle, sign_in, sweep, tokens, upstream_sign_in, vote,
 };
 use self::draft::{DecideResult, Draft, EarlyExit};
-use self::steps::deadline;
 use self::steps::reviewer::log_if_refused;
 use crate::base::time::Timestamp;
 use crate::policy::Policy;
@@ -101,7 +100,7 @@ fn run_command(draft: &mut Draft<'_>, command: Command) -> DecideResult<Reply> {
             resolve::resolve(draft, id, &person, proof, resolution, note)
         }
         Command::Reopen { id, person, proof } => reopen::reopen(draft, id, &person, proof),
-        Command::Sweep(id) => deadline::load_current(draft, id).map(Reply::from),
+        Command::Sweep(id) => sweep::sweep(draft, id),
         Command::Abandon(id) => restart::abandon(draft, id),
         Command::MarkInDoubt(id) => restart::mark_in_doubt(draft, id),
         Command::RecordRestore => restart::record_restore(draft),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::digest::Digest;
 use crate::base::ids::ActionId;
 use crate::base::json::{Json, is_zero};
 use crate::base::problem::{Problem, ProblemKind};
@@ -41,6 +42,10 @@ pub struct Action {
     /// What the call would change, as the gate found it. It is set only for a call that waits for a reviewer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preview: Option<Preview>,
+    /// A digest of what the gate found for the preview, even if that could not be shown. The dispatch reads the target
+    /// again and compares it with this digest. It is `None` if the gate learned nothing about the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview_digest: Option<Digest>,
     pub proposed_at: Timestamp,
     /// The budget amounts and the workflow transition that the action reserves. They are unrelated to the claims of an
     /// OpenID token.
@@ -108,15 +113,25 @@ impl Action {
         self.call.id
     }
 
-    /// Returns the total size of the arguments, the result and the value saved for a rollback. These make up nearly all
-    /// of a large action.
+    /// Returns the total size of the arguments, the result, the preview and the value saved for a rollback. These make
+    /// up nearly all of a large action.
     pub fn payload_bytes(&self) -> usize {
         let before = self.undo.as_ref().map(|undo| &undo.before);
         [Some(&self.call.arguments), self.output.as_ref(), before]
             .into_iter()
             .flatten()
             .map(|json| json.as_str().len())
-            .sum()
+            .sum::<usize>()
+            + self.preview_bytes()
+    }
+
+    pub fn preview_bytes(&self) -> usize {
+        self.preview.as_ref().map_or(0, Preview::content_bytes)
+    }
+
+    /// Returns the time at which the action's reviewers are to be reminded of it, if that is still to happen.
+    pub fn remind_at(&self) -> Option<Timestamp> {
+        self.approval.as_ref().filter(|_| self.status == Status::WaitingApproval)?.remind_at
     }
 
     /// Returns whether the action has not ended yet, or has ended with an unknown outcome.
@@ -177,15 +192,15 @@ impl Action {
         self.is_awaiting_retry() && self.untaken_attempts().is_some_and(|untaken| untaken.next_try_at.is_none())
     }
 
-    /// Returns the time at which the sweeper next has work to do on the action: to dispatch, expire, reconcile or erase
-    /// it.
+    /// Returns the time at which the sweeper next has work to do on the action: to remind its reviewers, or to
+    /// dispatch, expire, reconcile or erase it.
     pub fn due_at(&self) -> Option<Timestamp> {
         if self.status == Status::Approved && self.runs_on_approval() && !self.waits_for_resume() {
             let next_try_at =
                 self.untaken_attempts().and_then(|untaken| untaken.next_try_at).unwrap_or(self.proposed_at);
             return self.deadline().map(|deadline| deadline.min(next_try_at));
         }
-        self.deadline().or(self.reconcile_at).or(self.erase_at)
+        self.remind_at().or(self.deadline()).or(self.reconcile_at).or(self.erase_at)
     }
 
     /// Returns the time until which the action can be rolled back, or `None` if it is not reversible or has not ended.

@@ -20,6 +20,10 @@ pub struct Approval {
     pub requested_at: Timestamp,
     /// The time after which the action can no longer be approved or dispatched.
     pub expires_at: Timestamp,
+    /// The time at which the request is repeated to its channels if it still waits. It is earlier than `expires_at`, and
+    /// is cleared in the commit that queues the reminder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remind_at: Option<Timestamp>,
     /// The number of times that the agent's access had been revoked when approval was requested. If the count has risen
     /// since then, the approval is no longer valid.
     #[serde(default, skip_serializing_if = "is_zero")]

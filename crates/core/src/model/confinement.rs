@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::status::Reason;
 
+/// The words with which a gap describes a file that the sandbox hides.
+pub(crate) const HIDDEN_FILE: &str = "holds secrets or the gate's own files";
+
 /// Says whether the effects of a coding agent's call stay inside its project's sandbox.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
@@ -53,6 +56,11 @@ impl Confinement {
     /// Returns whether the call's reviewer is told that an earlier call ran with other input than had been checked.
     pub fn warns_of_rewrite(&self) -> bool {
         self.gaps.iter().any(|gap| gap.reason == Reason::ActionChanged)
+    }
+
+    /// Returns whether the call names a file that the sandbox hides from commands.
+    pub(crate) fn names_hidden_file(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.message.trim_end_matches('.').ends_with(HIDDEN_FILE))
     }
 
     /// Returns whether the call was decided on the understanding that no sandbox would confine it.

@@ -45,6 +45,8 @@ words! {
     pub enum NoticeTopic {
         /// The action is waiting for a reviewer.
         Waiting = "action.waiting",
+        /// The action is still waiting for a reviewer, and half of its time has passed.
+        Reminder = "action.reminder",
         /// The action's outcome is unknown.
         Unknown = "action.unknown",
         /// A late outcome from the tool was the opposite of the outcome that a person had stated.

@@ -94,6 +94,7 @@ words! {
         Superseded = "superseded",
         ActionChanged = "action_changed",
         PolicyChanged = "policy_changed",
+        TargetChanged = "target_changed",
         ReviewerNotAuthorized = "reviewer_not_authorized",
         TokenRevoked = "token_revoked",
         // These reasons say why a call ran without approval, or how a dispatched call ended.

@@ -63,7 +63,7 @@ fn structured_content(output: &Value) -> Option<&Value> {
     output.get("structuredContent").filter(|structured| !structured.is_null())
 }
 
-fn first_text(output: &Value) -> Option<&str> {
+pub(crate) fn first_text(output: &Value) -> Option<&str> {
     let mut blocks = output.get("content")?.as_array()?.iter();
     blocks.find(|block| block.get("type").is_some_and(|kind| kind == "text"))?.get("text")?.as_str()
 }

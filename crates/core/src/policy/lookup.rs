@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Policy, Route, Tool};
+use crate::model::action::Action;
 use crate::model::call::{Call, Runner};
 use crate::model::run::Run;
 
@@ -28,6 +29,18 @@ impl Policy {
     /// Returns the tool that applies to a stored call under this policy, which may be newer than the call.
     pub(crate) fn tool_for_call(&self, call: &Call) -> Option<&Arc<Tool>> {
         self.tool_for(&call.run, &call.tool, &call.runner)
+    }
+
+    /// Returns whether the action is waiting or approved, but cannot run under this policy, because its tool or its
+    /// agent's environment has changed. A tool that has no pin yet is not judged, since its pin may restore its digest.
+    pub fn has_voided(&self, action: &Action) -> bool {
+        let call = &*action.call;
+        let is_changed = |tool: &Arc<Tool>| {
+            Some(tool.digest) != call.policy && !(matches!(tool.route, Route::Mcp) && tool.pin.is_none())
+        };
+        action.status.is_pending()
+            && (self.tool_for_call(call).is_none_or(is_changed)
+                || self.agent(&call.run.agent).is_none_or(|agent| agent.environment != call.environment))
     }
 
     /// Returns the tools whose policy can apply to a call of `name`: the registered one, or else each agent's `unlisted`.

@@ -64,9 +64,9 @@ pub use template::{Bindings, JsonTemplate, RunField, Template, UnboundPlaceholde
 pub(crate) use tool::SqlSettings;
 pub(crate) use tool::{ARGUMENT_KINDS, takes_unparsed_program};
 pub use tool::{
-    ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, ProxyRoute,
-    RememberGroup, Rollback, Route, Rule, Tool, ToolScope, TrafficKind, UNREGISTERED, Verifier, WorkflowStep,
-    kind_named_by, takes_program, words_of,
+    ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, OUTSIDE_READ_TOOL, OUTSIDE_TOOL,
+    PreviewRead, PreviewSource, ProxyRoute, RememberGroup, Rollback, Route, Rule, Tool, ToolScope, TrafficKind,
+    UNREGISTERED, Verifier, WorkflowStep, kind_named_by, takes_program, words_of,
 };
 pub use upstream::{InstancePer, RelayRules, ServerAddress, UpstreamConfig, UpstreamServer, is_loopback};
 pub use workflow::{StateFrom, Workflow};

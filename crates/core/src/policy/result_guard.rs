@@ -110,6 +110,30 @@ impl ResultGuard {
         Ok(data)
     }
 
+    /// Returns the data as a reviewer may see it in a preview: without the dropped fields, and with `[secret]` in place
+    /// of each field that is labelled as a secret. Lists are not cut, because the reviewer must see all that could be
+    /// lost.
+    pub(crate) fn for_preview(&self, mut data: Value) -> Result<Value, Withheld> {
+        if self.drop.is_empty() && self.secrets.is_empty() {
+            return Ok(data);
+        }
+        let mut removals = Removals::default();
+        for found in self.drop.iter().flat_map(|path| path.locate(&data)) {
+            removals.at(found.location().iter()).is_dropped = true;
+        }
+        if removals.is_dropped || !has_shape_for(self.drop.iter().chain(&self.secrets), &data) {
+            return Err(Withheld);
+        }
+        let secrets = self.secrets.iter().flat_map(|path| path.locate(&data));
+        for pointer in Vec::from_iter(secrets.map(|found| found.location().to_json_pointer())) {
+            if let Some(secret) = data.pointer_mut(&pointer) {
+                *secret = "[secret]".into();
+            }
+        }
+        removals.apply(&mut data);
+        Ok(data)
+    }
+
     /// Matches `text` against `parse`, and returns the named groups as a JSON object.
     fn groups(&self, text: &str) -> Option<Value> {
         let pattern = self.parse.as_ref()?;
@@ -178,7 +202,7 @@ fn has_shape_for<'a>(mut paths: impl Iterator<Item = &'a PathQuery>, data: &Valu
 
 /// Returns the text if `data` is only text. The official MCP SDKs wrap a tool's text in an object with a single field,
 /// so such an object counts as text too.
-fn text_of(data: &Value) -> Option<&str> {
+pub(crate) fn text_of(data: &Value) -> Option<&str> {
     let wrapped = data
         .as_object()
         .filter(|fields| fields.len() == 1)

@@ -112,6 +112,25 @@ fn a_reload_blocks_what_it_touches_and_nothing_else() {
 }
 
 #[test]
+fn a_sweep_blocks_what_a_reload_has_voided_without_waiting_for_a_resume() {
+    let cases = [
+        ("ttl_seconds: 600", "ttl_seconds: 601", true),
+        ("bot: { environment: support", "bot: { environment: production", true),
+        ("mail: { risk: external }", "mail: { risk: read }", false),
+    ];
+    for (from, to, is_voided) in cases {
+        let mut rig = Rig::new();
+        let (run, approved) = rig.approved();
+        let waiting = id(&rig.call(&run, "send", json!({ "id": "T-2" })));
+        rig.reload(&edited(from, to));
+        for (action, before) in [(approved, "approved/approved"), (waiting, HELD)] {
+            let expected = if is_voided { "blocked/policy_changed" } else { before };
+            assert_eq!(verdict(&rig.answer(Command::Sweep(action))), expected, "{to}");
+        }
+    }
+}
+
+#[test]
 fn a_changed_definition_blocks_and_so_does_accepting_it() {
     let mut rig = Rig::new();
     let ((_, first), (_, second)) = (rig.approved(), rig.approved());

@@ -1,6 +1,7 @@
 //! Runs the checks that do not need the store's writer: the stateless checks, the `provenance` check, and the reads
 //! that the gate makes for itself.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,13 +9,13 @@ use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use trainstop_core::calls::checked::bind_proposal;
-use trainstop_core::calls::gate_reads::ReadsNeeded;
+use trainstop_core::calls::gate_reads::{ReadPlan, ReadsNeeded};
 use trainstop_core::checks::UpstreamDefinition;
 use trainstop_core::{ActionSeed, CheckedCall, Problem, Proposal, Reply, Run};
 use trainstop_store::now;
 
 use crate::error::unavailable;
-use crate::executor::Freshness;
+use crate::executor::{Freshness, read_local_file};
 use crate::policy_sync::PolicySync;
 use crate::state::{ActivePolicy, GateState, run_blocking};
 use crate::telemetry::CallMeter;
@@ -72,18 +73,19 @@ impl Checker {
     }
 
     /// Makes the reads that the store's writer needs before it can decide a call, and returns the call with their
-    /// results. The reads fetch the data for the tool's verifiers, a workflow's real state, and the value that a
-    /// rollback would restore.
+    /// results. The reads fetch the data for the tool's verifiers, a workflow's real state, the value that a
+    /// rollback would restore, and a preview.
     pub async fn make_gate_reads(
         &self,
         active: &Arc<ActivePolicy>,
         checked: CheckedCall,
         order: ReadsNeeded,
     ) -> Result<CheckedCall, Problem> {
-        let active = active.clone();
+        let (active, state_folder) = (active.clone(), self.state.settings.state.clone());
         let reading = async move {
             let policy = active.policy.clone();
             let (plan, checked) = run_blocking(move || (checked.plan_reads(order, &policy), checked)).await?;
+            let plan = with_local_file(plan, &active, state_folder).await;
             let read_results =
                 join_all(plan.permissions().iter().map(|permission| active.executor.read_for_check(permission))).await;
             run_blocking(move || checked.with_read_results(plan, &read_results)).await
@@ -159,6 +161,18 @@ impl Checker {
             traced.map_err(unavailable)
         };
         if is_small && is_current { work() } else { run_blocking(work).await? }
+    }
+}
+
+/// Reads the file that the plan needs for a preview, if it needs one. If the read is late, as on a network drive that
+/// hangs, the plan goes on without the file.
+async fn with_local_file(plan: ReadPlan, active: &ActivePolicy, state_folder: PathBuf) -> ReadPlan {
+    let Some(path) = plan.local_file().map(PathBuf::from) else { return plan };
+    let policy = active.policy.clone();
+    let limit = Duration::from_secs(policy.limits().read_timeout_seconds.into());
+    match timeout(limit, run_blocking(move || read_local_file(&path, &policy, &state_folder))).await {
+        Ok(Ok(file)) => plan.with_local_file(file),
+        Ok(Err(_)) | Err(_) => plan,
     }
 }
 

@@ -44,7 +44,8 @@ impl MemoryCost {
     /// Estimates the cost of loading a stored action, whose arguments may be parsed, checked and sent again.
     pub(crate) fn of_action(action: &Action) -> Self {
         let output = action.output.as_ref().map_or(0, |output| output.as_str().len());
-        Self::of_json(action.call.arguments.as_str().as_bytes()) + Self::of_bytes(SHOWN_COPIES * output)
+        Self::of_json(action.call.arguments.as_str().as_bytes())
+            + Self::of_bytes(SHOWN_COPIES * (output + action.preview_bytes()))
     }
 
     /// Estimates the cost of listing actions. Only their text is counted, because a list never parses a large payload.

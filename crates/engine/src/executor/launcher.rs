@@ -20,7 +20,7 @@ use crate::config::secrets::{self, SecretReader, token_file};
 
 /// The length of the shortest secret that is removed from a program's output. A shorter value is probably a setting
 /// such as `en` or `debug`, and would match ordinary text.
-const MIN_SECRET_BYTES: usize = 8;
+pub(super) const MIN_SECRET_BYTES: usize = 8;
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 /// Holds the path, environment and sandbox plan with which a command tool or an MCP server is started.
@@ -123,7 +123,7 @@ pub(super) fn read_setting(
 
 /// Reads the secrets with which an agent could approve its own calls. A program that has no sandbox can open their
 /// files, so a tool that reads any file would otherwise hand them to the agent.
-fn read_gate_keys(policy: &Policy, state: &Path) -> Vec<SecretString> {
+pub(super) fn read_gate_keys(policy: &Policy, state: &Path) -> Vec<SecretString> {
     let files = [state.join("key")].into_iter().chain(policy.people().keys().map(|name| token_file(state, name)));
     let in_state = files.map(|path| SecretRef::File(path.to_string_lossy().into_owned()));
     let of_people = policy.people().values().flat_map(|person| person.token.iter().chain(&person.totp_secret)).cloned();

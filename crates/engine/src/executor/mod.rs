@@ -8,6 +8,7 @@ mod credentials;
 mod http;
 mod inspect;
 mod launcher;
+mod local_file;
 mod mcp;
 pub(crate) mod oauth;
 mod outbound_call;
@@ -41,6 +42,7 @@ use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
 use crate::telemetry::{CallMeter, UpstreamMeter};
 
 pub(crate) use self::credentials::{GrantKey, change_sign_in};
+pub(crate) use self::local_file::read_local_file;
 pub(crate) use self::mcp::Freshness;
 pub(crate) use self::outbound_call::may_be_halted;
 pub(crate) use self::requester::Requester;
@@ -207,9 +209,11 @@ impl Executor {
         let memory = ResponseMemory::new(ShareOwner::of(run));
         let outbound = OutboundCall { is_an_action: false, ..self.outbound_read(permission, deadline, &memory) };
         match timeout_at(deadline + CANCEL_GRACE, self.send(&outbound)).await {
-            Ok(read) if Instant::now() < deadline => {
-                read.map_or(ReadResult::Failed, |result| permission.to_read_result(result))
-            }
+            Ok(read) if Instant::now() < deadline => match read {
+                Ok(result) => permission.to_read_result(result),
+                Err(Outcome::Refused(why)) => ReadResult::Error(why),
+                Err(_) => ReadResult::Failed,
+            },
             Ok(_) | Err(_) => ReadResult::TimedOut,
         }
     }

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use trainstop_core::model::notice::{Notice, NoticeTopic};
-use trainstop_core::{Action, Risk};
+use trainstop_core::{Action, Risk, Timestamp};
 
 /// The content of one notice, in the forms that email, Slack and webhooks need.
 pub(crate) struct NoticeContent {
@@ -16,19 +16,25 @@ pub(crate) struct NoticeContent {
 }
 
 impl NoticeContent {
-    pub fn new(notice: &Notice, action: &Action, base_url: &str) -> Self {
+    pub fn new(notice: &Notice, action: &Action, base_url: &str, now: Timestamp) -> Self {
         let (call, link) = (&action.call, crate::view::action_url(base_url, action.id()));
         let (tool, agent, environment) = (call.public_tool_name(), &call.run.agent, &call.environment);
+        let expires_at = action.approval.as_ref().map(|approval| approval.expires_at);
         let (subject, text) = match notice.topic {
-            NoticeTopic::Waiting => {
+            NoticeTopic::Waiting | NoticeTopic::Reminder => {
                 let weight = if call.risk == Some(Risk::Critical) { " It is a critical action." } else { "" };
-                let until =
-                    action.approval.as_ref().map(|approval| approval.expires_at.to_string()).unwrap_or_default();
+                let until = expires_at.map(|at| at.to_string()).unwrap_or_default();
                 let until = until.get(..16).unwrap_or_default().replace('T', " at ");
-                (
-                    format!("Approval needed: {tool}"),
-                    format!("{agent} asks to run {tool} in {environment}.{weight} The request expires on {until} UTC."),
-                )
+                let asks = format!("{agent} asks to run {tool} in {environment}.{weight}");
+                if notice.topic == NoticeTopic::Waiting {
+                    (format!("Approval needed: {tool}"), format!("{asks} The request expires on {until} UTC."))
+                } else {
+                    let left = time_left(expires_at.map_or(0, |at| at.seconds_since(now)));
+                    (
+                        format!("Reminder: approval needed for {tool}"),
+                        format!("{asks} The request is still waiting, and expires in {left}, on {until} UTC."),
+                    )
+                }
             }
             NoticeTopic::Unknown => (
                 format!("Outcome in doubt: {tool}"),
@@ -49,8 +55,21 @@ impl NoticeContent {
             "id": call.id, "action_id": call.action_id.as_ref().filter(|_| notice.topic == NoticeTopic::Decided), "run_id": call.run.id,
             "tool": tool, "risk": call.risk, "environment": environment, "requester": agent, "tenant": call.run.tenant,
             "status": notice.status, "reason": notice.reason, "superseded_by": action.superseded_by, "show": call.shown, "url": link,
+            "expires_at": expires_at.filter(|_| notice.status.is_pending()).map(|at| at.to_string()),
         });
         let payload = json!({ "type": notice.topic, "timestamp": notice.at.to_string(), "data": data });
         Self { id: notice.id(), subject, text, link, payload }
+    }
+}
+
+/// Writes a length of time in the largest unit of which it has at least two. It rounds down, so that nobody is promised
+/// more time than they have.
+fn time_left(seconds: u32) -> String {
+    match seconds {
+        0..60 => "less than a minute".to_owned(),
+        60..120 => "1 minute".to_owned(),
+        120..7200 => format!("{} minutes", seconds / 60),
+        7200..172_800 => format!("{} hours", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
     }
 }

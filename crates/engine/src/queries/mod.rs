@@ -18,7 +18,7 @@ use trainstop_store::{Page, Scan, now};
 
 use crate::admission::MemoryCost;
 use crate::error::unavailable;
-use crate::state::{GateState, apply_epoch};
+use crate::state::{GateState, apply_epoch, block_voided_actions};
 
 pub use self::catalog::Catalog;
 pub use self::statistics::StatsQueries;
@@ -58,12 +58,14 @@ impl Queries {
         Self { state: state.clone() }
     }
 
-    /// Returns an action that the caller may see. If the action's deadline has passed or a revocation affects it, its
-    /// status is updated first.
+    /// Returns an action that the caller may see. If the action's deadline has passed, or a revocation or a new policy
+    /// affects it, its status is updated first.
     pub(crate) async fn action(&self, caller: &Caller, id: ActionId) -> Result<Answer, Problem> {
         let action = self.load_visible(caller, id).await?;
         let is_overdue = action.deadline().is_some_and(|deadline| deadline <= now());
-        let answer = if is_overdue || action.is_unsettled() && self.state.epoch()?.has_invalidated(&action) {
+        let is_voided = self.state.policy().has_voided(&action)
+            || action.is_unsettled() && self.state.epoch()?.has_invalidated(&action);
+        let answer = if is_overdue || is_voided {
             self.state.submit_for_action(Command::Sweep(id)).await?
         } else {
             action.into()
@@ -99,9 +101,10 @@ impl Queries {
         let mut scan = Scan { tool: tool.or(scan.tool), ..scan };
         validate_scan(&scan)?;
         self.state.flush_reads().await;
-        // An action that a revocation has just ended should not be listed as open. A failure here is ignored, because a
-        // vote on such an action is refused anyway.
+        // An action that a revocation or a reload has just ended should not be listed as open. A failure here is ignored,
+        // because a vote on such an action is refused anyway.
         drop(apply_epoch(&self.state).await);
+        drop(block_voided_actions(&self.state).await);
         let (policy, text) = (self.state.policy(), text.map(str::to_lowercase));
         let wanted = |action: ActionVisibility<'_>| may_see(&policy, caller, action);
         // Naming a person's only tenant lets the store pass over the others. Another tenant is not searched at all, so

@@ -9,6 +9,7 @@ mod proxy_lookup;
 mod rate_limit;
 mod refs_reads;
 mod unrecorded_reads;
+mod voided;
 mod waiting_clients;
 
 use std::sync::atomic::AtomicU64;
@@ -21,7 +22,9 @@ use tokio_util::task::TaskTracker;
 use trainstop_core::state::epoch::Epoch;
 use trainstop_core::state::evidence_log::EvidenceLog;
 use trainstop_core::state::record_key;
-use trainstop_core::{Action, ActionId, ActionSeed, Answer, Command, Policy, Problem, ProblemKind, Reply, RunId};
+use trainstop_core::{
+    Action, ActionId, ActionSeed, Answer, Command, Digest, Policy, Problem, ProblemKind, Reply, RunId,
+};
 use trainstop_snapshot::SnapshotStores;
 use trainstop_store::{Slot, Store, StoreError};
 use url::Url;
@@ -45,6 +48,7 @@ pub(crate) use self::epoch::apply_epoch;
 pub use self::file_drift::DRIFT_ADVICE;
 pub use self::proxy_lookup::ProxyLookup;
 pub(crate) use self::unrecorded_reads::ActionIdClaim;
+pub(crate) use self::voided::block_voided_actions;
 pub(crate) use self::waiting_clients::WaitingClient;
 
 /// The pauses before each retry of a failed commit of an outcome. Until it is committed, an outcome exists only in
@@ -71,6 +75,8 @@ pub(crate) struct GateState {
     pub reloaded: Notify,
     /// The latest epoch that has been applied to every open action.
     applied_epoch: Mutex<Epoch>,
+    /// The digest of the latest policy that has been applied to every waiting and approved action.
+    applied_policy: Mutex<Digest>,
     pub unrecorded_reads: UnrecordedReads,
     pub evidence: EvidenceCache,
     pub metrics: Arc<NodeMetrics>,
@@ -109,6 +115,7 @@ impl GateState {
             file_drift: FileDrift::default(),
             reloaded: Notify::new(),
             applied_epoch: Mutex::default(),
+            applied_policy: Mutex::default(),
             unrecorded_reads: UnrecordedReads::default(),
             evidence: EvidenceCache::default(),
             metrics: NodeMetrics::new().map_err(unusable_metrics)?.into(),

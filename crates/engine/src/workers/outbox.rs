@@ -69,8 +69,10 @@ impl Outbox {
                 {
                     let action = self.state.stored_action(notice.action)?;
                     if notice.is_still_relevant(action.status, now()) {
-                        failure =
-                            sender.send(&NoticeContent::new(&notice, &action, &self.state.base_url())).await.err();
+                        failure = sender
+                            .send(&NoticeContent::new(&notice, &action, &self.state.base_url(), now()))
+                            .await
+                            .err();
                     }
                 }
                 if failure.is_some() {

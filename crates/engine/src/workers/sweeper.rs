@@ -1,5 +1,5 @@
 //! Does the work that becomes due while nobody is calling. The sweeper expires approvals and leases, makes the reads
-//! that resolve unknown outcomes, sends notices, and dispatches the actions that run as soon as they are approved.
+//! that resolve unknown outcomes, sends notices and reminders, and dispatches the actions that run as soon as they are approved.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::actions::Resumer;
 use crate::admission::MemoryCost;
 use crate::error::unavailable;
 use crate::policy_sync::PolicySync;
-use crate::state::{GateState, apply_epoch, run_blocking};
+use crate::state::{GateState, apply_epoch, block_voided_actions, run_blocking};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// The time for which a node delays an approved MCP call if the call's client is not connected to that node. The delay
@@ -62,6 +62,7 @@ impl Sweeper {
             if policy_sync.sync_policy().await.is_ok() {
                 drop(self.state.store.record_clock_step_back().await);
                 drop(apply_epoch(&self.state).await);
+                drop(block_voided_actions(&self.state).await);
                 drop(self.sweep_once(&mut follow_ups).await);
                 drop(outbox.send_notices(&mut notice_tasks));
                 if let Some(keys) = &self.state.active_policy().authenticators.issuer_keys {

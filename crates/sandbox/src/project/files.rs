@@ -154,6 +154,16 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
     Ok(entries)
 }
 
+/// Opens an ordinary file for reading, through no symbolic link. Returns `None` if something else is at `path`.
+pub fn open_regular_file(path: &Path) -> io::Result<Option<File>> {
+    if !path.symlink_metadata()?.is_file() {
+        return Ok(None);
+    }
+    // The file may have become a named pipe by now, which must not block.
+    let file = File::from(open_without_links(path, OFlags::NONBLOCK | OFlags::NOCTTY)?);
+    Ok(file.metadata()?.is_file().then_some(file))
+}
+
 /// Returns what is at `path`, or `None` if nothing is.
 pub(super) fn read(path: &Path) -> Option<FileContents> {
     let found = path.symlink_metadata().ok()?;

@@ -32,6 +32,7 @@ mod toolchains;
 mod variables;
 mod watch;
 
+pub use files::open_regular_file;
 pub use find::Project;
 pub use guards::{GuardMount, OwnFolderMounts};
 #[cfg(target_os = "linux")]

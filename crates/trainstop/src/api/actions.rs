@@ -117,7 +117,8 @@ pub async fn show(
     PathParameter(id): PathParameter,
     request: AuthenticatedRequest,
 ) -> ApiResult {
-    response::action(&door, &door.gate.review_queries().action_to_show(&request.caller, id.parse()?).await?)
+    let answer = door.gate.review_queries().action_to_show(&request.caller, id.parse()?).await?;
+    Ok(response::json(StatusCode::OK, &ActionView::for_caller(&answer, &door.gate.base_url(), &request.caller)))
 }
 
 pub async fn vote(

@@ -13,6 +13,29 @@ use self::user::{CLAUDE, CODEX, POLICY, User};
 use crate::rig::*;
 
 #[test]
+fn a_write_that_waits_has_a_preview_unless_its_file_holds_a_secret() {
+    let user = User::with_gate();
+    let write = |name: &str| user.outcome("Write", json!({ "file_path": user.full(name), "content": "New" }));
+    let ask = |name: &str, content: &str| {
+        user.write(name, content);
+        assert_eq!(write(name), "waits");
+        let waiting = user.run(&["inbox", "--json"]).succeeds().json();
+        let id = text(&waiting["items"][0]["id"]).to_owned();
+        let shown = user.run(&["show", &id, "--json"]).succeeds().json();
+        user.run(&["approve", &id]).with_stdin("y\n").succeeds();
+        shown["preview"].clone()
+    };
+    assert_eq!(ask("notes/plan.md", "Old"), json!({ "kind": "text", "text": "Old" }));
+    user.write("notes/plan.md", "Changed");
+    assert_eq!(write("notes/plan.md"), "denied");
+    assert_eq!(ask("notes/other.md", "Old")["text"], "Old");
+    assert_eq!(write("notes/other.md"), "runs");
+    let credentials = format!("aws_secret_access_key = {}", "Ab3x".repeat(10));
+    assert_eq!(ask("home/.aws/credentials", &credentials)["kind"], "unavailable");
+    assert_eq!(write("home/.aws/credentials"), "runs");
+}
+
+#[test]
 fn work_inside_the_project_runs_unasked_and_what_leaves_it_waits() {
     let user = User::with_gate();
     let (file, outside) = (user.full("app/README.md"), user.full("notes/plan.md"));

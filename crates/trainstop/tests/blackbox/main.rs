@@ -49,6 +49,7 @@ mod outcomes;
 mod overrides;
 mod packs;
 mod pins;
+mod previews;
 mod process;
 mod provenance;
 mod proxy_push;

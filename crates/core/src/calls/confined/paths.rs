@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::model::confinement::{ConfinementGap, HostEffect};
+use crate::model::confinement::{ConfinementGap, HIDDEN_FILE, HostEffect};
 use crate::model::status::Reason;
 use crate::values::destination::{Destination, PathBase, ValueKind};
 use crate::values::guarded_files::is_guarded;
@@ -68,7 +68,7 @@ impl PathJudge<'_> {
             || destination.folder_of_ordinary_file(&PathBase { base: None, machine: self.base.machine.clone() });
         let (why, folder) = match entry.map(|entry| (entry.access, entry.outside.as_path())) {
             None => ("is outside the project", folder()),
-            Some((PathAccess::Hidden, _)) => ("holds secrets or the gate's own files", None),
+            Some((PathAccess::Hidden, _)) => (HIDDEN_FILE, None),
             Some(_) if self.effect == HostEffect::Search && self.view.hides_something_in(real) => {
                 ("contains secrets or the gate's own files", None)
             }

@@ -191,6 +191,8 @@ fn remove_payloads(action: &mut Action, keeps_resource: bool) {
     action.detail = None;
     action.output = None;
     action.undo = None;
+    action.preview = None;
+    action.preview_digest = None;
     action.erase_at = None;
     action.is_erased = true;
     action.sightings = Vec::new();

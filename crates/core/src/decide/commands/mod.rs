@@ -30,6 +30,7 @@ pub mod resume;
 pub mod rollback;
 pub mod settle;
 pub mod sign_in;
+pub mod sweep;
 pub mod tokens;
 pub mod upstream_sign_in;
 pub mod vote;

@@ -11,7 +11,7 @@ use crate::decide::draft::{DecideResult, Draft};
 use crate::decide::reply::Reply;
 use crate::decide::steps::recall::{self, Recall};
 use crate::decide::steps::repeat::{self, Precedent, Repeat};
-use crate::decide::steps::{deadline, denial, existing, pending, run, send, stateful_checks, taints};
+use crate::decide::steps::{deadline, denial, existing, pending, previews, run, send, stateful_checks, taints};
 use crate::model::action::{Action, Answer};
 use crate::model::call::Call;
 use crate::model::event::EventKind;
@@ -21,8 +21,8 @@ use crate::model::status::{Reason, Status};
 use crate::policy::Tool;
 use crate::state::record_key;
 
-/// The total size of arguments, in MiB, that one run may have waiting for approval. A rejection, or closing the run,
-/// can end all of the run's pending actions in one commit, so they must fit in memory together.
+/// The total size of arguments and previews, in MiB, that one run may have waiting for approval. A rejection, or
+/// closing the run, can end all of the run's pending actions in one commit, so they must fit in memory together.
 const MAX_PENDING_MIB: usize = 48;
 
 /// Decides a proposal whose stateless checks have already run.
@@ -89,6 +89,9 @@ pub fn propose(draft: &mut Draft<'_>, checked: CheckedCall) -> DecideResult<Repl
         Some(tool) if needs_reviewer(&tool, &action) && !is_spared_review => {
             action.observed_by = None;
             require_room(draft, &call)?;
+            if let Some(order) = previews::attach(draft, &checked, &mut action)? {
+                return Ok(Reply::NeedsReads(order));
+            }
             if let Some(refused) = precedent.rejected_read {
                 action.checks.push(checks::retry::repeated_read_finding(refused, draft)?);
             }

@@ -5,6 +5,7 @@ use crate::calls::outcome::Outcome;
 use crate::checks;
 use crate::decide::draft::{DecideResult, Draft};
 use crate::decide::reply::Reply;
+use crate::decide::steps::previews::{self, TargetComparison};
 use crate::decide::steps::reviewer::require_may_vote;
 use crate::decide::steps::{deadline, existing, not_taken, pending, send, stateful_checks, taints};
 use crate::model::action::Action;
@@ -45,7 +46,7 @@ pub fn resume(
 
     if action.status == Status::Approved {
         if let Some(order) = stateful_checks::run_checks(draft, &checked, &mut action)? {
-            return Ok(Reply::NeedsReads(order));
+            return Ok(Reply::NeedsReads(previews::add_to_order(draft, &checked, &action, order)?));
         }
     } else {
         // The action cannot be sent yet, so the gate skips the checks that read from an upstream. A brief outage there
@@ -64,13 +65,22 @@ pub fn resume(
         pending::block(draft, &mut action, Reason::ReviewerNotAuthorized, Some(detail.to_owned()))?;
     } else if let Some((reason, detail)) = not_taken::reason_not_to_retry(draft, &action)? {
         pending::block(draft, &mut action, reason, Some(detail.to_owned()))?;
+    } else if action.status == Status::Approved && checked.is_unreachable {
+        not_taken::keep_approved(draft, &mut action, Outcome::unreachable())?;
     } else if action.status == Status::Approved {
-        if checked.is_unreachable {
-            not_taken::keep_approved(draft, &mut action, Outcome::unreachable())?;
-        } else {
-            pending::remove_from_run(draft, &action)?;
-            taints::record_taints(draft, &action, &tool.upstream, &checked.provenance.taints)?;
-            send::dispatch(draft, &mut action, tool.clone())?;
+        match previews::compare(draft, &checked, &action)? {
+            TargetComparison::NeedsReads(order) => return Ok(Reply::NeedsReads(order)),
+            TargetComparison::Blocked(reason, detail) => {
+                pending::block(draft, &mut action, reason, Some(detail.to_owned()))?;
+            }
+            TargetComparison::Undecided(why) => {
+                not_taken::keep_approved(draft, &mut action, Outcome::NotSent(why.to_owned()))?;
+            }
+            TargetComparison::Unchanged => {
+                pending::remove_from_run(draft, &action)?;
+                taints::record_taints(draft, &action, &tool.upstream, &checked.provenance.taints)?;
+                send::dispatch(draft, &mut action, tool.clone())?;
+            }
         }
     }
     Ok(action.into())

@@ -12,7 +12,9 @@ use crate::decide::reply::Reply;
 use crate::decide::steps::repeat::{self, Precedent};
 use crate::decide::steps::reviewer::{as_reviewer, require_may_vote, validate_note, wrong_status};
 use crate::decide::steps::strong_auth::authenticate_if_critical;
-use crate::decide::steps::{deadline, denial, evidence, existing, pending, remembered, stateful_checks, stops};
+use crate::decide::steps::{
+    deadline, denial, evidence, existing, pending, previews, remembered, stateful_checks, stops,
+};
 use crate::model::action::{Action, Edit};
 use crate::model::approval::{Choice, Vote};
 use crate::model::caller::{SignedInPerson, StrongAuthProof};
@@ -212,6 +214,9 @@ fn supersede(draft: &mut Draft<'_>, mut action: Action, vote: Vote, edit: &Check
     match edit.tool.as_ref().filter(|_| !is_denied) {
         None => save_action(draft, &mut edited, EventKind::proposed)?,
         Some(tool) => {
+            if let Some(order) = previews::attach(&replaced, edit, &mut edited)? {
+                return Ok(Reply::NeedsReads(order));
+            }
             *draft = replaced;
             stops::after_revision(draft, &original)?;
             pending::hold(draft, &mut edited, tool, &edit.covers, None)?;

@@ -101,6 +101,10 @@ fn update_pending(draft: &mut Draft<'_>, action: &mut Action, epoch: &Epoch) -> 
     action.status = Status::WaitingApproval;
     action.reason = Reason::ApprovalRequired;
     action.detail = None;
+    // The voided votes cause a notice of their own, which takes the place of a reminder that is due.
+    if let Some(approval) = &mut action.approval {
+        approval.remind_at.take_if(|at| *at <= draft.now);
+    }
     save_action(draft, action, |_| EventKind::VotesVoided { of: voided.into_iter().map(|vote| vote.by).collect() })
 }
 

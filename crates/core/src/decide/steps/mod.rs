@@ -9,6 +9,7 @@ pub mod existing;
 pub mod not_taken;
 pub mod outcome;
 pub mod pending;
+pub mod previews;
 pub mod recall;
 pub mod remembered;
 pub mod repeat;

@@ -2,6 +2,7 @@
 //! pending actions, and these functions keep that list correct.
 
 use crate::base::digest::Digest;
+use crate::decide::bookkeeping::notices;
 use crate::decide::bookkeeping::save::save_action;
 use crate::decide::draft::{DecideResult, Draft};
 use crate::model::action::Action;
@@ -14,8 +15,8 @@ use crate::state::record_key;
 
 /// The message for an action that is blocked because the policy changed after the action was proposed.
 pub const POLICY_CHANGED: &str = "The policy for it changed while it waited. Propose it again, as a new action.";
-/// The size up to which an action's arguments do not count towards its run's limit on pending bytes. Such small actions
-/// are limited only in number, by `limits.waiting_per_run`.
+/// The size up to which an action's arguments and preview do not count towards its run's limit on pending bytes. Such
+/// small actions are limited only in number, by `limits.waiting_per_run`.
 const SMALL_ARGUMENTS_BYTES: usize = 4 << 10;
 
 /// Saves a new action as waiting for approval. `covers` are all the covers that apply to the call, and
@@ -31,6 +32,7 @@ pub fn hold(
     if let Some(approval) = &mut action.approval {
         approval.covers = covers.to_vec();
         approval.remember = offer;
+        approval.remind_at = notices::reminder_time(draft, &action.call, approval.terms.ttl_seconds);
     }
     action.status = Status::WaitingApproval;
     action.reason = Reason::ApprovalRequired;
@@ -47,6 +49,7 @@ pub fn attach_approval(draft: &Draft<'_>, action: &mut Action, tool: &Tool) -> D
         votes: Vec::new(),
         requested_at: draft.now,
         expires_at: draft.now.plus_seconds(tool.approval.ttl_seconds),
+        remind_at: None,
         agent_revocations: epoch.agent_revocations(&action.call.run),
         clock_set_back_ms: epoch.clock_set_back_ms,
         untaken: None,
@@ -78,7 +81,7 @@ pub fn cancel_action(draft: &mut Draft<'_>, action: &mut Action, by: &str, detai
 pub fn add_to_run(draft: &mut Draft<'_>, action: &Action) -> DecideResult<()> {
     draft.update(record_key::run_state(&action.call.run.id), |run| {
         run.pending.extend(action.deadline().map(|expires_at| (action.id(), expires_at)));
-        let bytes = action.call.arguments.as_str().len();
+        let bytes = action.call.arguments.as_str().len() + action.preview_bytes();
         run.pending_bytes.extend((bytes > SMALL_ARGUMENTS_BYTES).then_some((action.id(), bytes)));
     })
 }

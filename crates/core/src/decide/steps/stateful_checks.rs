@@ -12,6 +12,7 @@ use crate::checks::workflow::{self, UpstreamState};
 use crate::checks::{self, budget, rollback, verify};
 use crate::decide::draft::{DecideResult, Draft};
 use crate::model::action::{Action, Undo};
+use crate::model::call::Call;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::override_target::OverrideTarget;
 use crate::model::reservations::ActionClaims;
@@ -23,7 +24,7 @@ use crate::state::record_key;
 use crate::state::target::TargetState;
 
 /// The number of times that the gate makes its own reads before it reports a resource that keeps changing as busy.
-const MAX_READ_ATTEMPTS: u32 = 3;
+pub(super) const MAX_READ_ATTEMPTS: u32 = 3;
 
 /// The name of the admin who has switched off each of a tool's checks, by the name of the check.
 type CheckOverrides = BTreeMap<String, String>;
@@ -152,11 +153,7 @@ fn verify_by_reads(
             return Ok(ReadProgress::Finished(ReadValues::default()));
         }
     }
-    let target = if checked.call.resource.is_some() {
-        draft.get_or_default(&record_key::target(&checked.call))?
-    } else {
-        TargetState::default()
-    };
+    let target = target_of(draft, &checked.call)?;
     let attempts = checked.read_findings.as_ref().map_or(0, |read_findings| read_findings.needed.attempt);
     match checked
         .read_findings
@@ -168,7 +165,8 @@ fn verify_by_reads(
             Ok(ReadProgress::Finished(ReadValues { upstream_state: read_findings.state, before: read_findings.before }))
         }
         None if !target.is_busy() && attempts < MAX_READ_ATTEMPTS => {
-            Ok(ReadProgress::Needed(ReadsNeeded { version: target.version, attempt: attempts + 1, checks: wanted }))
+            let order = ReadsNeeded { version: target.version, attempt: attempts + 1, checks: wanted, preview: false };
+            Ok(ReadProgress::Needed(order))
         }
         Some(_) | None => {
             let (of_workflow, others): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|check| check == workflow::NAME);
@@ -179,6 +177,11 @@ fn verify_by_reads(
             }))
         }
     }
+}
+
+/// Loads the state of the call's resource. A call that names no resource has no version, and is never busy.
+pub(super) fn target_of(draft: &Draft<'_>, call: &Call) -> DecideResult<TargetState> {
+    if call.resource.is_some() { draft.get_or_default(&record_key::target(call)) } else { Ok(TargetState::default()) }
 }
 
 /// Returns the checks that are switched off on the tool.

@@ -118,6 +118,26 @@ pub struct ReadFile {
     pub arguments: Map<String, Value>,
 }
 
+/// How the gate reads what a call would change, so that a reviewer sees it before and after. Give `tool` or `file`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PreviewFile {
+    /// The name of the `read` tool that returns the call's target.
+    pub tool: Option<String>,
+    /// The arguments for that tool. Their strings are templates, which may hold placeholders such as `{args.id}`.
+    #[serde(default)]
+    pub arguments: Map<String, Value>,
+    /// A JSONPath that selects the part of the result to show and to compare. The default is the whole result.
+    pub path: Option<String>,
+    /// The beginnings of the read's errors which mean that the target does not exist yet, such as `ENOENT`.
+    #[serde(default)]
+    pub absent_errors: Vec<String>,
+    /// The time limit for the read, in seconds. The default is `limits.read_timeout_seconds`.
+    pub timeout_seconds: Option<u32>,
+    /// For a tool that its caller runs on the gate's own machine, the argument that names the file to read.
+    pub file: Option<String>,
+}
+
 /// A limit on how much calls may spend. A tool declares what it spends under `cost`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -234,6 +234,7 @@ pub(super) struct ToolFile {
     pub verify: Vec<VerifierFile>,
     pub workflow: Option<WorkflowStepFile>,
     pub rollback: Option<RollbackFile>,
+    pub preview: Option<PreviewFile>,
     /// Write `public` if anyone can see what the tool sends.
     pub audience: Option<ToolAudience>,
     pub review: Option<ReviewFile>,

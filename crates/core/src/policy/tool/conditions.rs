@@ -64,6 +64,7 @@ impl Tool {
         let verifiers = self.verifiers.iter().map(|verifier| &verifier.read.tool);
         verifiers
             .chain(state_from.map(|source| &source.read.tool))
+            .chain(self.preview_read().map(|preview| &preview.read.tool))
             .chain(self.rollback.iter().flat_map(|rollback| [&rollback.before.tool, &rollback.tool]))
     }
 }

@@ -25,6 +25,7 @@ impl ToolCompiler<'_> {
             .iter()
             .map(|verifier| &verifier.read.tool)
             .chain(state_from.map(|source| &source.read.tool))
+            .chain(file.preview.iter().filter_map(|preview| preview.tool.as_ref()))
             .chain(file.execution.reconcile.iter().map(|reconcile| &reconcile.read.tool))
             .chain(file.rollback.iter().flat_map(|rollback| [&rollback.before.tool, &rollback.tool]));
         let mut covered = self.digest_input(name, entry);

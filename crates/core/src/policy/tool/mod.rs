@@ -11,6 +11,7 @@ mod entry_parser;
 mod kind_words;
 mod labels;
 pub(super) mod outside;
+mod preview;
 mod programs;
 mod recovery;
 mod remember;
@@ -51,6 +52,7 @@ pub(super) use self::entry_parser::EntryParser;
 pub use self::kind_words::kind_named_by;
 pub use self::labels::ProvenanceSettings;
 pub use self::outside::{OUTSIDE_READ_TOOL, OUTSIDE_TOOL};
+pub use self::preview::{PreviewRead, PreviewSource};
 pub(crate) use self::programs::takes_unparsed_program;
 pub use self::programs::{takes_program, words_of};
 pub use self::recovery::Rollback;
@@ -103,6 +105,8 @@ pub struct Tool {
     pub is_public: bool,
     pub provenance: ProvenanceSettings,
     pub rollback: Option<Rollback>,
+    /// How the gate reads what a call would change, for the call's reviewer.
+    pub preview: Option<PreviewSource>,
     /// The read and condition that find out whether a call with an unknown outcome took effect.
     pub reconcile: Option<Verifier>,
     pub deduplicates_for_seconds: Option<u32>,
@@ -258,6 +262,7 @@ impl ToolCompiler<'_> {
             is_public: file.audience.is_some(),
             provenance: self.provenance_settings(entry),
             rollback: self.rollback(entry, resource.as_ref(), parser),
+            preview: self.preview(entry, &arguments, parser),
             reconcile: self.reconciler(entry, parser),
             deduplicates_for_seconds: self.deduplication(entry, parser.diagnostics),
             credential_scope: file.execution.credential_scope.clone(),

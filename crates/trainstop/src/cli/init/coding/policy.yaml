@@ -53,6 +53,7 @@ tools:
     upstream: caller
     risk: external
     approval: &remembered { required: false, remember: { days: 30 } }
+    preview: { file: file_path }  # When a change waits for you, you see the file as it is now.
     arguments:
       file_path: &edited
         kind: path

@@ -30,6 +30,22 @@ entries:
       search_files: path pattern excludePatterns?
 
   # `write_file` has no rollback, because the server has no tool that deletes a new file.
+  # A preview needs a release whose results are structured. An earlier one returns a JSON file as if it were a record.
+  - risk: external
+    tools: { write_file: path content }
+    titles: { write_file: "Write {args.path}" }
+    needs: &previewed { folders: true, output_schema: true, tools: [read_text_file] }
+    keys: &previewed_write |
+      resource: "path:{args.path}"
+      arguments:
+        path: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
+      approval: { remember: ${local_files} }
+      execution: { repeat_seconds: 0 }
+      preview:  # The reviewer sees the file as it is now.
+        tool: ${read_text_file}
+        arguments: { path: "{args.path}" }
+        absent_errors: [ENOENT, Parent directory does not exist]
+
   - risk: external
     tools: { create_directory: path, write_file: path content }
     titles: { create_directory: "Create the folder {args.path}", write_file: "Write {args.path}" }
@@ -55,12 +71,37 @@ entries:
         before: { tool: ${read_text_file}, arguments: { path: "{args.path}" } }
         tool: ${write_file}
         arguments: { path: "{args.path}", content: "{before.content}" }
+      preview:  # The reviewer sees the file as it is now.
+        tool: ${read_text_file}
+        arguments: { path: "{args.path}" }
+        absent_errors: [ENOENT, Parent directory does not exist]
+
+  - risk: external
+    tools: { edit_file: path edits dryRun? }
+    titles: { edit_file: "Edit {args.path}" }
+    needs: *previewed
+    keys: *previewed_write
 
   - risk: external
     tools: { edit_file: path edits dryRun? }
     titles: { edit_file: "Edit {args.path}" }
     needs: { folders: true }
     keys: *write
+
+  - risk: external
+    tools: { move_file: source destination }
+    titles: { move_file: "Move {args.source} to {args.destination}" }
+    needs: *previewed
+    keys: |
+      arguments:
+        source: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
+        destination: { kind: path, base: ${base}, only: ${within}, never: ${own_files} }
+      approval: { remember: ${local_files} }
+      execution: { repeat_seconds: 0 }
+      preview:  # The reviewer sees whether a file is at the destination.
+        tool: ${read_text_file}
+        arguments: { path: "{args.destination}" }
+        absent_errors: [ENOENT, Parent directory does not exist]
 
   - risk: external
     tools: { move_file: source destination }
