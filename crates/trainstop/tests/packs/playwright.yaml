@@ -19,7 +19,9 @@
       expect: { status: waiting_approval }
     - call: { tool: browser_file_upload, arguments: { paths: [a.txt] } }
       expect: { status: waiting_approval }
-    - call: { tool: browser_snapshot, arguments: { filename: trainstop.yaml } }
+    - call: { tool: browser_snapshot, arguments: { filename: page.md } }
       expect: { status: waiting_approval }
+    - call: { tool: browser_snapshot, arguments: { filename: trainstop.yaml } }
+      expect: { status: denied }
     - call: { tool: browser_take_screenshot, arguments: { filename: trainstop.yaml } }
       expect: { status: denied, effects: 6 }
