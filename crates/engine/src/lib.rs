@@ -56,6 +56,7 @@ mod workers;
 
 pub use actions::{Resumer, Rollbacks, RunRollback, Undone, Wait, Waiter};
 pub use admin::{Admin, ErasureReport, Erasures, Halts, UserHoldings, checkpoint_and_replay, doctor, tokens};
+pub use authenticators::OidcPurpose;
 pub use config::files::{compile_policy, load_policy, read_file};
 pub use config::secrets::sandbox_variables;
 pub use config::{Settings, store_location};

@@ -43,6 +43,13 @@ pub fn format_duration(seconds: u32) -> String {
     }
 }
 
+/// Formats a number of seconds in the largest unit that loses nothing, such as "60 hours". Use this for a setting.
+pub fn format_exact_duration(seconds: u32) -> String {
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or((1, "second"));
+    if seconds == size { format!("1 {unit}") } else { format!("{} {unit}s", seconds / size) }
+}
+
 /// Formats a check's false-alarm rate, or returns "not known" if there is no rate yet.
 pub fn format_false_alarm_rate(counts: &CheckCounts) -> String {
     counts.false_alarm_rate().map_or("not known".to_owned(), |rate| rate.to_string())

@@ -31,6 +31,16 @@ pub(crate) fn is_reviewer(policy: &Policy, person: &SignedInPerson, action: Acti
     role.is_some_and(|role| has_role(policy, person, role, action.tenant))
 }
 
+/// Returns whether the person holds the role that undoing the call needs. The rollback itself may still be refused.
+pub fn may_undo(policy: &Policy, person: &SignedInPerson, call: &Call) -> bool {
+    is_reviewer(policy, person, call.visibility())
+}
+
+/// Returns whether the person reviews any of the policy's tools for this tenant.
+pub fn reviews_any_tool(policy: &Policy, person: &SignedInPerson, tenant: Option<&str>) -> bool {
+    policy.tools().iter().any(|tool| has_role(policy, person, &tool.approval.reviewer_role, tenant))
+}
+
 /// Returns whether the run's user might be able to approve the action, so that sending them to the inbox is useful. If
 /// the run names no user, the person at the client may well be a reviewer, so the answer is yes.
 pub fn user_may_approve(policy: &Policy, action: &Action) -> bool {

@@ -1,14 +1,20 @@
 //! Shows a person how much of each budget is left.
 
-use crate::access::roles::serves_tenant;
+use std::collections::BTreeSet;
+
+use crate::access::roles::{own_tenants, serves_tenant};
 use crate::base::time::Timestamp;
 use crate::model::action::Action;
 use crate::model::caller::SignedInPerson;
 use crate::model::reservations::BudgetPer;
 use crate::policy::Policy;
 use crate::state::budget::{BudgetBalance, BudgetSubjects, NO_TENANT, account_balance, budget_account_id};
+use crate::state::record_key;
 use crate::state::records::{RecordError, Records};
 use crate::state::selector::{LookupError, SubjectSelector, find_selected_run};
+
+/// The most tenants whose balances are listed without being asked for by name.
+const MAX_LISTED_TENANTS: usize = 32;
 
 /// Returns the balances that the person may see. They cover the accounts that the selector names, and the accounts that
 /// need no name: those with `per: all`, and each agent's.
@@ -48,6 +54,38 @@ pub fn budget_balances(
             let mut balance = account_balance(budget, account, records, now)?;
             balance.account.tenant.take_if(|tenant| tenant == NO_TENANT);
             balances.push(balance);
+        }
+    }
+    Ok(balances)
+}
+
+/// Returns the balances of the `per: tenant` budgets for a bounded number of tenants. These are the person's own tenants
+/// or, for a person who serves all, the tenants that the statistics list.
+pub fn tenant_balances(
+    policy: &Policy,
+    person: &SignedInPerson,
+    records: &dyn Records,
+    now: Timestamp,
+) -> Result<Vec<BudgetBalance>, RecordError> {
+    let budgets = Vec::from_iter(policy.budgets().filter(|budget| budget.per == BudgetPer::Tenant));
+    let mut tenants = BTreeSet::new();
+    match own_tenants(policy, person) {
+        Some(own) => tenants.extend(own),
+        None if budgets.is_empty() => {}
+        None => {
+            for tool in policy.tools() {
+                tenants.extend(record_key::tenants_counted_apart(&tool.name).load(records)?.unwrap_or_default());
+            }
+        }
+    }
+    let mut balances = Vec::new();
+    for tenant in tenants.iter().take(MAX_LISTED_TENANTS) {
+        let subjects = BudgetSubjects { run: None, agent: None, user: None, tenant: Some(tenant), resource: None };
+        for budget in &budgets {
+            let accounts = budget.limits.keys().filter_map(|it| budget_account_id(budget, subjects, it.as_deref()));
+            for account in accounts {
+                balances.push(account_balance(budget, account, records, now)?);
+            }
         }
     }
     Ok(balances)

@@ -8,7 +8,7 @@ use trainstop_core::access::halts::{halts_visible_to, may_end_halt, may_halt};
 use trainstop_core::access::visibility::may_see_call;
 use trainstop_core::state::halts::{Halt, HaltTarget};
 use trainstop_core::state::record_key;
-use trainstop_core::{ActionId, Caller, Command, Problem, Reply, Status};
+use trainstop_core::{ActionId, Answer, Caller, Command, Problem, Reason, Reply, Status};
 use trainstop_store::Scan;
 
 use crate::error::unavailable;
@@ -29,22 +29,34 @@ impl Halts {
 
     /// Puts a halt in force, and blocks the waiting and approved actions that it stops.
     pub async fn begin(&self, caller: &Caller, target: HaltTarget, reason: String) -> Result<Halt, Problem> {
+        Ok(self.begin_and_count(caller, target, reason).await?.0)
+    }
+
+    /// Does what [`Self::begin`] does. It also returns how many actions that the caller may see were blocked, unless
+    /// the store failed before all of them were.
+    pub async fn begin_and_count(
+        &self,
+        caller: &Caller,
+        target: HaltTarget,
+        reason: String,
+    ) -> Result<(Halt, Option<usize>), Problem> {
         let (id, person) = (new_seed().id.with_prefix("hlt"), caller.as_person()?.clone());
         let Reply::Halt(halt) = self.state.submit(Command::BeginHalt { id, person, target, reason }).await? else {
             return Err(policy_kept_changing());
         };
         tracing::warn!("{:?} has halted {halt}", halt.by);
-        if let Err(problem) = self.block_pending(&halt).await {
+        let blocked = self.block_pending(caller, &halt).await;
+        if let Err(problem) = &blocked {
             tracing::error!("{} is in force, but some of its actions are still listed as open: {problem}", halt.id);
         }
-        Ok(halt)
+        Ok((halt, blocked.ok()))
     }
 
     /// Ends a halt, for an admin.
     pub async fn end(&self, caller: &Caller, id: String) -> Result<(), Problem> {
         // If the node that began the halt stopped before it had blocked every action, the rest must not come to life now.
         if let Some(halt) = self.stored(&id)?.filter(|halt| self.is_ender(caller, halt)) {
-            self.block_pending(&halt).await?;
+            self.block_pending(caller, &halt).await?;
         }
         self.state.submit(Command::EndHalt { id, person: caller.as_person()?.clone() }).await.map(drop)
     }
@@ -83,13 +95,21 @@ impl Halts {
         Ok(halts.into_iter().flatten().find(|halt| halt.id == id))
     }
 
-    async fn block_pending(&self, halt: &Halt) -> Result<(), Problem> {
+    /// Blocks the waiting and approved actions that the halt stops, and counts those that the caller may see.
+    async fn block_pending(&self, caller: &Caller, halt: &Halt) -> Result<usize, Problem> {
+        let (policy, mut count) = (self.state.policy(), 0);
+        let is_counted = |reply: &&Reply| {
+            matches!(reply, Reply::Action(Answer { action, .. })
+                if action.reason == Reason::Halted && may_see_call(&policy, caller, &action.call))
+        };
         for status in [Status::WaitingApproval, Status::Approved] {
             for page in self.state.store.pages(Scan { status: Some(status), ..Scan::default() }) {
                 let stopped = page.map_err(unavailable)?.into_iter().filter(|action| halt.stops(&action.call));
-                try_join_all(stopped.map(|action| self.state.submit(Command::Sweep(action.id())))).await?;
+                let replies =
+                    try_join_all(stopped.map(|action| self.state.submit(Command::Sweep(action.id())))).await?;
+                count += replies.iter().filter(is_counted).count();
             }
         }
-        Ok(())
+        Ok(count)
     }
 }

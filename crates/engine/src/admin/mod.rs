@@ -14,7 +14,7 @@ use trainstop_core::access::overrides::overrides_visible_to;
 use trainstop_core::access::roles::has_role;
 use trainstop_core::decide::{NewOverride, WorkflowCorrection};
 use trainstop_core::model::caller::ADMIN;
-use trainstop_core::report::budgets::budget_balances;
+use trainstop_core::report::budgets::{budget_balances, tenant_balances};
 use trainstop_core::report::workflows::{WorkflowPosition, workflow_position};
 use trainstop_core::state::budget::BudgetBalance;
 use trainstop_core::state::overrides::Override;
@@ -42,6 +42,17 @@ impl Admin {
     pub fn balances(&self, caller: &Caller, of: &SubjectSelector) -> Result<Vec<BudgetBalance>, Problem> {
         let person = caller.as_person()?;
         self.look_up(|records| budget_balances(&self.state.policy(), person, of, records, now()))
+    }
+
+    /// Returns the balances of the `per: tenant` budgets, for a bounded number of the tenants that the caller serves.
+    pub fn tenant_balances(&self, caller: &Caller) -> Result<Vec<BudgetBalance>, Problem> {
+        let person = caller.as_person()?;
+        self.look_up(|records| Ok(tenant_balances(&self.state.policy(), person, records, now())?))
+    }
+
+    /// Returns whether the caller may read the text of the policy's files, which can name every tenant's values.
+    pub fn may_read_policy_text(&self, caller: &Caller) -> bool {
+        caller.as_person().is_ok_and(|person| has_role(&self.state.policy(), person, ADMIN, None))
     }
 
     /// Returns the state that the selected resource or run has reached in a workflow.

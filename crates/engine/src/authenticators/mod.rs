@@ -22,6 +22,7 @@ use trainstop_store::{Store, StoreError};
 use self::issuer_keys::IssuerKeys;
 use crate::config::secrets::SecretReader;
 
+pub use self::oidc::OidcPurpose;
 pub(crate) use self::oidc::{OidcProvider, PendingOidcSignIn};
 
 /// The prefix of a token that the gate issues to an agent, a host or a person.

@@ -21,6 +21,17 @@ const ISSUERS_WITHOUT_STEP_UP: [&str; 1] = ["https://accounts.google.com"];
 /// How far the provider's clock may be behind the gate's.
 const CLOCK_SKEW_SECONDS: i64 = 60;
 
+/// The reason why a person is sent to the OpenID provider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OidcPurpose {
+    /// The provider may sign the person in with the session that they have there.
+    SignIn,
+    /// The provider must authenticate the person again, at a level that the policy accepts as strong.
+    StepUp,
+    /// The provider must let the person choose an account, even if they have a session there.
+    SwitchAccount,
+}
+
 /// A client of the OpenID provider through which people sign in.
 pub(crate) struct OidcProvider {
     client: reqwest::Client,
@@ -85,16 +96,20 @@ impl OidcProvider {
 
     /// Begins a sign-in. Returns the provider's URL to redirect the browser to, and the state that finishes the
     /// sign-in.
-    ///
-    /// If `is_step_up` is true, the provider is told to authenticate the person again, at a level that the policy
-    /// accepts as strong.
     pub async fn begin(
         &self,
         oidc: &Oidc,
         redirect_uri: String,
         back: String,
-        is_step_up: bool,
+        purpose: OidcPurpose,
     ) -> Result<(Url, PendingOidcSignIn), String> {
+        let is_step_up = purpose == OidcPurpose::StepUp;
+        let prompt = match purpose {
+            OidcPurpose::SignIn => None,
+            // Some providers refuse `select_account`, so it is sent only to those that have no `login`.
+            OidcPurpose::SwitchAccount if !Self::may_support_step_up(&oidc.issuer) => Some("select_account"),
+            OidcPurpose::StepUp | OidcPurpose::SwitchAccount => Some("login"),
+        };
         let random = || URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
         let step_up_at = is_step_up.then(|| trainstop_store::now().millis() / 1000);
         let pending =
@@ -116,7 +131,7 @@ impl OidcProvider {
             ])
             // Asking for any `max_age` obliges the provider to say when the person signed in.
             .append_pair("max_age", &if is_step_up { 0 } else { SESSION_SECONDS }.to_string())
-            .extend_pairs(is_step_up.then_some(("prompt", "login")))
+            .extend_pairs(prompt.map(|prompt| ("prompt", prompt)))
             .extend_pairs((is_step_up && !levels.is_empty()).then_some(("acr_values", &levels)));
         Ok((url, pending))
     }

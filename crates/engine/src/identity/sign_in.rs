@@ -6,6 +6,7 @@ use std::sync::Arc;
 use secrecy::{ExposeSecret, SecretString};
 use trainstop_core::access::oidc::member_from_oidc_claims;
 use trainstop_core::access::sessions::{find_session, invited_person};
+use trainstop_core::state::record_key;
 use trainstop_core::state::sign_in::{NewSession, Session, SessionSecrets, SignInProof};
 use trainstop_core::{Caller, Command, Digest, Problem, ProblemKind};
 use trainstop_store::now;
@@ -13,7 +14,7 @@ use url::Url;
 
 use super::Callers;
 use super::sealer::{Sealer, sign_in_expired};
-use crate::authenticators::{OidcProvider, PendingOidcSignIn, new_secret};
+use crate::authenticators::{OidcProvider, OidcPurpose, PendingOidcSignIn, new_secret};
 use crate::error::unavailable;
 use crate::state::GateState;
 
@@ -78,6 +79,13 @@ impl SignIn {
             .map_err(unavailable)
     }
 
+    /// Returns whether an unexpired invitation is for someone whom the policy in force does not list. `trainstop invite`
+    /// reads the policy's file, which the gate may not have reloaded yet.
+    pub fn is_invitee_unlisted(&self, invitation: &str) -> Result<bool, Problem> {
+        let stored = self.state.store.get(&record_key::invitation(Digest::of(invitation))).map_err(unavailable)?;
+        Ok(stored.is_some_and(|it| now() < it.expires_at && self.state.policy().person(&it.person).is_none()))
+    }
+
     /// Signs a person in with an invitation. Returns the cookie of a new session, which replaces any session in `held`.
     pub async fn by_invitation(&self, held: &SessionSecrets, invitation: &str) -> Result<SecretString, Problem> {
         self.open_session(held, SignInProof::Invitation { digest: Digest::of(invitation), passkey: None }).await
@@ -100,12 +108,17 @@ impl SignIn {
 
     /// Begins an OpenID sign-in. Returns the provider's URL to redirect the browser to, and the encrypted state that
     /// the browser must bring back to the path `callback`.
-    pub async fn begin_oidc(&self, callback: &str, back: String, is_step_up: bool) -> Result<(Url, String), Problem> {
+    pub async fn begin_oidc(
+        &self,
+        callback: &str,
+        back: String,
+        purpose: OidcPurpose,
+    ) -> Result<(Url, String), Problem> {
         let active = self.state.active_policy();
         let (oidc, provider) =
             active.policy.oidc().zip(active.authenticators.provider.as_ref()).ok_or_else(no_provider)?;
         let (url, pending) =
-            provider.begin(oidc, self.state.base_url() + callback, back, is_step_up).await.map_err(provider_failed)?;
+            provider.begin(oidc, self.state.base_url() + callback, back, purpose).await.map_err(provider_failed)?;
         Ok((url, Sealer::new(&self.state).seal_state(OIDC_PURPOSE, &pending)?))
     }
 
@@ -136,6 +149,11 @@ impl SignIn {
         // `access_denied` usually means that the person cancelled, and they may want to try again.
         let has_step_up_failed = pending.step_up_at.is_some() && error != "access_denied";
         Ok(OidcReturn { back: pending.back, has_step_up_failed })
+    }
+
+    /// Returns the page at which an OpenID sign-in began, if this browser began it.
+    pub fn oidc_start_page(&self, carried: &str, state: &str) -> Option<String> {
+        self.pending_oidc(carried, state).ok().map(|pending| pending.back)
     }
 
     fn pending_oidc(&self, carried: &str, state: &str) -> Result<PendingOidcSignIn, Problem> {

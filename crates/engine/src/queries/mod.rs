@@ -2,6 +2,7 @@
 
 mod catalog;
 mod metrics;
+mod search;
 mod statistics;
 mod steps;
 
@@ -21,6 +22,7 @@ use crate::error::unavailable;
 use crate::state::{GateState, apply_epoch, block_voided_actions};
 
 pub use self::catalog::Catalog;
+use self::search::SearchTerms;
 pub use self::statistics::StatsQueries;
 pub(crate) use self::steps::FoundStep;
 pub use self::steps::{RestorePreview, StepQueries};
@@ -32,9 +34,12 @@ pub struct Filter<'a> {
     pub scan: Scan<'a>,
     /// If this is set, only calls of this tool are listed. It takes the place of the scan's `tool`.
     pub tool: Option<&'a str>,
-    /// Only actions that contain this text are listed. The search ignores case, and covers the title, the arguments,
-    /// the resource, and the names of the run and its people.
+    /// Only actions that contain every word of this text are listed. Words in double quotes must appear together. The
+    /// search ignores case, and covers the title, the arguments, the resource, reviewers' notes, and the names of the
+    /// run and its people.
     pub text: Option<&'a str>,
+    /// If this is set, only actions for which it returns true are listed. Like `text`, it uses no index.
+    pub only: Option<fn(&Action) -> bool>,
 }
 
 /// The facts about the running gate that `trainstop sandbox` needs in order to confine an agent.
@@ -96,7 +101,7 @@ impl Queries {
     pub(crate) async fn actions(
         &self,
         caller: &Caller,
-        Filter { scan, tool, text }: Filter<'_>,
+        Filter { scan, tool, text, only }: Filter<'_>,
     ) -> Result<Page, Problem> {
         let mut scan = Scan { tool: tool.or(scan.tool), ..scan };
         validate_scan(&scan)?;
@@ -105,7 +110,7 @@ impl Queries {
         // because a vote on such an action is refused anyway.
         drop(apply_epoch(&self.state).await);
         drop(block_voided_actions(&self.state).await);
-        let (policy, text) = (self.state.policy(), text.map(str::to_lowercase));
+        let (policy, terms) = (self.state.policy(), text.map(SearchTerms::parse).transpose()?);
         let wanted = |action: ActionVisibility<'_>| may_see(&policy, caller, action);
         // Naming a person's only tenant lets the store pass over the others. Another tenant is not searched at all, so
         // that the time of the answer says nothing about it.
@@ -117,7 +122,9 @@ impl Queries {
             }
             _ => {}
         }
-        let search = text.as_ref().map(|text| |action: &Action| mentions(action, text));
+        let search = (terms.is_some() || only.is_some()).then_some(|action: &Action| {
+            only.is_none_or(|only| only(action)) && terms.as_ref().is_none_or(|terms| terms.are_all_in(action))
+        });
         // An agent sees only its own run. Naming the run lets the store use an index instead of scanning every action.
         let own_run = caller.as_agent().ok().map(|run| run.id.as_str());
         scan.run = scan.run.or(own_run);
@@ -172,13 +179,4 @@ fn validate_scan(scan: &Scan<'_>) -> Result<(), Problem> {
         return Err(ProblemKind::InvalidRequest.because("`since` must be earlier than `until`."));
     }
     Ok(())
-}
-
-/// Returns whether any searchable field of the action contains `text`, which must be in lower case.
-fn mentions(action: &Action, text: &str) -> bool {
-    let (call, id) = (&action.call, action.id().to_string());
-    let always = [call.arguments.as_str(), &call.tool, &call.run.agent, call.run.id.as_str(), &id];
-    let others = [&call.title, &call.resource, &call.action_id, &call.run.user, &call.run.tenant].into_iter().flatten();
-    let voters = action.approval.iter().flat_map(|approval| &approval.votes).map(|vote| &vote.by);
-    always.into_iter().chain(others.chain(voters).map(String::as_str)).any(|field| field.to_lowercase().contains(text))
 }

@@ -26,17 +26,15 @@ mod steps;
 mod table;
 
 use axum::Router;
-use trainstop_core::ProblemKind;
 
 use self::route::RouteGroup;
 use crate::door::Door;
-use crate::door::response::{self, ApiError};
+use crate::door::response;
 
-/// Builds the API's router from the table of routes.
+/// Builds the API's router from the table of routes. `web::routes` answers the paths that have no route.
 pub fn routes() -> Router<Door> {
     let routes = RouteGroup::ALL.into_iter().flat_map(table::routes_of);
     routes
         .fold(Router::new(), |router, route| router.route(route.path, route.handler))
-        .fallback(async || ApiError(ProblemKind::NotFound.because("There is no such route.")))
         .method_not_allowed_fallback(async || response::method_not_allowed())
 }

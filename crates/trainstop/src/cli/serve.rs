@@ -142,6 +142,7 @@ async fn serve(args: &ServeArgs, address: &str, options: &GlobalOptions, user_ga
             });
         }
     };
+    options.note_listening(listener.local_addr()?);
     let scheme = if gate.policy().tls().is_some() { "https" } else { "http" };
     tracing::info!("listening on {scheme}://{}, with state in {location}", listener.local_addr()?);
 

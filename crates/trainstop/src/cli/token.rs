@@ -27,12 +27,13 @@ pub struct InviteArgs {
 }
 
 pub async fn invite(InviteArgs { name, reset }: &InviteArgs, options: &GlobalOptions) -> Result<()> {
-    let link = tokens::invite(&options.settings()?, name, *reset, &options.url).await?;
+    let link = tokens::invite(&options.settings()?, name, *reset, &options.last_url()).await?;
     if options.json {
         return Ok(print_json(&json!({ "name": name, "url": link.expose_secret() }))?);
     }
     print_stdout(link.expose_secret())?;
     print_stderr(&format!("It works once, within 24 hours. Whoever opens it is {name}, so send it only to them."));
+    print_stderr(&format!("If you have just added {name} to the policy, run `trainstop reload` first."));
     Ok(())
 }
 

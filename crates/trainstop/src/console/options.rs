@@ -1,6 +1,7 @@
 //! The options that every command accepts. They say where the policy and the store are, and how to reach a running
 //! gate.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,6 +16,8 @@ use super::user_gate::{UserGate, default_config};
 
 pub const DEFAULT_CONFIG: &str = "trainstop.yaml";
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7411/";
+/// The file in the state folder that holds the URL at which the gate last listened.
+const LISTENING_FILE: &str = "listening";
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Shared options")]
@@ -123,6 +126,21 @@ impl GlobalOptions {
     /// Returns whether the user chose a gate's address with `--url` or `TRAINSTOP_URL`.
     pub fn has_explicit_url(&self) -> bool {
         has_flag("--url") || std::env::var_os("TRAINSTOP_URL").is_some()
+    }
+
+    /// Notes the address at which the gate has begun to listen, for [`Self::last_url`]. A gate on a shared database may
+    /// have no state folder, and then nothing is noted.
+    pub fn note_listening(&self, address: SocketAddr) {
+        if let Ok(state) = self.state() {
+            drop(trainstop_store::replace_file(&state.join(LISTENING_FILE), &format!("http://{address}/\n"), 0o600));
+        }
+    }
+
+    /// Returns the URL that the user chose, or else the one at which the gate of this state folder last listened.
+    pub fn last_url(&self) -> Url {
+        let noted = || std::fs::read_to_string(self.state().ok()?.join(LISTENING_FILE)).ok()?.trim().parse().ok();
+        let is_settled = self.has_explicit_url() || self.url.as_str() != DEFAULT_URL;
+        if is_settled { self.url.clone() } else { noted().unwrap_or_else(|| self.url.clone()) }
     }
 
     /// Returns the location of the store that belongs to the policy in force. `trainstop replay` needs this because its

@@ -38,8 +38,20 @@ pub fn key_in(csrf_token: &str) -> Option<&str> {
 
 pub fn get(door: &Door, headers: &HeaderMap, purpose: &str) -> Option<String> {
     let name = name(door, purpose);
-    let all = headers.get_all(COOKIE).iter().filter_map(|header| header.to_str().ok()).flat_map(Cookie::split_parse);
-    all.flatten().find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+    all(headers).find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+}
+
+/// Returns the purpose of each of this gate's cookies in a request, in the order in which they were sent.
+pub fn purposes(door: &Door, headers: &HeaderMap) -> Vec<String> {
+    let purpose_of = |cookie: Cookie<'_>| {
+        let purpose = cookie.name().rsplit('-').nth(1)?;
+        (cookie.name() == name(door, purpose)).then(|| purpose.to_owned())
+    };
+    all(headers).filter_map(purpose_of).collect()
+}
+
+fn all(headers: &HeaderMap) -> impl Iterator<Item = Cookie<'_>> {
+    headers.get_all(COOKIE).iter().filter_map(|header| header.to_str().ok()).flat_map(Cookie::split_parse).flatten()
 }
 
 /// Returns a `Set-Cookie` header. The cookie is `SameSite=Lax`, so that a reviewer who follows a link in a notice is

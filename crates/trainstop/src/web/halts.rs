@@ -49,8 +49,11 @@ pub async fn begin(SignedInForm(visitor, form): SignedInForm) -> PageResult {
         ("tool", tool) => HaltTarget::Tool(tool.to_owned()),
         _ => return Err(invalid("Choose what to halt.").into()),
     };
-    visitor.gate.halts().begin(&visitor.caller, target, form.get("reason").unwrap_or(DEFAULT_REASON).into()).await?;
-    Ok(Redirect::to("/halts").into_response())
+    let reason = form.get("reason").unwrap_or(DEFAULT_REASON).into();
+    let (halt, blocked) = visitor.gate.halts().begin_and_count(&visitor.caller, target, reason).await?;
+    // The count is not stored, so it travels in the URL, under the halt's id.
+    let query = blocked.map(|count| format!("?{}={count}", halt.id)).unwrap_or_default();
+    Ok(Redirect::to(&format!("/halts{query}")).into_response())
 }
 
 pub async fn end(PathParameter(id): PathParameter, SignedInForm(visitor, _): SignedInForm) -> PageResult {
@@ -68,6 +71,16 @@ fn row(visitor: &Visitor, halt: &Halt) -> Result<Markup, Problem> {
         form.note.bad.settling method="post" action={ "/halts/" (halt.id) "/end" } data-decision {
             p { strong { (untrusted(&halt.by)) } " halted " (untrusted(&halt.to_string())) " (" (timestamp(halt.begun_at)) ")." }
             @if !halt.reason.is_empty() { blockquote { (untrusted(&halt.reason)) } }
+            @if let Ok(blocked) = visitor.query().text(&halt.id).parse::<usize>() {
+                p role="status" {
+                    @match blocked {
+                        0 => "None of the calls that you can see was waiting.",
+                        1 => "It blocked 1 waiting call.",
+                        _ => { "It blocked " (blocked) " waiting calls." },
+                    }
+                    @if blocked > 0 { " " a href="/history?status=blocked" { "See what is blocked" } }
+                }
+            }
             @if !in_flight.is_empty() {
                 p { "These calls had already been sent, and are still running:" }
                 ul { @for id in in_flight { li { a href={ "/actions/" (id) } { (id) } } } }

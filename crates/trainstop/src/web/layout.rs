@@ -111,6 +111,7 @@ fn document(title: &str, body: Markup) -> Response {
                 link rel="stylesheet" href="/assets/app.css";
                 script src="/assets/session.js" {}
                 script type="module" src="/assets/app.js" {}
+                script type="module" src="/assets/pages.js" {}
             }
             body { (body) }
         }

@@ -7,22 +7,28 @@
 //! form. Then add the path to `routes` below, to `signin::safe_return_path` so that a link to the page survives signing
 //! in, and to the tabs in `layout::page` if the page needs a tab.
 
+mod budgets;
 mod card;
 mod changes;
 mod cookies;
 mod decision_form;
 mod diagram;
 mod editing;
+mod error_page;
 mod halts;
+mod history;
 mod layout;
 mod lists;
 mod policy;
 mod remembered;
+mod review;
 mod row;
 mod signin;
-mod stats;
+mod signin_oidc;
+mod suggestion;
 mod text;
 mod timeline;
+mod undo_run;
 mod upstream_sign_in;
 mod visitor;
 mod words;
@@ -30,7 +36,7 @@ mod words;
 use axum::Router;
 use axum::http::HeaderValue;
 use axum::http::header::{self, CACHE_CONTROL, CONTENT_TYPE};
-use axum::middleware::map_response;
+use axum::middleware::{from_fn, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use trainstop_engine::UserSignIns;
@@ -51,8 +57,10 @@ pub fn routes() -> Router<Door> {
     Router::new()
         .route("/", get(lists::inbox))
         .route("/doubts", get(lists::in_doubt))
-        .route("/history", get(lists::history))
-        .route("/review", get(stats::page))
+        .route("/history", get(history::page))
+        .route("/review", get(review::page))
+        .route("/review/next", get(review::next))
+        .route("/review/suggestions/{id}", get(suggestion::page))
         .route("/policy", get(policy::page))
         .route("/overrides/{id}/end", post(policy::end_override))
         .route("/halts", get(halts::page).post(halts::begin))
@@ -61,21 +69,27 @@ pub fn routes() -> Router<Door> {
         .route("/remembered/{id}/end", post(remembered::end))
         .route("/actions/{id}", get(card::page).post(decision_form::decide))
         .route("/actions/{id}/edit", get(editing::page).post(editing::submit))
-        .route("/runs/{id}", get(timeline::page).post(timeline::undo))
+        .route("/runs/{id}", get(timeline::page).post(undo_run::submit))
+        .route("/runs/{id}/undo", get(undo_run::page))
         .route("/invite/{secret}", get(signin::invitation).post(signin::accept))
+        .route("/signin", get(signin::as_someone))
         .route("/signin/token", post(signin::by_token))
         .route("/signin/passkey", post(signin::by_passkey))
-        .route("/signin/oidc", get(signin::to_provider))
-        .route(signin::CALLBACK, get(signin::from_provider))
+        .route("/signin/oidc", get(signin_oidc::to_provider))
+        .route(signin_oidc::CALLBACK, get(signin_oidc::from_provider))
         .route("/signout", post(signin::sign_out))
         .route(UserSignIns::CALLBACK_PATH, get(upstream_sign_in::callback))
         .route(UserSignIns::DOCUMENT_PATH, get(upstream_sign_in::client_document))
         .route("/assets/app.css", get(async || asset("text/css; charset=utf-8", STYLES)))
         .route("/assets/app.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/app.js"))))
+        .route("/assets/pages.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/pages.js"))))
         .route("/assets/passkey.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/passkey.js"))))
         .route("/assets/session.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/session.js"))))
         .route("/assets/steady.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/steady.js"))))
         .route("/assets/icon.svg", get(async || asset("image/svg+xml", include_str!("assets/icon.svg"))))
+        .method_not_allowed_fallback(error_page::wrong_method)
+        .fallback(error_page::unknown_path)
+        .layer(from_fn(error_page::add_way_back))
         .layer(map_response(async |response| with_security_headers(response)))
 }
 

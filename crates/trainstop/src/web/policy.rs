@@ -4,30 +4,28 @@ use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use trainstop_core::Risk;
 use trainstop_core::model::override_target::OverrideTarget;
-use trainstop_core::model::reservations::BudgetPer;
-use trainstop_core::policy::{Budget, Tool};
-use trainstop_core::state::budget::BudgetBalance;
-use trainstop_core::state::selector::SubjectSelector;
+use trainstop_core::policy::Tool;
 
 use super::text::{time_left, untrusted};
 use super::visitor::{PageResult, SignedInForm, Visitor};
-use super::{diagram, layout, words};
+use super::{budgets, diagram, layout, words};
 use crate::door::request::PathParameter;
-use crate::text::format_duration;
+use crate::text::encode_path_segment;
 
 pub async fn page(visitor: Visitor) -> PageResult {
     let (policy, caller) = (visitor.gate.policy(), &visitor.caller);
-    let (overrides, balances) =
-        (visitor.gate.admin().overrides(caller)?, visitor.gate.admin().balances(caller, &SubjectSelector::default())?);
+    let overrides = visitor.gate.admin().overrides(caller)?;
     let status = visitor.gate.policy_status(caller)?;
     let main = html! {
         h1 { "Policy" }
         @if status.has_drifted {
             p.note.warn #drift { "This node's policy file is not the policy in force. This page shows the policy in force, which every node enforces. Ask an operator to give the node the current file." }
         }
-        section {
-            h2 { "Remembered approvals" }
-            a.more href="/remembered" { "See what runs without asking again" }
+        nav.jumps aria-label="On this page" {
+            a href="#tools" { "Tools" }
+            @if policy.budgets().next().is_some() { a href="#budgets" { "Budgets" } }
+            @if policy.workflows().next().is_some() { a href="#workflows" { "Workflows" } }
+            a href="/remembered" { "Remembered approvals" }
         }
         section #overrides {
             h2 { "Overrides in force" }
@@ -41,9 +39,7 @@ pub async fn page(visitor: Visitor) -> PageResult {
             }
         }
         section #tools { h2 { "Tools" } ul.rows { @for one in policy.tools() { li { (tool(one)) } } } }
-        @if policy.budgets().next().is_some() {
-            section #budgets { h2 { "Budgets" } ul.rows { @for one in policy.budgets() { li { (budget(one, &balances)) } } } }
-        }
+        @if policy.budgets().next().is_some() { (budgets::section(&visitor)?) }
         @if policy.workflows().next().is_some() {
             section #workflows {
                 h2 { "Workflows" }
@@ -66,7 +62,7 @@ pub async fn end_override(PathParameter(id): PathParameter, SignedInForm(visitor
 fn tool(tool: &Tool) -> Markup {
     let (terms, checks) = (&tool.approval, crate::text::tool_specific_checks(tool));
     html! {
-        a.row href={ "/history?tool=" (tool.name) } {
+        a.row href={ "/history?tool=" (encode_path_segment(&tool.name)) } {
             span.title { (tool.name) }
             span.when { span.chip.bad[tool.risk == Risk::Critical].warn[tool.risk == Risk::External] { (tool.risk) } }
             span.gist {
@@ -76,25 +72,6 @@ fn tool(tool: &Tool) -> Markup {
             }
             @if !checks.is_empty() || tool.owner.is_some() {
                 span.meta { @if !checks.is_empty() { span { "Checks: " (checks.join(", ")) } } @if let Some(owner) = &tool.owner { span { "Owner: " (owner) } } }
-            }
-        }
-    }
-}
-
-fn budget(budget: &Budget, balances: &[BudgetBalance]) -> Markup {
-    let limits = budget
-        .limits
-        .iter()
-        .map(|(currency, limit)| format!("{limit} {}", currency.as_deref().unwrap_or_default()).trim_end().to_owned());
-    html! {
-        div.row {
-            span.title { (budget.name) }
-            span.when { (Vec::from_iter(limits).join(", ")) @if budget.per == BudgetPer::All { " in all" } @else { " per " (budget.per) } @if let Some(window) = budget.window_seconds { ", in any " (format_duration(window)) } }
-            @for BudgetBalance { account, limit, left, .. } in balances.iter().filter(|balance| balance.account.budget == budget.name) {
-                span.gist {
-                    (untrusted(&account.subject)) " " strong { (left.to_string()) " " (account.currency.as_deref().unwrap_or_default()) } " left"
-                    meter value=((limit - left).to_string()) max=(limit.to_string()) aria-label={ "Used of " (budget.name) } {}
-                }
             }
         }
     }

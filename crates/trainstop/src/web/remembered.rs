@@ -2,7 +2,7 @@
 
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
-use trainstop_core::ProblemKind;
+use trainstop_core::{ProblemKind, RunId};
 use trainstop_core::model::remembered::{Cover, remembered_id};
 use trainstop_core::report::remember_words::{describe_cover, describe_scope, describe_tools};
 use trainstop_core::state::remembered::RememberedApproval;
@@ -11,6 +11,7 @@ use super::layout;
 use super::text::{time_left, timestamp, untrusted};
 use super::visitor::{PageResult, SignedInForm, Visitor};
 use crate::door::request::PathParameter;
+use crate::text::encode_path_segment;
 
 pub async fn page(visitor: Visitor) -> PageResult {
     let page = visitor.gate.remembered().list(&visitor.caller, visitor.query().text("cursor").parse().ok()).await?;
@@ -51,7 +52,11 @@ fn row(visitor: &Visitor, remembered: &RememberedApproval) -> Markup {
             (covers(&remembered.covers))
             span.dim {
                 "Calls of " (untrusted(&describe_scope(scope, &remembered.covers)))
-                @if let Some(run) = &scope.run { ", only in the run " (untrusted(run.as_str())) }
+                @match scope.run.as_ref().map(RunId::as_str) {
+                    Some(run) if RunId::is_standing(run) => ", whenever it calls with its own token, even after a restart",
+                    Some(run) => { ", only in the run " a href={ "/runs/" (encode_path_segment(run)) } { (untrusted(run)) } },
+                    None => ", in any run",
+                }
             }
             span.dim {
                 (untrusted(by)) " " a href={ "/actions/" (action) } { "approved it" } " " (timestamp(remembered.made_at)) ". "

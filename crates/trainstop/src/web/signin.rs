@@ -1,14 +1,14 @@
-//! This module signs a person in with a passkey, an invitation, an OpenID provider or a token, and signs them out.
+//! This module signs a person in with a passkey, an invitation or a token, and signs them out. `signin_oidc` signs
+//! them in through an OpenID provider.
 
 use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
-use trainstop_core::ProblemKind;
-use trainstop_core::state::sign_in::{CEREMONY_SECONDS, SESSION_SECONDS, SessionSecrets};
-use trainstop_engine::OidcReturn;
+use trainstop_core::Problem;
+use trainstop_core::state::sign_in::{SESSION_SECONDS, SessionSecrets};
 
 use super::cookies::{self, SESSION, csrf_token};
 use super::layout;
@@ -17,20 +17,31 @@ use super::visitor::{AnonymousForm, FormFields, PageResult, SignedInForm, page_s
 use crate::door::Door;
 use crate::door::request::{PathParameter, invalid};
 use crate::door::response::{self, ApiResult};
-use crate::text::{encode_path_segment, truncate_with_ellipsis};
+use crate::text::encode_path_segment;
 
-pub const CALLBACK: &str = "/signin/callback";
 pub const NEEDS_SCRIPTS: &str =
     "Signing in needs JavaScript and site data. Allow both for this site, and reload the page.";
 /// The query parameter that tells a card that the provider has just failed to authenticate the person again.
 pub const STEP_UP_FAILED: &str = "unproved";
-const MAX_PROVIDER_ERROR_CHARS: usize = 500;
-/// The name of the cookie that holds the state of an OpenID sign-in while the browser is at the provider.
-const OIDC_STATE_COOKIE: &str = "trip";
 
 /// Returns the sign-in page. `back` is the path to return to after signing in.
 pub fn page(door: &Door, back: &str, notice: Option<&str>) -> Response {
     layout::signed_out_page("Sign in", sign_in_options(door, back, notice))
+}
+
+/// Returns the sign-in page with the reason why a sign-in failed.
+pub fn refusal(door: &Door, back: &str, problem: &Problem) -> Response {
+    (page_status(problem.kind), page(door, back, Some(&problem.detail))).into_response()
+}
+
+/// Shows the sign-in page even to a person who is signed in, so that they can change to another account.
+pub async fn as_someone(State(door): State<Door>, RawQuery(query): RawQuery) -> Response {
+    page(&door, safe_return_path(FormFields::parse(query.unwrap_or_default().as_bytes()).text("back")), None)
+}
+
+/// Returns the path of the sign-in page that leads on to `back`.
+pub fn link(back: &str) -> String {
+    format!("/signin?back={}", encode_path_segment(back))
 }
 
 /// Returns a placeholder for a browser that followed a link, and so sent no session key. The placeholder's script
@@ -48,6 +59,7 @@ fn sign_in_options(door: &Door, back: &str, notice: Option<&str>) -> Markup {
             @if let Some(provider) = &provider { a.button.go href=(provider_link(back, false)) { "Sign in with " (provider) } }
             button.go[provider.is_none()] type="button" data-passkey="sign-in" data-back=(safe_return_path(back)) { "Sign in with a passkey" }
         }
+        @if provider.is_some() { a.more href={ (provider_link(back, false)) "&switch=1" } { "Use another account there" } }
         details {
             summary { "Use a token" }
             form method="post" action="/signin/token" {
@@ -67,11 +79,9 @@ pub fn provider_link(back: &str, is_step_up: bool) -> String {
 }
 
 /// Shows an invitation. Opening the link does not use up the invitation, because mail scanners open links too.
-pub async fn invitation(State(door): State<Door>, PathParameter(secret): PathParameter) -> PageResult {
+pub async fn invitation(State(door): State<Door>, PathParameter(secret): PathParameter, headers: HeaderMap) -> PageResult {
     let Some(person) = door.gate.sign_in().invitee(&secret)? else {
-        return Ok(
-            (StatusCode::GONE, page(&door, "/", Some("That link has been used, or has expired."))).into_response()
-        );
+        return unusable_invitation(&door, &secret, &headers);
     };
     let main = html! {
         h1 { "Welcome, " (untrusted(&person)) }
@@ -89,17 +99,44 @@ pub async fn invitation(State(door): State<Door>, PathParameter(secret): PathPar
 pub async fn accept(
     State(door): State<Door>,
     PathParameter(secret): PathParameter,
+    headers: HeaderMap,
     AnonymousForm(sent_secrets, _): AnonymousForm,
 ) -> PageResult {
-    Ok(redirect_signed_in(&door, &door.gate.sign_in().by_invitation(&sent_secrets, &secret).await?, "/"))
+    match door.gate.sign_in().by_invitation(&sent_secrets, &secret).await {
+        Ok(cookie) => Ok(redirect_signed_in(&door, &cookie, "/")),
+        Err(_) if door.gate.sign_in().invitee(&secret)?.is_none() => unusable_invitation(&door, &secret, &headers),
+        Err(problem) => Err(problem.into()),
+    }
+}
+
+/// Says why an invitation cannot be used, and what to do instead.
+fn unusable_invitation(door: &Door, secret: &str, headers: &HeaderMap) -> PageResult {
+    let sign_in = door.gate.sign_in();
+    if sign_in.is_invitee_unlisted(secret)? {
+        let main = html! {
+            h1 { "Not yet" }
+            p role="alert" {
+                "The gate has not loaded a policy that lists you. Ask whoever sent you this link to run "
+                code { "trainstop reload" } ", and then open the link again."
+            }
+        };
+        return Ok((StatusCode::CONFLICT, layout::signed_out_page("Not yet", main)).into_response());
+    }
+    if sign_in.is_session_cookie(&cookies::get(door, headers, SESSION).unwrap_or_default())? {
+        let main = html! {
+            h1 { "You are already signed in" }
+            p { "That link has been used, or has expired." }
+            div.buttons { a.button.go href="/" { "Go to the inbox" } a.button href="/signin" { "Sign in as someone else" } }
+        };
+        return Ok((StatusCode::GONE, layout::signed_out_page("Already signed in", main)).into_response());
+    }
+    Ok((StatusCode::GONE, page(door, "/", Some("That link has been used, or has expired."))).into_response())
 }
 
 pub async fn by_token(State(door): State<Door>, AnonymousForm(sent_secrets, fields): AnonymousForm) -> Response {
     match door.gate.sign_in().by_token(&sent_secrets, fields.text("token")).await {
         Ok(session) => redirect_signed_in(&door, &session, fields.text("back")),
-        Err(problem) => {
-            (page_status(problem.kind), page(&door, fields.text("back"), Some(&problem.detail))).into_response()
-        }
+        Err(problem) => refusal(&door, fields.text("back"), &problem),
     }
 }
 
@@ -128,59 +165,12 @@ pub async fn by_passkey(State(door): State<Door>, AnonymousForm(sent_secrets, fi
     Ok(([cookies::set(&door, SESSION, &secrets.cookie, SESSION_SECONDS)], answer).into_response())
 }
 
-pub async fn to_provider(State(door): State<Door>, RawQuery(query): RawQuery) -> PageResult {
-    let query = FormFields::parse(query.unwrap_or_default().as_bytes());
-    let (url, oidc_state) = door
-        .gate
-        .sign_in()
-        .begin_oidc(CALLBACK, safe_return_path(query.text("back")).to_owned(), query.get("fresh").is_some())
-        .await?;
-    Ok(([cookies::set(&door, OIDC_STATE_COOKIE, &oidc_state, CEREMONY_SECONDS)], Redirect::to(url.as_str()))
-        .into_response())
-}
-
-/// Completes an OpenID sign-in. The session key is read now, and not when the sign-in begins, because a server on
-/// another port could plant the cookie of a sign-in that it began with its own key.
-pub async fn from_provider(State(door): State<Door>, headers: HeaderMap, RawQuery(query): RawQuery) -> PageResult {
-    let query = FormFields::parse(query.unwrap_or_default().as_bytes());
-    let oidc_state = cookies::get(&door, &headers, OIDC_STATE_COOKIE).unwrap_or_default();
-    if let Some(error) = query.get("error") {
-        let returned = door.gate.sign_in().end_refused_oidc(&oidc_state, query.text("state"), error)?;
-        return Ok(provider_error_page(error, query.get("error_description"), &return_path(returned)));
-    }
-    let code =
-        query.get("code").ok_or_else(|| ProblemKind::Unauthenticated.because("The provider did not sign you in."))?;
-    let Some(sent_secrets) = cookies::secrets(&door, &headers, None) else { return Ok(ask_for_key(&door, "/")) };
-    let (cookie, returned) =
-        door.gate.sign_in().finish_oidc(&sent_secrets, &oidc_state, query.text("state"), code).await?;
-    let back = return_path(returned);
-    Ok((AppendHeaders([cookies::set(&door, OIDC_STATE_COOKIE, "", 0)]), redirect_signed_in(&door, &cookie, &back))
-        .into_response())
-}
-
-fn provider_error_page(error: &str, description: Option<&str>, back: &str) -> Response {
-    let quote = |text: &str| untrusted(&truncate_with_ellipsis(text, MAX_PROVIDER_ERROR_CHARS));
-    let main = html! {
-        h1 { "The provider did not sign you in" }
-        p role="alert" {
-            "It answered " code { (quote(error)) } @if let Some(description) = description { ": " (quote(description)) }
-        }
-        a.button href=(safe_return_path(back)) { "Go back" }
-    };
-    (page_status(ProblemKind::Unauthenticated), layout::signed_out_page("Not signed in", main)).into_response()
-}
-
-fn return_path(OidcReturn { back, has_step_up_failed }: OidcReturn) -> String {
-    let separator = if back.contains('?') { '&' } else { '?' };
-    if has_step_up_failed { format!("{back}{separator}{STEP_UP_FAILED}=1") } else { back }
-}
-
 pub async fn sign_out(State(door): State<Door>, SignedInForm(visitor, _): SignedInForm) -> PageResult {
     door.gate.sign_in().sign_out(&visitor.secrets.cookie).await?;
     Ok(([cookies::set(&door, SESSION, "", 0)], Redirect::to("/")).into_response())
 }
 
-fn redirect_signed_in(door: &Door, cookie: &SecretString, back: &str) -> Response {
+pub fn redirect_signed_in(door: &Door, cookie: &SecretString, back: &str) -> Response {
     ([cookies::set(door, SESSION, cookie.expose_secret(), SESSION_SECONDS)], Redirect::to(safe_return_path(back)))
         .into_response()
 }
@@ -195,8 +185,12 @@ fn error_area(door: &Door, notice: Option<&str>) -> Markup {
 }
 
 /// Returns `path` if it is one of the gate's pages, and otherwise `/`, so that signing in cannot redirect a person to
-/// another site.
-fn safe_return_path(path: &str) -> &str {
+/// another site. The address of a form that has no page of its own gives the page that holds the form.
+pub fn safe_return_path(path: &str) -> &str {
+    let forms = [("/overrides/", "/policy"), ("/halts/", "/halts"), ("/remembered/", "/remembered")];
+    if let Some((_, page)) = forms.into_iter().find(|(form, _)| path.starts_with(form)) {
+        return page;
+    }
     let is_plain = path.len() <= 2000 && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     let is_a_page = ["/actions/", "/runs/", "/doubts", "/halts", "/history", "/review", "/remembered", "/policy"]
         .iter()

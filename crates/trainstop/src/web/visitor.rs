@@ -14,7 +14,7 @@ use trainstop_core::{Caller, Digest, Problem, ProblemKind, SignedInPerson};
 use trainstop_engine::Gate;
 
 use super::cookies::{self, SESSION, csrf_token};
-use super::{layout, signin};
+use super::{error_page, signin};
 use crate::door::Door;
 use crate::door::request::read_form_body;
 use crate::door::response::status_of;
@@ -137,7 +137,7 @@ impl SignedInForm {
         };
         let Some(visitor) = Visitor::of(door, secrets, here)? else { return Ok(None) };
         if Digest::of(fields.text("csrf")) != Digest::of(csrf_token(&visitor.secrets)) {
-            let detail = "That page was from an earlier sign-in, so nothing was done. Go back and reload it.";
+            let detail = "That page was from an earlier sign-in, so nothing was done. Open it again.";
             return Err(ProblemKind::Forbidden.because(detail).into());
         }
         Ok(Some(Self(visitor, fields)))
@@ -163,8 +163,7 @@ impl From<Problem> for PageError {
 
 impl IntoResponse for PageError {
     fn into_response(self) -> Response {
-        let body = html! { h1 { "That did not work" } p role="alert" { (self.0.detail) } a.button href="/" { "Go to the inbox" } };
-        (page_status(self.0.kind), layout::signed_out_page("That did not work", body)).into_response()
+        error_page::of(self.0)
     }
 }
 

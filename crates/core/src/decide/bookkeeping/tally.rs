@@ -79,6 +79,8 @@ pub fn add_proposal(tally: &mut Tally, action: &Action) {
         match verdict {
             Verdict::Pass => {}
             Verdict::Hold | Verdict::Deny if action.observed_by.is_some() => counts.observed += 1,
+            // Another check denied the call, so it never waited for anyone.
+            Verdict::Hold if action.status == Status::Denied => {}
             Verdict::Hold => counts.held += 1,
             Verdict::Deny => counts.denied += 1,
         }

@@ -179,6 +179,7 @@ fn buttons(action: &Action, decisions: &AvailableDecisions, proofs: Option<StepU
             @if is_available(&decisions.label) {
                 p { @match action.is_legitimate { None => "Should this call have run?", Some(true) => "It is marked as a rightful call.", Some(false) => "It is marked as one that should not run." } span.dim { " Your answer runs nothing. It helps to tune the policy." } }
                 div.pair { button name="do" value="legitimate" { "It was rightful" } button name="do" value="wrong" { "It should not run" } }
+                (crate::web::review::next_link(action))
             }
             (button(&decisions.reopen, "reopen", "", html! { "Lift the stop" small { "The agent may then ask again" } }))
             @if let Some(before) = action.undo.as_ref().filter(|_| is_available(&decisions.roll_back)).and_then(|undo| undo.before.parse().ok()) {

@@ -1,88 +1,76 @@
-//! This module draws a workflow as SVG. The states form one column, in the order in which they can be reached. A
-//! transition to the next state is a straight arrow, one that skips ahead curves to the right, and one that goes back
-//! curves to the left, so no arrow crosses a state.
+//! This module draws a workflow as SVG, and says the same in words. `layers` decides where each part goes.
+
+mod layers;
 
 use maud::{Markup, html};
+use trainstop_core::Digest;
 use trainstop_core::policy::Workflow;
 
-use crate::text::truncate_with_ellipsis;
+use self::layers::{LINE_HEIGHT, StateBox, WorkflowDrawing};
+use super::text::untrusted;
 
-const WIDTH: usize = 300;
-const BOX_WIDTH: usize = 150;
-const BOX_HEIGHT: usize = 34;
-const ROW_HEIGHT: usize = 62;
-const LEFT: usize = (WIDTH - BOX_WIDTH) / 2;
+/// The size of the largest workflow that is drawn. A larger one is easier to read as a list.
+const MAX_STATES: usize = 40;
+const MAX_MOVES: usize = 120;
+/// The width of the widest drawing that is shrunk to fit a phone. A wider one scrolls, so that its names stay legible.
+const MAX_SHRUNK_WIDTH: usize = 340;
 
 pub fn draw(workflow: &Workflow) -> Markup {
-    let order = in_order(workflow);
-    let row_of = |state: &String| order.iter().position(|other| *other == state);
-    let moves = workflow
-        .states
-        .iter()
-        .flat_map(|(from, moves)| moves.iter().filter_map(move |to| row_of(from).zip(row_of(to))));
-    let says = |(from, moves): (&String, &Vec<String>)| {
-        format!(
-            "{from} {}.",
-            if moves.is_empty() { "is final".to_owned() } else { format!("leads to {}", moves.join(" or ")) }
-        )
-    };
-    let (arrow, label) = (
-        format!("arrow{:.8}", trainstop_core::Digest::of(&workflow.name).to_string()),
-        Vec::from_iter(workflow.states.iter().map(says)).join(" "),
-    );
+    let is_drawn = workflow.states.len() <= MAX_STATES && workflow.states.values().flatten().count() <= MAX_MOVES;
+    let sentences = sentences(workflow);
     html! {
-        svg.diagram viewBox={ "0 0 " (WIDTH) " " (order.len() * ROW_HEIGHT) } role="img" aria-label=(label) {
-            marker id=(arrow) viewBox="0 0 10 10" refX="9" refY="5" markerWidth="6" markerHeight="6" orient="auto" { path.tip d="M0 0L10 5L0 10z" {} }
-            @for (from, to) in moves { path.edge d=(edge(from, to)) marker-end={ "url(#" (arrow) ")" } {} }
-            @for (row, state) in order.iter().enumerate() {
-                @let (is_first, is_last) = (workflow.initial.as_ref() == Some(*state), workflow.states.get(*state).is_none_or(Vec::is_empty));
-                rect.first[is_first].last[is_last] x=(LEFT) y=(top(row)) width=(BOX_WIDTH) height=(BOX_HEIGHT) rx=(if is_last { 17 } else { 6 }) {}
-                text x=(WIDTH / 2) y=(top(row) + BOX_HEIGHT / 2) { (truncate_with_ellipsis(state, 18)) title { (state) } }
+        @if is_drawn { (picture(workflow, &sentences.join(" "))) }
+        details open[!is_drawn] {
+            summary { "The same in words" }
+            ul.moves { @for sentence in &sentences { li { (untrusted(sentence)) } } }
+        }
+    }
+}
+
+fn sentences(workflow: &Workflow) -> Vec<String> {
+    let describe = |state: &String| match workflow.states.get(state).filter(|moves| !moves.is_empty()) {
+        Some(moves) => format!("{state} leads to {}.", moves.join(" or ")),
+        None => format!("{state} is final."),
+    };
+    let start = workflow.initial.iter().map(|state| format!("It starts at {state}."));
+    start.chain(layers::in_order(workflow).into_iter().map(describe)).collect()
+}
+
+fn picture(workflow: &Workflow, label: &str) -> Markup {
+    let WorkflowDrawing { width, height, boxes, arrows } = layers::lay_out(workflow);
+    let marker = format!("arrow{:.8}", Digest::of(&workflow.name).to_string());
+    let (tip, is_wide) = (format!("url(#{marker})"), width > MAX_SHRUNK_WIDTH);
+    html! {
+        div.drawing.wide[is_wide] tabindex=[is_wide.then_some(0)] {
+            svg.diagram width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } role="img" aria-label=(label) {
+                marker id=(marker) viewBox="0 0 10 10" refX="9" refY="5" markerWidth="6" markerHeight="6" orient="auto-start-reverse" {
+                    path.tip d="M0 0L10 5L0 10z" {}
+                }
+                @for arrow in &arrows {
+                    path.edge.back[arrow.is_back] d=(arrow.path) marker-start=[arrow.is_back.then_some(&tip)] marker-end=[(!arrow.is_back).then_some(&tip)] {}
+                }
+                @for state in &boxes { (state_box(workflow, state)) }
             }
         }
-    }
-}
-
-/// Orders the states by a depth-first search from the initial state. Each state comes after all the states that lead to
-/// it, except where the workflow has a cycle.
-fn in_order(workflow: &Workflow) -> Vec<&String> {
-    let is_led_to = |state: &&String| workflow.states.values().flatten().any(|next| next == *state);
-    let starts = workflow
-        .initial
-        .iter()
-        .chain(workflow.states.keys().filter(|state| !is_led_to(state)))
-        .chain(workflow.states.keys());
-    let (mut seen, mut order) = (std::collections::BTreeSet::new(), Vec::new());
-    for start in starts {
-        let (mut pending, mut finished) = (vec![(start, false)], Vec::new());
-        while let Some((state, is_finished)) = pending.pop() {
-            if is_finished {
-                finished.push(state);
-            } else if seen.insert(state) {
-                pending.push((state, true));
-                pending.extend(workflow.states.get(state).into_iter().flatten().map(|next| (next, false)));
-            }
+        p.print {
+            @if workflow.initial.is_some() { "It starts at the blue state. " }
+            @if boxes.iter().any(|state| is_final(workflow, state.name)) { "A rounded state is final. " }
+            @if arrows.iter().any(|arrow| arrow.is_back) { "A dashed arrow leads back." }
         }
-        order.extend(finished.into_iter().rev());
     }
-    order
 }
 
-/// Returns the SVG path of the arrow between the states in two rows.
-fn edge(from: usize, to: usize) -> String {
-    let (start, end, reach) =
-        (top(from) + BOX_HEIGHT / 2, top(to) + BOX_HEIGHT / 2, (18 + 16 * from.abs_diff(to)).min(LEFT));
-    let (right, middle) = (LEFT + BOX_WIDTH, WIDTH / 2);
-    match to.checked_sub(from) {
-        Some(0) => format!("M{LEFT} {}c-30 -12 -30 26 0 14", start - 7),
-        Some(1) => format!("M{middle} {}V{}", top(from) + BOX_HEIGHT, top(to)),
-        Some(_) => {
-            format!("M{right} {}C{bend} {start} {bend} {end} {right} {}", start + 5, end - 5, bend = right + reach)
+fn state_box(workflow: &Workflow, StateBox { name, lines, x, y, width, height }: &StateBox<'_>) -> Markup {
+    let (is_first, is_last) = (workflow.initial.as_deref() == Some(*name), is_final(workflow, name));
+    let first_line = y + (height + LINE_HEIGHT - lines.len() * LINE_HEIGHT) / 2;
+    html! {
+        rect.first[is_first].last[is_last] x=(x) y=(y) width=(width) height=(height) rx=(if is_last { 16 } else { 4 }) {}
+        text {
+            @for (index, line) in lines.iter().enumerate() { tspan x=(x + width / 2) y=(first_line + index * LINE_HEIGHT) { (line) } }
         }
-        None => format!("M{LEFT} {}C{bend} {start} {bend} {end} {LEFT} {}", start - 5, end + 12, bend = LEFT - reach),
     }
 }
 
-fn top(row: usize) -> usize {
-    row * ROW_HEIGHT + (ROW_HEIGHT - BOX_HEIGHT) / 2
+fn is_final(workflow: &Workflow, state: &str) -> bool {
+    workflow.states.get(state).is_none_or(Vec::is_empty)
 }
