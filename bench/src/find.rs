@@ -36,13 +36,8 @@ async fn measure(store: &str, database: Option<&str>, actions: usize) -> Result<
     let gate = desk::gate_with_admin(folder.path(), &upstream, database)?;
     Agent::connect(&gate.url, Call::SideEffect).await?.call().await?;
     drop(gate);
-    let mut template = None;
-    ReadOnlyStore::open(&location, Some(&key))?.for_each_action(|action| {
-        template = Some(action);
-        anyhow::Ok(())
-    })?;
+    let template = seeded::latest_action(&ReadOnlyStore::open(&location, Some(&key))?)?;
     eprintln!("Writing {actions} past actions to {store}.");
-    let template = template.context("the first call was not stored")?;
     let seeding = tokio::task::spawn_blocking(move || seeded::seed(&location, &key, &template, actions));
     let start = seeding.await??;
 

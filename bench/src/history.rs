@@ -15,8 +15,7 @@ use trainstop_gate::{ExposeSecret, Gate, NewRun, Principal, Proposal, Settings, 
 use crate::desk;
 use crate::processes::Process;
 
-pub const CALLS_PER_RUN: usize = 100;
-pub const OLDEST_RUN: &str = "past-0";
+const CALLS_PER_RUN: usize = 100;
 const PAST_PER_WAITING: usize = 100;
 const RUNS_AT_ONCE: usize = 256;
 /// The sequence of calls that each past run repeats.

@@ -95,7 +95,7 @@ async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
         ("sql", None) => sql::run(),
         ("provenance", None) => provenance::run()?,
         ("remembered", _) => remembered::run(size_or(size, 100_000)?)?,
-        ("pages", _) => pages::run(size_or(size, 100_000)?).await?,
+        ("pages", _) => return pages::run(size_or(size, 100_000)?).await,
         ("hook", None) => hook::run()?,
         ("record", _) => record::run(size_or(size, LONG_HISTORY)?).await?,
         _ => bail!(USAGE),

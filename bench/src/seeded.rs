@@ -4,15 +4,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use trainstop_core::{Action, ActionId, Call, Run, RunId, Timestamp};
-use trainstop_store::{Location, RootKey, now};
+use trainstop_store::{Location, ReadOnlyStore, RootKey, now};
 
 const CALLS_PER_RUN: usize = 20;
 const ACTIONS_PER_COMMIT: usize = 2000;
 /// The history spans 100 days, and ends a day ago.
 const SPAN_MS: i64 = 100 * DAY_MS;
 pub const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+
+/// Returns the store's latest action, to serve as the template.
+pub fn latest_action(store: &ReadOnlyStore) -> Result<Action> {
+    let mut latest = None;
+    store.for_each_action(|action| {
+        latest = Some(action);
+        anyhow::Ok(())
+    })?;
+    latest.context("the first call was not stored")
+}
 
 /// Writes `count` actions, and returns the time of the first.
 ///

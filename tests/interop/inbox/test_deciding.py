@@ -306,7 +306,7 @@ def test_history_is_searched_and_filtered(desk, visit):
         assert listed(page) == wanted
     page.goto(f"{desk.url}/history")
     for label, text, wanted in [
-        ("Since (UTC)", "2020-01-01", [denied, waiting, done]),
+        ("First day", "2020-01-01", [denied, waiting, done]),
         ("Agent", "bot", [denied, waiting, done]),
         ("User", "nobody", []),
     ]:

@@ -13,6 +13,7 @@ def test_a_reviewer_halts_from_the_inbox_and_every_page_says_so(desk, visit):
     page.get_by_label("Why").fill("<b>It is looping</b>")
     press(page, "Halt now")
     says(page, "<b>It is looping</b>")
+    says(page, "It blocked 1 waiting call.")
     offers_no(page, "End this halt")
     assert_fits_and_is_accessible(page)
     assert desk.call(text="Again")["reason"] == "halted"

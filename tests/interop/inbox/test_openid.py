@@ -185,3 +185,20 @@ def test_a_passkey_makes_a_sign_in_strong_and_keeps_the_claims_role(desk, provid
     sign_in(page, desk.card(action := desk.call("deploy")), CAROL | {"email": "ann@example.com"})
     press(page, "Approve and run")
     assert desk.resume(action)["status"] == "completed"
+
+
+def test_two_tabs_sign_in_at_once_and_a_refused_account_can_be_changed_without_losing_the_card(desk, provider, page):
+    first, second, tab = desk.call(), desk.call(ticket="T-2"), page.context.new_page()
+    for browser, action in [(page, first), (tab, second)]:
+        browser.goto(desk.card(action))
+        press(browser, "Sign in with 127.0.0.1")
+    answer_provider(page, CAROL | {"groups": ["staff"]})
+    says(page, "has no role from the sign-in")
+    press(page, "Use another account there")
+    answer_provider(page)
+    answer_provider(tab)
+    assert [(it.url, who(it)) for it in (page, tab)] == [(desk.card(it), CAROL["email"]) for it in (first, second)]
+    assert [line.get("prompt") for line in provider("/auth")] == [None, None, "login"]
+    for _ in range(8):
+        page.request.get(f"{desk.url}/signin/oidc", max_redirects=0)
+    assert sum("-trip" in cookie["name"] for cookie in page.context.cookies()) == 5

@@ -57,7 +57,7 @@ def test_a_remembered_approval_is_shown_with_its_uses_and_one_tap_ends_it(desk, 
     offers_no(auditor, "End it")
 
     press(page, "Policy")
-    press(page, "See what runs without asking again")
+    press(page, "Remembered approvals")
     says(page, "ann approved it")
     settled(page)
     assert_fits_and_is_accessible(page)
@@ -66,3 +66,12 @@ def test_a_remembered_approval_is_shown_with_its_uses_and_one_tap_ends_it(desk, 
     says(page, "No approval is remembered")
     assert desk.call(ticket=ticket, text="Once more")["status"] == "waiting_approval"
     assert desk.effects() == [("send", {"ticket": ticket, "text": "Again"})]
+
+
+def test_an_approval_for_an_agents_own_token_is_not_said_to_be_for_one_run(desk, visit):
+    serve(desk)
+    desk.vote(desk.call(), "approve", remember="run")
+    page = visit()
+    press(page, "Remembered")
+    says(page, "whenever it calls with its own token, even after a restart")
+    assert "standing:" not in page.inner_text("main")

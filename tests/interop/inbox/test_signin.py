@@ -184,3 +184,49 @@ def test_signing_in_leads_only_to_the_gates_own_pages(desk, page):
     assert lands_on("/history?q=a") == "/history?q=a"
     starts = ["http://", "//", "/\\", "/\t/", "\\\\", "@", "javascript://", "/policy\r\nLocation: //", quote("//", "")]
     assert {start: lands_on(start + host) for start in starts} == dict.fromkeys(starts, "/")
+
+
+def test_an_invitation_has_the_gates_port_waits_for_a_reload_and_survives_a_double_click(desk, page):
+    desk.serve()
+    del desk.project.env["TRAINSTOP_URL"]
+    desk.people["cy"] = {"roles": ["reviewer"]}
+    desk.write()
+    link = desk.invite("cy")
+    assert link.startswith(f"{desk.url}/invite/")
+    page.goto(link)
+    says(page, "run trainstop reload")
+    desk.reload()
+    page.reload()
+    # The first answer is held back until the second click has been made, as on a slow network.
+    posts = []
+    page.route(link, lambda route: posts.append(route))
+    page.evaluate("[0, 150].forEach((ms) => setTimeout(() => document.querySelector('form .quiet').click(), ms))")
+    page.wait_for_timeout(500)
+    [post] = posts
+    with page.expect_navigation():
+        post.continue_()
+    page.unroute(link)
+    assert who(page) == "cy"
+    page.goto(link)
+    says(page, "You are already signed in")
+
+
+def test_errors_are_pages_that_keep_the_cards_link_and_the_api_keeps_its_json(desk, visit):
+    desk.people["bob"]["tenants"] = ["acme"]
+    desk.serve()
+    page = visit(action := desk.call(), "bob")
+    says(page, "That did not work")
+    press(page, "Sign in as someone else")
+    use_token(page, "not a token")
+    use_token(page, desk.project.env["ann"])
+    assert (page.url, who(page)) == (desk.card(action), "ann")
+    stale = post_form(page, page.url, desk.url, csrf="old." + page.evaluate("keyHeader")["Trainstop-Key"])
+    assert stale.status == 403 and f'href="/actions/{action["id"]}"' in stale.text()
+
+    for path, status, text in [("signin", 200, "Use a token"), ("nowhere", 404, "no such page"), ("signout", 405, "so")]:
+        answer = page.goto(f"{desk.url}/{path}")
+        assert answer.status == status and "default-src 'none'" in answer.headers["content-security-policy"]
+        says(page, text)
+    for path, accept in [("v1/nowhere", "text/html"), (".well-known/nowhere", "text/html"), ("nowhere", "*/*")]:
+        answer = page.request.get(f"{desk.url}/{path}", headers={"Accept": accept})
+        assert (answer.status, answer.json()["detail"]) == (404, "There is no such route.")

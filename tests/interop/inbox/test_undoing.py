@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 import pytest
 from rig import until
 
-from .desk import post_form, press, says
+from .desk import offers_no, post_form, press, says, totp
+from .test_remembering import PHONE, assert_fits_and_is_accessible
 
 TICKETS = ["T-1", "T-2", "T-3"]
 
@@ -27,7 +28,7 @@ def restored(desk):
 def open_undo(desk, visit, run):
     page = visit()
     page.goto(f"{desk.url}/runs/{run}")
-    page.get_by_text("Undo this run").click()
+    press(page, "Undo this run")
     return page, {name: page.input_value(f"main [name={name}]") for name in ("csrf", "shown")}
 
 
@@ -72,6 +73,39 @@ def test_a_refused_undoing_is_sent_again_only_from_a_page_that_has_shown_it(desk
     desk.upstream.status = 200
     assert "0 of 3 changes" in post_form(page, page.url, desk.url, **fields).text()
     assert restored(desk) == TICKETS[::-1]
-    page.get_by_text("Undo this run").click()
+    press(page, "Undo this run")
     press(page, "Undo all that can be undone")
     says(page, "3 of 3 changes were undone")
+
+
+def test_a_run_updates_by_itself_and_a_long_one_is_undone_whole_with_a_code_but_not_by_an_auditor(desk, visit):
+    desk.people["ann"]["totp_secret"] = {"env": "TOTP"}
+    desk.tools["unlock"] = desk.tools["restore"] | {"risk": "critical", "approval": {"reviewer_role": "reviewer"}}
+    desk.tools["lock"] = desk.tools["label"] | {"rollback": desk.tools["label"]["rollback"] | {"tool": "unlock"}}
+    desk.serve()
+    run = desk.open_run(task="Tidy the tickets")
+    desk.call("read")
+    page, auditor = visit(**PHONE), visit(name="eve")
+    page.goto(f"{desk.url}/runs/{run}")
+    offers_no(page, "Undo this run")
+    desk.call("label", ticket="T-1")
+    desk.vote(desk.call(ticket="T-9"), "reject", note="Not that one")
+    says(page, "Not that one")
+    assert_fits_and_is_accessible(page)
+    for number in range(100):
+        desk.call("read", ticket=f"R-{number}")
+    desk.call("lock", ticket="T-2")
+    desk.call("charge", ticket="T-3")
+
+    auditor.goto(page.url)
+    says(auditor, "Not that one")
+    offers_no(auditor, "Undo this run")
+    auditor.goto(page.url + "/undo")
+    says(auditor, "nothing in this run that you can undo")
+    press(page, "Undo this run")
+    says(page, "2 can be undone, newest first. 1 cannot.")
+    assert_fits_and_is_accessible(page)
+    page.get_by_label("A code from your authenticator app").fill(totp())
+    press(page, "Undo all that can be undone")
+    says(page, "2 of 3 changes were undone")
+    assert [arguments["ticket"] for _, arguments in desk.effects()[3:]] == ["T-2", "T-1"]

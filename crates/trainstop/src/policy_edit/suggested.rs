@@ -71,7 +71,8 @@ pub fn shareable_diff(before: &PolicySource, after: &PolicySource) -> Result<Str
         let (diff, is_shareable) = (TextDiff::from_lines(&old.text, &new.text), shareable_lines(&old.text));
         // An included file holds one tool, and nothing else.
         let may_quote = |line: usize| old.name != before.main.name || is_shareable.get(line) == Some(&true);
-        let fits = |radius: &usize| diff.grouped_ops(*radius).iter().flatten().flat_map(DiffOp::old_range).all(may_quote);
+        let fits =
+            |radius: &usize| diff.grouped_ops(*radius).iter().flatten().flat_map(DiffOp::old_range).all(may_quote);
         let radius = CONTEXT_LINES.into_iter().find(fits);
         let radius = radius.context("it would quote parts of the policy's file that can hold a secret")?;
         let (old_name, new_name) = (format!("a/{name}{end}"), format!("b/{name}{end}"));
@@ -95,7 +96,9 @@ fn shareable_lines(text: &str) -> Vec<bool> {
             is_in_shareable = SHAREABLE_SECTIONS.contains(&key);
         }
         // A comment that is not indented may be about the next section.
-        is_in_shareable && !line.starts_with('#') || line.trim().is_empty() || starts_section && !key.is_empty() && rest.trim().is_empty()
+        is_in_shareable && !line.starts_with('#')
+            || line.trim().is_empty()
+            || starts_section && !key.is_empty() && rest.trim().is_empty()
     };
     text.lines().map(judge).collect()
 }

@@ -24,11 +24,12 @@ pub fn section(visitor: &Visitor) -> Result<Markup, Problem> {
     let (policy, admin, query) = (visitor.gate.policy(), visitor.gate.admin(), visitor.query());
     let [tenant, user, resource, run_id] = FIELDS.map(|(name, ..)| query.get(name).map(str::to_owned));
     let is_lookup = FIELDS.iter().any(|(name, ..)| query.get(name).is_some());
-    let (mut balances, refusal) = match admin.balances(&visitor.caller, &SubjectSelector { run_id, user, tenant, resource }) {
-        Ok(balances) => (balances, None),
-        Err(problem) if problem.kind == ProblemKind::NotFound => (Vec::new(), Some(problem.detail)),
-        Err(problem) => return Err(problem),
-    };
+    let (mut balances, refusal) =
+        match admin.balances(&visitor.caller, &SubjectSelector { run_id, user, tenant, resource }) {
+            Ok(balances) => (balances, None),
+            Err(problem) if problem.kind == ProblemKind::NotFound => (Vec::new(), Some(problem.detail)),
+            Err(problem) => return Err(problem),
+        };
     if !is_lookup {
         balances.extend(admin.tenant_balances(&visitor.caller)?);
     }
@@ -50,7 +51,8 @@ pub fn section(visitor: &Visitor) -> Result<Markup, Problem> {
 }
 
 fn row(budget: &Budget, balances: &[BudgetBalance]) -> Markup {
-    let limits = Vec::from_iter(budget.limits.iter().map(|(currency, limit)| with_currency(limit, currency.as_deref())));
+    let limits =
+        Vec::from_iter(budget.limits.iter().map(|(currency, limit)| with_currency(limit, currency.as_deref())));
     let own = Vec::from_iter(balances.iter().filter(|balance| balance.account.budget == budget.name));
     html! {
         div.row {

@@ -31,7 +31,8 @@ pub async fn add_way_back(request: Request, next: Next) -> Response {
     let (is_form, uri) = (request.method() == Method::POST, request.uri().clone());
     let response = next.run(request).await;
     let Some(ErrorPageMessage(message)) = response.extensions().get() else { return response };
-    let (status, back) = (response.status(), signin::safe_return_path(uri.path_and_query().map_or("/", |it| it.as_str())));
+    let (status, back) =
+        (response.status(), signin::safe_return_path(uri.path_and_query().map_or("/", |it| it.as_str())));
     let link = html! {
         @if back == "/" {
         } @else if is_form {

@@ -38,11 +38,10 @@ pub async fn page(visitor: Visitor) -> PageResult {
 }
 
 async fn find(visitor: &Visitor, query: &FormFields) -> Result<Page, Problem> {
-    let (status, only): (_, Option<fn(&Action) -> bool>) = match query.get("status") {
-        None => (None, None),
-        Some(WOULD_STOP) => (None, Some(Action::ran_despite_checks)),
-        Some(word) => (Some(Status::from_word(word).ok_or_else(|| invalid("There is no such status."))?), None),
-    };
+    let only = (query.text("status") == WOULD_STOP).then_some(Action::ran_despite_checks as fn(&Action) -> bool);
+    let word = query.get("status").filter(|word| *word != WOULD_STOP);
+    let status =
+        word.map(|word| Status::from_word(word).ok_or_else(|| invalid("There is no such status."))).transpose()?;
     let (since, until) = (time_filter("since", query.get("since"))?, time_filter("until", query.get("until"))?);
     if since.zip(until).is_some_and(|(since, until)| since >= until) {
         return Err(invalid("The first day must not be after the last day."));

@@ -2,10 +2,10 @@
 
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
-use trainstop_core::{ProblemKind, RunId};
 use trainstop_core::model::remembered::{Cover, remembered_id};
 use trainstop_core::report::remember_words::{describe_cover, describe_scope, describe_tools};
 use trainstop_core::state::remembered::RememberedApproval;
+use trainstop_core::{ProblemKind, RunId};
 
 use super::layout;
 use super::text::{time_left, timestamp, untrusted};

@@ -82,7 +82,8 @@ async fn next_older(visitor: &Visitor, after: &Action) -> Result<Option<String>,
     let scan = Scan { status, cursor: Some(after.id()), ..Scan::default() };
     let page = visitor.gate.actions(&visitor.caller, Filter { scan, only: Some(only), ..Filter::default() }).await?;
     // One search examines a bounded number of actions. If it ended early, the history goes on from there.
-    let further = page.next.map(|next| format!("/history?status={}&cursor={next}", status.map_or(WOULD_STOP, Status::as_str)));
+    let further =
+        page.next.map(|next| format!("/history?status={}&cursor={next}", status.map_or(WOULD_STOP, Status::as_str)));
     Ok(page.actions.first().map(words::path_of).or(further))
 }
 

@@ -79,7 +79,11 @@ pub fn provider_link(back: &str, is_step_up: bool) -> String {
 }
 
 /// Shows an invitation. Opening the link does not use up the invitation, because mail scanners open links too.
-pub async fn invitation(State(door): State<Door>, PathParameter(secret): PathParameter, headers: HeaderMap) -> PageResult {
+pub async fn invitation(
+    State(door): State<Door>,
+    PathParameter(secret): PathParameter,
+    headers: HeaderMap,
+) -> PageResult {
     let Some(person) = door.gate.sign_in().invitee(&secret)? else {
         return unusable_invitation(&door, &secret, &headers);
     };

@@ -47,12 +47,20 @@ pub async fn from_provider(State(door): State<Door>, headers: HeaderMap, RawQuer
     let query = FormFields::parse(query.unwrap_or_default().as_bytes());
     let carried = cookies::get(&door, &headers, &state_cookie(query.text("state"))).unwrap_or_default();
     let back = door.gate.sign_in().oidc_start_page(&carried, query.text("state")).unwrap_or_default();
-    finish(&door, &headers, &query, &carried, &back).await.unwrap_or_else(|problem| signin::refusal(&door, &back, &problem))
+    finish(&door, &headers, &query, &carried, &back)
+        .await
+        .unwrap_or_else(|problem| signin::refusal(&door, &back, &problem))
 }
 
 /// The session key is read now, and not when the sign-in begins, because a server on another port could plant the
 /// cookie of a sign-in that it began with its own key.
-async fn finish(door: &Door, headers: &HeaderMap, query: &FormFields, carried: &str, back: &str) -> Result<Response, Problem> {
+async fn finish(
+    door: &Door,
+    headers: &HeaderMap,
+    query: &FormFields,
+    carried: &str,
+    back: &str,
+) -> Result<Response, Problem> {
     let state = query.text("state");
     if let Some(error) = query.get("error") {
         let returned = door.gate.sign_in().end_refused_oidc(carried, state, error)?;

@@ -40,12 +40,14 @@ pub async fn render(visitor: &Visitor, run: &str, notice: Markup) -> PageResult 
         visitor.gate.review_queries().user_messages(first)?.into_iter().filter(|words| is_on_this_page(words.at));
     let mut entries = Vec::from_iter(said.map(|words| (words.at, user_message(&words))));
     let changed = visitor.gate.steps().changes_by(&page.actions).await?;
-    entries
-        .extend(page.actions.iter().map(|action| (Some(action.proposed_at), step(visitor, action, changed.get(&action.id())))));
+    entries.extend(
+        page.actions.iter().map(|action| (Some(action.proposed_at), step(visitor, action, changed.get(&action.id())))),
+    );
     entries.sort_by_key(|(at, _)| *at);
 
     let (policy, who, path) = (visitor.gate.policy(), &first.call.run, words::path_of_run(first));
-    let is_restorable = |action: &Action| changed.contains_key(&action.id()) && may_undo(&policy, &visitor.member, &action.call);
+    let is_restorable =
+        |action: &Action| changed.contains_key(&action.id()) && may_undo(&policy, &visitor.member, &action.call);
     let has_other_pages = scan.cursor.is_some() || page.next.is_some();
     let offers_undo = page.actions.iter().any(|action| can_be_undone_by(visitor, action) || is_restorable(action))
         || has_other_pages && reviews_any_tool(&policy, &visitor.member, who.tenant.as_deref());

@@ -28,7 +28,9 @@ pub async fn page(PathParameter(run): PathParameter, visitor: Visitor) -> PageRe
     let is_in_snapshot = |action: &&Action| {
         previews.iter().any(|preview| {
             let first = effects.iter().find(|first| first.id() == preview.step);
-            first.zip(preview.changes.as_ref().ok()).is_some_and(|(first, it)| is_undone_by_restoring(action, first, &it.project))
+            first
+                .zip(preview.changes.as_ref().ok())
+                .is_some_and(|(first, it)| is_undone_by_restoring(action, first, &it.project))
         })
     };
     let (undoable, lasting): (Vec<&Action>, Vec<_>) =
