@@ -156,7 +156,7 @@ def test_the_policy_page_draws_every_move_apart_and_shows_each_tenants_balance(d
     assert all(is_in(box, text[:2], 0) and is_in(box, text[2:], 0) for _, box, text in states)
     ends = [point for arrow in arrows for point in (arrow[0], arrow[-1])]
     touched = [next(state for state, box, _ in states if is_in(box, end, 1)) for end in ends]
-    assert sorted(itertools.batched(touched, 2)) == sorted((at, to) for at, moves in STATES.items() for to in moves)
+    assert sorted(zip(touched[::2], touched[1::2], strict=True)) == sorted((at, to) for at, moves in STATES.items() for to in moves)
     assert all(abs(a[0] - b[0]) + abs(a[1] - b[1]) >= 10 for a, b in itertools.combinations(ends, 2))
     assert not any(is_in(box, point, -1) for _, box, _ in states for arrow in arrows for point in arrow)
     page.get_by_text("The same in words").click()
