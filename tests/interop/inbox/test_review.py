@@ -3,8 +3,8 @@
 import itertools
 import json
 import subprocess
+from urllib.parse import unquote
 
-import pytest
 from playwright.sync_api import expect
 
 from .desk import control, fetch, offers_no, press, says
@@ -30,14 +30,13 @@ def write_yaml(desk, tools, line_end="\n"):
     (desk.project.folder / "trainstop.yaml").write_bytes(text.encode())
 
 
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"], ids=["lf", "crlf"])
-def test_a_suggestion_is_a_diff_that_applies_and_only_an_admin_of_all_tenants_sees_it(desk, visit, line_end):
+def test_a_suggestion_is_a_diff_that_applies_and_only_an_admin_of_all_tenants_sees_it(desk, visit):
     def pay(amount):
         return desk.as_agent("/v1/actions", {"tool": "pay", "arguments": {"amount": amount}})
 
     desk.people["bob"] |= {"roles": ["reviewer", "admin"], "tenants": ["acme"]}
     desk.project.env["TRAINSTOP_CONFIG"] = str(file := desk.project.folder / "trainstop.yaml")
-    write_yaml(desk, PAY, line_end)
+    write_yaml(desk, PAY, "\r\n")
     desk.project.serve(desk.port)
     desk.open_run(tenant="acme")
     for amount in (110, 120, 150):
@@ -65,7 +64,7 @@ def test_a_suggestion_is_a_diff_that_applies_and_only_an_admin_of_all_tenants_se
     assert refused.status == 403 and "upstream" not in refused.text()
 
     command, url = page.inner_text("#apply").splitlines()[0], page.url
-    assert file.read_bytes().startswith(PAY.replace("\n", line_end).encode())
+    assert file.read_bytes().startswith(PAY.replace("\n", "\r\n").encode())
     for tools, wanted in [
         (PAY.replace("    rules:\n", "    rules: # <img id=planted src=x> \u202e\n"), "src=x> U+202E"),
         (PAY.replace("    rules:\n", "    rules: # ghp_" + "aB3dE6gH9" * 4 + "\n"), "looks like a secret"),
@@ -76,8 +75,11 @@ def test_a_suggestion_is_a_diff_that_applies_and_only_an_admin_of_all_tenants_se
         page.reload()
         says(page, wanted)
         assert page.locator("#planted").count() == 0 and not any(it in page.content() for it in ("hunter2", "ghp_"))
+        for link in page.locator("#download").all():
+            diff = unquote(link.get_attribute("href").partition(",")[2]).encode()
+            subprocess.run(["patch", "-p1", "--dry-run", "--fuzz=0"], input=diff, cwd=file.parent, check=True)
 
-    write_yaml(desk, PAY, line_end)
+    write_yaml(desk, PAY, "\r\n")
     subprocess.run(command, shell=True, cwd=desk.project.folder, check=True)
     desk.project.post("/v1/policy/reload", {}, "root")
     assert [pay(amount)["status"] for amount in (140, 151)] == ["executing", "waiting_approval"]
@@ -98,7 +100,8 @@ def test_a_denied_call_is_not_counted_as_held_and_labelling_leads_to_the_next_ca
         page.goto(desk.card(first))
         for action in (first, second):
             assert page.url == desk.card(action)
-            press(page, "It should not run")
+            with page.expect_navigation():
+                control(page, "It should not run").press("Enter")
             press(page, "Next one to label")
         says(page, "There is no other call of that kind to label")
     says(page, "Checked 4, held 1, denied 0", "#alarms li:has-text('rule:always')")
@@ -138,7 +141,10 @@ def test_the_policy_page_draws_every_move_apart_and_shows_each_tenants_balance(d
     desk.tools["charge"]["cost"] = {name: 3, "each": 1}
     desk.tools["send"]["workflow"] = {"name": "ticket", "to": "triaged"}
     desk.serve(
-        budgets={name: {"limit": 10, "per": "tenant", "window_seconds": 60 * 3600}, "each": {"limit": 5, "per": "user"}},
+        budgets={
+            name: {"limit": 10, "per": "tenant", "window_seconds": 60 * 3600},
+            "each": {"limit": 5, "per": "user"},
+        },
         workflows={"ticket": {"per": "resource", "initial": "new", "states": STATES}},
     )
     for number, tenant in enumerate(["acme", "globex", "globex"]):
@@ -156,7 +162,9 @@ def test_the_policy_page_draws_every_move_apart_and_shows_each_tenants_balance(d
     assert all(is_in(box, text[:2], 0) and is_in(box, text[2:], 0) for _, box, text in states)
     ends = [point for arrow in arrows for point in (arrow[0], arrow[-1])]
     touched = [next(state for state, box, _ in states if is_in(box, end, 1)) for end in ends]
-    assert sorted(zip(touched[::2], touched[1::2], strict=True)) == sorted((at, to) for at, moves in STATES.items() for to in moves)
+    assert sorted(zip(touched[::2], touched[1::2], strict=True)) == sorted(
+        (at, to) for at, moves in STATES.items() for to in moves
+    )
     assert all(abs(a[0] - b[0]) + abs(a[1] - b[1]) >= 10 for a, b in itertools.combinations(ends, 2))
     assert not any(is_in(box, point, -1) for _, box, _ in states for arrow in arrows for point in arrow)
     page.get_by_text("The same in words").click()

@@ -223,7 +223,11 @@ def test_errors_are_pages_that_keep_the_cards_link_and_the_api_keeps_its_json(de
     stale = post_form(page, page.url, desk.url, csrf="old." + page.evaluate("keyHeader")["Trainstop-Key"])
     assert stale.status == 403 and f'href="/actions/{action["id"]}"' in stale.text()
 
-    for path, status, text in [("signin", 200, "Use a token"), ("nowhere", 404, "no such page"), ("signout", 405, "so")]:
+    for path, status, text in [
+        ("signin", 200, "Use a token"),
+        ("nowhere", 404, "no such page"),
+        ("signout", 405, "so"),
+    ]:
         answer = page.goto(f"{desk.url}/{path}")
         assert answer.status == status and "default-src 'none'" in answer.headers["content-security-policy"]
         says(page, text)

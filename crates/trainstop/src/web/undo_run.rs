@@ -63,7 +63,7 @@ pub async fn page(PathParameter(run): PathParameter, visitor: Visitor) -> PageRe
                 p.empty { "There is nothing in this run that you can undo." }
             }
             @if !undoable.is_empty() { section #undoable { h2 { "To be undone" } (list(&undoable)) } }
-            @if !lasting.is_empty() { section #lasting { h2 { "These stay as they are" } (list(&lasting)) } }
+            @if !lasting.is_empty() { section #lasting { h2 { "These cannot be undone now" } (list(&lasting)) } }
             a.more href=(run_path) { "Back to the run" }
         }
     };
