@@ -83,7 +83,7 @@ def test_a_search_finds_notes_quotes_and_several_words_and_observed_calls_can_be
     for text, wanted in [
         ("back SEND", [apart, quoted]),
         ('said "send it back"', [quoted]),
-        ("“it goes” don’t", [apart]),  # noqa: RUF001
+        ("“it goes” don’t", [apart]),
         ("c:\\temp", [quoted]),
         ("künde bob", [noted]),
         ("künde send more", []),

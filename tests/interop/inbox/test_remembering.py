@@ -72,6 +72,6 @@ def test_an_approval_for_an_agents_own_token_is_not_said_to_be_for_one_run(desk,
     serve(desk)
     desk.vote(desk.call(), "approve", remember="run")
     page = visit()
-    press(page, "Remembered")
+    page.goto(f"{desk.url}/remembered")
     says(page, "whenever it calls with its own token, even after a restart")
     assert "standing:" not in page.inner_text("main")
