@@ -5,6 +5,7 @@ mod checks;
 mod collector;
 mod confinement;
 mod desk;
+mod diff;
 mod find;
 mod goals;
 mod halt;
@@ -38,7 +39,7 @@ use crate::rounds::RoundPlan;
 
 const USAGE: &str = "usage: bench/run [latency [ROUNDS] | calls [ROUNDS] | scale [ACTIONS] | soak [MINUTES] | \
     collector [ROUNDS] | readiness [FREEZES] | \
-    checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | hook | proxy [PERCENT] | \
+    checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | diff [LOADS] | hook | proxy [PERCENT] | \
     confinement [PERCENT] | record [ACTIONS] | find [ACTIONS] | halt [ROUNDS]]";
 /// The benchmarks that run when the command line names none.
 const ALL: [&str; 11] =
@@ -96,6 +97,7 @@ async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
         ("provenance", None) => provenance::run()?,
         ("remembered", _) => remembered::run(size_or(size, 100_000)?)?,
         ("pages", _) => return pages::run(size_or(size, 100_000)?).await,
+        ("diff", _) => diff::run(size_or(size, 11)?).await?,
         ("hook", None) => hook::run()?,
         ("record", _) => record::run(size_or(size, LONG_HISTORY)?).await?,
         _ => bail!(USAGE),

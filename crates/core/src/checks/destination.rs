@@ -2,6 +2,9 @@
 //! `only`, `never` and `allow` lists. Text that has such lists must also be free of markup that the gate cannot vouch
 //! for.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 use serde_json::Value;
 
 use super::Objection;
@@ -9,7 +12,7 @@ use crate::model::call::Call;
 use crate::model::finding::{Finding, Verdict};
 use crate::model::status::Reason;
 use crate::policy::{ArgumentRules, Bindings, Tool};
-use crate::values::destination::{Destination, LinkDoubt, ValueKind};
+use crate::values::destination::{Destination, LinkDoubt, ValueKind, command_parts};
 
 pub(crate) const NAME: &str = "destination";
 
@@ -49,10 +52,7 @@ fn check(argument: &ArgumentRules, bindings: Bindings<'_>) -> Result<(), Objecti
             .map_err(|expected| deny(format!("`{name}` must be {expected}. Correct it and call again.")))?
         {
             let is_forbidden = argument.forbids(&destination);
-            // If the argument has `from`, the `provenance` check judges a value that is not in `allow`.
-            let needs_approval = argument.from.is_none()
-                && argument.allow.as_ref().is_some_and(|allow| !allow.contains(&destination))
-                || argument.never.as_ref().is_some_and(|never| never.might_contain(&destination));
+            let needs_approval = argument.holds(&destination);
             match destination.doubt {
                 None if is_forbidden => return Err(forbid()),
                 None => is_unlisted |= needs_approval,
@@ -69,7 +69,10 @@ fn check(argument: &ArgumentRules, bindings: Bindings<'_>) -> Result<(), Objecti
             Reason::UncheckedMarkup,
             format!("`{name}` contains {construct}. The gate cannot tell what that would load or link to"),
         ),
-        None if is_unlisted => (Reason::DestinationNotAllowed, format!("{} is not on the allowed list", what())),
+        None if is_unlisted => {
+            let subject = held_lines(argument, bindings).unwrap_or_else(|| format!("{} is", what()));
+            (Reason::DestinationNotAllowed, format!("{subject} not on the allowed list"))
+        }
         None if has_doubtful_link => (
             Reason::DestinationNotAllowed,
             format!("`{name}` contains text that may become a link that is not on the allowed list"),
@@ -77,6 +80,37 @@ fn check(argument: &ArgumentRules, bindings: Bindings<'_>) -> Result<(), Objecti
         None => return Ok(()),
     };
     Err(Objection::hold(reason, format!("{why}, so a reviewer must approve the call.")).about(name))
+}
+
+/// Returns the byte ranges of the parts of a command line that would be held, or with `is_denied` be denied, if each
+/// were the whole line.
+pub(crate) fn objectionable_parts(argument: &ArgumentRules, line: &str, is_denied: bool) -> Vec<Range<usize>> {
+    let objects = |it: &Destination| {
+        argument.forbids(it) || (!is_denied || argument.otherwise == Verdict::Deny) && argument.holds(it)
+    };
+    let mut parts = command_parts(line);
+    parts.retain(|part| {
+        let parsed = ValueKind::Shell.parse(&line.get(part.clone()).into(), &argument.base);
+        parsed.map_or(true, |all| all.iter().any(objects))
+    });
+    parts
+}
+
+/// Returns the start of a sentence that names the held lines of a command with several lines. It quotes none of them.
+fn held_lines(argument: &ArgumentRules, bindings: Bindings<'_>) -> Option<String> {
+    let name = &argument.name;
+    let line = bindings.args.get(name)?.as_str().filter(|_| argument.kind == ValueKind::Shell)?;
+    if !line.trim().contains('\n') {
+        return None;
+    }
+    let number_of = |part: &Range<usize>| line.split_at(part.start).0.matches('\n').count() + 1;
+    let numbers = BTreeSet::from_iter(objectionable_parts(argument, line, false).iter().map(number_of));
+    match Vec::from_iter(numbers.iter().map(usize::to_string)).as_slice() {
+        [] => None,
+        [only] => Some(format!("Line {only} of `{name}` is")),
+        [first, _, _, _, _, _, ..] => Some(format!("{} lines of `{name}`, from line {first} on, are", numbers.len())),
+        [earlier @ .., last] => Some(format!("Lines {} and {last} of `{name}` are", earlier.join(", "))),
+    }
 }
 
 /// Returns whether a value of the call is on a `never` list, or cannot be shown not to be.
@@ -128,6 +162,12 @@ fn destinations(
 }
 
 impl ArgumentRules {
+    fn holds(&self, destination: &Destination) -> bool {
+        // If the argument has `from`, the `provenance` check judges a value that is not in `allow`.
+        self.from.is_none() && self.allow.as_ref().is_some_and(|allow| !allow.contains(destination))
+            || self.never.as_ref().is_some_and(|never| never.might_contain(destination))
+    }
+
     fn forbids(&self, destination: &Destination) -> bool {
         self.only.as_ref().is_some_and(|only| !only.contains(destination))
             || self.never.as_ref().is_some_and(|never| never.contains(destination))

@@ -4,7 +4,9 @@
 
 pub mod agent_message;
 pub mod budgets;
+pub mod change;
 pub mod money_view;
+pub mod reasons;
 pub mod remember_words;
 pub mod remembered;
 pub mod replay;

@@ -8,6 +8,7 @@ mod approval_binding;
 mod backends;
 mod budgets;
 mod caller_tools;
+mod change_views;
 mod checks;
 mod classification;
 mod clock;

@@ -4,7 +4,7 @@
 use serde_json::Value;
 use trainstop_core::Timestamp;
 
-use super::{card_traffic, remembered};
+use super::{card_change, card_traffic, remembered};
 use crate::console::client::{items_at, text_at};
 use crate::console::terminal::{escape_unambiguously, format_table, inline};
 
@@ -32,10 +32,12 @@ pub fn render(action: &Value) -> String {
     let arguments = action.get("arguments").and_then(Value::as_object).into_iter().flatten();
     match card_traffic::view_of(action) {
         Some(view) => lines.extend(card_traffic::lines(&view)),
-        None => lines.extend(
-            arguments.map(|(name, value)| format!("  {}: {}", escape_unambiguously(name), format_value(value))),
-        ),
+        None => lines.extend(arguments.map(|(name, value)| {
+            let shown = card_change::marked_command(action, name).unwrap_or_else(|| format_value(value));
+            format!("  {}: {shown}", escape_unambiguously(name))
+        })),
     }
+    lines.extend(card_change::file_diffs(action));
     lines.push(String::new());
 
     for source in items_at(action, "/sources") {

@@ -11,6 +11,7 @@
 mod audit;
 mod bridge;
 mod card;
+mod card_change;
 mod card_traffic;
 pub mod check;
 mod check_state;

@@ -12,39 +12,79 @@ use crate::text::{format_duration, is_hidden, truncate_with_ellipsis};
 /// the rest of the text out of sight.
 const MAX_LINE_BREAKS: usize = 5;
 
+/// A stretch of text that is not shown just as it is.
+enum TextMarker {
+    /// These words stand in for characters that are invisible, or that would push other text out of sight.
+    Hidden(String),
+    /// A space at which no line may break. It is harmless in prose, but a shell or a compiler takes it for a letter.
+    NoBreakSpace(char),
+}
+
 /// Renders untrusted text. Each character that is invisible or reorders other characters is shown as its code point in
 /// a box. The text cannot imitate such a marker, because text cannot draw the box.
 pub fn untrusted(text: &str) -> Markup {
     html! {
         bdi translate="no" {
-            @for (plain, mark) in parts(&text.replace("\r\n", "\n")) { (plain) @if let Some(mark) = mark { span.mark { (mark) } } }
+            @for (plain, marker) in parts(&text.replace("\r\n", "\n")) {
+                (plain)
+                @match marker {
+                    Some(TextMarker::Hidden(words)) => span.mark { (words) },
+                    Some(TextMarker::NoBreakSpace(space)) => span.no-break title="A no-break space" { (space) },
+                    None => {}
+                }
+            }
         }
     }
 }
 
 /// Splits text into pairs of a stretch that is shown unchanged and the marker, if any, that follows the stretch.
-fn parts(mut rest: &str) -> Vec<(&str, Option<String>)> {
-    let (mut parts, mut at) = (Vec::new(), 0);
-    while let Some(character) = rest[at..].chars().next() {
-        let gap = || rest[at..].len() - rest[at..].trim_start_matches(['\n', '\r', ' ', '\t']).len();
-        let (length, mark) = match character {
+fn parts(text: &str) -> Vec<(&str, Option<TextMarker>)> {
+    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
+    while let Some(plain) = text[at..].bytes().position(|byte| !matches!(byte, b' '..=b'~' | b'\t'))
+        && let Some(character) = text[at + plain..].chars().next()
+    {
+        at += plain;
+        let (before, rest) = text.split_at(at);
+        let (length, marker) = match character {
             '\n' => {
-                let breaks = rest[at..at + gap()].matches('\n').count();
-                if breaks > MAX_LINE_BREAKS { (gap(), Some(format!("{breaks} line breaks"))) } else { (1, None) }
+                let gap = rest.len() - rest.trim_start_matches(['\n', '\r', ' ', '\t']).len();
+                let breaks = rest[..gap].matches('\n').count();
+                let marker = (breaks > MAX_LINE_BREAKS).then(|| TextMarker::Hidden(format!("{breaks} line breaks")));
+                (if marker.is_some() { gap } else { 1 }, marker)
             }
-            '\t' => (1, None),
-            _ => (character.len_utf8(), is_hidden(character).then(|| format!("U+{:04X}", u32::from(character)))),
+            '\u{a0}' | '\u{202f}' => (character.len_utf8(), Some(TextMarker::NoBreakSpace(character))),
+            _ if is_hidden(character) && !is_part_of_emoji(before, rest) => {
+                (character.len_utf8(), Some(TextMarker::Hidden(format!("U+{:04X}", u32::from(character)))))
+            }
+            _ => (character.len_utf8(), None),
         };
-        if mark.is_some() {
-            parts.push((&rest[..at], mark));
-            rest = &rest[at + length..];
-            at = 0;
-        } else {
-            at += length;
+        if marker.is_some() {
+            parts.push((&text[start..at], marker));
+            start = at + length;
         }
+        at += length;
     }
-    parts.push((rest, None));
+    parts.push((&text[start..], None));
     parts
+}
+
+/// Returns whether the invisible character with which `rest` starts only selects an emoji's style, or joins two emoji.
+fn is_part_of_emoji(before: &str, rest: &str) -> bool {
+    let is_picture = |character: char| {
+        matches!(character, '\u{2190}'..='\u{27ff}' | '\u{2934}'..='\u{2935}' | '\u{2b00}'..='\u{2bff}' | '\u{1f000}'..='\u{1faff}')
+            || "©®‼⁉™ℹ〰〽㊗㊙".contains(character)
+    };
+    let mut characters = rest.chars();
+    match (characters.next(), characters.next()) {
+        (Some('\u{fe0f}'), Some('\u{20e3}')) => {
+            before.ends_with(|key: char| key.is_ascii_digit() || "#*".contains(key))
+        }
+        (Some('\u{fe0e}' | '\u{fe0f}'), _) => before.ends_with(is_picture),
+        (Some('\u{200d}'), Some(next)) => {
+            is_picture(next) && before.strip_suffix('\u{fe0f}').unwrap_or(before).ends_with(is_picture)
+        }
+        _ => false,
+    }
 }
 
 /// Renders an argument's name. A name that is empty or contains whitespace or a quote is put in quotes, so that `to `

@@ -2,9 +2,11 @@
 
 use maud::{Markup, html};
 use trainstop_core::model::approval::Choice;
-use trainstop_core::{Action, Policy, Reason, Status};
+use trainstop_core::report::change::CallView;
+use trainstop_core::report::reasons::without_advice;
+use trainstop_core::{Action, ActionId, Policy, Reason, Status};
 
-use super::text::shortened;
+use super::text::{shortened, untrusted};
 use crate::text::encode_path_segment;
 
 pub fn heading(action: &Action, max_chars: usize) -> Markup {
@@ -16,8 +18,12 @@ pub fn heading(action: &Action, max_chars: usize) -> Markup {
 
 /// Returns a short phrase that says what the action does, such as "Overwrite notes.txt". It holds untrusted text.
 pub fn consequence(action: &Action, policy: &Policy) -> String {
-    let name = policy.tool(&action.call.tool).map_or(&action.call.tool, |tool| &tool.upstream_name);
-    action.call.title.as_ref().unwrap_or(name).clone()
+    CallView::of(action, policy).consequence()
+}
+
+/// Returns the action's environment, unless the policy names none.
+pub fn environment(action: &Action) -> Option<&str> {
+    Some(action.call.environment.as_str()).filter(|name| *name != "default")
 }
 
 pub fn path_of(action: &Action) -> String {
@@ -87,7 +93,36 @@ pub fn voted(choice: Choice) -> &'static str {
     }
 }
 
-/// Renders one of the gate's messages, showing the names between backticks as code.
+/// Renders one of the gate's messages, without its advice to the agent. Names between backticks are shown as code, and
+/// the id of an action becomes a link to it.
 pub fn message(text: &str) -> Markup {
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (super::text::untrusted(part)) } } @else { (super::text::untrusted(part)) } } }
+    render_message(text, true)
+}
+
+/// Renders a message for a place that is a link already.
+pub fn message_without_links(text: &str) -> Markup {
+    render_message(text, false)
+}
+
+fn render_message(text: &str, has_links: bool) -> Markup {
+    html! {
+        @for (index, part) in without_advice(text).split('`').enumerate() {
+            @if index % 2 == 1 { code { (untrusted(part)) } } @else { (prose(part, has_links)) }
+        }
+    }
+}
+
+fn prose(text: &str, has_links: bool) -> Markup {
+    const ID_BYTES: usize = "act_".len() + 32;
+    // A reviewer's note is quoted as it was written.
+    let own_words = text.split('"').next().unwrap_or_default();
+    let id_at = |(start, _): (usize, _)| Some((start, text.get(start..start + ID_BYTES)?.parse::<ActionId>().ok()?));
+    let Some((start, id)) = own_words.match_indices("act_").find_map(id_at) else { return untrusted(text) };
+    let (before, after) = (text.split_at(start).0, text.split_at(start + ID_BYTES).1);
+    let (before, label) = match ["call ", "action ", "Action "].iter().find(|noun| before.ends_with(*noun)) {
+        Some(noun) => (before.split_at(start - noun.len()).0, noun.trim_end()),
+        None if before.is_empty() => (before, "An earlier request"),
+        None => (before, "an earlier request"),
+    };
+    html! { (untrusted(before)) @if has_links { a href={ "/actions/" (id) } { (label) } } @else { (label) } (untrusted(after)) }
 }

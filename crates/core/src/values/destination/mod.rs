@@ -25,7 +25,7 @@ pub(crate) use self::path::path_from;
 pub use self::path::{EmptyMachine, Machine, PathBase};
 pub use self::plain::is_invisible;
 pub(crate) use self::plain::{is_combining_mark, lookalike_form};
-pub(crate) use self::shell::CommandLine;
+pub(crate) use self::shell::{CommandLine, command_parts};
 pub(crate) use self::vicinity::coverable_folder;
 pub(crate) use self::vicinity::project_of;
 

@@ -11,6 +11,7 @@ mod builtins;
 mod calls;
 mod mask;
 mod metered;
+mod outline;
 mod pragma;
 mod statement;
 mod tokens;
@@ -20,6 +21,7 @@ use std::collections::BTreeSet;
 
 use self::calls::HarmlessFunctions;
 use self::metered::MeteredDialect;
+pub use self::outline::{StatementOutline, outline};
 use crate::base::words::words;
 
 /// The longest text that is parsed.

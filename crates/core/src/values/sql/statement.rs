@@ -64,7 +64,7 @@ pub(super) fn kinds_of(
     Ok(kinds)
 }
 
-fn parse(tokens: &[Token], dialect: SqlDialect, grammar: &MeteredDialect) -> Result<Statement, UnparsedSql> {
+pub(super) fn parse(tokens: &[Token], dialect: SqlDialect, grammar: &MeteredDialect) -> Result<Statement, UnparsedSql> {
     // A token's column is its index plus one, so that a name in the tree leads back to its token.
     let numbered = tokens.iter().zip(1..).map(|(token, column)| {
         let location = Location::new(1, column);

@@ -2,10 +2,10 @@
 //! and related earlier actions.
 
 use maud::{Markup, html};
-use trainstop_core::Action;
 use trainstop_core::model::reservations::Reservation;
 use trainstop_core::report::review_context::{ReviewContext, UserMessage};
 use trainstop_core::values::amount::{Amount, Currency};
+use trainstop_core::{Action, Policy};
 
 use crate::web::text::{shortened, timestamp, untrusted};
 use crate::web::words;
@@ -31,14 +31,15 @@ pub fn effects(action: &Action) -> Markup {
 
 pub fn requester(
     action: &Action,
+    policy: &Policy,
     ReviewContext { user_messages: said, rejected, identical: twins }: &ReviewContext,
 ) -> Markup {
     let (call, run) = (&action.call, &action.call.run);
     html! {
         section {
             h2 { "Who asks" }
-            @for earlier in rejected { p.note.warn { "A reviewer rejected " (link(earlier)) ", on the same thing, " (timestamp(earlier.proposed_at)) "." } }
-            @for twin in twins { p.note.warn { "The very same call was made " (timestamp(twin.proposed_at)) ": " (link(twin)) " " (words::status_chip(twin.status)) } }
+            @for earlier in rejected { p.note.warn { "A reviewer rejected " (link(earlier, policy)) ", on the same thing, " (timestamp(earlier.proposed_at)) "." } }
+            @for twin in twins { p.note.warn { "The very same call was made " (timestamp(twin.proposed_at)) ": " (link(twin, policy)) " " (words::status_chip(twin.status)) } }
             dl.facts {
                 dt { "Agent" } dd { (untrusted(&run.agent)) }
                 @for (label, value) in [("For", &run.user), ("Tenant", &run.tenant), ("About", &call.resource)] {
@@ -60,8 +61,8 @@ pub fn quoted(text: &str) -> Markup {
     }
 }
 
-fn link(action: &Action) -> Markup {
-    html! { a href=(words::path_of(action)) { (words::heading(action, 80)) } }
+fn link(action: &Action, policy: &Policy) -> Markup {
+    html! { a href=(words::path_of(action)) { (shortened(&words::consequence(action, policy), 80)) } }
 }
 
 /// Renders a budget's balance before and after the action. The figures are current while the action is pending, and

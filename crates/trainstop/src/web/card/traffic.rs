@@ -2,7 +2,6 @@
 
 use maud::{Markup, html};
 use serde_json::{Value, json};
-use trainstop_core::Action;
 use trainstop_core::model::traffic::{PushArguments, PushedCommit, RefUpdate, UpdateKind, Upload};
 use trainstop_core::report::traffic_view::{
     BodyView, RequestView, TrafficView, counted, format_size, unlisted_note, update_verb,
@@ -12,12 +11,6 @@ use crate::web::text::{json_value, name, untrusted};
 
 /// The number of commits or files that are shown before the rest are folded away.
 const FOLD_AFTER_ITEMS: usize = 10;
-
-/// Returns the view of an action that is a sandboxed program's request or push.
-pub fn view_of(action: &Action) -> Option<TrafficView> {
-    let call = Some(&action.call).filter(|call| call.is_proxied())?;
-    TrafficView::of(call.base_url.as_deref(), &call.arguments.parse().ok()?)
-}
 
 pub fn rows(view: &TrafficView) -> Markup {
     match view {

@@ -7,6 +7,7 @@
 
 mod folders;
 mod line;
+mod parts;
 mod pattern;
 mod quotation;
 mod syntax;
@@ -14,6 +15,7 @@ mod word;
 mod wrappers;
 
 pub(crate) use self::line::CommandLine;
+pub(crate) use self::parts::command_parts;
 use self::pattern::CommandPattern;
 use super::Purpose;
 
