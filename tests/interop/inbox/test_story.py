@@ -66,7 +66,7 @@ def test_the_link_that_init_prints_leads_to_the_inbox(project, page):
     action = project.call("write_file", path=str(note), content="Hello")
 
     Passkey(page, re.search(r"http\S+/invite/\S+", printed)[0])
-    press(page, f"Write {note}")
+    press(page, "Create new.txt")
     assert not note.exists()
     press(page, "Approve and run")
     project.post(f"/v1/actions/{action['id']}/resume", {})
