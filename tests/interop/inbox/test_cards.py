@@ -165,8 +165,7 @@ def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, 
     assert texts(page, ".row .chip") == ["1 of 2 approvals", "You approved"]
 
     arguments = mail["arguments"] | {"to": "ada@example.com"}
-    edit = {"id": desk.vote(mail, "edit", arguments=arguments)["id"]}
-    edit["id"] = desk.get(mail)["superseded_by"]
+    edit = desk.vote(mail, "revise", arguments=arguments)
     page.goto(desk.card(edit))
     assert (texts(page, "#edited del"), texts(page, "#edited ins")) == (["eve"], ["ada"])
     says(page, "From a reviewer", ".mail")

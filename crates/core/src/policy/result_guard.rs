@@ -91,14 +91,6 @@ impl ResultGuard {
         Ok(fields.collect())
     }
 
-    /// Returns data that the gate read for itself as a reviewer may see it, or `None` if the guard cannot vouch for it.
-    pub(crate) fn without_removed_fields(&self, mut data: Value) -> Option<Value> {
-        if self.removes_data() {
-            self.find_removals(&data).ok()?.apply(&mut data);
-        }
-        Some(data)
-    }
-
     /// Returns the result's data with nothing removed, after checking that the data belongs to the run's tenant. If
     /// `parse` matches, its named groups are the data, and are also stored in `result` as `structuredContent`.
     pub(crate) fn data(&self, result: &mut Value, run: &Run) -> Result<Value, Withheld> {

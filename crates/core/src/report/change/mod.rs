@@ -128,7 +128,7 @@ impl<'a> CallView<'a> {
     /// Returns the value that a rollback would restore, without the fields that the reading tool's `result` removes.
     pub fn value_before(&self) -> Option<Value> {
         let read = self.policy.tool(&self.tool?.rollback.as_ref()?.before.tool)?;
-        read.guard.without_removed_fields(self.action.undo.as_ref()?.before.parse().ok()?)
+        read.guard.for_preview(self.action.undo.as_ref()?.before.parse().ok()?).ok()
     }
 
     pub(super) fn rules_of(&self, argument: &str) -> Option<&'a ArgumentRules> {

@@ -66,6 +66,7 @@ pub fn section(view: &CallView<'_>, original: Option<&AgentsCall>, wants_exact: 
             }
             @if let Some(traffic) = traffic { (lookalike_warnings(&traffic::decoded_values(traffic))) }
             @for origin in loose.flat_map(|(_, origins)| origins) { (value_origin(action, original, origin, &Value::Null)) }
+            (change::value_before(view))
             @if has_large_view && !wants_exact {
                 a.more href="?exact=1#exact" { "The exact arguments" }
             } @else if own_view.is_some() || wants_exact {

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
+use trainstop_core::Status;
 use trainstop_core::model::preview::Preview;
 use trainstop_core::report::change::{
     CallShape, CallView, FileChange, FileDiff, TextDiff, TextEdit, diff_of_edits, statement_phrase,
@@ -67,6 +68,20 @@ pub fn preview(view: &CallView<'_>) -> Markup {
                     details { summary { "The present record" } div.text.source-text { (untrusted(it.as_str())) } }
                 }
                 Preview::Record(it) => (record(view, &it.parse().unwrap_or_default())),
+            }
+        }
+    }
+}
+
+/// Renders the value that undoing the call would put back.
+pub fn value_before(view: &CallView<'_>) -> Markup {
+    let is_small = view.action.undo.as_ref().is_some_and(|undo| undo.before.as_str().len() <= MAX_LAID_OUT_BYTES);
+    let before = if is_small && view.action.status == Status::Completed { view.value_before() } else { None };
+    html! {
+        @if let Some(before) = before {
+            details #before open[view.action.preview.is_none() && before.to_string().len() < 600] {
+                summary { "Before this ran, it was" }
+                (json_value(&before))
             }
         }
     }

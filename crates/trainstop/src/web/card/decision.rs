@@ -182,9 +182,6 @@ fn buttons(action: &Action, decisions: &AvailableDecisions, proofs: Option<StepU
                 (crate::web::review::next_link(action))
             }
             (button(&decisions.reopen, "reopen", "", html! { "Lift the stop" small { "The agent may then ask again" } }))
-            @if let Some(before) = action.undo.as_ref().filter(|_| is_available(&decisions.roll_back)).and_then(|undo| undo.before.parse().ok()) {
-                div { p { "Before this ran, it was:" } (json_value(&before)) }
-            }
             (button(&decisions.roll_back, "undo", "stop", html! { "Undo it" @if let Some(until) = action.undoable_until() { small { (time_left(until)) } } }))
         }
     }
