@@ -1,4 +1,4 @@
-"""Tests previews against the real filesystem server, under the unedited policy that `init --from` writes."""
+"""Tests previews against the real filesystem and memory servers, under the unedited policy that `init --from` writes."""
 
 import json
 from pathlib import Path
@@ -6,14 +6,9 @@ from pathlib import Path
 from rig import ask
 
 
-def test_a_file_change_shows_what_is_there_and_runs_only_while_that_is_so(project):
-    work = project.folder / "work"
-    work.mkdir()
-    large = "A line of a large file.\n" * 45_000
-    for name, content in {"plan.txt": "One two\n", "data.json": '{"a":  1}', "large.txt": large, "image": "\0"}.items():
-        (work / name).write_text(content)
-    servers = {"files": {"command": "mcp-server-filesystem", "args": ["./work"]}}
-    (project.folder / "client.json").write_text(json.dumps({"mcpServers": servers}))
+def serve(project, program, *args):
+    """Gates one server. Returns a function that proposes a call, and returns the action as its reviewer gets it."""
+    (project.folder / "client.json").write_text(json.dumps({"mcpServers": {"it": {"command": program, "args": args}}}))
     project.init_and_serve("--from", "client.json")
     assert "warning" not in project.log
     reviewer = Path(project.folder, project.env["TRAINSTOP_TOKEN_FILE"])
@@ -23,6 +18,27 @@ def test_a_file_change_shows_what_is_there_and_runs_only_while_that_is_so(projec
         action = project.call(tool, **arguments)
         assert action["status"] == "waiting_approval" and "preview" not in action
         return ask("GET", f"{project.url}/v1/actions/{action['id']}", reviewer.read_text().strip())
+
+    return propose
+
+
+def test_deleting_an_entity_shows_what_would_be_lost(project):
+    memory, ana = (
+        project.folder / "memory.jsonl",
+        {"name": "Ana", "entityType": "person", "observations": ["Likes tea"]},
+    )
+    memory.write_text(json.dumps({"type": "entity", **ana}))
+    propose = serve(project, "env", f"MEMORY_FILE_PATH={memory}", "mcp-server-memory")
+    assert propose("delete_entities", entityNames=["Ana"])["preview"]["record"]["entities"] == [ana]
+
+
+def test_a_file_change_shows_what_is_there_and_runs_only_while_that_is_so(project):
+    work = project.folder / "work"
+    work.mkdir()
+    large = "A line of a large file.\n" * 45_000
+    for name, content in {"plan.txt": "One two\n", "data.json": '{"a":  1}', "large.txt": large, "image": "\0"}.items():
+        (work / name).write_text(content)
+    propose = serve(project, "mcp-server-filesystem", "./work")
 
     def run(action):
         project.trainstop("approve", action["id"], answer="y\n")

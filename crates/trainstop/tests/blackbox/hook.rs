@@ -183,11 +183,12 @@ fn unlisted_covers_other_tools_and_the_bridges_are_skipped() {
     assert_eq!(ask(&gate, "mcp__trainstop__refund", json!({})), "pass");
     assert!(statuses().is_empty());
     assert_eq!(ask(&gate, "mcp__trainstop__other__refund", json!({})), "deny");
-    for (unlisted, decision) in [("hold", "deny"), ("pass", "pass")] {
+    for (unlisted, decision, status) in [("hold", "deny", "waiting_approval"), ("pass", "pass", "executing")] {
         gate.reload(&policy_with(&format!("hold_seconds: 0, unlisted: {unlisted}")));
         assert_eq!(ask(&gate, "WebFetch", json!({ "url": unlisted })), decision);
+        assert_eq!(statuses()[0], status);
     }
-    assert_eq!(statuses(), ["executing", "waiting_approval", "denied"]);
+    assert_eq!(statuses(), ["executing", "blocked", "denied"]);
 }
 
 #[test]

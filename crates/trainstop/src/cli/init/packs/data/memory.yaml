@@ -16,6 +16,14 @@ entries:
       execution: { repeat_seconds: 0 }
 
   - risk: external
+    tools: { delete_entities: entityNames }
+    titles: { delete_entities: Delete entities and their relations from the memory }
+    needs: { tools: [open_nodes] }
+    keys: |
+      approval: { remember: never }
+      preview: { tool: ${open_nodes}, arguments: { names: "{args.entityNames}" } }  # The reviewer sees the entities.
+
+  - risk: external
     tools: { delete_entities: entityNames, delete_observations: deletions, delete_relations: relations }
     titles:
       delete_entities: Delete entities and their relations from the memory
