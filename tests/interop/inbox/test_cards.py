@@ -59,6 +59,7 @@ def test_real_servers_cards_show_the_change_under_the_policy_that_init_writes(pr
     (project.folder / "client.json").write_text(json.dumps({"mcpServers": servers}))
     project.env["TRAINSTOP_URL"] = f"http://127.0.0.1:{port}"
     url = sign_in(page, project.init_and_serve("--from", "client.json", port=port))
+    project.env["TRAINSTOP_TOKEN_FILE"] = project.env["TRAINSTOP_TOKEN_FILE"].split()[0]
     words = project.bridge["args"]
     project.env["AGENT_TOKEN"] = (project.folder / words[words.index("--token-file") + 1]).read_text().strip()
 
@@ -77,7 +78,7 @@ def test_real_servers_cards_show_the_change_under_the_policy_that_init_writes(pr
     assert "   20 + setting_20 = 200\n" in project.trainstop("show", edit.split("/")[-1])
 
     overwrite = card("write_file", path=str(work / "notes.txt"), content="setting_1 = 1\r\n")
-    first_screen(page, overwrite, "Overwrite notes.txt", "removes or changes 40 of its 40 lines", "setting_2 = 2")
+    first_screen(page, overwrite, "Overwrite notes.txt", "removes or changes all 40 of its lines", "setting_2 = 2")
     says(page, "CRLF", ".diff > .plus")
     new = card("write_file", path=str(work / "new.txt"), content="Hello\n" * 5000 + "The end")
     first_screen(page, new, "Create new.txt", "nothing is lost", "too large to show in full")
@@ -89,6 +90,7 @@ def test_real_servers_cards_show_the_change_under_the_policy_that_init_writes(pr
 
     sql = card("write_query", query=f"DELETE FROM stock; INSERT INTO log VALUES ('{HOSTILE}')")
     first_screen(page, sql, "Delete every row of stock, and 1 more change", "On shop", "Add rows to log")
+    says(page, "The SQL deletes rows and adds rows.", "#why")
     says(page, SHOWN, ".command")
     page.goto(url)
     assert {"Edit app.conf", "Overwrite notes.txt", "Create new.txt"} < set(texts(page, ".row .title"))
@@ -185,7 +187,7 @@ def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, 
     desk.vote(label, "approve")
     desk.resume(label)
     page.reload()
-    says(page, "Before this ran")
-    assert "4242" not in page.text_content(".story") + page.text_content("#decision form")
+    assert texts(page, "#before .text") == ["old"] and page.get_by_text("Before this ran").count() == 1
+    assert "4242" not in page.text_content(".story")
     page.goto(f"{desk.url}/history")
     assert {"bob approved", "bob rejected"} <= set(texts(page, ".row .decided"))

@@ -1,14 +1,16 @@
 //! Rewords the checks' messages for a reviewer. A check writes its message for the agent, with the names of arguments
 //! and with advice on what to do next. A reviewer needs neither.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
-use super::change::{CallShape, CallView, plain_name};
+use super::change::{CallShape, CallView, MAX_SQL_BYTES, plain_name};
 use crate::model::finding::Finding;
 use crate::model::origin::ValueOrigin;
 use crate::model::status::Reason;
 use crate::policy::{ArgumentRules, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, TrafficKind};
 use crate::values::destination::ValueKind;
+use crate::values::sql::StatementKind;
 
 /// The starts of the sentences that tell an agent what to do.
 const ADVICE: [&str; 10] = [
@@ -25,15 +27,11 @@ const ADVICE: [&str; 10] = [
 ];
 const ADVICE_CLAUSES: [&str; 2] = [", so tell the user.", ", so a reviewer must approve the call."];
 /// The checks' wordings that assume an engineer, each with plain words for it.
-const PLAIN_WORDS: [(&str, &str); 10] = [
-    ("has a statement of the kind `select`", "reads rows"),
-    ("has a statement of the kind `insert`", "adds rows"),
-    ("has a statement of the kind `update`", "changes rows"),
-    ("has a statement of the kind `delete`", "deletes rows"),
-    ("has a statement of the kind `create`", "creates something in the database"),
-    ("has a statement of the kind `alter`", "changes the database's structure"),
-    ("has a statement of the kind `drop`", "drops a part of the database"),
-    ("has a statement of the kind `truncate`", "empties a table"),
+const PLAIN_WORDS: [(&str, &str); 3] = [
+    (
+        "is a file that runs later, outside the sandbox, or that the gate cannot keep",
+        "may be run later, outside the sandbox, or cannot be put back",
+    ),
     ("requires a reviewer to approve this call", "says that a person must approve this"),
     ("was not given by the user or by a record", "came from neither the user nor a trusted record"),
 ];
@@ -72,6 +70,13 @@ impl CallView<'_> {
         let mut text = without_advice(finding.message.as_deref().unwrap_or_default());
         for (wording, plain) in PLAIN_WORDS {
             text = text.replacen(wording, plain, 1);
+        }
+        text = self.with_plain_statements(text, finding);
+        if let CallShape::Files(files) = &self.shape
+            && let [file] = files.as_slice()
+            && let Some(rest) = text.strip_prefix(&format!("`{}`", file.path))
+        {
+            text = format!("This file{rest}");
         }
         if let Some(rule) = finding.check.strip_prefix("rule:") {
             text =
@@ -132,6 +137,23 @@ impl CallView<'_> {
         ))
     }
 
+    /// Replaces the kind of statement that a message names with what it does. A hold names only the first kind that is
+    /// not allowed, which need not be the gravest, so the others are added.
+    fn with_plain_statements(&self, text: String, finding: &Finding) -> String {
+        let wording = |kind: &StatementKind| format!("has a statement of the kind `{kind}`");
+        let Some(named) = StatementKind::ALL.iter().find(|kind| text.contains(&wording(kind))) else { return text };
+        let argument = finding.argument.as_deref().unwrap_or_default();
+        let mut kinds = BTreeSet::from([*named]);
+        if let Some(allow) = self.rules_of(argument).and_then(|rules| rules.allow.as_ref())
+            && message_asks_for_reviewer(finding)
+            && self.text(argument).len() <= MAX_SQL_BYTES
+        {
+            let found = self.statements(argument).unwrap_or_default().into_iter().map(|statement| statement.kind);
+            kinds.extend(found.filter(|kind| !allow.contains_statement(*kind)));
+        }
+        text.replacen(&wording(named), &Vec::from_iter(kinds.into_iter().rev().map(effect_of)).join(" and "), 1)
+    }
+
     /// Returns words for an argument, such as "the Bcc address".
     fn noun_for(&self, argument: &str) -> String {
         let name = ArgumentRules::top_level_of(argument);
@@ -149,6 +171,20 @@ impl CallView<'_> {
             }
             _ => format!("`{argument}`"),
         }
+    }
+}
+
+fn effect_of(kind: StatementKind) -> &'static str {
+    match kind {
+        StatementKind::Select => "reads rows",
+        StatementKind::Insert => "adds rows",
+        StatementKind::Update => "changes rows",
+        StatementKind::Delete => "deletes rows",
+        StatementKind::Create => "creates something in the database",
+        StatementKind::Alter => "changes the database's structure",
+        StatementKind::Drop => "drops a part of the database",
+        StatementKind::Truncate => "empties a table",
+        StatementKind::Other => "does something that the gate cannot judge",
     }
 }
 

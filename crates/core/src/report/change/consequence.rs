@@ -2,15 +2,13 @@
 
 use serde_json::Value;
 
-use super::{CallShape, CallView, FileChange};
+use super::{CallShape, CallView, FileChange, MAX_SQL_BYTES};
 use crate::model::traffic::{PushArguments, UpdateKind};
 use crate::policy::{OUTSIDE_TOOL, kind_named_by};
 use crate::report::traffic_view::{TrafficView, counted};
 use crate::values::destination::ValueKind;
 use crate::values::sql::{StatementKind, StatementOutline};
 
-/// The longest SQL that is parsed for a heading. A list has a heading for each of its rows.
-const MAX_SQL_BYTES: usize = 8 << 10;
 /// The most characters of a command or another value that a heading quotes.
 const MAX_QUOTED_CHARS: usize = 60;
 
@@ -112,8 +110,11 @@ impl CallView<'_> {
             kind.is_some_and(|kind| ![ValueKind::Amount, ValueKind::Text, ValueKind::Sql].contains(&kind))
         };
         match *Vec::from_iter(self.arguments.iter().filter(is_a_thing)) {
-            [(_, Value::String(thing))] if self.action.call.amounts.is_empty() => format!("{name}: {}", clipped(thing)),
-            [(_, Value::String(thing))] => format!("{name} ({})", clipped(thing)),
+            // An id or a name says little without the name of its argument.
+            [(argument, Value::String(thing))] if !thing.contains(['/', '@']) => {
+                format!("{name} ({} {})", clipped(&plain_name(argument).to_lowercase()), clipped(thing))
+            }
+            [(_, Value::String(thing))] => format!("{name}: {}", clipped(thing)),
             _ => name,
         }
     }

@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 use super::diff::TextDiff;
 use super::patch;
 use crate::model::preview::Preview;
-use crate::report::traffic_view::counted;
 
 /// The most bytes that are searched and copied in order to apply a call's edits to the file's text.
 const MAX_APPLIED_BYTES: usize = 32 << 20;
@@ -189,9 +188,15 @@ fn write_note(preview: Option<&Preview>, diff: &TextDiff) -> String {
         Some(Preview::Text(_)) if diff.is_unchanged() => "The file already has exactly this text.".to_owned(),
         Some(Preview::Text(_)) if diff.removed_lines == 0 => "The file exists. All of its lines are kept.".to_owned(),
         Some(Preview::Text(before)) => {
-            let all = counted(before.split_inclusive('\n').count() as u64, "line");
+            let all = before.split_inclusive('\n').count();
             let at_most = if diff.is_coarse { "up to " } else { "" };
-            format!("The file exists, and this removes or changes {at_most}{} of its {all}.", diff.removed_lines)
+            match diff.removed_lines {
+                1 if all == 1 => "The file exists, and this removes or changes its only line.".to_owned(),
+                lost if lost == all => {
+                    format!("The file exists, and this removes or changes {at_most}all {all} of its lines.")
+                }
+                lost => format!("The file exists, and this removes or changes {at_most}{lost} of its {all} lines."),
+            }
         }
         Some(Preview::Record(_) | Preview::Unavailable(_)) | None => {
             "The gate does not know what is in this file now. If it exists, all of it is replaced.".to_owned()

@@ -27,6 +27,8 @@ use crate::policy::{ArgumentRules, OUTSIDE_TOOL, Policy, Route, Tool};
 use crate::values::destination::ValueKind;
 use crate::values::sql::{StatementOutline, outline};
 
+/// The longest SQL that is parsed for a heading or a reason. A list has both for each of its rows.
+pub(super) const MAX_SQL_BYTES: usize = 8 << 10;
 /// The names under which tools take an old text and the text that replaces it.
 const OLD_AND_NEW: [[&str; 2]; 5] = [
     ["old_string", "new_string"],

@@ -306,15 +306,21 @@ pub(crate) enum Purpose {
 
 /// Returns, in punycode, each host name in the links and email addresses of `text` that is not plain ASCII. Such a name
 /// can be made to look like another, so reviewers are shown its punycode.
-pub fn punycode_hosts(text: &str) -> impl Iterator<Item = String> {
+pub fn punycode_hosts(text: &str) -> Box<dyn Iterator<Item = String> + '_> {
+    if text.is_ascii() {
+        return Box::new(std::iter::empty());
+    }
+    // The box has the search compiled in this crate, which the release profile optimises, and not in its caller.
     let base = PathBase::empty();
     let words = text.split(|next: char| next.is_whitespace() || "<>\"(),;".contains(next));
-    words.filter(|word| !word.is_ascii() && word.len() <= 2048 && word.contains(['.', '。'])).flat_map(move |word| {
-        let places = [ValueKind::Text, ValueKind::Email]
-            .into_iter()
-            .flat_map(|kind| kind.canonical_spellings(&word.into(), &base));
-        let hosts =
-            places.filter_map(|place| Some(place.split(['/', '?', '#']).next()?.rsplit('@').next()?.to_owned()));
-        Vec::from_iter(hosts.filter(|host| host.contains("xn--")))
-    })
+    Box::new(words.filter(|word| !word.is_ascii() && word.len() <= 2048 && word.contains(['.', '。'])).flat_map(
+        move |word| {
+            let places = [ValueKind::Text, ValueKind::Email]
+                .into_iter()
+                .flat_map(|kind| kind.canonical_spellings(&word.into(), &base));
+            let hosts =
+                places.filter_map(|place| Some(place.split(['/', '?', '#']).next()?.rsplit('@').next()?.to_owned()));
+            Vec::from_iter(hosts.filter(|host| host.contains("xn--")))
+        },
+    ))
 }

@@ -110,7 +110,9 @@ fn argument(
     let header = mail_header(view, name);
     html! {
         div.header[header.is_some()] {
-            @if let Some((_, label)) = header { dt { (label) } } @else { dt.name { (text::name(name)) } }
+            @if let Some((_, label)) = header { dt { (label) } }
+            @else if name == "body" && matches!(view.shape, CallShape::Mail) { dt { "Body" } }
+            @else { dt.name { (text::name(name)) } }
             dd.typed-code[CODE_NAMES.contains(&name.as_str()) && !matches!(view.shape, CallShape::Mail)] {
                 @for (_, amount) in amounts { p.amount { (amount) } }
                 (json_value(value))
