@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CallShape, CallView, FileChange, MAX_SQL_BYTES};
+use super::{CallShape, CallView, MAX_SQL_BYTES, ProposedFileChange};
 use crate::model::traffic::{PushArguments, UpdateKind};
 use crate::policy::{OUTSIDE_TOOL, kind_named_by};
 use crate::report::traffic_view::{TrafficView, counted};
@@ -71,7 +71,7 @@ impl CallView<'_> {
         }
     }
 
-    fn files_phrase(&self, files: &[FileChange]) -> String {
+    fn files_phrase(&self, files: &[ProposedFileChange]) -> String {
         if let [file] = files {
             let name = file.path.rsplit('/').find(|name| !name.is_empty()).unwrap_or(&file.path);
             return format!("{} {name}", file.verb(self.file_preview()));

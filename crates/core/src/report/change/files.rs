@@ -14,7 +14,7 @@ const MAX_APPLIED_BYTES: usize = 32 << 20;
 
 /// What a call does to one file.
 #[derive(Debug)]
-pub struct FileChange {
+pub struct ProposedFileChange {
     pub path: String,
     pub effect: FileEffect,
 }
@@ -55,7 +55,7 @@ pub struct FileDiff {
 }
 
 /// Returns what a call does to files, if it is a call of a known tool. `tool` is the name that its server gives it.
-pub fn file_changes(tool: &str, arguments: &Map<String, Value>) -> Option<Vec<FileChange>> {
+pub fn file_changes(tool: &str, arguments: &Map<String, Value>) -> Option<Vec<ProposedFileChange>> {
     let (path, known): (&str, &[&str]) = match tool {
         "Write" => ("file_path", &["content"]),
         "write_file" => ("path", &["content"]),
@@ -82,10 +82,10 @@ pub fn file_changes(tool: &str, arguments: &Map<String, Value>) -> Option<Vec<Fi
             FileEffect::Edit { edits, is_filesystem_server }
         }
     };
-    Some(vec![FileChange { path: arguments.get(path)?.as_str()?.to_owned(), effect }])
+    Some(vec![ProposedFileChange { path: arguments.get(path)?.as_str()?.to_owned(), effect }])
 }
 
-impl FileChange {
+impl ProposedFileChange {
     /// Returns the verb for the change. `preview` is what the gate found at the file's path.
     pub fn verb(&self, preview: Option<&Preview>) -> &'static str {
         match (&self.effect, preview) {

@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 
 pub use self::consequence::{plain_name, statement_phrase};
 pub use self::diff::{DiffLine, DiffRow, DiffSpan, LineChange, TextDiff};
-pub use self::files::{FileChange, FileDiff, FileEffect, TextEdit, diff_of_edits, file_changes};
+pub use self::files::{FileDiff, FileEffect, ProposedFileChange, TextEdit, diff_of_edits, file_changes};
 use super::traffic_view::TrafficView;
 use crate::checks::destination;
 use crate::model::action::Action;
@@ -51,7 +51,7 @@ pub struct CallView<'a> {
 /// The kinds of call that have a view of their own.
 pub enum CallShape<'a> {
     /// A known tool changes these files. They account for all of its arguments.
-    Files(Vec<FileChange>),
+    Files(Vec<ProposedFileChange>),
     /// The argument of this name is a command line.
     Command(&'a str),
     /// The argument of this name is SQL.

@@ -1,14 +1,14 @@
 //! Reads the patches of Codex's `apply_patch`.
 
-use super::files::{FileChange, FileEffect, TextEdit};
+use super::files::{FileEffect, ProposedFileChange, TextEdit};
 
 /// The most files in a patch that is shown as diffs. A patch with more is shown as its text.
 const MAX_FILES: usize = 20;
 
 /// Returns what a patch does to each file, or `None` if any line of it is not understood.
-pub(super) fn parse(patch: &str) -> Option<Vec<FileChange>> {
+pub(super) fn parse(patch: &str) -> Option<Vec<ProposedFileChange>> {
     let body = patch.trim().strip_prefix("*** Begin Patch\n")?.strip_suffix("\n*** End Patch")?;
-    let mut files: Vec<FileChange> = Vec::new();
+    let mut files: Vec<ProposedFileChange> = Vec::new();
     for line in body.split('\n') {
         // Codex may take an indented heading for a heading, where it would look like an unchanged line.
         if line.starts_with(char::is_whitespace) && line.trim_start().starts_with("***") {
@@ -16,11 +16,11 @@ pub(super) fn parse(patch: &str) -> Option<Vec<FileChange>> {
         }
         let named = |heading: &str| line.strip_prefix(heading).map(str::to_owned);
         if let Some(path) = named("*** Add File: ") {
-            files.push(FileChange { path, effect: FileEffect::Write(String::new()) });
+            files.push(ProposedFileChange { path, effect: FileEffect::Write(String::new()) });
         } else if let Some(path) = named("*** Delete File: ") {
-            files.push(FileChange { path, effect: FileEffect::Delete });
+            files.push(ProposedFileChange { path, effect: FileEffect::Delete });
         } else if let Some(path) = named("*** Update File: ") {
-            files.push(FileChange { path, effect: FileEffect::Patch { hunks: Vec::new(), moved_to: None } });
+            files.push(ProposedFileChange { path, effect: FileEffect::Patch { hunks: Vec::new(), moved_to: None } });
         } else {
             match &mut files.last_mut()?.effect {
                 FileEffect::Write(content) => content.extend([line.strip_prefix('+')?, "\n"]),

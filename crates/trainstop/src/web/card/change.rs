@@ -5,7 +5,7 @@ use serde_json::Value;
 use trainstop_core::Status;
 use trainstop_core::model::preview::Preview;
 use trainstop_core::report::change::{
-    CallShape, CallView, FileChange, FileDiff, TextDiff, TextEdit, diff_of_edits, statement_phrase,
+    CallShape, CallView, FileDiff, ProposedFileChange, TextDiff, TextEdit, diff_of_edits, statement_phrase,
 };
 use trainstop_core::report::traffic_view::counted;
 use trainstop_core::values::sql::{StatementKind, StatementOutline};
@@ -87,7 +87,7 @@ pub fn value_before(view: &CallView<'_>) -> Markup {
     }
 }
 
-fn file(change: &FileChange, preview: Option<&Preview>, is_one_of_several: bool) -> Markup {
+fn file(change: &ProposedFileChange, preview: Option<&Preview>, is_one_of_several: bool) -> Markup {
     let FileDiff { diff: lines, notes, may_lose_text } = change.diff(preview);
     html! {
         div.change {
