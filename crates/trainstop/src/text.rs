@@ -33,13 +33,21 @@ pub fn truncate_with_ellipsis(text: &str, max_chars: usize) -> String {
     text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// Formats a number of seconds in a convenient unit, rounded down, such as "90 s" or "3 h".
+/// Formats a number of seconds, such as "90 s", "2 h 30 min", "60 h" or "7 days". The smallest unit that is shown is
+/// rounded to the nearest. The countdowns in `web/assets/app.js` use the same units.
 pub fn format_duration(seconds: u32) -> String {
-    match seconds {
-        ..120 => format!("{seconds} s"),
-        120..7200 => format!("{} min", seconds / 60),
-        7200..172_800 => format!("{} h", seconds / 3600),
-        _ => format!("{} days", seconds / 86_400),
+    let (minutes, hours) = (seconds.saturating_add(30) / 60, seconds.saturating_add(1800) / 3600);
+    let rest = |count: u32, unit: &str| if count == 0 { String::new() } else { format!(" {count} {unit}") };
+    if seconds < 120 {
+        format!("{seconds} s")
+    } else if minutes < 120 {
+        format!("{minutes} min")
+    } else if minutes < 48 * 60 {
+        format!("{} h{}", minutes / 60, rest(minutes % 60, "min"))
+    } else if (49..72).contains(&hours) {
+        format!("{hours} h")
+    } else {
+        format!("{} days{}", hours / 24, rest(hours % 24, "h"))
     }
 }
 

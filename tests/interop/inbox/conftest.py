@@ -50,8 +50,9 @@ def new_page(browser, project):
     contexts, faults = [], []
 
     def on_console(message):
-        # Chromium logs every 4xx response as a console error, but the tests cause those on purpose.
-        if message.type == "error" and not re.search(r"responded with a status of 4\d\d", message.text):
+        # Chromium logs every 4xx response and lost connection as a console error, but the tests cause those on purpose.
+        expected = r"responded with a status of 4\d\d|ERR_INTERNET_DISCONNECTED"
+        if message.type == "error" and not re.search(expected, message.text):
             faults.append(message.text)
 
     def on_request(request):

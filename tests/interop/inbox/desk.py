@@ -132,6 +132,17 @@ def press(page, name):
         control(page, name).click()
 
 
+def is_refused(page, name, why):
+    """Clicks a button, and waits for the page to say why the gate refused it."""
+    control(page, name).click()
+    says(page, why, "#sending[role=alert]")
+
+
+def open_choices(page):
+    """Opens the note and the other choices from the bar on a phone."""
+    page.click("#more-choices")
+
+
 def control(page, name):
     return page.locator("button:visible, a:visible").filter(has_text=name).first
 

@@ -49,6 +49,8 @@ def test_axe_finds_nothing_on_any_page_light_or_dark(desk, visit):
     page.keyboard.type("?")
     audit("keys")
     page.keyboard.press("Escape")
+    page.click("#menu")
+    audit("menu")
     press(page, "Sign out")
     page.get_by_text("Use a token").click()
     audit("sign-in")

@@ -7,7 +7,20 @@ import pytest
 from playwright.sync_api import expect
 from rig import outcome
 
-from .desk import ARGUMENTS, Passkey, approval_from, control, fetch, freeze, offers_no, post_form, press, says, totp
+from .desk import (
+    ARGUMENTS,
+    Passkey,
+    approval_from,
+    control,
+    fetch,
+    freeze,
+    is_refused,
+    offers_no,
+    post_form,
+    press,
+    says,
+    totp,
+)
 
 
 def listed(page):
@@ -18,7 +31,7 @@ def test_an_action_runs_once_its_quorum_has_approved(desk, visit):
     desk.tools["send"]["approval"] = {"quorum": 2}
     desk.serve()
     page = visit(action := desk.call())
-    press(page, "Approve; it runs once 2 have")
+    press(page, "Approve; runs if 2 agree")
     says(page, "It needs another person's too")
     desk.assert_still_waits(action)
     press(visit(action, "bob"), "Approve and run")
@@ -78,8 +91,7 @@ def test_a_refused_edit_loses_no_typing_and_leaves_the_original(desk, visit):
         boxes = {page.get_by_label("text", exact=True): text, page.get_by_label("count"): count}
         for box, typed in boxes.items():
             box.fill(typed)
-        press(page, "Check my edit")
-        says(page, why, "[role=alert]")
+        is_refused(page, "Check my edit", why)
         assert [box.input_value() for box in boxes] == [text, count]
     assert desk.resume(action)["id"] == action["id"]
     desk.assert_still_waits(action)
@@ -153,16 +165,15 @@ def test_a_totp_code_steps_up_once_and_a_wrong_one_keeps_the_note(desk, visit):
     page, second = visit(action := desk.call("deploy")), desk.call("deploy", text="Again")
     page.fill("#note", "Checked")
     page.fill("#totp", totp(steps_ahead=100))
-    press(page, "Approve and run")
-    says(page, "code", "[role=alert]")
+    is_refused(page, "Approve and run", "code")
     assert page.input_value("#note") == "Checked"
     desk.assert_still_waits(action)
     code = totp(steps_ahead=1)
-    for one, status in [(action, "completed"), (second, "waiting_approval")]:
-        page.goto(desk.card(one))
-        page.fill("#totp", code)
-        press(page, "Approve and run")
-        assert desk.resume(one)["status"] == status
+    page.fill("#totp", code)
+    press(page, "Approve and run")
+    page.fill("#totp", code)
+    is_refused(page, "Approve and run", "code")
+    assert [desk.resume(one)["status"] for one in (action, second)] == ["completed", "waiting_approval"]
     assert desk.effects() == [("deploy", ARGUMENTS)]
 
 
@@ -204,7 +215,7 @@ def test_a_stale_card_says_so_and_cannot_approve(desk, visit, status):
         desk.reload()
     says(live, STALE[status], "#decision")
     offers_no(live, "Approve and run")
-    press(frozen, "Approve and run")
+    control(frozen, "Approve and run").click()
     says(frozen, STALE[status], "#decision")
     assert (desk.resume(action)["status"], desk.effects()) == (status, [])
 

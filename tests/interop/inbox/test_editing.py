@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from .desk import ARGUMENTS, press, says
+from .desk import ARGUMENTS, is_refused, press, says
 
 IN_CENTS = {"kind": "amount", "currency": "{args.currency}", "minor_units": True}
 
@@ -29,8 +29,8 @@ def test_changing_one_character_leaves_every_other_byte(desk, visit):
     text, more = "\none\r\ntwo\rthree\nfour\0\r\n", {"large": 2**70 + 1, "round": 1.0, "lines": "a\r\nb", "n": 1}
     page = visit(action := desk.call(text=text, more=more))
     press(page, "Edit it myself")
-    for name, old, new in [("text", "two", "tw0"), ("more", '"n": 1', '"n": 2')]:
-        box = page.get_by_label(name).first
+    for name, old, new in [("text", "two", "tw0"), ("n (a number)", "1", "2")]:
+        box = page.get_by_label(name, exact=True)
         box.fill(box.input_value().replace(old, new))
     wanted = ARGUMENTS | {"text": text.replace("two", "tw0"), "more": more | {"n": 2}}
     assert json.dumps(sent_after_edit(desk, page, action), sort_keys=True) == json.dumps(wanted, sort_keys=True)
@@ -61,10 +61,9 @@ def test_money_inside_a_list_is_typed_as_money_too_and_part_of_a_cent_is_refused
     till.serve()
     page = visit(action := till.call(currency="usd", lines=[{"price": 1050, "n": 2}, {"price": 99}]))
     press(page, "Edit it myself")
-    box = page.get_by_label("lines")
+    box = page.get_by_label("price (an amount in USD").first
     box.fill(box.input_value().replace("10.50", "9.505"))
-    press(page, "Check my edit")
-    says(page, "must be an amount in USD", "[role=alert]")
+    is_refused(page, "Check my edit", "must be an amount in USD")
     box.fill(box.input_value().replace("9.505", "9.5"))
     assert sent_after_edit(till, page, action)["lines"] == [{"n": 2, "price": 950}, {"price": 99}]
 

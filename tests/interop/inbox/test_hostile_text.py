@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from rig import until
 
-from .desk import fetch, press, says, slack, webhook
+from .desk import fetch, open_choices, press, says, slack, webhook
 
 HTML = '"></textarea></title></bdi><img src=x id=planted><script>alert(1)</script>&amp;'
 CHAT = "**b** [x](https://evil.example) <!channel> <@U1> @here"
@@ -58,6 +58,7 @@ def test_hostile_text_is_whole_and_inert_on_every_page_of_a_small_phone(desk, vi
     assert page.locator(".arguments .text").last.inner_text() == LONG
 
     desk.upstream.answer = {LINE: HOSTILE}
+    open_choices(page)
     page.fill("#note", "Note: " + HOSTILE)
     press(page, "Approve and run")
     desk.resume(action)
@@ -67,6 +68,7 @@ def test_hostile_text_is_whole_and_inert_on_every_page_of_a_small_phone(desk, vi
     assert desk.effects()[-1] == ("send", {"ticket": "T-1", **arguments})
 
     page.goto(desk.card(doubt))
+    open_choices(page)
     page.fill("#note", "Found: " + HOSTILE)
     press(page, "It did not")
     check(page, "Found: " + SHOWN)

@@ -116,6 +116,7 @@ def test_a_code_with_the_wrong_state_or_in_another_browser_is_never_exchanged(de
 
 def test_a_critical_action_needs_a_fresh_sign_in_at_the_named_level(desk, provider, page):
     sign_in(page, desk.card(action := desk.call("deploy")))
+    page.fill("#note", "Checked")
     for level in ("password", "mfa"):
         says(page, "was not strong enough")
         offers_no(page, "Approve and run")
@@ -123,7 +124,7 @@ def test_a_critical_action_needs_a_fresh_sign_in_at_the_named_level(desk, provid
         desk.assert_still_waits(action)
         press(page, "Sign in again")
         answer_provider(page, acr=level)
-        assert page.url == desk.card(action)
+        assert (page.url, page.input_value("#note")) == (desk.card(action), "Checked")
     press(page, "Approve and run")
     assert desk.resume(action)["status"] == "completed"
     assert desk.effects() == [("deploy", ARGUMENTS)]

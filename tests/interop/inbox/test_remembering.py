@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from .desk import control, offers_no, press, says, settled
+from .desk import control, offers_no, open_choices, press, says, settled
 from .test_accessibility import RUN
 
 PHONE = {"viewport": {"width": 320, "height": 568}}
@@ -31,7 +31,8 @@ def test_an_approval_is_for_just_this_once_unless_the_reviewer_chooses_otherwise
     assert rejected["status"] == "waiting_approval"
 
     page.goto(desk.card(rejected))
-    page.get_by_label("Remember it for 30 days").check()
+    open_choices(page)
+    page.check("#remember-days")
     press(page, "Reject and stop it")
     page.goto(desk.url + "/remembered")
     says(page, "No approval is remembered")
@@ -42,11 +43,13 @@ def test_a_remembered_approval_is_shown_with_its_uses_and_one_tap_ends_it(desk, 
     serve(desk)
     ticket = "<b>T-1</b>"
     page = visit(desk.call(ticket=ticket), **PHONE)
-    says(page, f'any call on "ticket:{ticket}"', "#decision")
-    page.get_by_label("Remember it for 30 days").check()
+    open_choices(page)
+    says(page, f"nobody is asked when bot uses send:on ticket:{ticket}, whatever text it writes", "#decision")
+    page.check("#remember-days")
     settled(page)
     assert_fits_and_is_accessible(page)
-    press(page, "Approve and run")
+    assert page.inner_text("#approval small") == "Approve and remember"
+    press(page, "Approve and remember")
     ran = desk.call(ticket=ticket, text="Again")
     page.goto(desk.card(ran))
     says(page, "an earlier approval was remembered")
@@ -56,8 +59,8 @@ def test_a_remembered_approval_is_shown_with_its_uses_and_one_tap_ends_it(desk, 
     says(auditor, "Used once")
     offers_no(auditor, "End it")
 
-    press(page, "Policy")
-    press(page, "Remembered approvals")
+    page.click("#menu")
+    press(page, "Remembered")
     says(page, "ann approved it")
     settled(page)
     assert_fits_and_is_accessible(page)

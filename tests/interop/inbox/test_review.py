@@ -101,7 +101,7 @@ def test_a_denied_call_is_not_counted_as_held_and_labelling_leads_to_the_next_ca
         for action in (first, second):
             assert page.url == desk.card(action)
             with page.expect_navigation():
-                control(page, "It should not run").press("Enter")
+                control(page, "It was wrong").press("Enter")
             press(page, "Next one to label")
         says(page, "There is no other call of that kind to label")
     says(page, "Checked 4, held 1, denied 0", "#alarms li:has-text('rule:always')")

@@ -47,7 +47,7 @@ def test_a_critical_card_asks_for_the_passkey_again_and_only_its_owner_gets_thro
     says(page, "Your passkey is asked for")
     with passkey.failing_user_verification():
         control(page, "Approve and run").click()
-        says(page, "not accepted", ".proof [role=alert]")
+        says(page, "not accepted", "#sending[role=alert]")
     desk.assert_still_waits(action)
 
     uses = passkey.uses()

@@ -80,12 +80,9 @@ def test_a_second_tap_a_second_later_does_not_press_the_button_that_has_appeared
     says(page, then)
 
 
-def test_a_long_card_opens_at_its_decision_after_a_vote_and_where_it_was_left_after_back(desk, visit):
+def test_a_long_card_opens_where_it_was_left_after_back(desk, visit):
     desk.serve()
     page = visit(desk.call(text="A line\n" * 100), viewport={"width": 360, "height": 640})
-    press(page, "Approve and run")
-    expect(page.locator("#decision-title")).to_be_in_viewport()
-    page.goto(page.url.split("#")[0] + "?again")
     press(page, "See the whole run")
     page.go_back()
     expect(control(page, "See the whole run")).to_be_in_viewport()

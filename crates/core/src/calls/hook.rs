@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::base::problem::{Problem, ProblemKind};
+use crate::model::call::Call;
 use crate::model::proposal::Proposal;
 use crate::policy::Policy;
 use crate::values::destination::{CommandLine, path_from, project_of};
@@ -69,6 +70,47 @@ pub fn proposal_from_hook(
     // calls are compared.
     let remark = is_shell.then_some("description");
     Ok(Some(Proposal { project, ..Proposal::new(name, arguments, Some(id))?.for_hook(remark) }))
+}
+
+/// Returns the names of the arguments that [`proposal_from_hook`] adds to this call. A reviewer cannot edit them,
+/// because the gate works them out again when the agent makes the edited call.
+pub fn derived_arguments(policy: &Policy, call: &Call) -> Vec<&'static str> {
+    let is_call_of = |tool: &str| call.is_from_hook() && policy.registered_name(tool.to_owned()) == call.tool;
+    let declared = policy.tool(&call.tool).map_or(&[][..], |tool| &tool.arguments);
+    let added = [(SHELL, "cwd"), (SHELL, "cd"), (PATCH, "paths")].into_iter();
+    added
+        .filter(|(tool, name)| is_call_of(tool) && declared.iter().any(|argument| argument.name == *name))
+        .map(|(_, name)| name)
+        .collect()
+}
+
+/// Brings the derived arguments of a reviewer's edit in line with its `command`. Otherwise the checks would judge the
+/// old command's folders, and the agent's next call would not match the edit that was approved.
+pub fn derive_arguments_again(
+    policy: &Policy,
+    original: &Call,
+    mut edited: Map<String, Value>,
+) -> Result<Map<String, Value>, Problem> {
+    for name in derived_arguments(policy, original) {
+        let before: Map<String, Value> = original.arguments.parse().unwrap_or_default();
+        let derive = |arguments: &Map<String, Value>, cwd: &str| {
+            let command = arguments.get("command").and_then(Value::as_str).unwrap_or_default();
+            let found = if name == "cd" { folders_in(command, cwd.as_ref()) } else { paths_in(command, cwd.as_ref())? };
+            Ok::<_, Problem>((!found.is_empty()).then(|| Value::from(found)))
+        };
+        let cwd = before.get("cwd").and_then(Value::as_str).filter(|_| name == "cd");
+        // Where the agent's folder was not stored, two made-up folders show whether the result depends on it.
+        let value = match cwd {
+            _ if name == "cwd" => before.get(name).cloned(),
+            Some(cwd) => derive(&edited, cwd)?,
+            None if derive(&edited, "/one")? == derive(&before, "/one")? => before.get(name).cloned(),
+            None if derive(&edited, "/one")? == derive(&edited, "/other")? => derive(&edited, "/one")?,
+            None => return Err(invalid("The gate does not know the agent's folder, so write each path in full.")),
+        };
+        edited.shift_remove(name);
+        edited.extend(value.map(|value| (name.to_owned(), value)));
+    }
+    Ok(edited)
 }
 
 /// Text that a coding agent gives its model in the user's turn. The user did not necessarily write it.

@@ -9,6 +9,9 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::model::call::Call;
 use crate::policy::{ArgumentRules, Bindings, Policy};
 use crate::values::amount::{Amount, Currency};
+use crate::values::destination::ValueKind;
+
+const WHOLE_UNITS: &str = "an amount in whole currency units, such as dollars and not cents";
 
 /// A call's arguments in the form that a person reads and types. For example, 15000 cents is shown as 150.00.
 pub struct MoneyView<'a> {
@@ -17,14 +20,18 @@ pub struct MoneyView<'a> {
     shown: Value,
     /// The arguments whose amounts were converted to major units.
     converted: Vec<&'a ArgumentRules>,
+    /// The amounts that the tool itself takes in major units.
+    unconverted: Vec<&'a ArgumentRules>,
 }
 
 impl<'a> MoneyView<'a> {
     pub fn of(call: &'a Call, policy: &'a Policy) -> Self {
         let original: Value = call.arguments.parse().unwrap_or_default();
-        let mut view = Self { call, shown: original.clone(), original, converted: Vec::new() };
         let declared = policy.tool(&call.tool).into_iter().flat_map(|tool| &tool.arguments);
-        for argument in declared.filter(|argument| argument.money.is_in_minor_units) {
+        let amounts = declared.filter(|argument| argument.kind == ValueKind::Amount);
+        let (in_minor_units, unconverted): (Vec<_>, _) = amounts.partition(|it| it.money.is_in_minor_units);
+        let mut view = Self { call, shown: original.clone(), original, converted: Vec::new(), unconverted };
+        for argument in in_minor_units {
             // An argument that cannot be parsed as money is shown and edited unconverted.
             if let Some(amounts) = view.in_major_units(argument) {
                 replace(&mut view.shown, amounts);
@@ -43,10 +50,19 @@ impl<'a> MoneyView<'a> {
         self.converted.iter().any(|argument| ArgumentRules::top_level_of(&argument.name) == name)
     }
 
-    /// Returns the currency of the converted amount in a top-level argument, before any edit.
-    pub fn currency_of(&self, name: &str) -> Option<Currency> {
-        let argument = self.converted.iter().find(|argument| ArgumentRules::top_level_of(&argument.name) == name)?;
-        self.currency(argument, &self.original)
+    /// Says how to type the value at `place`, if that is money. Each step of `place` is a field's name or a list's
+    /// index. The place need not exist yet.
+    pub fn amount_hint(&self, place: &[Value]) -> Option<String> {
+        let sample = place.iter().rev().fold(Value::from(0), |inner, step| match step {
+            Value::String(name) => Value::from_iter([(name.clone(), inner)]),
+            index => Value::from_iter((0..index.as_u64().unwrap_or_default()).map(|_| Value::Null).chain([inner])),
+        });
+        let selects = |argument: &&&ArgumentRules| argument.values(&sample).into_iter().any(Value::is_number);
+        let hint = |argument: &&ArgumentRules| self.currency(argument, &self.original).map(Currency::input_hint);
+        match self.converted.iter().find(selects) {
+            Some(argument) => Some(hint(argument).unwrap_or_else(|| WHOLE_UNITS.to_owned())),
+            None => self.unconverted.iter().find(selects).and_then(hint),
+        }
     }
 
     /// Converts a person's edit of the shown arguments back into arguments for the tool. Amounts are read in the

@@ -6,6 +6,7 @@ mod review_context;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
+use trainstop_core::calls::hook::derive_arguments_again;
 use trainstop_core::decide::{Ballot, Resolution};
 use trainstop_core::model::approval::Choice;
 use trainstop_core::model::remembered::RememberTerm;
@@ -127,7 +128,8 @@ impl Review {
         };
         let Some(arguments) = &vote.arguments else { return submit(None).await };
         let original = self.state.stored_action(id)?.call;
-        let proposal = Proposal::from_call(&original, arguments.clone(), None)?;
+        let arguments = derive_arguments_again(&self.state.policy(), &original, arguments.clone())?;
+        let proposal = Proposal::from_call(&original, arguments, None)?;
         let checker = Checker::new(&self.state);
         let (active, edit) = checker.check_proposal(&original.run, &proposal, new_seed()).await?;
         checker.submit_with_gate_reads(&active, edit, |edit| submit(Some(edit))).await

@@ -13,7 +13,7 @@ use super::words;
 const SHORTCUTS: [(&str, &str); 8] = [
     ("j  k", "Next and previous in a list"),
     ("Enter", "Open it"),
-    ("Esc", "Leave a field, or go back to the inbox"),
+    ("Esc", "Leave a field, close a menu, or go back to the inbox"),
     ("a", "Choose to approve"),
     ("d", "Choose to reject, and write why"),
     ("Ctrl+Enter", "Send what you chose"),
@@ -39,7 +39,8 @@ pub fn page(visitor: &Visitor, title: &str, main: Markup) -> PageResult {
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
         header.top {
-            a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; "trainstop" }
+            a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; span { "trainstop" } }
+            button #menu .quiet type="button" aria-expanded="false" aria-controls="tabs" { "Menu" }
             nav #tabs aria-label="Sections" data-live {
                 @for (href, name, count) in tabs {
                     a id={ "tab-" (href.trim_matches('/')) } href=(href) aria-current=[(path == Some(href)).then_some("page")] {
@@ -101,7 +102,7 @@ fn document(title: &str, body: Markup) -> Response {
         html lang="en" {
             head {
                 meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="viewport" content="width=device-width, initial-scale=1, interactive-widget=resizes-content";
                 // This tag stops a phone's browser from turning the numbers and addresses in a call's arguments into
                 // links.
                 meta name="format-detection" content="telephone=no, email=no, address=no, date=no";

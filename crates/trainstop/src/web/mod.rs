@@ -20,6 +20,7 @@ mod history;
 mod layout;
 mod lists;
 mod policy;
+mod queue;
 mod remembered;
 mod review;
 mod row;
@@ -83,6 +84,9 @@ pub fn routes() -> Router<Door> {
         .route("/assets/app.css", get(async || asset("text/css; charset=utf-8", STYLES)))
         .route("/assets/app.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/app.js"))))
         .route("/assets/pages.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/pages.js"))))
+        .route("/assets/deciding.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/deciding.js"))))
+        .route("/assets/editing.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/editing.js"))))
+        .route("/assets/sending.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/sending.js"))))
         .route("/assets/passkey.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/passkey.js"))))
         .route("/assets/session.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/session.js"))))
         .route("/assets/steady.js", get(async || asset(JAVASCRIPT_TYPE, include_str!("assets/steady.js"))))

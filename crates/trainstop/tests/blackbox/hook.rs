@@ -109,6 +109,37 @@ fn a_reviewers_edit_lets_only_the_edited_call_run() {
 }
 
 #[test]
+fn an_edited_command_gets_its_own_folders_so_that_its_approval_can_be_used() {
+    let folders = r#"arguments: { cwd: { kind: path, allow: ["/**"] }, cd: { kind: path, allow: ["/**"] }, command:"#;
+    let gate = Gate::start(&policy_with("hold_seconds: 0").replace("arguments: { command:", folders));
+    for (asked, edited) in [("cd /old && make a", "cd new && make a"), ("cd /old && make b", "make b")] {
+        assert_eq!(ask(&gate, "Bash", json!({ "command": asked })), "deny");
+        let waiting = gate.by("ana").await_action("waiting_approval");
+        let arguments = json!({ "command": edited, "cd": ["/old"], "cwd": "/elsewhere" });
+        assert_eq!(gate.by("ana").vote(&waiting, json!({ "decision": "revise", "arguments": arguments })).status, 200);
+        gate.by("ana").approve(&gate.by("ana").await_action("waiting_approval"));
+        assert_eq!(ask(&gate, "Bash", json!({ "command": edited })), "allow");
+    }
+}
+
+#[test]
+fn an_edited_patch_gets_its_own_paths_or_is_refused_if_they_cannot_be_known() {
+    let tool = "  apply_patch: { upstream: caller, risk: external, arguments: { paths: { kind: path } } }\n  Read:";
+    let gate = Gate::start(&policy_with("hold_seconds: 0").replace("  Read:", tool));
+    let patch = |name: &str, line: &str| json!({ "command": format!("*** Add File: {name}\n+{line}\n") });
+    for (name, line) in [("a.txt", "the same file"), ("/srv/b.txt", "another file")] {
+        assert_eq!(ask(&gate, "apply_patch", patch("a.txt", &format!("not {line}"))), "deny");
+        let waiting = gate.by("ana").await_action("waiting_approval");
+        let edit =
+            |arguments: Value| gate.by("ana").vote(&waiting, json!({ "decision": "revise", "arguments": arguments }));
+        assert_eq!(edit(patch("c.txt", line)).status, 400);
+        assert_eq!(edit(patch(name, line)).status, 200);
+        gate.by("ana").approve(&gate.by("ana").await_action("waiting_approval"));
+        assert_eq!(ask(&gate, "apply_patch", patch(name, line)), "allow");
+    }
+}
+
+#[test]
 fn half_an_emoji_refuses_a_call_and_does_not_keep_one_that_was_made_from_settling() {
     let gate = Gate::start(&policy_with("hold_seconds: 0"));
     let cut = |event: &Value| event.to_string().replace("CUT", r"\ud83d");

@@ -17,14 +17,15 @@ export function settle() {
 
 // Calls `change` to update the page, and keeps the card's buttons at the same position on the screen.
 export function steadily(change) {
-  const buttons = () => document.querySelector("#decision .buttons");
+  const buttons = () => document.querySelector("#decision .buttons:not(:empty)");
   const [before, place] = [buttons(), buttons()?.getBoundingClientRect()];
   const heights = [...document.querySelectorAll("[data-keeps-height]")].map((part) => [part.id, part.getBoundingClientRect().height]);
   change();
   if (!before || !buttons()) return;
   for (const [id, height] of buttons() === before ? [] : heights) {
     const part = document.querySelector(`#${id}[data-keeps-height]`);
-    if (part) part.style.minHeight = `${height}px`;
+    // The parts of a bar that is fixed to the screen cannot move its buttons.
+    if (part && getComputedStyle(part.closest(".dock") ?? part).position !== "fixed") part.style.minHeight = `${height}px`;
   }
   const shift = () => buttons().getBoundingClientRect().top - place.top;
   const isInView = place.height > 0 && place.top < innerHeight && place.bottom > 0;

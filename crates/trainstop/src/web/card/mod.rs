@@ -62,7 +62,8 @@ pub async fn render(visitor: &Visitor, id: ActionId, refused: Option<RefusedForm
             (decision::panel(visitor, &action, refused)?)
         }
     };
-    layout::page(visitor, action.call.public_tool_name(), main)
+    let last_decision = super::queue::last_decision(visitor, id).await;
+    layout::page(visitor, action.call.public_tool_name(), html! { (last_decision) (main) })
 }
 
 fn head(view: &CallView<'_>) -> Markup {

@@ -4,16 +4,14 @@
 use maud::{Markup, html};
 use trainstop_core::Action;
 use trainstop_core::model::approval::Vote;
-use trainstop_core::model::remembered::{RememberOffer, RememberScope, RememberTerm, action_of_remembered};
-use trainstop_core::report::remember_words::{describe_scope, describe_term};
+use trainstop_core::model::remembered::{Cover, RememberOffer, RememberScope, RememberTerm, action_of_remembered};
+use trainstop_core::report::remember_words::{describe_cover, describe_tools};
 
-use crate::web::remembered::covers;
 use crate::web::text::untrusted;
 
 /// Renders the choice of how long an approval lasts, if the action offers one. "Just this once" is always selected.
 pub fn choice(action: &Action) -> Markup {
     let Some(offer) = offer_of(action) else { return html! {} };
-    let scope = describe_scope(&RememberScope::of(&action.call, RememberTerm::Days), &offer.covers);
     html! {
         fieldset.remember aria-describedby="would-cover" {
             legend { "If you approve" }
@@ -21,12 +19,12 @@ pub fn choice(action: &Action) -> Markup {
             @for (term, days) in offer.terms() {
                 label {
                     input id={ "remember-" (term) } type="radio" name="remember" value=(term) autocomplete="off";
-                    "Remember it " (describe_term(term, days, &action.call.run))
+                    "Remember it " (length(action, term, days))
                 }
             }
             div #would-cover .dim {
-                "If it is remembered, calls of " (untrusted(&scope)) " need no approval for:"
-                (covers(&offer.covers))
+                "While it is remembered, " (coverage(action, offer))
+                "All other checks still apply. You can end it early on the Remembered page."
             }
         }
     }
@@ -36,8 +34,10 @@ pub fn choice(action: &Action) -> Markup {
 pub fn chosen(action: &Action, vote: &Vote) -> Markup {
     let Some((offer, term)) = offer_of(action).zip(vote.remember) else { return html! {} };
     html! {
-        p { "They had it remembered " (describe_term(term, offer.days_of(term).unwrap_or_default(), &action.call.run)) ":" }
-        (covers(&offer.covers))
+        div.dim {
+            "The approval was remembered " (length(action, term, offer.days_of(term).unwrap_or_default())) ". "
+            "While that lasts, " (coverage(action, offer))
+        }
         a.more href="/remembered" { "See what is still remembered" }
     }
 }
@@ -53,4 +53,55 @@ pub fn source_of(id: &str) -> Markup {
 
 fn offer_of(action: &Action) -> Option<&RememberOffer> {
     action.approval.as_ref()?.remember.as_ref()
+}
+
+fn length(action: &Action, term: RememberTerm, days: u32) -> String {
+    let length = if days == 1 { "1 day".to_owned() } else { format!("{days} days") };
+    match term {
+        // A standing run has no task that could end.
+        _ if action.call.run.is_standing() => format!("for {length}"),
+        RememberTerm::Run => format!("until this task ends, and for {length} at most"),
+        RememberTerm::Days => format!("for {length}, in later tasks too"),
+    }
+}
+
+/// Renders the end of a sentence that says whose calls need no approval, and the list of what they may contain.
+fn coverage(action: &Action, offer: &RememberOffer) -> Markup {
+    let scope = RememberScope::of(&action.call, RememberTerm::Days);
+    html! {
+        "nobody is asked when " (value(&scope.agent)) " uses " (value(&describe_tools(&scope.tool, &offer.covers)))
+        @for (words, name) in [(" for ", &scope.user), (" of the tenant ", &scope.tenant), (" in the project ", &scope.project)] {
+            @if let Some(name) = name { (words) (value(name)) }
+        }
+        ":"
+        ul.covers { @for cover in &offer.covers { li { (covered(cover)) } } }
+    }
+}
+
+fn covered(cover: &Cover) -> Markup {
+    html! {
+        @match cover {
+            Cover::Value { argument, value: text, .. } => { "with " (value(text)) " as its " (value(argument)) }
+            Cover::Host { argument, host } => { "with any link to " (value(host)) " in its " (value(argument)) }
+            Cover::Folder { argument, folder } => {
+                "with any file directly in " (value(folder)) " as its " (value(argument)) ", unless the file's name starts with a dot"
+            }
+            Cover::SameCall { resource, values } | Cover::ExactCall { resource, values } => {
+                @if let Some(resource) = resource { "on " (value(resource)) ", " }
+                @if matches!(cover, Cover::SameCall { .. }) { "whatever text it writes" } @else { "adding nothing else" }
+                @if !values.is_empty() {
+                    ", as long as"
+                    ul.covers { @for (pointer, text) in values { li { (value(pointer.strip_prefix('/').unwrap_or(pointer))) " is " (value(text)) } } }
+                }
+            }
+            Cover::Branch { repository, branch } => { "to add commits to the branch " (value(branch)) " of " (value(repository)) }
+            Cover::WholeTool => "in any way, with any arguments",
+            Cover::Group { .. } => (untrusted(&describe_cover(cover))),
+        }
+    }
+}
+
+/// Renders a name or a value in a box, so that it cannot pass for a part of the sentence.
+fn value(text: &str) -> Markup {
+    html! { code.covered { (untrusted(text)) } }
 }
