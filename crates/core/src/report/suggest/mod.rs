@@ -25,6 +25,7 @@ use crate::model::action::Action;
 use crate::model::call::Call;
 use crate::model::caller::Caller;
 use crate::policy::{ArgumentRules, Policy, Tool};
+use crate::report::stats::load_stats;
 use crate::state::record_key;
 use crate::state::records::{RecordError, Records};
 use crate::values::destination::{Destination, DestinationList, Purpose, ValueKind};
@@ -39,8 +40,14 @@ pub fn suggest_policy_changes(
     tenants: &VisibleTenants,
     records: &dyn Records,
 ) -> Result<Vec<Suggestion>, RecordError> {
-    let mut suggestions = Vec::new();
+    let (mut suggestions, stats) = (Vec::new(), load_stats(policy, &VisibleTenants::All, records)?);
     for tool in policy.tools() {
+        // Each suggestion loosens a list or a rule, or answers a miss. Loading the judged actions is the slow part, so
+        // it is skipped for a tool that has none of those.
+        let has_no_miss = stats.0.get(&tool.name).is_some_and(|tally| tally.misses == 0);
+        if tool.arguments.is_empty() && tool.rules.is_empty() && has_no_miss {
+            continue;
+        }
         let cases = load_cases(tool, tenants, records, |call| may_see_call(policy, caller, call))?;
         suggestions.extend(suggest_from_cases(tool, &cases, records)?);
     }
