@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 from rig import until
 
-from .desk import offers_no, post_form, press, says, totp
+from .desk import Passkey, offers_no, post_form, press, says, totp, use_token
 from .test_remembering import PHONE, assert_fits_and_is_accessible
 
 TICKETS = ["T-1", "T-2", "T-3"]
@@ -78,10 +78,14 @@ def test_a_refused_undoing_is_sent_again_only_from_a_page_that_has_shown_it(desk
     says(page, "3 of 3 changes were undone")
 
 
-def test_a_run_updates_by_itself_and_a_long_one_is_undone_whole_with_a_code_but_not_by_an_auditor(desk, visit):
-    desk.people["ann"]["totp_secret"] = {"env": "TOTP"}
+def add_critical_rollback(desk):
     desk.tools["unlock"] = desk.tools["restore"] | {"risk": "critical", "approval": {"reviewer_role": "reviewer"}}
     desk.tools["lock"] = desk.tools["label"] | {"rollback": desk.tools["label"]["rollback"] | {"tool": "unlock"}}
+
+
+def test_a_run_updates_by_itself_and_a_long_one_is_undone_whole_with_a_code_but_not_by_an_auditor(desk, visit):
+    desk.people["ann"]["totp_secret"] = {"env": "TOTP"}
+    add_critical_rollback(desk)
     desk.serve()
     run = desk.open_run(task="Tidy the tickets")
     desk.call("read")
@@ -109,3 +113,18 @@ def test_a_run_updates_by_itself_and_a_long_one_is_undone_whole_with_a_code_but_
     press(page, "Undo all that can be undone")
     says(page, "2 of 3 changes were undone")
     assert [arguments["ticket"] for _, arguments in desk.effects()[3:]] == ["T-2", "T-1"]
+
+
+def test_one_passkey_undoes_all_of_a_runs_critical_changes(desk, page):
+    add_critical_rollback(desk)
+    desk.serve()
+    run = desk.open_run()
+    for ticket in TICKETS:
+        desk.call("lock", ticket=ticket)
+    Passkey(page, desk.invite())
+    page.goto(f"{desk.url}/signin?back=/runs/{run}/undo")
+    use_token(page, desk.project.env["ann"])
+    says(page, "Your passkey is asked for")
+    press(page, "Undo all that can be undone")
+    says(page, "3 of 3 changes were undone")
+    assert restored(desk) == TICKETS[::-1]

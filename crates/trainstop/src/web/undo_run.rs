@@ -47,7 +47,7 @@ pub async fn page(PathParameter(run): PathParameter, visitor: Visitor) -> PageRe
             }
             @for preview in &previews { div.restoring { (changes::outlook(preview, "this run")) } }
             @if is_offered {
-                form.panel.settling method="post" action=(run_path) data-decision {
+                form #undo-form .panel.settling method="post" action=(run_path) data-decision {
                     (visitor.csrf_field())
                     input type="hidden" name="shown" value=(write_changes(&effects, &previews));
                     p {
@@ -57,7 +57,7 @@ pub async fn page(PathParameter(run): PathParameter, visitor: Visitor) -> PageRe
                     }
                     @let needs_proof = needs_strong_auth(&visitor, &undoable)?;
                     @if needs_proof { (proof_fields(&visitor)?) }
-                    div.buttons { button.stop data-proves[needs_proof] { "Undo all that can be undone" } }
+                    div.buttons { button.stop { "Undo all that can be undone" } }
                 }
             } @else {
                 p.empty { "There is nothing in this run that you can undo." }

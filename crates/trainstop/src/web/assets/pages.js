@@ -1,4 +1,6 @@
-// This script serves the History page, a suggestion's diff and the sign-in pages.
+// This script serves the History page, a suggestion's diff, the page that undoes a run, and the sign-in pages.
+
+import { prove } from "./passkey.js";
 
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -68,6 +70,20 @@ one("#copy")?.addEventListener("click", async () => {
     one("#copied").textContent = "Copied.";
   } catch {
     one("#copied").textContent = "This browser did not allow copying. Download it instead.";
+  }
+});
+
+// This section asks for a passkey before a run with a critical change is undone.
+
+one("#undo-form")?.addEventListener("submit", async (event) => {
+  const [form, note] = [event.target, one("#undo-form [data-passkey] .note")];
+  if (!note || one("#totp")?.value) return;
+  event.preventDefault();
+  try {
+    form.csrf.value = await prove({ purpose: "step-up" });
+    form.submit();
+  } catch (error) {
+    Object.assign(note, { textContent: error.message, className: "note bad", role: "alert" });
   }
 });
 
