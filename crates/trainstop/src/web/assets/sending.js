@@ -78,11 +78,10 @@ function goTo(path) {
   const next = new URL(path, location.href);
   const isSameCard = location.pathname === next.pathname;
   const isSamePage = isSameCard && location.search === next.search;
-  // A page that has served its purpose leaves the history, so that Back leads to the card before it.
   if (isSamePage) {
-    history.replaceState(null, "", next);
     location.reload();
   } else if (isSameCard || location.pathname.endsWith("/edit")) {
+    // A page that has served its purpose leaves the history, so that Back leads to the card before it.
     location.replace(next);
   } else {
     location.assign(next);
