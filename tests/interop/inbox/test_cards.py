@@ -112,10 +112,22 @@ def test_a_coding_agents_commands_edits_and_patches_show_what_needs_a_person(des
 
     def card(tool, **arguments):
         event = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(work), "tool_use_id": str(free_port())}
-        desk.project.post("/v1/hooks/claude-code?wait_seconds=0", event | {"tool_name": tool, "tool_input": arguments}, "bot")
+        desk.project.post(
+            "/v1/hooks/claude-code?wait_seconds=0", event | {"tool_name": tool, "tool_input": arguments}, "bot"
+        )
         return desk.card(max(desk.project.waiting(), key=lambda action: action["id"]))
 
-    lines = ["ls", "echo 'a;", "b'", "git status", "# it's time", "ls && find . -delete", f"echo '{HOSTILE}'", "ls", "ls"]
+    lines = [
+        "ls",
+        "echo 'a;",
+        "b'",
+        "git status",
+        "# it's time",
+        "ls && find . -delete",
+        f"echo '{HOSTILE}'",
+        "ls",
+        "ls",
+    ]
     script = card("Bash", command="\n".join(lines), description="List files")
     first_screen(page, script, "Run a command of 9 lines", "Line 6 of the command is not on", "find . -delete")
     assert (texts(page, ".diff mark"), texts(page, ".held > .number")) == (["find . -delete"], ["6"])
