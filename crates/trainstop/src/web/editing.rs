@@ -42,7 +42,7 @@ pub async fn page(PathParameter(id): PathParameter, visitor: Visitor) -> PageRes
     let main = html! {
         form.narrow.editing method="post" action={ (words::path_of(&action)) "/edit" } data-action=(action.id())
             autocomplete="off" autocapitalize="off" autocorrect="off" spellcheck="false" {
-            h1 { "Edit: " (shortened(&words::consequence(&action, &policy), 200)) }
+            h1 { "Change the request: " (shortened(&words::consequence(&action, &policy), 200)) }
             p.dim {
                 "Your edit replaces this request, and runs only once it has been approved."
                 @if has_votes { " The approvals so far do not carry over." }
