@@ -100,6 +100,24 @@ impl Outcome {
         }
     }
 
+    /// Keeps only how the call ended, for an action that has been erased and must not get its result back.
+    pub(crate) fn without_content(self) -> Self {
+        let why = "its action has been erased";
+        match self {
+            Self::Succeeded(_) => Self::unreadable(false, why),
+            Self::ToolError(_) => Self::unreadable(true, why),
+            Self::Unreadable { is_error, .. } => Self::unreadable(is_error, why),
+            Self::Refused(_) | Self::Unauthorized(_) | Self::Throttled(_) => {
+                Self::Refused("The upstream refused it.".to_owned())
+            }
+            Self::Withheld { .. }
+            | Self::NotSent(_)
+            | Self::NoCredential
+            | Self::SignInRequired(_)
+            | Self::Unknown(_) => self,
+        }
+    }
+
     /// Sets the action's status, reason, output and detail from this outcome. Returns the result's labelled fields.
     pub(crate) fn apply(self, action: &mut Action) -> LabelledFields {
         let (status, reason, output, detail) = match self {

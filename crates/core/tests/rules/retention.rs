@@ -81,3 +81,17 @@ fn an_erased_actions_id_still_tells_a_repeat_from_another_call() {
     let again = [731, 732].map(|amount| verdict(&rig.propose(&run, "it", json!({ "amount": amount }), Some("once"))));
     assert_eq!(again, [RAN, "action_changed"]);
 }
+
+#[test]
+fn a_late_receipt_overrules_the_resolution_of_an_erased_action_and_brings_no_result_back() {
+    let mut rig = rig();
+    let run = rig.run();
+    let id = id(&rig.propose(&run, "it", hello(), None));
+    rig.settle(id, unknown_outcome()).unwrap();
+    rig.resolve(id, "bob", trainstop_core::decide::Resolution::Failed).unwrap();
+    rig.wait(2 * DAY);
+    assert!(rig.answer(Command::Erase(id)).unwrap().action.is_erased);
+    let action = rig.settle(id, success()).unwrap().action;
+    assert!(action.status == Status::Completed && action.output.is_none(), "{action:?}");
+    assert_eq!(rig.events.last().unwrap()["type"], "contradicted");
+}

@@ -40,9 +40,10 @@ pub fn settle(draft: &mut Draft<'_>, id: ActionId, attempt: u32, outcome: Outcom
             }
             record_outcome(draft, &mut action, outcome)?;
         }
-        Status::Completed | Status::Failed if is_certain && !action.is_erased && action.reason == Reason::Resolved => {
+        Status::Completed | Status::Failed if is_certain && action.reason == Reason::Resolved => {
             let resolved_as = action.status;
             let resolved_by = action.receipt.as_ref().and_then(|receipt| receipt.resolved_by.clone());
+            let outcome = if action.is_erased { outcome.without_content() } else { outcome };
             record_outcome(draft, &mut action, outcome)?;
             if action.status != resolved_as {
                 draft.log_about(&action, EventKind::Contradicted { resolved_by });
