@@ -26,6 +26,7 @@ mod review;
 mod row;
 mod signin;
 mod signin_oidc;
+mod step_up;
 mod suggestion;
 mod text;
 mod timeline;

@@ -11,7 +11,7 @@ use trainstop_engine::view::ChangesView;
 use trainstop_engine::{DecisionAccess, Filter, RestorePreview, RunRollback};
 use trainstop_store::{Scan, now};
 
-use super::signin::provider_link;
+use super::step_up::StepUpMethods;
 use super::text::untrusted;
 use super::visitor::{PageResult, SignedInForm, Visitor};
 use super::{changes, layout, row, timeline, words};
@@ -55,8 +55,11 @@ pub async fn page(PathParameter(run): PathParameter, visitor: Visitor) -> PageRe
                         @if !lasting.is_empty() { strong { (lasting.len()) " cannot." } " " }
                         "Only the changes on this page are put back. It goes on if you leave."
                     }
-                    @let needs_proof = needs_strong_auth(&visitor, &undoable)?;
-                    @if needs_proof { (proof_fields(&visitor)?) }
+                    @if needs_strong_auth(&visitor, &undoable)? {
+                        @let methods = StepUpMethods::of(&visitor, &format!("{run_path}/undo"))?;
+                        (methods.fields(&visitor, false))
+                        @if methods.has_codes { p.aside { "One code undoes one critical change. If there are more, come back with the next code." } }
+                    }
                     div.buttons { button.stop { "Undo all that can be undone" } }
                 }
             } @else {
@@ -111,28 +114,6 @@ fn needs_strong_auth(visitor: &Visitor, undoable: &[&Action]) -> Result<bool, Pr
         }
     }
     Ok(false)
-}
-
-fn proof_fields(visitor: &Visitor) -> Result<Markup, Problem> {
-    let (gate, name) = (&visitor.gate, &visitor.member.name);
-    let has_passkey = gate.passkeys().has_passkey(name)?;
-    let has_codes = gate.policy().person(name).is_some_and(|person| person.totp_secret.is_some());
-    let has_provider = visitor.member.claims.is_some() && gate.sign_in().offers_oidc_step_up();
-    Ok(html! {
-        div.proof data-passkey=[has_passkey.then_some("step-up")] {
-            p.note {
-                "Some of this is critical, so you must prove who you are. "
-                @if has_passkey { "Your passkey is asked for when you press the button." }
-                @else if !has_codes && !has_provider { "You have no passkey yet, so the critical changes will stay. Ask whoever runs the gate for an invitation." }
-            }
-            @if has_provider { a.button href=(provider_link(&visitor.path_and_query, true)) { "Sign in again" } }
-            @if has_codes {
-                label for="totp" { @if has_passkey || has_provider { "Or a code" } @else { "A code" } " from your authenticator app" }
-                input #totp name="totp" inputmode="numeric" autocomplete="one-time-code" maxlength="7";
-                p.aside { "One code undoes one critical change. If there are more, come back with the next code." }
-            }
-        }
-    })
 }
 
 /// Encodes the side effects on the page for the undo form, so that only what the reviewer saw is undone. Each is

@@ -2,7 +2,6 @@
 //! afterwards.
 
 mod buttons;
-mod proof;
 
 use maud::{Markup, html};
 use trainstop_core::model::tool_result::data_of;
@@ -10,8 +9,8 @@ use trainstop_core::{Action, Digest, Problem, Status};
 use trainstop_engine::{AvailableDecisions, DecisionAccess};
 
 use self::buttons::{DecisionButtons, is_available};
-use self::proof::StepUpMethods;
 use super::{RefusedForm, remember};
+use crate::web::step_up::StepUpMethods;
 use crate::web::text::{json_value, time_left, timestamp, untrusted};
 use crate::web::visitor::Visitor;
 use crate::web::words;
@@ -26,7 +25,7 @@ pub fn panel(visitor: &Visitor, action: &Action, refused: Option<RefusedForm<'_>
     let version = Digest::of(format!("{} {} {decisions:?} {:?}", action.status, votes.len(), action.is_legitimate));
     let all = [&decisions.approve, &decisions.resolve, &decisions.reopen, &decisions.roll_back];
     let needs_proof = all.contains(&&Some(DecisionAccess::NeedsStrongAuth));
-    let proofs = needs_proof.then(|| StepUpMethods::of(visitor, action)).transpose()?;
+    let proofs = needs_proof.then(|| StepUpMethods::of(visitor, &words::path_of(action))).transpose()?;
     let policy = visitor.gate.policy();
     let buttons = DecisionButtons { action, policy: &policy, decisions: &decisions, proofs: proofs.as_ref() };
     let choices = choices(visitor, &buttons, refused);

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use trainstop_core::{Action, Policy, Status};
 use trainstop_engine::{AvailableDecisions, DecisionAccess};
 
-use super::proof::StepUpMethods;
+use crate::web::step_up::StepUpMethods;
 use crate::web::text::{shortened, time_left};
 use crate::web::{review, words};
 

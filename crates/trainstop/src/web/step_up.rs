@@ -1,22 +1,22 @@
 //! This module renders the ways in which a reviewer can authenticate again before a critical decision.
 
 use maud::{Markup, html};
-use trainstop_core::{Action, Problem};
+use trainstop_core::Problem;
 
-use crate::web::signin::{STEP_UP_FAILED, provider_link};
-use crate::web::visitor::Visitor;
-use crate::web::words;
+use super::signin::{STEP_UP_FAILED, provider_link};
+use super::visitor::Visitor;
 
 /// The methods by which this reviewer can authenticate again.
 pub struct StepUpMethods {
     has_passkey: bool,
-    has_codes: bool,
-    /// The link to the reviewer's identity provider, if that can help. It leads back to the card.
+    pub has_codes: bool,
+    /// The link to the reviewer's identity provider, if that can help. It leads back to the page that asks.
     pub provider: Option<String>,
 }
 
 impl StepUpMethods {
-    pub fn of(visitor: &Visitor, action: &Action) -> Result<Self, Problem> {
+    /// `back` is the path of the page that asks.
+    pub fn of(visitor: &Visitor, back: &str) -> Result<Self, Problem> {
         let name = &visitor.member.name;
         let can_provider_help = visitor.member.claims.is_some()
             && visitor.gate.sign_in().offers_oidc_step_up()
@@ -24,7 +24,7 @@ impl StepUpMethods {
         Ok(Self {
             has_passkey: visitor.gate.passkeys().has_passkey(name)?,
             has_codes: visitor.gate.policy().person(name).is_some_and(|person| person.totp_secret.is_some()),
-            provider: can_provider_help.then(|| provider_link(&words::path_of(action), true)),
+            provider: can_provider_help.then(|| provider_link(back, true)),
         })
     }
 
