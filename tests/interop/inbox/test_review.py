@@ -99,7 +99,7 @@ def test_a_denied_call_is_not_counted_as_held_and_labelling_leads_to_the_next_ca
     for first, second in [(denied[2], denied[0]), samples]:
         page.goto(desk.card(first))
         for action in (first, second):
-            assert page.url == desk.card(action)
+            expect(page).to_have_url(desk.card(action))
             with page.expect_navigation():
                 control(page, "It was wrong").press("Enter")
             press(page, "Next one to label")
