@@ -44,7 +44,8 @@ def test_a_request_that_nobody_answers_is_repeated_with_the_time_left(desk, hook
     desk.tools["send"]["approval"] = {"ttl_seconds": 12}
     desk.serve(notify=[webhook(hook), slack(desk, chat)])
     action = desk.call()
-    assert heard(hook, 2) == [("action.reminder", action["id"]), ("action.waiting", action["id"])]
+    assert heard(hook, 2) == [("action.waiting", action["id"])] * 2
+    assert [verified(request)["data"]["reminder"] for request in hook.log] == [False, True]
     assert verified(hook.log[1])["data"]["expires_at"] == action["approval"]["expires_at"]
     assert len({request.headers["webhook-id"] for request in hook.log}) == 2
     reminder = json.loads(until(lambda: chat.log[1:])[0].body)

@@ -37,8 +37,9 @@ pub(crate) struct PreviewReading {
 /// What the engine found when it read a file on the gate's own machine.
 #[derive(Debug)]
 pub enum LocalFile {
-    /// The file's bytes. Only one byte more than [`MAX_PREVIEW_BYTES`] need be read.
     Content(Vec<u8>),
+    /// The file is larger than [`MAX_PREVIEW_BYTES`]. The digest changes when the file does.
+    Large(Digest),
     Missing,
     /// The path names a folder, a device, a pipe or a link.
     NotAFile,
@@ -78,6 +79,7 @@ impl FoundTarget {
                 let Some(secret) = str::from_utf8(&bytes).ok().and_then(find_secret) else { return found };
                 Self { preview: Preview::Unavailable(format!("It exists, but it holds {secret}.")), ..found }
             }
+            LocalFile::Large(digest) => Self { preview: too_large(), digest: Some(digest) },
             LocalFile::Missing => Self::absent(),
             LocalFile::NotAFile => Self::not_shown("It is not an ordinary file."),
             LocalFile::Secret => Self::not_shown("It may hold secrets, so the gate does not show it."),

@@ -45,7 +45,7 @@ words! {
     pub enum NoticeTopic {
         /// The action is waiting for a reviewer.
         Waiting = "action.waiting",
-        /// The action is still waiting for a reviewer, and half of its time has passed.
+        /// The action is still waiting for a reviewer, and half of its time has passed. A webhook gets it as `Waiting`.
         Reminder = "action.reminder",
         /// The action's outcome is unknown.
         Unknown = "action.unknown",

@@ -32,15 +32,21 @@ impl Policy {
     }
 
     /// Returns whether the action is waiting or approved, but cannot run under this policy, because its tool or its
-    /// agent's environment has changed. A tool that has no pin yet is not judged, since its pin may restore its digest.
+    /// agent's environment has changed. A tool that awaits a pin is not judged, since the pin may restore its digest.
     pub fn has_voided(&self, action: &Action) -> bool {
         let call = &*action.call;
-        let is_changed = |tool: &Arc<Tool>| {
-            Some(tool.digest) != call.policy && !(matches!(tool.route, Route::Mcp) && tool.pin.is_none())
-        };
+        let is_changed = |tool: &Arc<Tool>| Some(tool.digest) != call.policy && !self.awaits_pin(tool);
         action.status.is_pending()
             && (self.tool_for_call(call).is_none_or(is_changed)
                 || self.agent(&call.run.agent).is_none_or(|agent| agent.environment != call.environment))
+    }
+
+    /// Returns whether the tool, or another tool whose pin is part of its digest, has not been pinned yet.
+    fn awaits_pin(&self, tool: &Tool) -> bool {
+        let reconciler = tool.reconcile.iter().map(|reconcile| &reconcile.read.tool);
+        let group = tool.remember_group.iter().flat_map(|group| &group.members).map(|member| &member.tool);
+        let others = tool.tools_used_by_checks().chain(reconciler).chain(group).filter_map(|name| self.tool(name));
+        others.map(Arc::as_ref).chain([tool]).any(|it| matches!(it.route, Route::Mcp) && it.pin.is_none())
     }
 
     /// Returns the tools whose policy can apply to a call of `name`: the registered one, or else each agent's `unlisted`.

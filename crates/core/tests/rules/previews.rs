@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 use trainstop_core::checks::{ReadResult, UpstreamDefinition};
+use trainstop_core::decide::PublishCause;
 use trainstop_core::model::approval::Choice;
 use trainstop_core::model::preview::{MAX_PREVIEW_BYTES, Preview};
+use trainstop_core::policy::LockFile;
 use trainstop_core::report::agent_message::agent_message;
 use trainstop_core::{ActionId, Command, Json};
 
@@ -173,6 +175,19 @@ fn a_change_to_the_read_tool_voids_the_approval() {
     let action = approved(&mut rig, text("Old"));
     rig.reload(&policy("name: other", "", ""));
     assert_eq!(verdict(&rig.resume(action)), "blocked/policy_changed");
+}
+
+#[test]
+fn an_approval_outlasts_the_time_in_which_its_read_tool_has_no_pin() {
+    let mut rig = Rig::with(&policy("", "", ""));
+    let action = approved(&mut rig, text("Old"));
+    let mut lock = json!(rig.policy.lock());
+    lock["upstreams"]["desk"].as_object_mut().unwrap().remove("peek").unwrap();
+    let unpinned = rig.policy.with_lock(&serde_json::from_value::<LockFile>(lock).unwrap()).unwrap();
+    rig.decide(Command::PublishPolicy { policy: unpinned.into(), cause: PublishCause::Start }).unwrap();
+    assert_eq!(verdict(&rig.answer(Command::Sweep(action))), KEPT);
+    rig.reload(&policy("", "", ""));
+    assert_eq!(verdict(&rig.resume(action)), SENT);
 }
 
 #[test]

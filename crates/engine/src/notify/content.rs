@@ -51,13 +51,17 @@ impl NoticeContent {
             ),
             NoticeTopic::Decided => Default::default(),
         };
+        // A reminder repeats the request under its first type, so that every receiver already knows what to do with it.
+        let is_reminder = notice.topic == NoticeTopic::Reminder;
+        let topic = if is_reminder { NoticeTopic::Waiting } else { notice.topic };
         let data = json!({
             "id": call.id, "action_id": call.action_id.as_ref().filter(|_| notice.topic == NoticeTopic::Decided), "run_id": call.run.id,
             "tool": tool, "risk": call.risk, "environment": environment, "requester": agent, "tenant": call.run.tenant,
             "status": notice.status, "reason": notice.reason, "superseded_by": action.superseded_by, "show": call.shown, "url": link,
             "expires_at": expires_at.filter(|_| notice.status.is_pending()).map(|at| at.to_string()),
+            "reminder": is_reminder,
         });
-        let payload = json!({ "type": notice.topic, "timestamp": notice.at.to_string(), "data": data });
+        let payload = json!({ "type": topic, "timestamp": notice.at.to_string(), "data": data });
         Self { id: notice.id(), subject, text, link, payload }
     }
 }

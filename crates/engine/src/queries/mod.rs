@@ -109,7 +109,7 @@ impl Queries {
         // An action that a revocation or a reload has just ended should not be listed as open. A failure here is ignored,
         // because a vote on such an action is refused anyway.
         drop(apply_epoch(&self.state).await);
-        drop(block_voided_actions(&self.state).await);
+        block_voided_actions(&self.state).await;
         let (policy, terms) = (self.state.policy(), text.map(SearchTerms::parse).transpose()?);
         let wanted = |action: ActionVisibility<'_>| may_see(&policy, caller, action);
         // Naming a person's only tenant lets the store pass over the others. Another tenant is not searched at all, so

@@ -76,7 +76,7 @@ pub(crate) struct GateState {
     /// The latest epoch that has been applied to every open action.
     applied_epoch: Mutex<Epoch>,
     /// The digest of the latest policy that has been applied to every waiting and approved action.
-    applied_policy: Mutex<Digest>,
+    applied_policy: Arc<Mutex<Digest>>,
     pub unrecorded_reads: UnrecordedReads,
     pub evidence: EvidenceCache,
     pub metrics: Arc<NodeMetrics>,
@@ -115,7 +115,7 @@ impl GateState {
             file_drift: FileDrift::default(),
             reloaded: Notify::new(),
             applied_epoch: Mutex::default(),
-            applied_policy: Mutex::default(),
+            applied_policy: Arc::default(),
             unrecorded_reads: UnrecordedReads::default(),
             evidence: EvidenceCache::default(),
             metrics: NodeMetrics::new().map_err(unusable_metrics)?.into(),

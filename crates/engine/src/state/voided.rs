@@ -1,20 +1,37 @@
 //! Blocks the waiting and approved actions that a new policy has voided, so that nobody is asked about them any more.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use futures_util::future::try_join_all;
-use trainstop_core::{Command, Problem, Status};
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::timeout;
+use trainstop_core::{Command, Digest, Problem, Status};
 use trainstop_store::Scan;
 
 use super::GateState;
 use crate::error::unavailable;
 
-/// Sweeps every action that the active policy has voided, a page at a time. It does nothing if the policy is unchanged
-/// since the last call. No decision depends on this work, because a resume compares the tool's policy itself.
-pub(crate) async fn block_voided_actions(state: &GateState) -> Result<(), Problem> {
-    let mut applied = state.applied_policy.lock().await;
+/// The time for which a list or the sweeper waits for the pass, which has to decrypt every pending action.
+const MAX_WAIT: Duration = Duration::from_secs(1);
+
+/// Starts a pass over the pending actions if the policy has changed since the last one, and waits a short time for it.
+/// No decision depends on this work, because a resume compares the tool's policy itself. A pass that fails is started
+/// again by the next call.
+pub(crate) async fn block_voided_actions(state: &Arc<GateState>) {
+    let waiting = async {
+        let applied = state.applied_policy.clone().lock_owned().await;
+        if state.policy().digest() != *applied {
+            let pass = state.stopping.clone().run_until_cancelled_owned(sweep_voided(state.clone(), applied));
+            drop(state.tasks.spawn(pass).await);
+        }
+    };
+    drop(timeout(MAX_WAIT, waiting).await);
+}
+
+/// Sweeps every action that the active policy has voided, a page at a time, and then notes that policy in `applied`.
+async fn sweep_voided(state: Arc<GateState>, mut applied: OwnedMutexGuard<Digest>) -> Result<(), Problem> {
     let policy = state.policy();
-    if policy.digest() == *applied {
-        return Ok(());
-    }
     // An action moves from waiting to approved, so this order misses none that is approved during the pass.
     for status in [Status::WaitingApproval, Status::Approved] {
         for page in state.store.pages(Scan { status: Some(status), ..Scan::default() }) {

@@ -62,7 +62,7 @@ impl Sweeper {
             if policy_sync.sync_policy().await.is_ok() {
                 drop(self.state.store.record_clock_step_back().await);
                 drop(apply_epoch(&self.state).await);
-                drop(block_voided_actions(&self.state).await);
+                block_voided_actions(&self.state).await;
                 drop(self.sweep_once(&mut follow_ups).await);
                 drop(outbox.send_notices(&mut notice_tasks));
                 if let Some(keys) = &self.state.active_policy().authenticators.issuer_keys {

@@ -80,6 +80,15 @@ fn a_coding_agents_write_shows_the_local_file_unless_it_is_secret_or_special() {
     assert_eq!(ask("new/notes.txt"), json!({ "kind": "absent" }));
     assert_eq!(write("new/notes.txt").0, "allow");
 
+    for (mib, end, expected) in [(5, "a", "allow"), (5, "b", "deny"), (33, "ab", "deny")] {
+        let start = "x".repeat(mib << 20);
+        let name = format!("large-{end}.txt");
+        gate.write(&name, &format!("{start}a"));
+        assert_eq!(ask(&name)["kind"], "unavailable");
+        gate.write(&name, &format!("{start}{end}"));
+        assert_eq!(write(&name).0, expected, "{name}");
+    }
+
     gate.write("server.pem", "PRIVATE");
     gate.write("copy.txt", &format!("token = {}", token("ana")));
     std::os::unix::fs::symlink(gate.path("server.pem"), gate.path("link.txt")).unwrap();

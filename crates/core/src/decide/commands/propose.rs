@@ -145,13 +145,13 @@ fn hold_if_likely_duplicate(
     Ok(())
 }
 
-/// Refuses the proposal if its run already has too many actions, or too many bytes of arguments, waiting for approval.
+/// Refuses the proposal if its run already has too many actions, or too many bytes, waiting for approval.
 fn require_room(draft: &Draft<'_>, call: &Call) -> DecideResult<()> {
     let limit = draft.policy.limits().waiting_per_run;
     let run = draft.get_or_default(&record_key::run_state(&call.run.id))?;
     if run.pending_bytes.values().sum::<usize>() >= MAX_PENDING_MIB << 20 {
         let detail = format!(
-            "This run already has {MAX_PENDING_MIB} MiB of arguments waiting for approval. Wait for a person, or cancel some."
+            "This run already has {MAX_PENDING_MIB} MiB of data waiting for approval. Wait for a person, or cancel some."
         );
         return Err(ProblemKind::TooManyRequests.because(detail).into());
     }
