@@ -147,6 +147,17 @@ def test_a_coding_agents_commands_edits_and_patches_show_what_needs_a_person(des
     first_screen(page, lookalike, "Write file: /srv/a.txt", "On pad", "does not list this tool", "append")
     assert page.locator(".diff").count() == 0
 
+    padded = card("Bash", command="ls" + " " * 5000 + "$(rm -rf work)")
+    first_screen(page, padded, "Run ls $(rm -rf work)", "5000 blank characters")
+    page.goto(card("Bash", command="echo \\\r\nrm -rf work"))
+    assert texts(page, ".change .mark") == ["U+000D"]
+    page.goto(card("Bash", command="echo \\\n\nrm -rf work"))
+    assert texts(page, ".script .number") == ["1", "2", "3"]
+    shared = "a" * 200 + " buried " + "a" * 200
+    page.goto(card("mcp__pad__post", old_text=f"{shared} 1", new_text=f"{shared} 2"))
+    press(page, "Read all that will be sent")
+    assert "buried" in page.inner_text("#exact")
+
     card("Bash", command="rm -rf build", description="Tidy")
     page.goto(desk.url)
     says(page, "Run rm -rf build", ".rows")
@@ -160,11 +171,12 @@ def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, 
         "title": "Refund {args.ticket}",
         "arguments": {"amount": {"kind": "amount", "currency": "USD", "minor_units": True}},
     }
-    desk.tools["read"]["result"] = {"drop": ["$.card_number"]}
+    # The mock gives every tool the same answer, and a card shows what its own tool answered.
+    desk.tools["read"]["result"] = desk.tools["label"]["result"] = {"drop": ["$.card_number"]}
     desk.tools["label"] |= {"preview": {"tool": "read", "arguments": {"ticket": "{args.ticket}"}}}
     desk.tools["label"]["approval"] = {"required": True}
     desk.allow("to", "cc", "bcc", "subject", "amount", "label")
-    desk.upstream.answer = {"label": "old", "card_number": "4242"}
+    desk.upstream.answer = {"label": "old", "card_number": "4242 4242"}
     desk.serve()
     page = visit(**PHONE)
 
@@ -200,6 +212,6 @@ def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, 
     desk.resume(label)
     page.reload()
     assert texts(page, "#before .text") == ["old"] and page.get_by_text("Before this ran").count() == 1
-    assert "4242" not in page.text_content(".story")
+    assert "4242 4242" not in page.content()
     page.goto(f"{desk.url}/history")
     assert {"bob approved", "bob rejected"} <= set(texts(page, ".row .decided"))

@@ -438,8 +438,8 @@ fn audit_arguments(tool: &Tool, arguments: &Value) -> Option<Json> {
 /// Formats each argument that is an amount of money, with its currency, for people to read.
 fn displayed_amounts(tool: &Tool, bindings: Bindings<'_>) -> BTreeMap<String, String> {
     let displayed = tool.arguments.iter().filter_map(|argument| {
-        let (money, currency) = (&argument.money, argument.money.currency(bindings)?);
-        let display = |value| Some(currency.display(&money.major_units(money.amount(value).ok()?, bindings)?));
+        argument.money.currency(bindings)?;
+        let display = |value| argument.money.display(value, bindings);
         let amounts = argument.values(bindings.args).into_iter().map(display).collect::<Option<Vec<_>>>()?;
         (!amounts.is_empty()).then(|| (argument.name.clone(), amounts.join(", ")))
     });

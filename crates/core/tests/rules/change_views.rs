@@ -4,10 +4,12 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use trainstop_core::model::preview::Preview;
 use trainstop_core::report::change::{
-    DiffRow, DiffSpan, FileDiff, LineChange, TextDiff, file_changes, statement_phrase,
+    CallView, DiffRow, DiffSpan, FileDiff, LineChange, TextDiff, file_changes, statement_phrase,
 };
 use trainstop_core::report::reasons::without_advice;
 use trainstop_core::values::sql::{SqlDialect, outline};
+
+use crate::rig::Rig;
 
 /// Writes each row as its sign and its text, with brackets around the changed characters.
 fn rows(diff: &TextDiff) -> Vec<String> {
@@ -97,6 +99,8 @@ fn sql_is_outlined_as_what_it_does_to_which_tables() {
         ("UPDATE a.t SET x = 1 WHERE id IN (SELECT id FROM u)", &["Change rows in a.t", "Read from u"]),
         ("WITH d AS (DELETE FROM t WHERE x = 1 RETURNING *) SELECT 1", &["Delete rows from t", "Read"]),
         ("INSERT INTO t VALUES (1) ON CONFLICT DO NOTHING; DROP TABLE u", &["Drop u", "Add rows to t"]),
+        ("DROP SCHEMA tmp CASCADE", &["Drop the schema tmp, and all that depends on it"]),
+        ("TRUNCATE tmp CASCADE", &["Delete every row of tmp, and all that depends on it"]),
         ("SELECT launch()", &["Run SQL whose effect the gate cannot tell", "Read"]),
     ] {
         let found = outline(sql, SqlDialect::Postgres, &[]).unwrap();
@@ -113,4 +117,33 @@ fn advice_to_the_agent_is_left_out_and_a_reviewers_note_is_not() {
     ] {
         assert_eq!(without_advice(message), wanted);
     }
+}
+
+#[test]
+fn a_deletion_that_joins_two_lines_is_shown_to_join_them() {
+    let (edit, before) =
+        (json!({ "file_path": "/a", "old_string": " now", "new_string": "" }), "# Check now\ncheck()\n");
+    assert_eq!(
+        rows(&file_diff("Edit", &edit, before).unwrap().diff).last().unwrap().replace(['[', ']'], ""),
+        "+# Checkcheck()"
+    );
+    let unseen = file_changes("Edit", edit.as_object().unwrap()).unwrap()[0].diff(None);
+    assert!(unseen.notes[0].contains("the next line moves up"));
+    let of_server = json!({ "path": "/a", "edits": [{ "oldText": " now", "newText": "" }] });
+    assert_eq!(rows(&file_diff("edit_file", &of_server, before).unwrap().diff).last().unwrap(), " check()");
+}
+
+#[test]
+fn a_heading_keeps_its_amount_in_sight_and_does_not_give_a_price_for_a_total() {
+    let money = "arguments: { amount: { kind: amount, currency: USD } }";
+    let mut rig = Rig::with_tools(&format!("  it: {{ risk: external, title: 'Pay {{args.id}}', {money} }}\n"));
+    let mut heading = |arguments: Value| {
+        let run = rig.run();
+        let action = rig.call(&run, "it", arguments).unwrap().action;
+        CallView::of(&action, &rig.policy).consequence()
+    };
+    assert_eq!(heading(json!({ "id": "A", "amount": 900 })), "Pay A: $900.00 USD");
+    let padded = format!("A: $1.00 USD {} $900.00 USD", ".".repeat(40));
+    assert!(heading(json!({ "id": padded, "amount": 900 })).starts_with("$900.00 USD: Pay A"));
+    assert_eq!(heading(json!({ "id": "B", "amount": 9, "text": { "quantity": 100 } })), "Pay B");
 }

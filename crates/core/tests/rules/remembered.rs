@@ -340,3 +340,16 @@ fn approving_a_name_that_may_be_no_link_allows_no_link_to_it() {
     rig.vote(action.id(), "ann", Choice::Approve).unwrap();
     assert_eq!(rig.dry_run(&run, "it", to("![](https://user.name/x?d=1)")), HELD);
 }
+
+#[test]
+fn an_amount_in_minor_units_is_offered_as_money_and_covers_no_other_amount() {
+    let money = "arguments: { amount: { kind: amount, currency: '{args.currency}', minor_units: true } }";
+    let mut rig =
+        Rig::with_tools(&format!("  it: {{ risk: external, approval: {{ remember: {{ days: 30 }} }}, {money} }}\n"));
+    let price = |cents: u32| json!({ "amount": cents, "currency": "usd" });
+    assert!(offered(&mut rig, price(1050))[0].contains(r#""amount" = "$10.50 USD""#));
+    let other = later(&mut rig, price(105_000));
+    remember(&mut rig, price(1050));
+    assert_eq!(later(&mut rig, price(105_000)), other);
+    assert_ne!(later(&mut rig, price(1050)), other);
+}

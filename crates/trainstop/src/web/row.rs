@@ -15,6 +15,7 @@ use crate::text::truncate_with_ellipsis;
 
 /// The most characters in the summary of a command, a path or a request.
 const MAX_GIST_CHARS: usize = 140;
+const MAX_HEADING_CHARS: usize = 90;
 
 pub fn rows(visitor: &Visitor, actions: &[Action], with_status: bool) -> Markup {
     html! {
@@ -33,14 +34,14 @@ pub fn row(visitor: &Visitor, action: &Action, with_status: bool) -> Markup {
     let heading = view.consequence();
     html! {
         a.row href=(words::path_of(action)) {
-            span.title { (shortened(&heading, 90)) }
+            span.title { (shortened(&heading, MAX_HEADING_CHARS)) }
             span.when {
                 @match action.approval.as_ref().filter(|_| !with_status && action.status.is_pending()) {
                     Some(approval) => (time_left(approval.expires_at)),
                     None => (timestamp(action.proposed_at)),
                 }
             }
-            span.gist { (gist(&view, &heading)) }
+            span.gist { (gist(&view, &truncate_with_ellipsis(&heading, MAX_HEADING_CHARS))) }
             @if let Some(objection) = objection {
                 span.why { (words::message_without_links(&truncate_with_ellipsis(&view.reason(objection), 200))) }
             }

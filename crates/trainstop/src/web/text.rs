@@ -11,6 +11,8 @@ use crate::text::{format_duration, is_hidden, truncate_with_ellipsis};
 /// The most line breaks in a row that are shown as they are. A longer run is replaced by a count, because it could push
 /// the rest of the text out of sight.
 const MAX_LINE_BREAKS: usize = 5;
+/// The same limit for the width of a run of spaces. A tab or a wide space counts as four.
+const MAX_BLANK_WIDTH: usize = 120;
 
 /// A stretch of text that is not shown just as it is.
 enum TextMarker {
@@ -23,9 +25,15 @@ enum TextMarker {
 /// Renders untrusted text. Each character that is invisible or reorders other characters is shown as its code point in
 /// a box. The text cannot imitate such a marker, because text cannot draw the box.
 pub fn untrusted(text: &str) -> Markup {
+    with_returns(&text.replace("\r\n", "\n"))
+}
+
+/// Renders untrusted text, and marks the carriage return of a CRLF too. To a shell it is a letter, so a backslash before
+/// it does not continue the line.
+pub fn with_returns(text: &str) -> Markup {
     html! {
         bdi translate="no" {
-            @for (plain, marker) in parts(&text.replace("\r\n", "\n")) {
+            @for (plain, marker) in parts(text) {
                 (plain)
                 @match marker {
                     Some(TextMarker::Hidden(words)) => span.mark { (words) },
@@ -59,13 +67,30 @@ fn parts(text: &str) -> Vec<(&str, Option<TextMarker>)> {
             _ => (character.len_utf8(), None),
         };
         if marker.is_some() {
-            parts.push((&text[start..at], marker));
+            push_stretch(&mut parts, &text[start..at], marker);
             start = at + length;
         }
         at += length;
     }
-    parts.push((&text[start..], None));
+    push_stretch(&mut parts, &text[start..], None);
     parts
+}
+
+/// Adds a stretch of text and the marker that follows it. Each long run of spaces in it is replaced by a count.
+fn push_stretch<'a>(parts: &mut Vec<(&'a str, Option<TextMarker>)>, text: &'a str, marker: Option<TextMarker>) {
+    const BLANKS: [char; 3] = [' ', '\t', '\u{3000}'];
+    let (mut start, mut at) = (0, 0);
+    while let Some(plain) = text[at..].find(BLANKS) {
+        let rest = &text[at + plain..];
+        let run = &rest[..rest.len() - rest.trim_start_matches(BLANKS).len()];
+        if run.chars().map(|blank| if blank == ' ' { 1 } else { 4 }).sum::<usize>() > MAX_BLANK_WIDTH {
+            let words = format!("{} blank characters", run.chars().count());
+            parts.push((&text[start..at + plain], Some(TextMarker::Hidden(words))));
+            start = at + plain + run.len();
+        }
+        at += plain + run.len();
+    }
+    parts.push((&text[start..], marker));
 }
 
 /// Returns whether the invisible character with which `rest` starts only selects an emoji's style, or joins two emoji.

@@ -121,11 +121,11 @@ fn spelling(argument: &ArgumentRules, value: &Value, bindings: Bindings<'_>) -> 
         let parsed = argument.kind.parse(value, &argument.base).ok()?;
         return parsed.first()?.sole_interpretation().map(str::to_owned);
     }
-    let spelling = argument.kind.canonical(value, &argument.base).or_else(|| scalar_text(value).map(Into::into))?;
-    match &argument.money.currency {
-        Some(currency) => Some(format!("{spelling} {}", currency.render(bindings).ok()?)),
-        None => Some(spelling),
+    if argument.money.currency.is_some() {
+        // A reviewer reads this text, and would take 1050 cents for 1,050 dollars.
+        return argument.money.display(value, bindings);
     }
+    argument.kind.canonical(value, &argument.base).or_else(|| scalar_text(value).map(Into::into))
 }
 
 /// Adds each number, boolean and string in `value` to `found`, under its JSON pointer, except the strings for which

@@ -190,6 +190,11 @@ impl AmountFormat {
         self.currency(bindings)
             .map(|currency| if self.is_in_minor_units { currency.major_units(&amount) } else { amount })
     }
+
+    /// Formats a value as money, such as `$10.50 USD`. Returns `None` unless it is an amount in a known currency.
+    pub(crate) fn display(&self, value: &Value, bindings: Bindings<'_>) -> Option<String> {
+        Some(self.currency(bindings)?.display(&self.major_units(self.amount(value).ok()?, bindings)?))
+    }
 }
 
 impl ToolCompiler<'_> {

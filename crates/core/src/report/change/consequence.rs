@@ -3,14 +3,18 @@
 use serde_json::Value;
 
 use super::{CallShape, CallView, MAX_SQL_BYTES, ProposedFileChange};
+use crate::base::json::object_keys;
 use crate::model::traffic::{PushArguments, UpdateKind};
-use crate::policy::{OUTSIDE_TOOL, kind_named_by};
+use crate::policy::{OUTSIDE_TOOL, kind_named_by, words_of};
 use crate::report::traffic_view::{TrafficView, counted};
 use crate::values::destination::ValueKind;
 use crate::values::sql::{StatementKind, StatementOutline};
 
 /// The most characters of a command or another value that a heading quotes.
 const MAX_QUOTED_CHARS: usize = 60;
+/// The number of characters at the start of a phrase that even a phone's button has room for.
+const LEAD_CHARS: usize = 36;
+const QUANTITY_WORDS: [&str; 2] = ["qty", "quantity"];
 
 impl CallView<'_> {
     /// Returns a phrase that names what the call does and to what. It holds text that the agent wrote.
@@ -21,12 +25,25 @@ impl CallView<'_> {
             (None, Some(title), _) => title.clone(),
             (None, None, _) => self.phrase_from_name(),
         };
-        let amounts = self.action.call.amounts.values().filter(|amount| !phrase.contains(*amount));
-        let phrase = match *Vec::from_iter(amounts) {
-            [amount] if amount.len() <= MAX_QUOTED_CHARS => format!("{phrase}: {amount}"),
-            _ => phrase,
-        };
+        let phrase = self.with_amount(phrase);
         if self.action.call.undoes.is_some() { format!("Undo: {phrase}") } else { phrase }
+    }
+
+    /// Adds the call's amount to a phrase. A button or a row cuts a long phrase short, so there the amount goes first.
+    fn with_amount(&self, phrase: String) -> String {
+        let lead = String::from_iter(phrase.chars().take(LEAD_CHARS));
+        let amounts = self.action.call.amounts.values().filter(|amount| !lead.contains(*amount));
+        let [amount] = *Vec::from_iter(amounts) else { return phrase };
+        // The price of one of many things would be taken for the total.
+        let is_quantity = |name: &str| words_of(name).iter().any(|word| QUANTITY_WORDS.contains(&word.as_str()));
+        let has_quantity = |(name, value): (&String, &Value)| is_quantity(name) || object_keys(value).any(is_quantity);
+        if amount.len() > MAX_QUOTED_CHARS || self.arguments.iter().any(has_quantity) {
+            phrase
+        } else if phrase.chars().chain(amount.chars()).count() <= LEAD_CHARS {
+            format!("{phrase}: {amount}")
+        } else {
+            format!("{amount}: {phrase}")
+        }
     }
 
     /// Returns the policy's title for the call, if it says something that the consequence and the card do not.
@@ -180,9 +197,12 @@ fn push_phrase(push: &PushArguments) -> Option<String> {
     Some(format!("{verb} {name} in {}", push.repository))
 }
 
+/// Shortens a text. A run of spaces counts as one, so that padding cannot take the place of what follows it.
 fn clipped(text: &str) -> String {
+    let words = text.split([' ', '\t']).filter(|word| !word.is_empty());
+    let text = Vec::from_iter(words.take(MAX_QUOTED_CHARS)).join(" ");
     match text.char_indices().nth(MAX_QUOTED_CHARS) {
         Some((end, _)) => format!("{}…", text.split_at(end).0),
-        None => text.to_owned(),
+        None => text,
     }
 }

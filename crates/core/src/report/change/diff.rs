@@ -27,6 +27,8 @@ pub struct TextDiff {
     pub added_lines: usize,
     /// Whether the rows leave out something that changes.
     pub is_cut: bool,
+    /// Whether the rows leave out text that does not change, other than a whole file's lines that are far from a change.
+    pub omits_unchanged: bool,
     /// Whether the texts were too different to compare, so that some lines shown as changed may be the same.
     pub is_coarse: bool,
     /// Whether the texts are the same apart from their white space and line ends.
@@ -76,6 +78,7 @@ impl Default for TextDiff {
             removed_lines: 0,
             added_lines: 0,
             is_cut: false,
+            omits_unchanged: false,
             is_coarse: false,
             is_white_space_only: true,
             shown_bytes: 0,
@@ -163,7 +166,7 @@ impl TextDiff {
         let tail = if kept.end == lines.len() { 0 } else { CONTEXT_LINES };
         let skipped = if are_whole && kept.len() > head + tail + 1 { kept.len() - head - tail } else { 0 };
         let gap_start = if skipped == 0 { kept.end } else { kept.start + head };
-        for index in (kept.start..gap_start).chain(gap_start + skipped..kept.end).take(MAX_ROWS) {
+        for index in (kept.start..gap_start).chain(gap_start + skipped..kept.end).take(MAX_ROWS + 1) {
             if skipped > 0 && head > 0 && index == gap_start + skipped {
                 self.push_gap(counted(skipped as u64, "unchanged line"));
             }
@@ -182,6 +185,7 @@ impl TextDiff {
     ) {
         if self.is_full() {
             self.is_cut |= change != LineChange::Kept;
+            self.omits_unchanged |= change == LineChange::Kept;
             return;
         }
         let (text, mut spans, mut next) = (text_of(line), Vec::new(), 0);
@@ -211,6 +215,7 @@ impl TextDiff {
         let length = text.chars().count();
         self.shown_bytes += text.len().min(3 * CONTEXT_CHARS);
         if length > 3 * CONTEXT_CHARS {
+            self.omits_unchanged = true;
             spans.push(DiffSpan::Plain(text.chars().take(CONTEXT_CHARS).collect()));
             spans.push(DiffSpan::Omitted(length - 2 * CONTEXT_CHARS));
             spans.push(DiffSpan::Plain(text.chars().skip(length - CONTEXT_CHARS).collect()));

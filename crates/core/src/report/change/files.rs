@@ -45,6 +45,14 @@ pub struct TextEdit {
     pub place: Option<String>,
 }
 
+impl TextEdit {
+    /// Returns whether Claude Code also deletes a line break that follows the old text. That joins two lines, which can
+    /// move a line of code into a comment.
+    fn takes_line_break(&self) -> bool {
+        self.new.is_empty() && !self.old.is_empty() && !self.old.ends_with('\n')
+    }
+}
+
 /// A file's diff, with the sentences that a reviewer must read beside it.
 #[derive(Debug)]
 pub struct FileDiff {
@@ -154,30 +162,43 @@ fn edit_diff(
             "Older releases of this server replace $$, $&, $` and $' in the new text with other text.".to_owned(),
         );
     }
-    let Some(before) = before else { return diff_of_edits(edits) };
+    let without_file = |notes: &mut Vec<String>| {
+        if !is_filesystem_server && edits.iter().any(TextEdit::takes_line_break) {
+            notes.push(
+                "If the deleted text ends a line, its line break goes too, and the next line moves up.".to_owned(),
+            );
+        }
+        diff_of_edits(edits)
+    };
+    let Some(before) = before else { return without_file(notes) };
     let mut before = before.to_owned();
     if is_filesystem_server && before.contains("\r\n") {
         notes.push("This server also changes every line end in the file from CRLF to LF.".to_owned());
         before = before.replace("\r\n", "\n");
     }
-    if let Some(after) = apply(&before, edits) {
+    if let Some(after) = apply(&before, edits, is_filesystem_server) {
         return TextDiff::of(&before, &after);
     }
     notes.push("The gate could not find one exact place for this in the file, so it shows only the edit.".to_owned());
-    diff_of_edits(edits)
+    without_file(notes)
 }
 
 /// Returns the text after the edits. Returns `None` unless each has one exact meaning, because tools differ in what
 /// they do with a text that they find twice, or find only roughly.
-fn apply(before: &str, edits: &[TextEdit]) -> Option<String> {
+fn apply(before: &str, edits: &[TextEdit], is_filesystem_server: bool) -> Option<String> {
     let (mut text, mut bytes_left) = (before.to_owned(), MAX_APPLIED_BYTES);
-    for TextEdit { old, new, is_everywhere, .. } in edits {
+    for edit @ TextEdit { old, new, is_everywhere, .. } in edits {
         let places = if old.is_empty() { 0 } else { text.matches(old.as_str()).count() };
         bytes_left = bytes_left.checked_sub(text.len() + places * new.len() * 8)?;
         if places == 0 || places > 1 && !is_everywhere {
             return None;
         }
-        text = text.replace(old.as_str(), new);
+        let takes_line_break = !is_filesystem_server && edit.takes_line_break();
+        if takes_line_break && text.contains(&format!("{old}\r\n")) {
+            return None;
+        }
+        let with_break = takes_line_break.then(|| format!("{old}\n")).filter(|it| text.contains(it));
+        text = text.replace(with_break.as_ref().unwrap_or(old), new);
     }
     Some(text)
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{FromTable, ObjectName, Statement, TableFactor, TableObject, TableWithJoins, Visit, Visitor};
+use sqlparser::ast::{
+    CascadeOption, FromTable, ObjectName, ObjectType, Statement, TableFactor, TableObject, TableWithJoins, Visit,
+    Visitor,
+};
 
 use super::calls::HarmlessFunctions;
 use super::metered::MeteredDialect;
@@ -14,7 +17,7 @@ use super::{MAX_SQL_BYTES, MAX_TOKENS, STACK_BYTES, SqlDialect, StatementKind, m
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StatementOutline {
     pub kind: StatementKind,
-    /// The tables that it is done to. The list is empty if the gate is not sure of them.
+    /// The tables that it is done to, or words for anything else. The list is empty if the gate is not sure of them.
     pub tables: Vec<String>,
     /// Whether it is an `UPDATE` or a `DELETE` with nothing that limits it to some rows.
     pub has_no_condition: bool,
@@ -107,12 +110,30 @@ impl Visitor for TableFinder {
             Statement::CreateTable(table) => self.note(Create, names([&table.name]), false),
             Statement::CreateView(view) => self.note(Create, names([&view.name]), false),
             Statement::AlterTable(table) => self.note(Alter, names([&table.name]), false),
-            Statement::Truncate(it) => self.note(Truncate, names(it.table_names.iter().map(|it| &it.name)), false),
-            Statement::Drop { names: dropped, .. } => self.note(Drop, names(dropped), false),
+            Statement::Truncate(it) => {
+                let tables = names(it.table_names.iter().map(|it| &it.name));
+                self.note(Truncate, with_dependents(tables, it.cascade == Some(CascadeOption::Cascade)), false);
+            }
+            Statement::Drop { object_type, names: dropped, cascade, .. } => {
+                let mut dropped = names(dropped);
+                // A bare name is read as a table's.
+                if let Some(first) = dropped.first_mut().filter(|_| *object_type != ObjectType::Table) {
+                    *first = format!("the {} {first}", object_type.to_string().to_lowercase());
+                }
+                self.note(Drop, with_dependents(dropped, *cascade), false);
+            }
             _ => {}
         }
         ControlFlow::Continue(())
     }
+}
+
+/// Adds words for what `CASCADE` reaches beyond the named tables.
+fn with_dependents(mut tables: Vec<String>, cascades: bool) -> Vec<String> {
+    if cascades && !tables.is_empty() {
+        tables.push("and all that depends on it".to_owned());
+    }
+    tables
 }
 
 fn sole_table(from: &[TableWithJoins]) -> Vec<String> {

@@ -1,5 +1,7 @@
 //! This module renders the change that a call makes: a file's diff, a command, SQL, or what the gate's preview found.
 
+use std::ops::Range;
+
 use maud::{Markup, html};
 use serde_json::Value;
 use trainstop_core::Status;
@@ -11,7 +13,7 @@ use trainstop_core::report::traffic_view::counted;
 use trainstop_core::values::sql::{StatementKind, StatementOutline};
 
 use super::diff::{diff, line_counts};
-use crate::web::text::{json_value, name, untrusted};
+use crate::web::text::{json_value, name, untrusted, with_returns};
 
 /// The most things that are listed of what a text of SQL does. The gravest come first.
 const MAX_STATEMENTS: usize = 20;
@@ -37,7 +39,10 @@ pub fn view_of(view: &CallView<'_>) -> Option<Markup> {
         CallShape::OldAndNew([old, new]) => {
             let edit =
                 TextEdit { old: view.text(old).to_owned(), new: view.text(new).to_owned(), ..TextEdit::default() };
-            html! { div.change { p.place { "From " code { (old) } " to " code { (new) } } (diff(&diff_of_edits(&[edit]))) } }
+            let mut lines = diff_of_edits(&[edit]);
+            // The agent wrote both texts, and an unknown tool may use all of the new one.
+            lines.is_cut |= lines.omits_unchanged;
+            html! { div.change { p.place { "From " code { (old) } " to " code { (new) } } (diff(&lines)) } }
         }
         CallShape::Mail | CallShape::Traffic(_) | CallShape::Other => return None,
     })
@@ -105,7 +110,7 @@ fn command(view: &CallView<'_>, argument: &str) -> Markup {
     let (text, held) = (view.text(argument), view.held_parts(argument));
     // Only a command that was short enough to be split has marks, and only then do its lines need numbers.
     if held.is_empty() {
-        return html! { div.change { div.command { (untrusted(text)) } } };
+        return html! { div.change { div.command { (with_returns(text)) } } };
     }
     let mut next_start = 0;
     let lines = text.split('\n').zip(1..).map(|(line, number): (&str, usize)| {
@@ -114,12 +119,17 @@ fn command(view: &CallView<'_>, argument: &str) -> Markup {
         let marks = held.iter().map(|part| part.start.max(start)..part.end.min(end)).filter(|mark| !mark.is_empty());
         (number, start..end, Vec::from_iter(marks))
     });
+    // The numbers show where blank lines are, which could otherwise push a line out of sight. One that follows a
+    // backslash stays, because the next command would look like more of the same one without it.
+    let is_shown = |line: &Range<usize>| {
+        !text.get(line.clone()).unwrap_or_default().trim_matches([' ', '\t']).is_empty()
+            || text.get(..line.start).is_some_and(|before| before.ends_with("\\\n"))
+    };
     let part = |start: usize, end: usize| untrusted(text.get(start..end).unwrap_or_default());
     html! {
         div.change {
             div.diff.script translate="no" {
-                // The numbers show where blank lines are, which could otherwise push a line out of sight.
-                @for (number, line, marks) in lines.filter(|(_, line, _)| !text.get(line.clone()).unwrap_or_default().trim_matches([' ', '\t']).is_empty()) {
+                @for (number, line, marks) in lines.filter(|(_, line, _)| is_shown(line)) {
                     div.held[!marks.is_empty()] {
                         span.number { (number) }
                         span.sign { @if !marks.is_empty() { "!" } }
