@@ -88,6 +88,14 @@ def test_real_servers_cards_show_the_change_under_the_policy_that_init_writes(pr
     first_screen(page, dotted, "Overwrite .profile", "no remembered approval covers them", "Only white space")
     assert texts(page, ".diff ins") == ["·"]
 
+    long_line = "Goods may be returned within thirty days of their delivery, for a fee of {}.5% of the price. "
+    (work / "terms.md").write_text(f"{long_line.format(0) * 3}\n" * 4 + long_line.format(1))
+    edit = card("edit_file", path=str(work / "terms.md"), edits=[{"oldText": "1.5%", "newText": "7.5%"}])
+    first_screen(page, edit, "Edit terms.md", "7.5% of the price")
+    says(page, "overwrite any ordinary file", "#would-cover")
+    moved = card("move_file", source=str(work / "terms.md"), destination=str(work / "old/terms.md"))
+    first_screen(page, moved, "Move terms.md to old/terms.md")
+
     sql = card("write_query", query=f"DELETE FROM stock; INSERT INTO log VALUES ('{HOSTILE}')")
     first_screen(page, sql, "Delete every row of stock, and 1 more change", "On shop", "Add rows to log")
     says(page, "The SQL deletes rows and adds rows.", "#why")
@@ -170,6 +178,7 @@ def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, 
     desk.tools["restore"] |= {
         "title": "Refund {args.ticket}",
         "arguments": {"amount": {"kind": "amount", "currency": "USD", "minor_units": True}},
+        "rules": [{"name": "large", "when": "args.amount > 10000", "then": "hold"}],
     }
     # The mock gives every tool the same answer, and a card shows what its own tool answered.
     desk.tools["read"]["result"] = desk.tools["label"]["result"] = {"drop": ["$.card_number"]}
@@ -198,7 +207,7 @@ def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, 
     assert "From the model" not in page.inner_text(".story")
 
     refund = desk.call("restore", ticket="T-2", amount=15000, text="Sorry. " * 500)
-    first_screen(page, desk.card(refund), "Refund T-2: $150.00 USD", "15000")
+    first_screen(page, desk.card(refund), "Refund T-2: $150.00 USD", "The amount is over $100.00 USD.", "15000")
     desk.vote(refund, "reject")
     page.goto(desk.card(desk.call("restore", ticket="T-2", amount=100)))
     assert page.locator(f"#why a[href$='{refund['id']}']").count() == 1

@@ -158,6 +158,7 @@ def test_a_push_shows_its_refs_commits_and_files_and_warns_of_what_it_destroys(d
     page.goto(desk.card(action))
     expect(page.locator(".note.bad")).to_have_count(2)
     assert_usable_on_a_phone(page)
+    assert page.inner_text("h1") == "Force-push over main in app.git, and change 2 more refs"
     texts = [f"{forge.url}/app.git", *done.stdout.split(), "12 commits", "12 files", "Ada"]
     texts += ["This is a force push. It overwrites refs/heads/main, and 1 commit on it may be lost."]
     texts += ["This deletes refs/heads/old", "Creates refs/heads/new"]

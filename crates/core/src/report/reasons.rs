@@ -8,12 +8,14 @@ use super::change::{CallShape, CallView, MAX_SQL_BYTES, plain_name};
 use crate::model::finding::Finding;
 use crate::model::origin::ValueOrigin;
 use crate::model::status::Reason;
+use crate::policy::Bindings;
 use crate::policy::{ArgumentRules, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, TrafficKind};
+use crate::values::amount::Amount;
 use crate::values::destination::ValueKind;
 use crate::values::sql::StatementKind;
 
 /// The starts of the sentences that tell an agent what to do.
-const ADVICE: [&str; 10] = [
+const ADVICE: [&str; 11] = [
     "Tell the user",
     "Ask the user",
     "Correct it",
@@ -23,6 +25,7 @@ const ADVICE: [&str; 10] = [
     "Do not try",
     "Do not repeat",
     "Propose the call again",
+    "Propose it again",
     "A reviewer must approve the call",
 ];
 const ADVICE_CLAUSES: [&str; 2] = [", so tell the user.", ", so a reviewer must approve the call."];
@@ -81,6 +84,7 @@ impl CallView<'_> {
         if let Some(rule) = finding.check.strip_prefix("rule:") {
             text =
                 text.replacen(&format!("The rule `{rule}`"), &format!("The policy's rule “{}”", plain_name(rule)), 1);
+            text.extend(self.exceeded_threshold(rule).filter(|_| finding.reason == Some(Reason::RuleMatched)));
         }
         if let Some(argument) = &finding.argument {
             let is_its_value =
@@ -100,6 +104,24 @@ impl CallView<'_> {
             }
         }
         capitalized(&text)
+    }
+
+    /// Returns a sentence that names a rule's threshold, if the rule is just `args.NAME > NUMBER` and is unchanged.
+    fn exceeded_threshold(&self, rule: &str) -> Option<String> {
+        let call = &self.action.call;
+        let tool = self.tool.filter(|tool| call.policy == Some(tool.digest))?;
+        let (left, right) = tool.rules.iter().find(|it| it.name == rule)?.when.source().split_once(" > ")?;
+        let name = left.strip_prefix("args.").filter(|name| self.arguments.contains_key(*name))?;
+        let limit = Amount::parse(right)?;
+        let shown = match self.rules_of(name).map(|rules| &rules.money).filter(|money| money.currency.is_some()) {
+            Some(money) => {
+                let arguments = self.arguments.clone().into();
+                let bindings = Bindings::new(&arguments, &call.run, &call.environment);
+                money.currency(bindings)?.display(&money.major_units(limit, bindings)?)
+            }
+            None => limit.to_string(),
+        };
+        Some(format!(" {} is over {shown}.", capitalized(&self.noun_for(name))))
     }
 
     /// Says why a call waits although no check objects to it.

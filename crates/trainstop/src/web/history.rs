@@ -122,7 +122,7 @@ fn results(visitor: &Visitor, Page { actions, next }: &Page, query: &FormFields)
         } @else if older.is_some() {
             p.empty { "Nothing in this stretch of the history fits. Look further back, or narrow it by a day or a name." }
         } @else {
-            p.empty { "Nothing fits." }
+            p.empty { "Nothing fits." @if ["agent", "user", "tenant"].iter().any(|name| !query.text(name).is_empty()) { " Agent, User and Tenant need the whole name, exactly. The search box finds a part of one." } }
         }
         @if let Some(older) = older { a.button.onward href=(older) { "Look further back" } }
     }

@@ -3,6 +3,8 @@
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use trainstop_core::Risk;
+use trainstop_core::access::tenants::{VisibleTenants, tenants_served_by};
+use trainstop_core::model::finding::Verdict;
 use trainstop_core::model::override_target::OverrideTarget;
 use trainstop_core::policy::Tool;
 
@@ -16,6 +18,7 @@ pub async fn page(visitor: Visitor) -> PageResult {
     let (policy, caller) = (visitor.gate.policy(), &visitor.caller);
     let overrides = visitor.gate.admin().overrides(caller)?;
     let status = visitor.gate.policy_status(caller)?;
+    let serves_all_tenants = tenants_served_by(&policy, &visitor.member) == VisibleTenants::All;
     let main = html! {
         h1 { "Policy" }
         @if status.has_drifted {
@@ -38,7 +41,7 @@ pub async fn page(visitor: Visitor) -> PageResult {
                 }
             }
         }
-        section #tools { h2 { "Tools" } ul.rows { @for one in policy.tools() { li { (tool(one)) } } } }
+        section #tools { h2 { "Tools" } ul.rows { @for one in policy.tools() { li { (tool(one, serves_all_tenants)) } } } }
         @if policy.budgets().next().is_some() { (budgets::section(&visitor)?) }
         @if policy.workflows().next().is_some() {
             section #workflows {
@@ -59,7 +62,8 @@ pub async fn end_override(PathParameter(id): PathParameter, SignedInForm(visitor
     Ok(Redirect::to("/policy").into_response())
 }
 
-fn tool(tool: &Tool) -> Markup {
+/// Renders a tool's row. A rule's condition may name a tenant, so only a person who serves all tenants is shown it.
+fn tool(tool: &Tool, shows_conditions: bool) -> Markup {
     let (terms, checks) = (&tool.approval, crate::text::tool_specific_checks(tool));
     html! {
         a.row href={ "/history?tool=" (encode_path_segment(&tool.name)) } {
@@ -69,6 +73,9 @@ fn tool(tool: &Tool) -> Markup {
                 @if tool.approval_required { "Always needs " @if terms.quorum > 1 { (terms.quorum) " people" } @else { "a person" } " with the role " (terms.reviewer_role) }
                 @else if tool.risk == Risk::Read && !tool.can_be_held() { "Runs with nobody asked" }
                 @else { "Runs unless a check holds it for the role " (terms.reviewer_role) }
+            }
+            @for rule in tool.rules.iter().filter(|_| shows_conditions) {
+                span.gist { @if rule.then == Verdict::Deny { "Denied if " } @else { "Asks if " } code { (untrusted(rule.when.source())) } }
             }
             @if !checks.is_empty() || tool.owner.is_some() {
                 span.meta { @if !checks.is_empty() { span { "Checks: " (checks.join(", ")) } } @if let Some(owner) = &tool.owner { span { "Owner: " (owner) } } }

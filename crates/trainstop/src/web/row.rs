@@ -75,7 +75,7 @@ fn votes(action: &Action, viewer: &str) -> Markup {
         } @else {
             @for choice in Choice::ALL {
                 @let names = voters(*choice);
-                @if !names.is_empty() { span.decided { (shortened(&names.join(", "), 80)) " " (words::voted(*choice)) } }
+                @if !names.is_empty() { span.decided { (shortened(&names.join(", "), 80)) " " (words::voted(action, *choice)) } }
             }
         }
     }

@@ -111,6 +111,7 @@ fn diff_and_steps(diff: &str, has_drifted: bool) -> Markup {
             @if has_drifted { p.note.warn { "The policy's file has changed since it was loaded. This diff is against the policy in force." } }
             p { "The gate never changes its own policy. Save the diff in the folder of the policy's file, and run this there:" }
             pre #apply { "patch -p1 < " (FILE_NAME) "\ntrainstop reload" }
+            p.dim { "Reloading needs an admin's token, and blocks this tool's requests that are still waiting." }
             p.dim { code { "trainstop suggest --write" } " makes all the suggested changes at once, with those that come from observed calls." }
         }
     }

@@ -84,7 +84,7 @@ fn step(visitor: &Visitor, action: &Action, changed: Option<&ChangesView>) -> Ma
                 }
             }
             @for vote in action.approval.iter().flat_map(|approval| &approval.votes) {
-                p.aside { strong { (untrusted(&vote.by)) } " " (words::voted(vote.choice)) " " (timestamp(vote.at)) @if let Some(note) = &vote.note { ": " (untrusted(note)) } }
+                p.aside { strong { (untrusted(&vote.by)) } " " (words::voted(action, vote.choice)) " " (timestamp(vote.at)) @if let Some(note) = &vote.note { ": " (untrusted(note)) } }
             }
             @if let Some(receipt) = action.receipt.as_ref().filter(|_| action.call.is_side_effect()) {
                 p.aside { (words::outcome(action)) " Receipt " code { (action.id().with_prefix("rcp")) } " " (timestamp(receipt.settled_at)) }

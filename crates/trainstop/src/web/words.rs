@@ -85,10 +85,11 @@ pub fn outcome(action: &Action) -> &'static str {
     }
 }
 
-pub fn voted(choice: Choice) -> &'static str {
+pub fn voted(action: &Action, choice: Choice) -> &'static str {
     match choice {
         Choice::Approve => "approved",
         Choice::Reject => "rejected",
+        Choice::Revise if action.superseded_by.is_some() => "edited it",
         Choice::Revise => "asked for changes",
     }
 }

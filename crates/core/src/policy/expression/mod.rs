@@ -57,7 +57,7 @@ impl Expression {
         self.paths.child("args").into_iter().flat_map(FieldTree::names)
     }
 
-    pub(crate) fn source(&self) -> &str {
+    pub fn source(&self) -> &str {
         &self.source
     }
 

@@ -19,7 +19,7 @@ const MAX_VERIFIERS: usize = 16;
 #[derive(Debug)]
 pub struct Rule {
     pub name: String,
-    pub(crate) when: Expression,
+    pub when: Expression,
     pub then: Verdict,
 }
 

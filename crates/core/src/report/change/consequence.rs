@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{CallShape, CallView, MAX_SQL_BYTES, ProposedFileChange};
 use crate::base::json::object_keys;
-use crate::model::traffic::{PushArguments, UpdateKind};
+use crate::model::traffic::{PushArguments, RefUpdate, UpdateKind};
 use crate::policy::{OUTSIDE_TOOL, kind_named_by, words_of};
-use crate::report::traffic_view::{TrafficView, counted};
+use crate::report::traffic_view::{RequestView, TrafficView, counted};
 use crate::values::destination::ValueKind;
 use crate::values::sql::{StatementKind, StatementOutline};
 
@@ -54,8 +54,8 @@ impl CallView<'_> {
                 files.iter().any(|file| matches!(title.strip_suffix(&file.path), Some("Write " | "Edit ")))
             }
             CallShape::Traffic(_) => title.starts_with("Push to "),
-            CallShape::Command(_) => true,
-            CallShape::Sql(_) | CallShape::Mail | CallShape::OldAndNew(_) | CallShape::Other => false,
+            CallShape::Command(_) | CallShape::Other => true,
+            CallShape::Sql(_) | CallShape::Mail | CallShape::OldAndNew(_) => false,
         };
         (!is_stock && self.parsed_phrase().is_some()).then_some(title)
     }
@@ -82,10 +82,21 @@ impl CallView<'_> {
             }
             CallShape::Traffic(traffic) => match &**traffic {
                 TrafficView::Push { push, .. } => push_phrase(push),
-                TrafficView::Request(_) => None,
+                TrafficView::Request(request) => mutations_phrase(request),
             },
-            CallShape::Sql(_) | CallShape::Mail | CallShape::OldAndNew(_) | CallShape::Other => None,
+            CallShape::Other => self.move_phrase(),
+            CallShape::Sql(_) | CallShape::Mail | CallShape::OldAndNew(_) => None,
         }
+    }
+
+    /// Words a `move_file` call without the folders that its two paths share.
+    fn move_phrase(&self) -> Option<String> {
+        let path = |name: &str| self.arguments.get(name)?.as_str().filter(|path| !path.contains(".."));
+        let (from, to) = path("source").zip(path("destination")).filter(|_| self.own_name() == "move_file")?;
+        let folders = from.match_indices('/').filter_map(|(at, _)| from.get(..=at));
+        let shared = folders.rev().find(|folder| to.starts_with(folder)).map_or(0, str::len);
+        let [from, to] = [from, to].map(|path| path.split_at(shared).1);
+        (self.arguments.len() == 2 && !from.is_empty() && !to.is_empty()).then(|| format!("Move {from} to {to}"))
     }
 
     fn files_phrase(&self, files: &[ProposedFileChange]) -> String {
@@ -184,8 +195,20 @@ fn sql_phrase(statements: &[StatementOutline]) -> Option<String> {
     })
 }
 
+/// Names a GraphQL request's mutation, if the gate knows that it has only that one.
+fn mutations_phrase(request: &RequestView) -> Option<String> {
+    let [mutation] = request.mutations.as_slice() else { return None };
+    (!request.has_unknown_mutations).then(|| clipped(&plain_name(mutation)))
+}
+
+/// Names the gravest thing that the push does, and counts its other refs.
 fn push_phrase(push: &PushArguments) -> Option<String> {
-    let [update] = push.updates.as_slice() else { return None };
+    let destroys = |update: &&RefUpdate| matches!(update.kind, UpdateKind::Force | UpdateKind::Delete);
+    let update = push.updates.iter().find(destroys).or(push.updates.first())?;
+    let others = match push.updates.len() - 1 {
+        0 => String::new(),
+        count => format!(", and change {}", counted(count as u64, "more ref")),
+    };
     let name = update.name.strip_prefix("refs/heads/").unwrap_or(&update.name);
     let verb = match update.kind {
         UpdateKind::Create | UpdateKind::FastForward => {
@@ -194,7 +217,7 @@ fn push_phrase(push: &PushArguments) -> Option<String> {
         UpdateKind::Force => "Force-push over".to_owned(),
         UpdateKind::Delete => "Delete".to_owned(),
     };
-    Some(format!("{verb} {name} in {}", push.repository))
+    Some(format!("{verb} {name} in {}{others}", push.repository))
 }
 
 /// Shortens a text. A run of spaces counts as one, so that padding cannot take the place of what follows it.

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use trainstop_core::Action;
 use trainstop_core::model::finding::{Finding, Verdict};
-use trainstop_core::model::origin::{ValueOrigin, ValueSource};
+use trainstop_core::model::origin::{EvidencePlace, ValueOrigin, ValueSource};
 use trainstop_core::policy::{ArgumentRules, kind_named_by};
 use trainstop_core::report::change::{CallShape, CallView};
 use trainstop_core::values::destination::{ValueKind, punycode_hosts};
@@ -132,6 +132,9 @@ fn argument(
 fn value_origin(action: &Action, original: Option<&AgentsCall>, origin: &ValueOrigin, whole: &Value) -> Markup {
     let label = match origin.source {
         ValueSource::Model if original.is_some_and(|original| original.lacks(origin)) => "From a reviewer",
+        ValueSource::User if origin.seen.as_ref().is_some_and(|it| it.place == EvidencePlace::Approval) => {
+            "From an approval"
+        }
         ValueSource::User => "From the user",
         ValueSource::Record => "From a record",
         ValueSource::Peer => "From an outsider",

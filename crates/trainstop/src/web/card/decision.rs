@@ -127,7 +127,7 @@ fn outcome_and_votes(action: &Action) -> Markup {
                 @if let Some(detail) = action.detail.as_ref().filter(|_| action.status != Status::Denied) { p.dim { (words::message(detail)) } }
             }
             @for vote in votes {
-                p { strong { (untrusted(&vote.by)) } " " (words::voted(vote.choice)) " " span.dim { (timestamp(vote.at)) } }
+                p { strong { (untrusted(&vote.by)) } " " (words::voted(action, vote.choice)) " " span.dim { (timestamp(vote.at)) } }
                 (remember::chosen(action, vote))
                 @if let Some(note) = &vote.note { blockquote { (untrusted(note)) } }
             }

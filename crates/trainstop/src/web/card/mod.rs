@@ -82,6 +82,7 @@ fn head(view: &CallView<'_>) -> Markup {
                 @if is_final { span.chip.bad { "Cannot be undone" } }
                 @if call.risk == Some(Risk::Reversible) && action.status.is_pending() { span.chip { "Can be undone" } }
             }
+            @if !action.status.is_open() && action.approval.is_some() { a #to-outcome .more href="#decision" { "Go to the outcome" } }
         }
     }
 }

@@ -1,8 +1,10 @@
 //! This module renders the part of a card that says why a person is needed, or why the call was refused.
 
 use maud::{Markup, html};
+use trainstop_core::Reason;
 use trainstop_core::model::finding::{Finding, Verdict};
 use trainstop_core::report::change::{CallShape, CallView};
+use trainstop_core::report::reasons::without_advice;
 use trainstop_core::{Action, Status};
 
 use super::remember;
@@ -14,7 +16,12 @@ const MAX_QUOTED_PARTS: usize = 3;
 
 pub fn section(view: &CallView<'_>) -> Markup {
     let action = view.action;
-    let objections = Vec::from_iter(action.checks.iter().filter(|finding| !is_plain_pass(finding)));
+    // A hold says why a blocked call waited, and not why it was blocked.
+    let is_a_reason = |finding: &&Finding| match action.status {
+        Status::Blocked => finding.outcome == Verdict::Deny,
+        _ => !is_plain_pass(finding),
+    };
+    let objections = Vec::from_iter(action.checks.iter().filter(is_a_reason));
     let is_refused = matches!(action.status, Status::Denied | Status::Blocked);
     let was_asked = action.approval.is_some() && action.call.undoes.is_none();
     html! {
@@ -26,7 +33,7 @@ pub fn section(view: &CallView<'_>) -> Markup {
                 }
                 @for finding in &objections { (objection(view, finding)) }
                 @if objections.is_empty() && is_refused {
-                    p.note.bad { (words::message(action.detail.as_deref().unwrap_or("It no longer fits the policy."))) }
+                    p.note.bad { (words::message(&without_advice(action.detail.as_deref().unwrap_or("It no longer fits the policy.")))) }
                 } @else if let Some(reason) = view.dot_file_reason() {
                     p.note { (words::message(&reason)) }
                 } @else if objections.is_empty() && action.edit.is_some() {
@@ -69,7 +76,7 @@ fn objection(view: &CallView<'_>, finding: &Finding) -> Markup {
         p.note.bad[finding.outcome == Verdict::Deny].warn[finding.outcome != Verdict::Deny] {
             @if let Some(person) = &finding.overridden_by { strong { (untrusted(person)) " has switched off " code { (finding.check) } ". " } }
             @if let Some(id) = &finding.remembered { (remember::source_of(id)) }
-            (words::message(&view.reason(finding)))
+            @if finding.remembered.is_none() || finding.reason != Some(Reason::ApprovalRequired) { (words::message(&view.reason(finding))) }
             @for part in held.iter().take(MAX_QUOTED_PARTS) { code.part { (shortened(part, 70)) } }
         }
     }

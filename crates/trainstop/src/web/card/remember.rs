@@ -4,7 +4,9 @@
 use maud::{Markup, html};
 use trainstop_core::Action;
 use trainstop_core::model::approval::Vote;
-use trainstop_core::model::remembered::{Cover, RememberOffer, RememberScope, RememberTerm, action_of_remembered};
+use trainstop_core::model::remembered::{
+    Cover, GroupMember, RememberOffer, RememberScope, RememberTerm, action_of_remembered,
+};
 use trainstop_core::report::remember_words::{describe_cover, describe_tools};
 
 use crate::web::text::untrusted;
@@ -24,6 +26,7 @@ pub fn choice(action: &Action) -> Markup {
             }
             div #would-cover .dim {
                 "While it is remembered, " (coverage(action, offer))
+                @if reaches_files(offer) { strong { "That lets these tools change or overwrite any ordinary file there, perhaps for good. " } }
                 "All other checks still apply. You can end it early on the Remembered page."
             }
         }
@@ -53,6 +56,15 @@ pub fn source_of(id: &str) -> Markup {
 
 fn offer_of(action: &Action) -> Option<&RememberOffer> {
     action.approval.as_ref()?.remember.as_ref()
+}
+
+/// Returns whether the offer covers changes to files other than the one that the reviewer is looking at.
+fn reaches_files(offer: &RememberOffer) -> bool {
+    let has_folders = |members: &[GroupMember]| members.iter().any(|member| !member.folders.is_empty());
+    offer
+        .covers
+        .iter()
+        .any(|cover| matches!(cover, Cover::Group { members, paths, .. } if paths.is_empty() && has_folders(members)))
 }
 
 fn length(action: &Action, term: RememberTerm, days: u32) -> String {
