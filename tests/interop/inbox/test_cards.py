@@ -175,7 +175,7 @@ def test_a_coding_agents_commands_edits_and_patches_show_what_needs_a_person(des
 def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, visit):
     email = {"kind": "email", "from": ["user"]}
     desk.tools["send"] |= {"title": "Send an email", "arguments": {"to": email}, "approval": {"quorum": 2}}
-    desk.tools["restore"] |= {
+    desk.tools["refund"] = desk.tools["restore"] | {
         "title": "Refund {args.ticket}",
         "arguments": {"amount": {"kind": "amount", "currency": "USD", "minor_units": True}},
         "rules": [{"name": "large", "when": "args.amount > 10000", "then": "hold"}],
@@ -206,10 +206,10 @@ def test_a_mail_money_a_record_and_a_reviewers_edit_read_as_what_they_are(desk, 
     says(page, "From a reviewer", ".mail")
     assert "From the model" not in page.inner_text(".story")
 
-    refund = desk.call("restore", ticket="T-2", amount=15000, text="Sorry. " * 500)
+    refund = desk.call("refund", ticket="T-2", amount=15000, text="Sorry. " * 500)
     first_screen(page, desk.card(refund), "Refund T-2: $150.00 USD", "The amount is over $100.00 USD.", "15000")
     desk.vote(refund, "reject")
-    page.goto(desk.card(desk.call("restore", ticket="T-2", amount=100)))
+    page.goto(desk.card(desk.call("refund", ticket="T-2", amount=100)))
     assert page.locator(f"#why a[href$='{refund['id']}']").count() == 1
     assert not re.search("[Tt]ell the user|act_", page.inner_text("#why"))
 

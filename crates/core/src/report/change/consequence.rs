@@ -116,10 +116,12 @@ impl CallView<'_> {
     fn with_recipients(&self, name: &str) -> String {
         let all = ["to", "cc", "bcc"].map(|argument| self.recipients(argument)).concat();
         let count: usize = all.iter().map(|text| text.matches('@').count()).sum();
-        let first = all.first().filter(|first| first.matches('@').count() == 1);
+        // A shortened address would lose its domain.
+        let first = all.first().filter(|first| first.matches('@').count() == 1 && first.len() <= MAX_QUOTED_CHARS);
         match (first, count) {
             (Some(first), 1) => format!("{name} to {}", clipped(first)),
             (Some(first), _) => format!("{name} to {} and {}", clipped(first), counted(count as u64 - 1, "other")),
+            (None, 1) => format!("{name} to one address"),
             (None, _) => format!("{name} to {count} addresses"),
         }
     }

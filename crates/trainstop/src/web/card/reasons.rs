@@ -25,6 +25,7 @@ pub fn section(view: &CallView<'_>) -> Markup {
     let is_refused = matches!(action.status, Status::Denied | Status::Blocked);
     let was_asked = action.approval.is_some() && action.call.undoes.is_none();
     html! {
+        @if action.status == Status::Unknown { p.note.warn { "No answer showed whether this took effect, so a person must find out." } }
         @if is_refused || was_asked || !objections.is_empty() {
             section #why {
                 h2 { @if is_refused { "Why it was refused" } @else if was_asked { "Why a person is needed" } @else { "Checks" } }
