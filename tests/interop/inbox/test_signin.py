@@ -6,7 +6,7 @@ import pytest
 import trustme
 from rig import send
 
-from .desk import Passkey, approval_from, control, fetch, freeze, post_form, press, says, use_token, who
+from .desk import Passkey, approval_from, control, fetch, freeze, is_refused, post_form, press, says, use_token, who
 
 
 def refuses_the_passkey(page):
@@ -65,8 +65,7 @@ def test_someone_taken_out_of_the_policy_is_out_at_once_and_putting_them_back_re
     page.goto(desk.card(action))
     ann = desk.people.pop("ann")
     desk.reload()
-    press(page, "Approve and run")
-    says(page, "You had been signed out, so nothing was done")
+    is_refused(page, "Approve and run", "You had been signed out, so nothing was done")
     desk.assert_still_waits(action)
 
     desk.people["ann"] = ann
