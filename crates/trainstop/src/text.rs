@@ -3,6 +3,7 @@
 
 use trainstop_core::checks::check_names;
 use trainstop_core::policy::Tool;
+use trainstop_core::report::traffic_view::counted;
 use trainstop_core::state::tally::{CheckCounts, DECISION_BUCKET_SECONDS, Tally};
 use trainstop_core::values::destination::is_invisible;
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
@@ -55,7 +56,7 @@ pub fn format_duration(seconds: u32) -> String {
 pub fn format_exact_duration(seconds: u32) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds.is_multiple_of(*size)).unwrap_or((1, "second"));
-    if seconds == size { format!("1 {unit}") } else { format!("{} {unit}s", seconds / size) }
+    counted((seconds / size).into(), unit)
 }
 
 /// Formats a check's false-alarm rate, or returns "not known" if there is no rate yet.

@@ -8,6 +8,7 @@ use trainstop_core::model::remembered::{
     Cover, GroupMember, RememberOffer, RememberScope, RememberTerm, action_of_remembered,
 };
 use trainstop_core::report::remember_words::{describe_cover, describe_tools};
+use trainstop_core::report::traffic_view::counted;
 
 use crate::web::text::untrusted;
 
@@ -68,7 +69,7 @@ fn reaches_files(offer: &RememberOffer) -> bool {
 }
 
 fn length(action: &Action, term: RememberTerm, days: u32) -> String {
-    let length = if days == 1 { "1 day".to_owned() } else { format!("{days} days") };
+    let length = counted(days.into(), "day");
     match term {
         // A standing run has no task that could end.
         _ if action.call.run.is_standing() => format!("for {length}"),
