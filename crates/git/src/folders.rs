@@ -29,7 +29,7 @@ const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 /// The folder of one mirror. It is not removed while this value exists.
 pub(crate) struct MirrorFolder {
     path: PathBuf,
-    _use_lock: File,
+    use_lock: File,
 }
 
 impl MirrorFolder {
@@ -47,7 +47,7 @@ impl MirrorFolder {
         let use_lock = open_lock(&path.join("use.lock"))?;
         use_lock.lock_shared()?;
         use_lock.set_modified(SystemTime::now())?;
-        Ok(Self { path, _use_lock: use_lock })
+        Ok(Self { path, use_lock })
     }
 
     pub fn git_dir(&self) -> PathBuf {
@@ -69,6 +69,13 @@ impl MirrorFolder {
             sleep(LOCK_RETRY_INTERVAL).await;
         }
         Ok(lock)
+    }
+}
+
+impl Drop for MirrorFolder {
+    fn drop(&mut self) {
+        // A child process that is being started holds a copy of the file, so closing it might not unlock it.
+        drop(self.use_lock.unlock());
     }
 }
 
