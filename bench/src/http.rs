@@ -75,8 +75,9 @@ impl Connection {
         self.body.clear();
         let is_whole = match header("content-length") {
             Some(length) => {
-                self.body.extend_from_slice(rest);
-                rest.len() >= str::from_utf8(length)?.parse()?
+                let is_whole = rest.len() >= str::from_utf8(length)?.parse()?;
+                self.body.extend_from_slice(if is_whole { rest } else { &[] });
+                is_whole
             }
             None => join_chunks(rest, &mut self.body)?,
         };

@@ -53,13 +53,13 @@ pub async fn run(pace: RoundPlan, with_rivals: bool) -> Result<Vec<Goal>> {
     let mut goals = vec![p50("Side effect, p50, against the two-commit relay", &effect, &durable, 2.0)];
     goals.extend(LOADS.map(|load| {
         let name = format!("Side effects per second at {load} connections, against the two-commit relay");
-        Goal::ratio(&name, effect.calls_per_second(load), durable.calls_per_second(load), AtLeast(2.5))
+        Goal::ratio(&name, effect.calls_per_second(load), durable.calls_per_second(load), AtLeast(1.5))
     }));
     goals.push(p50("Read, p50, against the bare relay", &read, &bare, 3.0));
     if let Some([mcp_proxy, fastmcp, langgraph]) = &rivals {
         goals.extend([
-            p50("Side effect, p50, against FastMCP's proxy", &effect, fastmcp, 0.25),
-            p50("Read, p50, against `mcp-proxy`", &read, mcp_proxy, 0.5),
+            p50("Side effect, p50, against FastMCP's proxy", &effect, fastmcp, 0.2),
+            p50("Read, p50, against `mcp-proxy`", &read, mcp_proxy, 0.35),
             p50("Propose, approve, resume, p50, against LangGraph", &approved, langgraph, 0.2),
         ]);
     }

@@ -15,12 +15,14 @@ mod http;
 mod latency;
 mod metrics;
 mod pages;
+mod paused;
 mod processes;
 mod provenance;
 mod proxy;
 mod readiness;
 mod record;
 mod remembered;
+mod results;
 mod rivals;
 mod rounds;
 mod scale;
@@ -28,6 +30,8 @@ mod seeded;
 mod servers;
 mod soak;
 mod sql;
+mod storage;
+mod tls;
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -38,12 +42,26 @@ use crate::goals::Goal;
 use crate::rounds::RoundPlan;
 
 const USAGE: &str = "usage: bench/run [latency [ROUNDS] | calls [ROUNDS] | scale [ACTIONS] | soak [MINUTES] | \
-    collector [ROUNDS] | readiness [FREEZES] | \
+    storage [CALLS] | paused [CALLS] | results | collector [ROUNDS] | readiness [FREEZES] | \
     checks | sql | provenance | remembered [APPROVALS] | pages [ACTIONS] | diff [LOADS] | hook | proxy [PERCENT] | \
     confinement [PERCENT] | record [ACTIONS] | find [ACTIONS] | halt [ROUNDS]]";
 /// The benchmarks that run when the command line names none.
-const ALL: [&str; 11] =
-    ["checks", "sql", "provenance", "remembered", "pages", "hook", "proxy", "confinement", "latency", "scale", "soak"];
+const ALL: [&str; 14] = [
+    "checks",
+    "sql",
+    "provenance",
+    "remembered",
+    "pages",
+    "hook",
+    "proxy",
+    "confinement",
+    "latency",
+    "storage",
+    "paused",
+    "results",
+    "scale",
+    "soak",
+];
 const LONG_HISTORY: usize = 1_000_000;
 
 /// The allocator that `trainstop` itself uses, so that the relays and the in-process checks are measured fairly.
@@ -84,6 +102,9 @@ async fn measure(name: &str, size: Option<&str>) -> Result<Vec<Goal>> {
     match (name, size) {
         ("latency", _) => return latency::run(in_rounds(RoundPlan::FULL)?, true).await,
         ("calls", _) => return latency::run(in_rounds(RoundPlan::QUICK)?, false).await,
+        ("storage", _) => return storage::run(size_or(size, 2000)?).await,
+        ("paused", _) => return paused::run(size_or(size, 100)?).await,
+        ("results", None) => return results::run().await,
         ("scale", _) => return scale::run(size_or(size, LONG_HISTORY)?).await,
         ("find", _) => return find::run(size_or(size, LONG_HISTORY)?).await,
         ("halt", _) => return halt::run(size_or(size, 50)?).await,

@@ -14,13 +14,15 @@ use axum::serve::ListenerExt;
 use serde_json::{Value, json};
 use trainstop_mcp::{transfer, wire};
 
+use crate::results::large_result;
+
 pub const PROTOCOL: &str = "2025-11-25";
 /// The name of the upstream's only tool.
 pub const TOOL: &str = "tool";
 
 pub async fn serve(args: &[&str]) -> Result<()> {
     let routes = match args {
-        ["upstream"] => Router::new().route("/mcp", post(upstream)),
+        ["upstream"] => upstream_routes(),
         ["upstream-on-stdio"] => return upstream_on_stdio(),
         ["relay", upstream, database @ ..] => relay(upstream, database.first().copied())?,
         _ => bail!("there is no such server: {args:?}"),
@@ -28,6 +30,10 @@ pub async fn serve(args: &[&str]) -> Result<()> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     eprintln!("listening on http://{}", listener.local_addr()?);
     Ok(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).await?)
+}
+
+pub fn upstream_routes() -> Router {
+    Router::new().route("/mcp", post(upstream))
 }
 
 async fn upstream(body: Bytes) -> Response {
@@ -51,6 +57,7 @@ fn upstream_on_stdio() -> Result<()> {
 fn answer(message: &[u8]) -> Option<String> {
     let request: Value = serde_json::from_slice(message).ok()?;
     let id = request.get("id")?;
+    let ticket = request.pointer("/params/arguments/ticket_id");
     let result = match wire::method(&request)? {
         "initialize" => json!({
             "protocolVersion": PROTOCOL, "capabilities": { "tools": {} }, "serverInfo": { "name": "desk", "version": "1" },
@@ -62,8 +69,10 @@ fn answer(message: &[u8]) -> Option<String> {
                 json!({ "type": "object", "required": ["ticket_id", "to", "message"], "properties": properties });
             json!({ "tools": [{ "name": TOOL, "inputSchema": schema }] })
         }
+        "ping" => json!({}),
+        "tools/call" if let Some(large) = ticket.and_then(Value::as_str).and_then(large_result) => large,
         "tools/call" => {
-            let data = json!({ "done": request.pointer("/params/arguments/ticket_id"), "owner": "ana@example.com" });
+            let data = json!({ "done": ticket, "owner": "ana@example.com" });
             json!({ "content": [wire::text_block(&data.to_string())], "structuredContent": data })
         }
         _ => return Some(wire::error(id, wire::METHOD_NOT_FOUND, "There is no such method.").to_string()),

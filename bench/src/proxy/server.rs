@@ -12,43 +12,19 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use super::{CREDENTIAL, packages};
+use crate::tls::TlsServer;
 
 pub const MB: usize = 1_000_000;
 pub const SMALL_BODY: &str = r#"{"login":"robot","id":7411,"url":"https://api.example.com/users/robot"}"#;
 
 /// Serves until it is killed. The self-signed certificate is written to `certificate_file`.
 pub async fn serve(certificate_file: &str, package_count: usize) -> Result<()> {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-    std::fs::write(certificate_file, identity.cert.pem())?;
-    let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![identity.cert.der().clone()], key.into())?;
-    let acceptor = TlsAcceptor::from(Arc::new(config));
-
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let url = format!("https://{}", listener.local_addr()?);
-    let routes = routes(packages::registry(&format!("{url}/npm"), package_count)?);
-    eprintln!("listening on {url}");
-    loop {
-        let (stream, _) = listener.accept().await?;
-        stream.set_nodelay(true)?;
-        let (handshake, service) = (acceptor.accept(stream), TowerToHyperService::new(routes.clone()));
-        tokio::spawn(async move {
-            anyhow::Ok(http1::Builder::new().serve_connection(TokioIo::new(handshake.await?), service).await?)
-        });
-    }
+    let server = TlsServer::bind(certificate_file.as_ref()).await?;
+    let routes = routes(packages::registry(&format!("{}/npm", server.url), package_count)?);
+    eprintln!("listening on {}", server.url);
+    server.serve(routes, || {}).await
 }
 
 fn routes(registry: HashMap<String, packages::RegistryFile>) -> Router {

@@ -79,7 +79,9 @@ impl Gate {
             let reply = loop {
                 let command = Command::Propose(checked.clone());
                 match dispatcher.commit_and_dispatch(&active, proposal.tool(), command).await? {
-                    Reply::NeedsReads(order) => checked = checker.make_gate_reads(&active, checked, order).await?,
+                    Reply::NeedsReads(order) => {
+                        checked = Box::pin(checker.make_gate_reads(&active, checked, order)).await?
+                    }
                     reply => break reply,
                 }
             };
@@ -92,7 +94,7 @@ impl Gate {
 
         // 6. A proposal that repeats an earlier, pending action resumes that action.
         if answer.action.id() != seed.id && answer.action.status.is_pending() {
-            answer = self.resumer().resume_authorized(answer.action.id()).await?;
+            answer = Box::pin(self.resumer().resume_authorized(answer.action.id())).await?;
         }
 
         // 7. Record that the agent is being given the answer, and return it.

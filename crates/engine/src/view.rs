@@ -8,7 +8,7 @@ mod remembered;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use trainstop_core::model::action::{Action, Receipt};
@@ -17,7 +17,7 @@ use trainstop_core::model::finding::Finding;
 use trainstop_core::model::origin::{EvidenceLocation, ValueOrigin, ValueSource};
 use trainstop_core::model::remembered::RememberTerm;
 use trainstop_core::model::reservations::{Reservation, Transition};
-use trainstop_core::model::tool_result;
+use trainstop_core::model::tool_result::{self, StoredResult};
 use trainstop_core::report::agent_message::agent_message;
 use trainstop_core::values::amount::Amount;
 use trainstop_core::{ActionId, Answer, Caller, Digest, Json, Policy, Reason, Risk, RunId, Status};
@@ -192,16 +192,6 @@ struct VoteView<'a> {
     at: String,
 }
 
-/// The parts of a stored tool result, as unparsed JSON. Parsing them could take a hundred times as much memory.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct StoredResult<'a> {
-    #[serde(borrow)]
-    content: Option<&'a RawValue>,
-    #[serde(borrow)]
-    structured_content: Option<&'a RawValue>,
-}
-
 /// The value of an action's `result` field.
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -277,8 +267,7 @@ impl<'a> ActionView<'a> {
     /// Builds the view of the action in `answer`. Links start with `base_url`, which must have no slash at its end.
     pub fn new(answer: &'a Answer, base_url: &str) -> Self {
         let (action, call) = (&answer.action, &*answer.action.call);
-        let stored: StoredResult<'_> =
-            action.output.as_ref().and_then(|output| output.parse().ok()).unwrap_or_default();
+        let stored = action.output.as_ref().map(StoredResult::of).unwrap_or_default();
         Self {
             id: call.id,
             action_id: call.action_id.as_deref(),
@@ -305,7 +294,7 @@ impl<'a> ActionView<'a> {
             workflow: action.claims.transition.as_ref().map(MoveView::new),
             approval: action.approval.as_ref().map(|approval| ApprovalView::new(action, approval, base_url)),
             preview: None,
-            result: stored.structured_content.map_or_else(|| ResultData::from_result_text(action), ResultData::Stored),
+            result: stored.structured.map_or_else(|| ResultData::from_result_text(action), ResultData::Stored),
             content: stored.content,
             receipt: action.receipt.as_ref().map(|receipt| ReceiptView::new(call.id, receipt)),
             replayed: answer.replayed,

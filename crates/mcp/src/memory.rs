@@ -22,7 +22,7 @@ const STEP_BYTES: usize = 256 << 10;
 /// size of such responses.
 const SMALL_RESPONSE_BYTES: usize = 16 << 10;
 /// The number of copies of a response's text that are in memory while it is parsed, sealed and committed.
-const COPIES: usize = 8;
+const COPIES: usize = 4;
 
 static RECEIVING: LazyLock<MemoryStage> = LazyLock::new(MemoryStage::new);
 static PARSING: LazyLock<MemoryStage> = LazyLock::new(MemoryStage::new);

@@ -9,6 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue};
+use hyper::body::Bytes;
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use sse_stream::Sse;
@@ -16,12 +17,15 @@ use url::Url;
 
 pub use crate::error::TransferError;
 use crate::memory::ResponseMemory;
-use crate::message;
+use crate::message::{self, ServerMessage};
 
 /// The content codings in IANA's registry that transform a body. Servers also send values that do not, such as `none`
 /// and `UTF-8`, and those are ignored.
 const CONTENT_CODINGS: [&str; 10] =
     ["aes128gcm", "br", "compress", "dcb", "dcz", "deflate", "exi", "gzip", "pack200-gzip", "zstd"];
+
+/// How long a connection can be idle without any risk that the server is closing it.
+pub(crate) const SAFE_IDLE_TIME: Duration = Duration::from_millis(50);
 
 /// Returns a builder for an HTTP client that sends each request once, to the given address. The client takes no proxy
 /// from the environment, follows no redirect and never retries.
@@ -43,7 +47,8 @@ pub fn tls_client_builder() -> ClientBuilder {
         .connect_timeout(Duration::from_secs(5))
         // Idle connections are dropped quickly, so they are reused only under a steady stream of calls. If a server
         // closed an idle connection just as a request was sent, that request's outcome would be unknown.
-        .pool_idle_timeout(Duration::from_millis(50))
+        // `kept` holds connections for longer.
+        .pool_idle_timeout(SAFE_IDLE_TIME)
         .user_agent(concat!("trainstop/", env!("CARGO_PKG_VERSION")))
 }
 
@@ -98,7 +103,8 @@ pub async fn body_reserving_memory(
     max_bytes: usize,
     memory: Option<&ResponseMemory>,
 ) -> Result<Vec<u8>, TransferError> {
-    let mut body = Vec::new();
+    // Room that is reserved and never written to takes no memory.
+    let mut body = Vec::with_capacity(response.content_length().map_or(0, |length| max_bytes.min(length as usize)));
     while let Some(chunk) = response.chunk().await.map_err(failed_read)? {
         require_known_encoding(response.headers())?;
         if body.len() + chunk.len() > max_bytes {
@@ -116,12 +122,13 @@ pub async fn body_reserving_memory(
 /// error if they are not valid in that charset. The HTTP library reports that case only by inserting a replacement
 /// character.
 pub async fn text(bytes: Vec<u8>, content_type: &str) -> Result<String, Vec<u8>> {
+    let bytes = Bytes::from(bytes);
     let Ok(response) = http::Response::builder().header(CONTENT_TYPE, content_type).body(bytes.clone()) else {
-        return Err(bytes);
+        return Err(bytes.into());
     };
     match Response::from(response).text().await {
         Ok(text) if !text.contains(char::REPLACEMENT_CHARACTER) || bytes.ends_with(text.as_bytes()) => Ok(text),
-        Ok(_) | Err(_) => Err(bytes),
+        Ok(_) | Err(_) => Err(bytes.into()),
     }
 }
 
@@ -147,16 +154,16 @@ pub fn messages(
     max_bytes: usize,
     memory: ResponseMemory,
 ) -> BoxStream<'static, Result<Value, TransferError>> {
-    observed_messages(response, max_bytes, memory, |_| {})
+    observed_messages(response, max_bytes, memory, |_| {}).map(|message| message?.into_value()).boxed()
 }
 
-/// Works like [`messages`], and also shows each server-sent event to `observe`, whatever its kind.
+/// Works like [`messages`], but leaves results unparsed, and shows each server-sent event to `observe`, whatever its kind.
 pub(crate) fn observed_messages(
     response: Response,
     max_bytes: usize,
     memory: ResponseMemory,
     observe: impl FnMut(&Sse) + Send + 'static,
-) -> BoxStream<'static, Result<Value, TransferError>> {
+) -> BoxStream<'static, Result<ServerMessage, TransferError>> {
     let texts = if is_event_stream(&response) {
         events(response, max_bytes, memory.clone(), observe)
     } else {

@@ -44,6 +44,11 @@ pub fn implementation() -> Value {
     json!({ "name": "trainstop", "version": env!("CARGO_PKG_VERSION") })
 }
 
+/// Returns the `_meta` fields that every modern request must have.
+pub(crate) fn modern_meta() -> Value {
+    json!({ META_VERSION: MODERN, META_CLIENT_INFO: implementation(), META_CLIENT_CAPABILITIES: {} })
+}
+
 /// Builds a successful response to the request with this id.
 pub fn result(id: &Value, result: Value) -> Value {
     let mut message = json!({ "jsonrpc": "2.0", "id": id });

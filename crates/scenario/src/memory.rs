@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use trainstop_core::base::ids::ActionId;
-use trainstop_core::base::json::Json;
 use trainstop_core::decide::Decision;
 use trainstop_core::model::action::Action;
-use trainstop_core::state::records::{RawKey, RecordError, Records};
+use trainstop_core::state::records::{RawKey, RecordError, Records, StoredEntry};
 
 /// The actions and other records that earlier decisions have written.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryRecords {
     pub actions: BTreeMap<ActionId, Action>,
-    pub entries: HashMap<RawKey, Json>,
+    pub entries: HashMap<RawKey, StoredEntry>,
 }
 
 impl MemoryRecords {
@@ -33,7 +32,7 @@ impl Records for MemoryRecords {
         Ok(self.actions.get(&id).cloned())
     }
 
-    fn entry(&self, key: &RawKey) -> Result<Option<Json>, RecordError> {
+    fn entry(&self, key: &RawKey) -> Result<Option<StoredEntry>, RecordError> {
         Ok(self.entries.get(key).cloned())
     }
 }

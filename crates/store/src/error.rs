@@ -72,6 +72,12 @@ impl From<RecordError> for StoreError {
     }
 }
 
+impl From<StoreError> for RecordError {
+    fn from(error: StoreError) -> Self {
+        Self(error.to_string())
+    }
+}
+
 impl From<JsonWriteError> for StoreError {
     fn from(error: JsonWriteError) -> Self {
         Self::Database(error.to_string())

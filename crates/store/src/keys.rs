@@ -6,7 +6,7 @@
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use chacha20poly1305::aead::{Aead, Payload};
+use chacha20poly1305::aead::AeadInOut;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce};
 use hkdf::Hkdf;
 use hmac::{Hmac, Mac};
@@ -17,6 +17,8 @@ use trainstop_core::state::records::{RawKey, RecordError};
 use crate::error::StoreError;
 
 const NONCE_BYTES: usize = 24;
+/// The number of bytes that sealing adds: the nonce and the tag.
+pub(crate) const SEAL_BYTES: usize = NONCE_BYTES + 16;
 const LOOKUP_ROW: &[u8] = b"lookup key";
 const LOOKUP_BYTES: usize = 16;
 const INDEX_KEY_BYTES: usize = 8;
@@ -109,7 +111,8 @@ impl DerivedKeys {
             return Err(StoreError::WrongKey);
         }
         if let Some(sealed) = lookup_key {
-            let secret: [u8; 32] = self.unseal(LOOKUP_ROW, sealed)?.try_into().map_err(|_| StoreError::WrongKey)?;
+            let secret: [u8; 32] =
+                self.unseal(LOOKUP_ROW, sealed.clone())?.try_into().map_err(|_| StoreError::WrongKey)?;
             self.lookup = Hmac::new_from_slice(&secret).map_err(|_| StoreError::WrongKey)?;
             self.lookup_secret = SecretBox::new(secret.into());
         }
@@ -118,24 +121,27 @@ impl DerivedKeys {
 
     /// Seals this lookup key with the `new` keys, so that it survives a rotation of the root key.
     pub fn seal_lookup_key_with(&self, new: &Self) -> Result<Vec<u8>, StoreError> {
-        new.seal(LOOKUP_ROW, self.lookup_secret.expose_secret())
+        new.seal(LOOKUP_ROW, self.lookup_secret.expose_secret().to_vec())
     }
 
-    /// Encrypts `plain`, and returns a random nonce followed by the ciphertext. The row's key, `row`, is authenticated
-    /// too, so a sealed value cannot be moved to another row.
-    pub fn seal(&self, row: &[u8], plain: &[u8]) -> Result<Vec<u8>, StoreError> {
+    /// Encrypts `bytes` in place, and puts a random nonce before them. The row's key, `row`, is authenticated too, so a
+    /// sealed value cannot be moved to another row.
+    pub fn seal(&self, row: &[u8], mut bytes: Vec<u8>) -> Result<Vec<u8>, StoreError> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
-        let sealed = self.cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: row });
-        Ok([&nonce[..], &sealed.map_err(|_| StoreError::Database("a record is too large to seal".to_owned()))?]
-            .concat())
+        bytes.reserve_exact(SEAL_BYTES);
+        let sealed = self.cipher.encrypt_in_place(&nonce.into(), row, &mut bytes);
+        sealed.map_err(|_| StoreError::Database("a record is too large to seal".to_owned()))?;
+        bytes.splice(..0, nonce);
+        Ok(bytes)
     }
 
     /// Decrypts a value that [`DerivedKeys::seal`] made for the same `row`.
-    pub fn unseal(&self, row: &[u8], sealed: &[u8]) -> Result<Vec<u8>, RecordError> {
-        let opened = sealed
-            .split_first_chunk::<NONCE_BYTES>()
-            .and_then(|(nonce, msg)| self.cipher.decrypt(&XNonce::from(*nonce), Payload { msg, aad: row }).ok());
-        opened.ok_or_else(|| RecordError("its seal is broken".to_owned()))
+    pub fn unseal(&self, row: &[u8], mut bytes: Vec<u8>) -> Result<Vec<u8>, RecordError> {
+        let broken = || RecordError("its seal is broken".to_owned());
+        let nonce = XNonce::from(*bytes.first_chunk::<NONCE_BYTES>().ok_or_else(broken)?);
+        bytes.drain(..NONCE_BYTES);
+        self.cipher.decrypt_in_place(&nonce, row, &mut bytes).map_err(|_| broken())?;
+        Ok(bytes)
     }
 
     /// Returns the database key of an entry: the run's id, a zero byte, and a keyed digest of the entry's name. The

@@ -13,9 +13,11 @@
 //! | `location` | Finds a store, and backs it up, migrates it or rotates its key |
 //! | `postgres`, `sqlite` | The two database backends |
 //! | `writer` | Decides commands, commits them in batches, and issues permits |
+//! | `journal` | Holds the latest commits until they are folded into the tables, and reads both as one |
 //! | `backend` | The traits that a database backend implements |
 //! | `chain` | Appends to and verifies the audit chain and its signed checkpoints |
 //! | `keys` | Derives keys from the root key, and encrypts records |
+//! | `compression` | Compresses records and events |
 //! | `clock`, `runtime`, `error` | The time, blocking work in async code, and the error type |
 //!
 //! This crate is a part of the `trainstop` program. Its Rust interface is internal and may change.
@@ -23,7 +25,9 @@
 mod backend;
 pub mod chain;
 mod clock;
+mod compression;
 mod error;
+mod journal;
 mod keys;
 mod location;
 mod postgres;

@@ -8,10 +8,9 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use trainstop_core::{ActionId, Reason, Records, Status};
 
-use crate::backend::ReadConnection;
-use crate::backend::rows::UnsealedRecords;
 use crate::chain::ChainBreak;
 use crate::error::StoreError;
+use crate::journal::reader::StoreReader;
 use crate::read_only::ReadOnlyStore;
 
 /// Reads the audit chain, and tracks the latest status of each action that has waited for approval or been rolled back.
@@ -89,11 +88,9 @@ impl StatusTracker {
         let mut seq = self.seq;
         loop {
             let lines = store.events_after(seq)?;
-            if lines.is_empty() {
-                return Ok(());
-            }
-            seq += lines.len() as u64;
-            for line in lines {
+            let Some((last, _)) = lines.last() else { return Ok(()) };
+            seq = *last;
+            for (_, line) in lines {
                 self.read_event(line.as_bytes()).map_err(|broken| StoreError::Database(broken.to_string()))?;
             }
         }
@@ -102,25 +99,21 @@ impl StatusTracker {
 
 /// Returns whether the action's row says `approved` although its events do not. The events are found through an index,
 /// so the cost does not grow with the length of the chain.
-pub(crate) fn is_approval_outdated(
-    records: &UnsealedRecords<'_, dyn ReadConnection>,
-    id: ActionId,
-) -> Result<bool, StoreError> {
-    if is_approved_in_chain(records.rows, id)? {
+pub(crate) fn is_approval_outdated(records: &StoreReader<'_>, id: ActionId) -> Result<bool, StoreError> {
+    if is_approved_in_chain(records, id)? {
         return Ok(false);
     }
     // Another caller may have just dispatched the action, so the row and the events are read again in one snapshot.
-    records.rows.hold_snapshot(true)?;
-    let is_approved_in_row = records.action(id)?.is_some_and(|action| action.status == Status::Approved);
-    let is_outdated = is_approved_in_row && !is_approved_in_chain(records.rows, id)?;
-    records.rows.hold_snapshot(false)?;
-    Ok(is_outdated)
+    StoreReader::in_snapshot(records.rows, records.keys, records.tail.clone(), |records| {
+        let is_approved_in_row = records.action(id)?.is_some_and(|action| action.status == Status::Approved);
+        Ok(is_approved_in_row && !is_approved_in_chain(records, id)?)
+    })
 }
 
-fn is_approved_in_chain(rows: &dyn ReadConnection, id: ActionId) -> Result<bool, StoreError> {
+fn is_approved_in_chain(records: &StoreReader<'_>, id: ActionId) -> Result<bool, StoreError> {
     let mut statuses = StatusTracker::default();
     let mut is_in_order = true;
-    rows.for_each_event_of(id, &mut |line| is_in_order &= statuses.read_event(line).is_ok())?;
+    records.for_each_event_of(id, &mut |line| is_in_order &= statuses.read_event(line).is_ok())?;
     Ok(is_in_order && statuses.by_action.get(&id).is_some_and(|latest| latest.status == Status::Approved))
 }
 

@@ -1,5 +1,7 @@
 //! Tests of the store on a real SQLite database, behind a ledger that can be made to fail or to stall.
 
+mod journal;
+
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
@@ -11,7 +13,8 @@ use trainstop_core::decide::PublishCause;
 use trainstop_core::policy::{LockFile, PolicySource};
 use trainstop_core::{ActionId, ActionSeed, Command, Policy, Proposal, Reply, Run, Status};
 
-use crate::backend::{Batch, Ledger, RowSource, Scan};
+use crate::backend::events::EventRow;
+use crate::backend::{JournalMark, JournalRow, Ledger, LedgerCommit, RowSource, Scan};
 use crate::chain::{ChainHead, StoredHead};
 use crate::clock::now;
 use crate::error::StoreError;
@@ -44,14 +47,22 @@ impl RowSource for FaultyLedger {
     fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.inner.entry(key)
     }
+
+    fn journal_from(&self, known: Option<JournalMark>) -> Result<Vec<JournalRow>, StoreError> {
+        self.inner.journal_from(known)
+    }
+
+    fn event_rows(&self, seq: u64, count: u32) -> Result<Vec<EventRow>, StoreError> {
+        self.inner.event_rows(seq, count)
+    }
 }
 
 impl Ledger for FaultyLedger {
-    fn begin(&mut self) -> Result<StoredHead, StoreError> {
-        self.inner.begin()
+    fn begin(&mut self, known: Option<JournalMark>) -> Result<(StoredHead, Vec<JournalRow>), StoreError> {
+        self.inner.begin(known)
     }
 
-    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
+    fn commit(&mut self, batch: &LedgerCommit) -> Result<(), StoreError> {
         let (fault, failed) = (self.fault.lock().unwrap().take(), Err(StoreError::Database("disk full".into())));
         match fault {
             Some(CommitFault::Before) => failed,
@@ -129,6 +140,13 @@ impl StoreFixture {
 
     fn sql(&self, sql: &str) {
         rusqlite::Connection::open(self.folder.path().join("trainstop.db")).unwrap().execute_batch(sql).unwrap();
+    }
+
+    /// Writes the journal to the tables from another process's side, which also makes the server forget what it has cached.
+    async fn fold(&self) {
+        let location = Location::Folder(self.folder.path().into());
+        let other = Store::open(&location, None, StoreAccess::Maintenance, policy()).unwrap();
+        drop(other.submit(&other.slot().unwrap(), Command::Checkpoint).await.unwrap());
     }
 
     fn lines(&self) -> Vec<String> {
@@ -222,9 +240,8 @@ async fn a_record_moved_to_another_row_cannot_be_read_and_costs_only_its_own_com
     for number in [1, 2] {
         drop(fixture.submit(pay(number, &number.to_string())).await.unwrap());
     }
+    fixture.fold().await;
     fixture.sql("UPDATE actions SET sealed = (SELECT sealed FROM actions WHERE rowid = 2) WHERE rowid = 1");
-    // Raising the count of commits, as another writer would, makes this writer discard its cache.
-    fixture.sql("UPDATE store SET probes = probes + 1");
     let (damaged, sound) = (fixture.submit(pay(3, "1")), fixture.submit(pay(4, "2")));
     assert!(damaged.await.unwrap_err().to_string().contains("seal is broken"));
     assert!(matches!(sound.await.unwrap().reply, Ok(Reply::Action(answer)) if answer.action.id() == id(2)));

@@ -33,7 +33,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     ("sandbox/src/proxy", "inspect listed gate_link relay refusal"),
     ("sandbox/src/http1", "connection response reader parser head"),
-    ("core/src/decide", "command commands reenactment steps bookkeeping draft decision reply dispatch"),
+    ("core/src/decide", "needs command commands reenactment steps bookkeeping draft decision reply dispatch"),
     (
         "core/src/decide/steps",
         "repeat reviewer existing send deadline unreported outcome evidence not_taken previews stateful_checks recall remembered taints strong_auth run restrictions denial stops pending access",
@@ -51,9 +51,9 @@ const LAYERS: &[(&str, &str)] = &[
     ("scenario/src", "play validate file memory result"),
     (
         "store/src",
-        "tests simulation store statuses read_only location postgres sqlite writer backend chain keys clock runtime error",
+        "tests simulation store statuses read_only location postgres sqlite writer journal backend chain keys compression clock runtime error",
     ),
-    ("mcp/src", "client server transfer message lines timer memory shares headers capabilities wire error"),
+    ("mcp/src", "client server kept transfer message lines timer memory shares headers capabilities wire error"),
 ];
 
 /// The library presents the engine's types under the same names, so it is exempt from the rule on unique names.

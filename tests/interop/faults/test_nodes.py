@@ -20,7 +20,7 @@ LARGE_VALUES = """DO $$ BEGIN EXECUTE (
 ); END $$"""
 # Under this lock the gate's writer can begin its transaction and load rows, but then blocks with its `COMMIT` already
 # sent.
-WRITES = "LOCK trainstop_events IN EXCLUSIVE MODE"
+WRITES = "LOCK trainstop_journal IN EXCLUSIVE MODE"
 
 
 def test_nodes_that_start_together_make_one_store_and_outlive_each_other(site, database):
@@ -90,7 +90,7 @@ def test_a_node_that_freezes_with_a_permit_does_not_use_it_once_its_lease_has_la
         until(site.effects)
         with database.holding(WRITES):
             holding = meanwhile(frozen.attempt, "post", "unsent")
-            database.await_blocked(frozen, "WITH actions")
+            database.await_blocked(frozen, "WITH journal")
             frozen.freeze()
     actions = [second.call("post", n) for n in ("sent", "unsent")]
     assert [action["status"] for action in actions] == ["executing"] * 2

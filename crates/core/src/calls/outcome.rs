@@ -7,7 +7,7 @@ use crate::base::problem::{Problem, ProblemKind};
 use crate::model::action::Action;
 use crate::model::run::Run;
 use crate::model::status::{Reason, Risk, Status};
-use crate::model::tool_result::{is_error, other_texts, result_from_data};
+use crate::model::tool_result::{NOT_JSON, ToolResult, other_texts, result_from_data};
 use crate::policy::{Policy, Tool};
 use crate::provenance::labels::apply_labels;
 use crate::state::evidence::LabelledFields;
@@ -49,8 +49,18 @@ pub struct ToolOutput {
 
 impl Outcome {
     /// Builds the outcome for a tool's result, applying the tool's result guard and then its labels.
-    pub fn from_result(result: Value, tool: &Tool, run: &Run) -> Self {
-        let is_error = is_error(&result);
+    pub fn from_result(result: impl Into<ToolResult>, tool: &Tool, run: &Run) -> Self {
+        let result = result.into();
+        let is_error = result.is_error();
+        let answered = |output| if is_error { Self::ToolError(output) } else { Self::Succeeded(output) };
+        let result = match result {
+            ToolResult::Unparsed(result) if !tool.looks_inside_results() => {
+                let labelled = LabelledFields { upstream: tool.upstream.clone(), ..LabelledFields::default() };
+                return answered(ToolOutput { result, labelled: labelled.into() });
+            }
+            ToolResult::Parsed(_) | ToolResult::Unparsed(_) => result.into_value(),
+        };
+        let Some(result) = result else { return Self::unreadable(is_error, NOT_JSON) };
         // Every content block must be searched for secrets. Blocks that are too large to parse could hide one, so the
         // result is withheld.
         let blocks_bytes = || other_texts(&result).map(|text| estimate_parsed_bytes(text.as_bytes())).sum::<usize>();
@@ -62,8 +72,7 @@ impl Outcome {
             result: Json::of(&result),
         };
         match tool.guard.apply(result, run) {
-            Ok(result) if is_error => Self::ToolError(output(result)),
-            Ok(result) => Self::Succeeded(output(result)),
+            Ok(result) => answered(output(result)),
             Err(_) => Self::Withheld { is_error },
         }
     }

@@ -148,11 +148,7 @@ impl CheckedCall {
 
         // A file that any of the agent's own tools may never use is not shown, even if this tool may change it.
         let forbids = |rules: &ArgumentRules| {
-            rules.kind == ValueKind::Path
-                && rules
-                    .never
-                    .as_ref()
-                    .is_some_and(|never| never.contains(destination) || never.might_contain(destination))
+            rules.kind == ValueKind::Path && rules.never.as_ref().is_some_and(|never| never.may_forbid(destination))
         };
         let mut callers_tools = policy.tools().into_iter().filter(|tool| matches!(tool.route, Route::Caller));
         if callers_tools.any(|tool| tool.arguments.iter().any(forbids))

@@ -117,9 +117,8 @@ fn held_lines(argument: &ArgumentRules, bindings: Bindings<'_>) -> Option<String
 pub(crate) fn may_be_on_never_list(tool: &Tool, bindings: Bindings<'_>) -> bool {
     tool.arguments.iter().any(|argument| {
         let Some(never) = &argument.never else { return false };
-        let may_match = |it: &Destination| {
-            never.contains(it) || never.might_contain(it) || matches!(it.doubt, Some(LinkDoubt::UncheckedMarkup(_)))
-        };
+        let may_match =
+            |it: &Destination| never.may_forbid(it) || matches!(it.doubt, Some(LinkDoubt::UncheckedMarkup(_)));
         let may_be_listed = |value: &Value| match &argument.sql {
             Some(settings) => super::sql::may_be_listed(value, settings, never),
             None => destinations(argument, value, bindings).map_or(true, |all| all.iter().any(may_match)),

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use super::dispatch::Dispatch;
 use super::reply::Reply;
-use crate::base::json::Json;
 use crate::base::problem::Problem;
 use crate::model::action::Action;
 use crate::model::event::Event;
 use crate::policy::Policy;
-use crate::state::records::RawKey;
+use crate::state::records::{RawKey, StoredEntry};
 
 /// Everything that one command changes, and the answer to that command. The store may release the dispatch and the
 /// reply only after it has committed all of the changes.
@@ -19,7 +18,7 @@ pub struct Decision {
     /// The actions that are new or have changed.
     pub actions: Vec<Action>,
     /// The other records to write. A record whose value is `None` is deleted.
-    pub entries: Vec<(RawKey, Option<Json>)>,
+    pub entries: Vec<(RawKey, Option<StoredEntry>)>,
     /// The events to append to the audit record, in order.
     pub events: Vec<Event>,
     /// The policy that is in force from this decision on, if the command published one.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::decision::Decision;
 use super::dispatch::Dispatch;
@@ -19,7 +18,7 @@ use crate::model::event::{Event, EventAction, EventKind};
 use crate::policy::Policy;
 use crate::state::epoch::Epoch;
 use crate::state::record_key;
-use crate::state::records::{RawKey, RecordError, RecordKey, Records};
+use crate::state::records::{EntryValue, RawKey, RecordError, RecordKey, Records, StoredEntry};
 use crate::state::selector::LookupError;
 
 /// The working state of one command: its inputs, and the changes that it has made so far.
@@ -36,7 +35,7 @@ pub(super) struct Draft<'a> {
     stored: &'a dyn Records,
     actions: Vec<Action>,
     /// The changed records other than actions. A value of `None` marks a deletion.
-    entries: HashMap<RawKey, Option<Json>>,
+    entries: HashMap<RawKey, Option<StoredEntry>>,
     events: Vec<Event>,
     /// The error from a value that could not be serialized, which fails the whole decision.
     write_error: Option<JsonWriteError>,
@@ -68,11 +67,11 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn get<T: DeserializeOwned>(&self, key: &RecordKey<T>) -> DecideResult<Option<T>> {
+    pub fn get<T: EntryValue>(&self, key: &RecordKey<T>) -> DecideResult<Option<T>> {
         Ok(key.load(self)?)
     }
 
-    pub fn get_or_default<T: DeserializeOwned + Default>(&self, key: &RecordKey<T>) -> DecideResult<T> {
+    pub fn get_or_default<T: EntryValue + Default>(&self, key: &RecordKey<T>) -> DecideResult<T> {
         Ok(self.get(key)?.unwrap_or_default())
     }
 
@@ -95,9 +94,15 @@ impl<'a> Draft<'a> {
     /// Stores a record. If the value cannot be serialized, the whole decision fails in [`Self::finish`].
     pub fn put<T: Serialize>(&mut self, key: RecordKey<T>, value: &T) {
         match Json::try_of(value) {
-            Ok(json) => self.set(key.raw, Some(json)),
+            Ok(json) => self.set(key.raw, Some(json.into())),
             Err(error) => self.write_error = Some(error),
         }
+    }
+
+    /// Stores a record that the next command is likely to read, in a form that saves parsing it again.
+    pub fn put_parsed<T: EntryValue>(&mut self, key: RecordKey<T>, value: T) -> DecideResult<()> {
+        self.set(key.raw, Some(StoredEntry::of(value)?));
+        Ok(())
     }
 
     pub fn delete<T>(&mut self, key: RecordKey<T>) {
@@ -108,14 +113,13 @@ impl<'a> Draft<'a> {
     /// written, and a record that ends up equal to the default is deleted.
     pub fn update<T>(&mut self, key: RecordKey<T>, change: impl FnOnce(&mut T)) -> DecideResult<()>
     where
-        T: Serialize + DeserializeOwned + Default,
+        T: EntryValue + Default,
     {
         let before = self.entry(&key.raw)?;
         let mut value = key.parse(before.as_ref())?.unwrap_or_default();
         change(&mut value);
-        let after = Json::try_of(&value)?;
         let empty = Json::try_of(&T::default())?;
-        let after = Some(after).filter(|after| *after != empty);
+        let after = Some(StoredEntry::of(value)?).filter(|after| after.as_str() != empty.as_str());
         if after != before {
             self.set(key.raw, after);
         }
@@ -166,7 +170,7 @@ impl<'a> Draft<'a> {
         Ok(Decision { actions, entries: entries.into_iter().collect(), events, policy, dispatch, reply })
     }
 
-    fn set(&mut self, key: RawKey, value: Option<Json>) {
+    fn set(&mut self, key: RawKey, value: Option<StoredEntry>) {
         self.entries.insert(key, value);
     }
 }
@@ -179,7 +183,7 @@ impl Records for Draft<'_> {
         }
     }
 
-    fn entry(&self, key: &RawKey) -> Result<Option<Json>, RecordError> {
+    fn entry(&self, key: &RawKey) -> Result<Option<StoredEntry>, RecordError> {
         match self.entries.get(key) {
             Some(value) => Ok(value.clone()),
             None => self.stored.entry(key),

@@ -3,6 +3,7 @@
 //!
 //! Each module imports only from those below it in this list:
 //!
+//! - `needs` declares what a command reads, so that a store can load it ahead.
 //! - `command` lists the commands, and `commands` has the code for each of them.
 //! - `reenactment` runs some of the steps again in memory, for a replay.
 //! - `steps` has the code that several commands share.
@@ -26,6 +27,7 @@ mod commands;
 mod decision;
 mod dispatch;
 mod draft;
+mod needs;
 mod reenactment;
 mod reply;
 mod steps;

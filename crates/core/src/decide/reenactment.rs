@@ -10,7 +10,6 @@ use super::draft::{DecideResult, Draft, EarlyExit};
 use super::reply::Reply;
 use super::steps::{evidence, taints};
 use crate::base::ids::{ActionId, RunId};
-use crate::base::json::Json;
 use crate::base::time::Timestamp;
 use crate::calls::checked::CheckedCall;
 use crate::checks::budget;
@@ -24,7 +23,7 @@ use crate::provenance::EvidenceIndex;
 use crate::provenance::labels::apply_labels;
 use crate::state::evidence_log::RESTRICTION_SECONDS;
 use crate::state::record_key;
-use crate::state::records::{RawKey, RecordError, Records};
+use crate::state::records::{RawKey, RecordError, Records, StoredEntry};
 
 /// The memory that the runs' indexes may take. Past it they are dropped, and each is rebuilt when it is next needed.
 const MAX_INDEX_BYTES: usize = 256 << 20;
@@ -215,7 +214,7 @@ enum LaterStep {
 /// The entries that the re-enactment has written, and the keys of the user's messages that it may read from the store.
 #[derive(Default)]
 struct ReenactedEntries {
-    entries: HashMap<RawKey, Json>,
+    entries: HashMap<RawKey, StoredEntry>,
     inputs: HashSet<RawKey>,
 }
 
@@ -258,7 +257,7 @@ impl Records for ReenactedRecords<'_> {
         self.stored.action(id)
     }
 
-    fn entry(&self, key: &RawKey) -> Result<Option<Json>, RecordError> {
+    fn entry(&self, key: &RawKey) -> Result<Option<StoredEntry>, RecordError> {
         if self.memory.inputs.contains(key) {
             self.stored.entry(key)
         } else {

@@ -208,6 +208,11 @@ impl Action {
         Some(self.receipt.as_ref()?.settled_at.plus_seconds(self.undo.as_ref()?.window_seconds))
     }
 
+    /// Returns whether the action has completed, is reversible, and is still within its time for that.
+    pub fn is_undoable_at(&self, now: Timestamp) -> bool {
+        self.status == Status::Completed && self.undoable_until().is_some_and(|until| now < until)
+    }
+
     /// Returns the action as an entry in the order of changes to its resource, or `None` if it has not been dispatched.
     pub fn resource_change(&self) -> Option<ResourceChange> {
         self.lease.map(|lease| (lease.turn.unwrap_or(lease.dispatched_at), self.id()))

@@ -45,6 +45,11 @@ impl ResultGuard {
         self.removes_data() || self.parse.is_some()
     }
 
+    /// Returns true if the guard lets every result through without looking at it.
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.filters_results() && self.parse.is_none() && self.secrets.is_empty()
+    }
+
     fn removes_data(&self) -> bool {
         !self.drop.is_empty() || !self.max_items.is_empty()
     }
@@ -62,7 +67,7 @@ impl ResultGuard {
 
     /// Returns the result as the run's agent may see it.
     pub(crate) fn apply(&self, mut result: Value, run: &Run) -> Result<Value, Withheld> {
-        if !self.filters_results() && self.parse.is_none() && self.secrets.is_empty() {
+        if self.is_empty() {
             return Ok(result);
         }
         let mut data = self.data(&mut result, run)?;

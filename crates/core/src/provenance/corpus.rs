@@ -9,11 +9,11 @@ use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use serde_json::Value;
 
 use super::links::site_of;
 use super::numbers::{FoundNumber, NumberScanner, currency_marks};
 use super::tokens::{address_at, case_folded, fold_into, is_word, normalize, tokens, whole_match_at};
+use crate::base::json::{JsonPart, visit_parts, without_lone_surrogates};
 use crate::base::time::Timestamp;
 use crate::model::origin::EvidenceLocation;
 use crate::values::amount::Currency;
@@ -21,6 +21,8 @@ use crate::values::destination::{PathBase, ValueKind, links_that_name_sites};
 
 /// The number of characters that a reviewer is shown on each side of a value that was found.
 const CONTEXT_CHARS: usize = 60;
+/// The number of fields of one document whose paths are kept. A path can take a hundred times the memory of its value.
+const MAX_FIELDS: usize = 50_000;
 const MAX_LINK_BYTES: usize = 8192;
 /// The number of bytes before a link that are read to decide whether it names a site.
 const MAX_LEAD_BYTES: usize = 256;
@@ -87,9 +89,15 @@ impl Corpus {
             (NumberScanner::default(), String::new(), 0, PathBase::empty());
         for token in tokens(text) {
             let (start, word) = (token.start, text.get(token.clone()).unwrap_or_default());
+            let after = text.split_at(token.end).1;
+            // Most tokens are ordinary words, which cannot be part of a number or the start of a link.
+            if word.bytes().all(|byte| byte.is_ascii_lowercase()) && !after.starts_with(':') && numbers.is_idle() {
+                note(start, WORD, word);
+                continue;
+            }
             fold_into(&mut buffer, word);
             note(start, WORD, &buffer);
-            let is_link = could_start_link(word, text.split_at(token.end).1);
+            let is_link = could_start_link(word, after);
             numbers.push_token(text, token, &mut |at, number| note_number(&mut note, at, number));
             if is_link && start >= linked {
                 // Include the preceding character, because it can change the meaning: `@x.com` is not a link.
@@ -204,35 +212,46 @@ impl Document {
     }
 
     pub fn add_text(&mut self, path: &str, text: &str) {
-        self.paths.push_str(path);
-        self.fields.push((self.text.len(), self.paths.len()));
+        if self.fields.len() < MAX_FIELDS {
+            // The last field has no path, and holds all the rest.
+            self.paths.push_str(if self.fields.len() + 1 < MAX_FIELDS { path } else { "" });
+            self.fields.push((self.text.len(), self.paths.len()));
+        }
         self.text.push_str(&normalize(text));
         self.text.push(FIELD_SEPARATOR);
     }
 
-    /// Adds every string and number in `data`, whose JSON path is `path`. An object's key is added as text too, unless
-    /// it looks like an ordinary field name.
-    pub fn add_data(&mut self, path: &mut String, data: &Value) {
+    /// Adds every string and number in `data` if it is JSON, and otherwise adds `data` as one text. An object's key is
+    /// added as text too, unless it looks like an ordinary field name.
+    pub fn add_data(&mut self, data: &str) {
         const MAX_PATH_BYTES: usize = 120;
-        let parent = path.len();
-        let is_short = parent <= MAX_PATH_BYTES;
-        match data {
-            Value::String(text) => self.add_text(path, text),
-            Value::Number(number) => self.add_text(path, number.as_str()),
-            Value::Array(items) => items.iter().enumerate().for_each(|(index, item)| {
-                let _ = is_short.then(|| write!(path, "[{index}]"));
-                self.add_data(path, item);
-                path.truncate(parent);
-            }),
-            Value::Object(fields) => fields.iter().for_each(|(key, value)| {
-                if !key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
-                    self.add_text(path, key);
+        let lengths_before = (self.text.len(), self.fields.len(), self.paths.len());
+        self.text.reserve(data.len());
+        let (mut path, mut parent_lengths) = ("$".to_owned(), Vec::new());
+        let visited = visit_parts(&without_lone_surrogates(data.as_bytes()), &mut |part| {
+            let is_short = path.len() <= MAX_PATH_BYTES;
+            match part {
+                JsonPart::Text(text) => self.add_text(&path, text),
+                JsonPart::Item(index) => {
+                    parent_lengths.push(path.len());
+                    let _ = is_short.then(|| write!(path, "[{index}]"));
                 }
-                path.extend([".", key.split_at(key.floor_char_boundary(64)).0].into_iter().filter(|_| is_short));
-                self.add_data(path, value);
-                path.truncate(parent);
-            }),
-            Value::Null | Value::Bool(_) => {}
+                JsonPart::Field(key) => {
+                    if !key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
+                        self.add_text(&path, key);
+                    }
+                    parent_lengths.push(path.len());
+                    path.extend([".", key.split_at(key.floor_char_boundary(64)).0].into_iter().filter(|_| is_short));
+                }
+                JsonPart::End => path.truncate(parent_lengths.pop().unwrap_or_default()),
+            }
+        });
+        if visited.is_err() {
+            let (text, fields, paths) = lengths_before;
+            self.text.truncate(text);
+            self.fields.truncate(fields);
+            self.paths.truncate(paths);
+            self.add_text("$", data);
         }
     }
 

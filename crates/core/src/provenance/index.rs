@@ -2,6 +2,7 @@
 //! be dropped and rebuilt at any time.
 
 use foldhash::{HashMap, HashSet};
+use serde_json::value::RawValue;
 
 use super::corpus::{Corpus, Document};
 use super::links::site_of;
@@ -9,7 +10,7 @@ use super::restrictions::RestrictionIndex;
 use crate::base::ids::RunId;
 use crate::base::time::Timestamp;
 use crate::model::origin::{CanonicalValue, EvidenceLocation, EvidencePlace, ValueSource};
-use crate::model::tool_result::{data_of, other_texts};
+use crate::model::tool_result::ResultParts;
 use crate::state::evidence::{Evidence, EvidenceContent};
 use crate::state::evidence_log::EvidenceLog;
 use crate::state::record_key;
@@ -262,9 +263,15 @@ impl ResultIndex {
                     );
                 }
                 let mut document = Document::new(seen(EvidencePlace::Result), age);
-                let output = action.output.as_ref().and_then(|output| output.parse().ok()).unwrap_or_default();
-                document.add_data(&mut "$".to_owned(), &data_of(&output));
-                other_texts(&output).chain(action.detail.as_deref()).for_each(|text| document.add_text("", text));
+                if let Some(result) = action.output.as_ref().map(ResultParts::of) {
+                    if let Some(data) = result.structured.map(RawValue::get).or_else(|| result.first_text()) {
+                        document.add_data(data);
+                    }
+                    result.other_texts().for_each(|text| document.add_text("", text));
+                }
+                if let Some(detail) = &action.detail {
+                    document.add_text("", detail);
+                }
                 self.text.add(document);
             }
         }

@@ -9,7 +9,7 @@ use serde_json_path::{NormalizedPath, PathElement};
 
 use crate::base::json::{leaves, scalar_text};
 use crate::model::origin::CanonicalValue;
-use crate::model::tool_result::{data_of, is_error, other_texts};
+use crate::model::tool_result::{borrowed_data_of, is_error, other_texts};
 use crate::policy::labels::{Label, ResultLabels};
 use crate::state::evidence::{LabelledField, LabelledFields, PrivateText, Restriction};
 use crate::values::destination::links_that_name_sites;
@@ -23,10 +23,10 @@ const MAX_FIELDS: usize = 50_000;
 /// the result guard. An error result has no trusted fields, but its secrets and private text still count.
 pub(crate) fn apply_labels(labels: &ResultLabels, result: &Value, upstream: &str) -> LabelledFields {
     let mut labelled = LabelledFields { upstream: upstream.to_owned(), ..LabelledFields::default() };
-    if labels.source_labels.is_empty() && labels.secrets.is_empty() && labels.readers.is_none() {
+    if labels.is_empty() {
         return labelled;
     }
-    let data = data_of(result);
+    let data = borrowed_data_of(result);
     if !is_error(result) {
         labelled.fields =
             labels.source_labels.iter().flat_map(|label| labelled_fields(label, &data)).take(MAX_FIELDS).collect();
@@ -35,15 +35,22 @@ pub(crate) fn apply_labels(labels: &ResultLabels, result: &Value, upstream: &str
     let blocks =
         || other_texts(result).filter(|_| !labels.secrets.is_empty()).filter_map(crate::base::json::parse_lenient);
     let blocks = Vec::<Value>::from_iter(blocks());
-    let secrets = [&data]
+    let secrets = [&*data]
         .into_iter()
         .chain(&blocks)
         .flat_map(|data| labels.secrets.iter().flat_map(|path| path.find(data)))
         .flat_map(leaves);
     let secrets = secrets.filter(|value| !value.is_boolean()).filter_map(scalar_text).map(Cow::into_owned).collect();
-    let private = labels.readers.as_ref().map(|paths| private_records(paths, data.clone(), result));
+    let private = labels.readers.as_ref().map(|paths| private_records(paths, data.into_owned(), result));
     labelled.restriction = Restriction { secrets, ..private.unwrap_or_default() };
     labelled
+}
+
+impl ResultLabels {
+    /// Returns whether the labels select nothing from any result.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.source_labels.is_empty() && self.secrets.is_empty() && self.readers.is_none()
+    }
 }
 
 /// Returns the fields that one label selects. Unless the label has `each`, a field counts only if all of it is one

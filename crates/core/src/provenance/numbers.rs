@@ -63,6 +63,11 @@ pub(super) struct NumberScanner {
 }
 
 impl NumberScanner {
+    /// Returns whether no number has begun. A token without digits then need not be pushed.
+    pub fn is_idle(&self) -> bool {
+        self.groups.is_empty()
+    }
+
     pub fn push_token(&mut self, text: &str, token: Range<usize>, found: &mut impl FnMut(usize, FoundNumber<'_>)) {
         let word = text.get(token.clone()).unwrap_or_default();
         let is_next =

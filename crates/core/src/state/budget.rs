@@ -53,7 +53,7 @@ pub struct BudgetAccount {
     pub written_off: Amount,
 }
 
-/// The `total` of an account just after one spend, with the steady time of that spend.
+/// The `total` of an account just after the last spend of one bucket of its window, with the steady time of that spend.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunningTotal {
     pub at: Timestamp,

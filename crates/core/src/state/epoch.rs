@@ -158,7 +158,7 @@ pub(crate) fn host_agent_pair_name(host: &str, agent: &str) -> String {
 
 /// What the gate remembers in order to notice that its clock has jumped. A jump forward could otherwise make the gate
 /// erase payloads too early.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ClockWatch {
     /// The latest time at which the gate recorded that it was running.
     pub seen_at: Timestamp,

@@ -8,7 +8,7 @@ use crate::base::digest::Digest;
 use crate::base::time::Timestamp;
 
 /// Identifies the policy that is in force. Nodes compare it with their own copy to notice a change.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PublishedPolicy {
     /// The number under which the policy's text is stored. It rises with each new policy.
     pub generation: u64,
@@ -24,7 +24,7 @@ pub struct PublishedPolicy {
 
 /// The names that the policy in force gives access to. The gate compares them with the next policy, and revokes the
 /// access of each name that has been removed.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AdmittedNames {
     /// The names of the agents, hosts and people, and a name for each pair of a host and one of its agents.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
+use serde::Serialize;
 
 use crate::base::digest::Digest;
 use crate::base::ids::{ActionId, RunId};
@@ -86,12 +86,12 @@ pub fn taint(
     upstream: &str,
     CanonicalValue { kind, of, value }: &CanonicalValue,
 ) -> RecordKey<Taint> {
-    RecordKey::global(format!("taint/{}", json!([tenant, upstream, kind, of, value])))
+    RecordKey::global(format!("taint/{}", as_json(&(tenant, upstream, kind, of, value))))
 }
 
 /// Returns the key of a taint in an older store, which did not record the tenant. Such a taint applies to every tenant.
 pub fn shared_taint(upstream: &str, CanonicalValue { kind, of, value }: &CanonicalValue) -> RecordKey<Taint> {
-    RecordKey::global(format!("taint/{}", json!([upstream, kind, of, value])))
+    RecordKey::global(format!("taint/{}", as_json(&(upstream, kind, of, value))))
 }
 
 /// Returns the key of the number of taints that have been made.
@@ -114,7 +114,7 @@ pub fn actions_by_content(call: &Call) -> RecordKey<Vec<ActionId>> {
 pub fn target(call: &Call) -> RecordKey<TargetState> {
     match call.resource {
         Some(_) => RecordKey::global(format!("target/{}", target_name(call))),
-        None => RecordKey::global(format!("target/{}/{}", target_name(call), json!(call.run.tenant))),
+        None => RecordKey::global(format!("target/{}/{}", target_name(call), as_json(&call.run.tenant))),
     }
 }
 
@@ -126,7 +126,7 @@ pub fn shared_target(call: &Call) -> Option<RecordKey<TargetState>> {
 
 /// Returns the key of the id of the last side effect that was dispatched to the upstream for the tenant.
 pub fn last_dispatch(upstream: &str, tenant: Option<&str>) -> RecordKey<ActionId> {
-    RecordKey::global(format!("dispatch/{}", json!([upstream, tenant])))
+    RecordKey::global(format!("dispatch/{}", as_json(&(upstream, tenant))))
 }
 
 pub fn epoch() -> RecordKey<Epoch> {
@@ -166,7 +166,7 @@ pub fn workflow_state(
     RecordKey::of_subject(
         *per == WorkflowPer::Run,
         subject,
-        format!("workflow/{}", json!([workflow, per, subject, tenant])),
+        format!("workflow/{}", as_json(&(workflow, per, subject, tenant))),
     )
 }
 
@@ -193,7 +193,7 @@ pub fn cover(
     RememberScope { tool, agent, user, tenant, project, run }: &RememberScope,
     cover: Digest,
 ) -> RecordKey<ActionId> {
-    RecordKey::global(format!("cover/{}", json!([tenant, user, agent, project, run, tool, cover])))
+    RecordKey::global(format!("cover/{}", as_json(&(tenant, user, agent, project, run, tool, cover))))
 }
 
 /// Returns the key of the actions whose approvals are remembered for this run alone.
@@ -213,7 +213,7 @@ pub fn remembered_block(block: u64) -> RecordKey<Vec<RememberedSlot>> {
 /// Returns the key of the number of the first remembered approval since the premise last became true. The entry exists
 /// only while the premise is true.
 pub fn premise(premise: &Premise) -> RecordKey<u64> {
-    RecordKey::global(format!("premise/{}", json!(premise)))
+    RecordKey::global(format!("premise/{}", as_json(premise)))
 }
 
 /// Returns the key of the list of the premises that have an entry.
@@ -254,7 +254,7 @@ pub fn session(digest: Digest) -> RecordKey<Session> {
 
 /// Returns the key of all of a user's sign-ins to upstreams, or of the gate's own if `user` is `None`.
 pub fn upstream_sign_ins(user: Option<&SignInUser>) -> RecordKey<UpstreamSignIns> {
-    RecordKey::global(format!("upstream_sign_ins/{}", json!(user.map(|user| (&user.tenant, &user.name)))))
+    RecordKey::global(format!("upstream_sign_ins/{}", as_json(&user.map(|user| (&user.tenant, &user.name)))))
 }
 
 /// Returns the key of a tool's statistics. They count all of the tool's calls, except those of the tenants in
@@ -329,12 +329,18 @@ pub fn policy_source(generation: u64) -> RecordKey<PolicySource> {
 }
 
 fn account_name(BudgetAccountId { budget, per, subject, tenant, currency }: &BudgetAccountId) -> String {
-    format!("budget/{}", json!([budget, per, subject, tenant, currency]))
+    format!("budget/{}", as_json(&(budget, per, subject, tenant, currency)))
 }
 
 fn target_name(call: &Call) -> String {
     match &call.resource {
-        Some(resource) => format!("resource/{}", json!([call.run.tenant, resource])),
+        Some(resource) => format!("resource/{}", as_json(&(&call.run.tenant, resource))),
         None => format!("content/{}", call.effect_digest()),
     }
+}
+
+/// Writes the parts of a key as JSON, so that no two lists of parts give the same text.
+fn as_json(parts: &impl Serialize) -> String {
+    // The parts are texts, lists and plain variants, which cannot fail to serialize.
+    serde_json::to_string(parts).unwrap_or_default()
 }

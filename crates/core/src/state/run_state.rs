@@ -10,7 +10,7 @@ use crate::state::evidence_log::EvidenceLog;
 use crate::state::run_token::RunToken;
 
 /// The part of a run that changes while the run is in use. The fixed part, such as its agent and user, is a `Run`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunState {
     /// The number of messages that the user has sent since the run's task.
     pub inputs: u64,

@@ -113,7 +113,7 @@ pub enum SignInProof {
 }
 
 /// A person's recent use of one-time (TOTP) codes. It keeps a code from being used twice, and limits guessing.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TotpUsage {
     /// The time step of the last code that was accepted.
     pub last_step: u64,

@@ -13,7 +13,7 @@ use crate::state::records::{RecordError, RecordKey, Records};
 
 /// The stored state of a target, which is the thing that a side effect acts on. The target is the call's resource or,
 /// if the call names no resource, its exact tool and arguments.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TargetState {
     /// A number that rises at each dispatch and each outcome. If it changes while the gate reads the resource for a
@@ -49,7 +49,7 @@ impl TargetState {
 
 /// The earlier actions that keep one run from freely acting on a target, or from using a tool. The `retry` check reads
 /// it.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stop {
     /// The rejected actions, each with the value of `RunState::inputs` at its rejection. A higher count now shows that
@@ -77,7 +77,7 @@ impl Stop {
 }
 
 /// The digests of the destinations of one rejected call. Later calls of the tool to any of them are held.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RejectedDestinations {
     pub digests: BTreeSet<Digest>,
     /// The steady time (see `Epoch::steady_time`) until which such calls are held.

@@ -21,7 +21,7 @@ const REJECTION_PAUSE_SECONDS: u32 = 60;
 const HOLD_BACK_SECONDS: u32 = 5;
 
 /// The sign-ins of one user, or those of the gate itself.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct UpstreamSignIns {
     /// The finished sign-ins, oldest first.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::ids::ActionId;
 
 /// The state of one resource or run in one workflow, with the unfinished actions that change or depend on that state.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorkflowState {
     /// The name of the current state. It is `None` until the first move.

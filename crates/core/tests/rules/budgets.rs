@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use trainstop_core::decide::Resolution;
 use trainstop_core::model::approval::Choice;
 use trainstop_core::report::budgets::budget_balances;
-use trainstop_core::state::records::{RawKey, RecordError};
+use trainstop_core::state::records::{RawKey, RecordError, StoredEntry};
 use trainstop_core::state::selector::SubjectSelector;
 use trainstop_core::*;
 
@@ -154,6 +154,24 @@ fn a_window_slides_and_a_standing_run_s_spending_ages_out() {
 }
 
 #[test]
+fn spends_that_are_close_together_share_a_row_and_none_leaves_the_window_early() {
+    // A bucket of this window lasts 10 seconds.
+    let mut rig = with_budget("{ limit: 100, per: all, window_seconds: 100000 }");
+    let run = rig.run();
+    (0..100).for_each(|_| drop((pay(&mut rig, &run, 1), rig.wait(1))));
+    let rows = rig.entries.keys().filter(|key| key.name.starts_with("budget/")).count();
+    assert!(rows <= 12, "{rows}");
+    rig.wait(100_000 - 100);
+    for seconds_since_first_left in 0..=110 {
+        let balances = budget_balances(&rig.policy, &"ann".into(), &SubjectSelector::default(), &rig, rig.now).unwrap();
+        let left: i64 = balances[0].left.to_string().parse().unwrap();
+        let exact = (seconds_since_first_left + 1).min(100);
+        assert!((exact - 10..=exact).contains(&left), "{left} is left, and {exact} would be exact");
+        rig.wait(1);
+    }
+}
+
+#[test]
 fn a_window_does_not_rescan_its_history() {
     struct Counting<'a>(&'a Rig, Cell<usize>);
     impl Records for Counting<'_> {
@@ -161,7 +179,7 @@ fn a_window_does_not_rescan_its_history() {
             self.0.action(id)
         }
 
-        fn entry(&self, key: &RawKey) -> Result<Option<Json>, RecordError> {
+        fn entry(&self, key: &RawKey) -> Result<Option<StoredEntry>, RecordError> {
             self.1.set(self.1.get() + 1);
             self.0.entry(key)
         }

@@ -16,7 +16,7 @@ use trainstop_core::model::run::Input;
 use trainstop_core::policy::{InvalidPolicy, LockFile, PolicySource, Route};
 use trainstop_core::state::epoch::Epoch;
 use trainstop_core::state::record_key;
-use trainstop_core::state::records::{RawKey, RecordError};
+use trainstop_core::state::records::{RawKey, RecordError, StoredEntry};
 use trainstop_core::values::destination::EmptyMachine;
 use trainstop_core::*;
 
@@ -54,7 +54,7 @@ pub struct Rig {
     pub policy: Arc<Policy>,
     pub now: Timestamp,
     pub actions: HashMap<ActionId, Action>,
-    pub entries: HashMap<RawKey, Json>,
+    pub entries: HashMap<RawKey, StoredEntry>,
     pub events: Vec<Value>,
     /// The tool and the arguments of every call that was dispatched.
     pub sent: Vec<(String, Value)>,
@@ -154,7 +154,7 @@ impl Rig {
         );
         for (key, value) in decision.entries {
             match value {
-                Some(value) => self.entries.insert(key, value),
+                Some(value) => self.entries.insert(key, serde_json::from_str(value.as_str()).unwrap()),
                 None => self.entries.remove(&key),
             };
         }
@@ -432,7 +432,7 @@ impl Records for Rig {
         Ok(self.actions.get(&id).cloned())
     }
 
-    fn entry(&self, key: &RawKey) -> Result<Option<Json>, RecordError> {
+    fn entry(&self, key: &RawKey) -> Result<Option<StoredEntry>, RecordError> {
         Ok(self.entries.get(key).cloned())
     }
 }

@@ -67,6 +67,13 @@ impl Checker {
         definition: UpstreamDefinition,
     ) -> Result<CheckedCall, Problem> {
         CallMeter::note_call(&active.policy, bound.call());
+        // The steps below and a plain read's permission use the records in memory, which must have what other nodes
+        // committed before this call arrived. The writer sees those commits in any case.
+        let reads_records =
+            active.policy.uses_provenance() || !bound.call().is_side_effect() || bound.needs_user_input(&active.policy);
+        if reads_records && self.state.store.is_shared() {
+            self.state.store.catch_up().await.map_err(unavailable)?;
+        }
         let bound = self.load_user_input(bound, active).await?;
         let checked = check_stateless(bound, active, definition).await;
         self.check_provenance(checked).await
@@ -118,7 +125,7 @@ impl Checker {
             return Ok(bound);
         }
         let (state, policy) = (self.state.clone(), active.policy.clone());
-        let load = move || state.store.look_up_cached(|records| bound.with_user_input(&policy, records));
+        let load = move || state.store.look_up_known(|records| bound.with_user_input(&policy, records));
         run_blocking(load).await?.map_err(unavailable)
     }
 
@@ -149,13 +156,13 @@ impl Checker {
         let is_current = self
             .state
             .store
-            .look_up_cached(|records| checked.is_index_nearly_current(&index, records))
+            .look_up_known(|records| checked.is_index_nearly_current(&index, records))
             .map_err(unavailable)?;
         let is_large = !is_current && index.is_far_behind(&self.state.stored_evidence(&run)?);
         let capacity = if is_large { LARGE_BUILDS.acquire().await.ok() } else { None };
         let state = self.state.clone();
         let work = move || {
-            let traced = state.store.look_up_cached(|records| checked.check_provenance(&mut index, records, now()));
+            let traced = state.store.look_up_known(|records| checked.check_provenance(&mut index, records, now()));
             state.evidence.record_size(&run, index.bytes());
             drop(capacity);
             traced.map_err(unavailable)

@@ -110,8 +110,8 @@ impl Dispatcher {
         if caller.is_closed() {
             // The mark is queued first, so that a retry which is waiting for this outcome sees the mark together with
             // it.
-            let (_, reply) = join(state.record(slot, Command::MarkUndelivered(id)), state.record(slot, settle)).await;
-            return reply;
+            let both = join(state.record(slot, Command::MarkUndelivered(id)), state.record(slot, settle));
+            return Box::pin(both).await.1;
         }
         let reply = state.record(slot, settle).await;
         if reply.is_err() || caller.is_closed() {

@@ -35,10 +35,10 @@ impl<'a> PlainReads<'a> {
     }
 
     /// Returns the call as a plain read. Returns `None` if the call needs the writer, either because it is not a plain
-    /// read or because its `action_id` has been used before.
+    /// read or because its `action_id` has been used before. The call must have just been checked.
     pub fn claim(&self, checked: &CheckedCall) -> Result<Option<PlainRead>, Problem> {
         let store = &self.state.store;
-        let permission = store.look_up(|records| checked.authorize_read(&self.state.policy(), records, now()));
+        let permission = store.look_up_known(|records| checked.authorize_read(&self.state.policy(), records, now()));
         let Some(permission) = permission.map_err(unavailable)? else {
             return Ok(None);
         };

@@ -12,7 +12,7 @@ use trainstop_core::access::erasures::require_may_erase;
 use trainstop_core::state::erasures::ErasedUser;
 use trainstop_core::state::record_key;
 use trainstop_core::state::upstream_sign_in::{SignInUser, UpstreamSignIn};
-use trainstop_core::{ActionId, Caller, Command, Problem, ProblemKind, Reply, Run, Status};
+use trainstop_core::{ActionId, Caller, Command, Problem, ProblemKind, Reply, Run};
 use trainstop_store::{Scan, Store, StoreError, now};
 
 use crate::error::unavailable;
@@ -194,10 +194,9 @@ fn count_holdings(store: &Store, user: &ErasedUser) -> Result<UserHoldings, Stor
     held.tenants = tenants.into_iter().take(MAX_LISTED).collect();
     for page in store.pages(actions_of(user)) {
         for action in page? {
-            let is_in_window = action.undoable_until().is_some_and(|until| now() < until);
             held.actions += 1;
             held.pending += usize::from(action.status.is_pending());
-            held.undoable += usize::from(action.status == Status::Completed && is_in_window);
+            held.undoable += usize::from(action.is_undoable_at(now()));
             held.unsettled += usize::from(action.is_unsettled() && !action.status.is_pending());
             if action.approval.as_ref().is_some_and(|approval| approval.remember.is_some()) {
                 held.remembered_approvals += usize::from(store.get(&record_key::remembered(action.id()))?.is_some());

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
 use trainstop_core::access::halts::{halts_visible_to, may_end_halt, may_halt};
 use trainstop_core::access::visibility::may_see_call;
 use trainstop_core::state::halts::{Halt, HaltTarget};
@@ -12,7 +11,7 @@ use trainstop_core::{ActionId, Answer, Caller, Command, Problem, Reason, Reply, 
 use trainstop_store::Scan;
 
 use crate::error::unavailable;
-use crate::state::{GateState, new_seed, policy_kept_changing};
+use crate::state::{GateState, PENDING, new_seed, policy_kept_changing};
 
 /// Lets reviewers stop calls at once, and admins let them run again.
 pub struct Halts {
@@ -98,18 +97,12 @@ impl Halts {
     /// Blocks the waiting and approved actions that the halt stops, and counts those that the caller may see.
     async fn block_pending(&self, caller: &Caller, halt: &Halt) -> Result<usize, Problem> {
         let (policy, mut count) = (self.state.policy(), 0);
-        let is_counted = |reply: &&Reply| {
-            matches!(reply, Reply::Action(Answer { action, .. })
-                if action.reason == Reason::Halted && may_see_call(&policy, caller, &action.call))
-        };
-        for status in [Status::WaitingApproval, Status::Approved] {
-            for page in self.state.store.pages(Scan { status: Some(status), ..Scan::default() }) {
-                let stopped = page.map_err(unavailable)?.into_iter().filter(|action| halt.stops(&action.call));
-                let replies =
-                    try_join_all(stopped.map(|action| self.state.submit(Command::Sweep(action.id())))).await?;
-                count += replies.iter().filter(is_counted).count();
+        let count_if_blocked = |reply| {
+            if let Reply::Action(Answer { action, .. }) = reply {
+                count += usize::from(action.reason == Reason::Halted && may_see_call(&policy, caller, &action.call));
             }
-        }
+        };
+        self.state.sweep_where(&PENDING, |action| halt.stops(&action.call), count_if_blocked).await?;
         Ok(count)
     }
 }

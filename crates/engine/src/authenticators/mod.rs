@@ -16,8 +16,9 @@ use trainstop_core::model::caller::AuthMethod;
 use trainstop_core::policy::{Diagnostic, InvalidPolicy, KeyPath, SecretRef};
 use trainstop_core::state::epoch::{Epoch, stamp_caller};
 use trainstop_core::state::record_key;
+use trainstop_core::state::records::{RecordError, Records};
 use trainstop_core::{Caller, Command, Digest, Policy, Principal, Problem, ProblemKind, RunId, StrongAuthProof};
-use trainstop_store::{Store, StoreError};
+use trainstop_store::Store;
 
 use self::issuer_keys::IssuerKeys;
 use crate::config::secrets::SecretReader;
@@ -81,7 +82,8 @@ impl Authenticators {
         policy: &Policy,
         epoch: &Epoch,
         store: &Store,
-    ) -> Result<Option<Caller>, StoreError> {
+        records: &dyn Records,
+    ) -> Result<Option<Caller>, RecordError> {
         let digest = Digest::of(token);
         if !token.starts_with(RUN_PREFIX) || self.tokens.contains_key(&digest) {
             // Another node may have loaded a newer policy that replaces this token. A token from the policy is
@@ -90,15 +92,15 @@ impl Authenticators {
                 self.auth_method(digest) == AuthMethod::IssuedToken
                     || epoch.policy_tokens.get(holder.name()) == Some(&digest)
             };
-            let holder = self.holder(digest, policy, store)?.filter(is_current);
+            let holder = self.holder(digest, policy, records)?.filter(is_current);
             return Ok(holder.map(|holder| stamp_caller(Caller::from(holder), epoch, self.auth_method(digest))));
         }
         let Some((id, signature)) = parse_run_token(token) else { return Ok(None) };
-        let token_state = store.get(&record_key::run_state(&id))?.unwrap_or_default().token;
+        let token_state = record_key::run_state(&id).load(records)?.unwrap_or_default().token;
         if !store.is_run_signature(&id, token_state.serial, &signature) {
             return Ok(None);
         }
-        let run = store.get(&record_key::run(&id))?;
+        let run = record_key::run(&id).load(records)?;
         let run =
             run.filter(|run| is_run_allowed(policy, run) && token_state.is_valid(run, epoch, trainstop_store::now()));
         Ok(run.map(|run| stamp_caller(Caller::Agent(Arc::new(run)), epoch, AuthMethod::IssuedToken)))
@@ -148,12 +150,17 @@ impl Authenticators {
     }
 
     /// Returns the holder of the token with this digest, whether the policy names the token or the gate issued it.
-    pub fn holder(&self, digest: Digest, policy: &Policy, store: &Store) -> Result<Option<Principal>, StoreError> {
+    pub fn holder(
+        &self,
+        digest: Digest,
+        policy: &Policy,
+        records: &dyn Records,
+    ) -> Result<Option<Principal>, RecordError> {
         if let Some(principal) = self.tokens.get(&digest) {
             return Ok(Some(principal.clone()));
         }
-        Ok(store
-            .get(&record_key::token(digest))?
+        Ok(record_key::token(digest)
+            .load(records)?
             .filter(|holder| policy.principal(holder.name()).as_ref() == Some(holder)))
     }
 

@@ -3,13 +3,14 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use rustls_platform_verifier::BuilderVerifierExt;
 use secrecy::{ExposeSecret, SecretString};
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use trainstop_core::Policy;
 use trainstop_core::policy::{Diagnostic, OutgoingProxy, PlainOrSecret, ServerAddress};
+use trainstop_mcp::kept::KeptConnections;
 use trainstop_mcp::transfer;
 use url::Url;
 use url::form_urlencoded::{Serializer, byte_serialize};
@@ -27,6 +28,22 @@ pub(crate) fn client(
     address: &ServerAddress,
 ) -> Result<(reqwest::Client, Option<String>), Diagnostic> {
     client_from(transfer::client_builder(&address.url), policy, address)
+}
+
+/// Works like [`client`], for an upstream whose connections are kept between calls. Every request gets `headers`.
+pub(crate) fn kept_connections(
+    policy: &Policy,
+    address: &ServerAddress,
+    headers: &HeaderMap,
+) -> Result<(KeptConnections, Option<String>), Diagnostic> {
+    let mut roots = None;
+    let connections = KeptConnections::new(|adapt| {
+        let builder = adapt(transfer::client_builder(&address.url).default_headers(headers.clone()));
+        let client;
+        (client, roots) = client_from(builder, policy, address)?;
+        Ok(client)
+    })?;
+    Ok((connections, roots))
 }
 
 /// Works like [`client`], with a builder on which the caller has changed some settings.

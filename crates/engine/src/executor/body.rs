@@ -5,9 +5,11 @@ use base64::engine::general_purpose::STANDARD;
 use reqwest::Response;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use trainstop_core::Outcome;
-use trainstop_core::base::json::{estimate_parsed_bytes_with_strings, parse_lenient};
-use trainstop_core::model::tool_result::result_from_data;
+use trainstop_core::base::json::{
+    MAX_PARSED_BYTES, estimate_parsed_bytes, estimate_parsed_bytes_with_strings, parse_lenient,
+};
+use trainstop_core::model::tool_result::{NOT_JSON, ToolResult, large_json_in, result_from_data};
+use trainstop_core::{Json, Outcome};
 use trainstop_mcp::transfer::{self, TransferError};
 
 use super::scrub::Scrubber;
@@ -22,7 +24,11 @@ const TEXT_ENDINGS: [&str; 6] = ["json", "/xml", "+xml", "yaml", "javascript", "
 const ESCAPED_CONTROL_BYTES: usize = 7;
 
 /// Reads the body of a successful response, and returns it as a tool result with secrets removed.
-pub(super) async fn result(response: Response, outbound: &OutboundCall<'_>, scrubber: &Scrubber) -> SendResult {
+pub(super) async fn result(
+    response: Response,
+    outbound: &OutboundCall<'_>,
+    scrubber: &Scrubber,
+) -> SendResult<ToolResult> {
     let not_received = |why: &str| Outcome::Unknown(format!("The server's answer was not received: {why}."));
     let content_type = transfer::content_type(&response);
     let bytes = match transfer::body_reserving_memory(response, outbound.max_bytes, Some(outbound.memory)).await {
@@ -32,20 +38,34 @@ pub(super) async fn result(response: Response, outbound: &OutboundCall<'_>, scru
     };
     let text = match decode(bytes, &content_type).await {
         Ok(text) => text,
-        Err(bytes) => return data_url(bytes, media_type(&content_type), outbound, scrubber).await,
+        Err(bytes) => {
+            return data_url(bytes, media_type(&content_type), outbound, scrubber).await.map(ToolResult::from);
+        }
     };
     reserve_for_text(&[text.as_bytes()], outbound, false).await?;
+    // Structured content must be small enough to be parsed when something has to look inside it.
+    let can_stay_unparsed = |data: &Json| {
+        estimate_parsed_bytes(data.as_str().as_bytes()) <= MAX_PARSED_BYTES && !scrubber.finds_any_in(data)
+    };
+    if let Some(data) = Some(&text)
+        .filter(|_| !outbound.tool.looks_inside_results())
+        .and_then(|text| large_json_in(text))
+        .filter(can_stay_unparsed)
+    {
+        drop(text);
+        return ToolResult::from_data(&data).ok_or_else(|| not_received(NOT_JSON));
+    }
     let claims_json = ["/json", "+json"].iter().any(|end| media_type(&content_type).ends_with(end));
     let data = match parse_lenient(&text) {
         Some(data) => data,
         None if text.trim().is_empty() => Value::Null,
         None if claims_json && serde_json::from_str::<IgnoredAny>(&text).is_err() => {
-            return Err(not_received("it is not JSON that can be read"));
+            return Err(not_received(NOT_JSON));
         }
         // JSON that has too many values to parse is kept as its text.
         None => text.into(),
     };
-    Ok(result_from_data(scrubber.value(data), false))
+    Ok(result_from_data(scrubber.value(data), false).into())
 }
 
 /// Returns the body of an error response with secrets removed, or `None` if the body is empty, too large or not text.

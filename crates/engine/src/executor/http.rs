@@ -3,9 +3,11 @@
 use reqwest::header::HeaderMap;
 use reqwest::{Method, StatusCode};
 use trainstop_core::Outcome;
+use trainstop_core::model::tool_result::ToolResult;
 use trainstop_core::policy::Bindings;
 use trainstop_core::policy::request::RequestTemplate;
 use trainstop_mcp::client::ConnectionCredential;
+use trainstop_mcp::kept::KeptConnections;
 use trainstop_mcp::timer::ResponseTimer;
 use trainstop_mcp::transfer;
 use url::{Position, Url};
@@ -13,12 +15,15 @@ use url::{Position, Url};
 use super::credentials::{CredentialProvider, CredentialRequest};
 use super::proxy::{ProxyClients, share_with_program};
 use super::scrub::Scrubber;
-use super::{OutboundCall, SendResult, body, paging, timed_out};
+use super::{OutboundCall, SendResult, body, paging, parsed, timed_out};
+
+/// The path to which the probes of a kept connection go.
+const PROBE_PATH: &str = "/.well-known/trainstop-probe";
 
 /// An upstream that is an HTTP API.
 pub(super) struct HttpUpstream {
     pub base_url: Url,
-    pub client: reqwest::Client,
+    pub connections: KeptConnections,
     /// The clients for the requests of sandboxed programs, if the upstream has `proxy`.
     pub proxy: Option<ProxyClients>,
 }
@@ -29,7 +34,7 @@ impl HttpUpstream {
         outbound: &OutboundCall<'_>,
         template: &RequestTemplate,
         credential: Option<&CredentialProvider>,
-    ) -> SendResult {
+    ) -> SendResult<ToolResult> {
         let (call, arguments) = (outbound.call, outbound.arguments()?);
         let request = template.render(Bindings::new(&arguments, &call.run, &call.environment));
         let request = request.map_err(|unsendable| Outcome::NotSent(format!("{}.", unsendable.message)))?;
@@ -52,15 +57,22 @@ impl HttpUpstream {
             .into_iter()
             .chain(key)
             .chain(outbound.traceparent.map(|trace| ("traceparent".to_owned(), trace.to_owned())));
+        let (client, is_at_root) = (self.connections.client(), url.path() == "/");
         let mut outgoing =
-            headers.fold(self.client.request(method, url), |outgoing, (name, value)| outgoing.header(name, value));
+            headers.fold(client.request(method, url), |outgoing, (name, value)| outgoing.header(name, value));
         outgoing = request
             .body
             .into_iter()
             .fold(outgoing.headers(authorization.clone()), |outgoing, body| outgoing.body(body));
 
         let mut timer = ResponseTimer::new(outbound.deadline()?, outbound.memory);
-        let response = timer.run(outgoing.send()).await.ok_or_else(timed_out)?;
+        // HTTP defines OPTIONS as a request that has no effect, but a hook may act on any method. So the probe has no
+        // credential and a path of its own. A server whose tool is at `/` may act on any path too, and gets no probe.
+        let probe = || {
+            client.request(Method::OPTIONS, self.base_url.join(PROBE_PATH).ok().filter(|_| !is_at_root)?).build().ok()
+        };
+        let sending = async { self.connections.execute(outgoing.build()?, probe).await };
+        let response = timer.run(sending).await.ok_or_else(timed_out)?;
         let mut response = response.map_err(|error| no_response_outcome(outbound, error))?;
         if let Some(exchange) = outbound.exchange() {
             response = timer
@@ -72,11 +84,11 @@ impl HttpUpstream {
             // A check reads only the data, and a sandboxed program gets the response's own headers.
             let is_for_agent = outbound.is_an_action && outbound.exchange().is_none();
             let pages = paging::describe(response.headers(), outbound.tool, &scrubber).filter(|_| is_for_agent);
-            let mut result = timer.run(body::result(response, outbound, &scrubber)).await.ok_or_else(timed_out)??;
-            if let Some(pages) = pages {
-                paging::append(&mut result, &pages);
-            }
-            return Ok(result);
+            let result = timer.run(body::result(response, outbound, &scrubber)).await.ok_or_else(timed_out)??;
+            let Some(pages) = pages else { return Ok(result) };
+            let mut result = parsed(result)?;
+            paging::append(&mut result, &pages);
+            return Ok(result.into());
         }
 
         let (status, described) = (response.status(), transfer::describe_status(&response));
@@ -96,7 +108,8 @@ impl HttpUpstream {
     /// Checks that a server responds at the base URL, with a valid certificate if the URL uses TLS. No credential is
     /// sent.
     pub async fn probe(&self) -> Result<(), String> {
-        self.client
+        self.connections
+            .client()
             .head(self.base_url.clone())
             .timeout(super::PROBE_TIMEOUT)
             .send()

@@ -30,7 +30,7 @@ use tokio::time::{Instant, timeout_at};
 use trainstop_core::access::upstream_sign_ins::SignInTarget;
 use trainstop_core::calls::checked::ReadPermission;
 use trainstop_core::checks::{ReadResult, UpstreamDefinition};
-use trainstop_core::model::tool_result::result_from_data;
+use trainstop_core::model::tool_result::{ToolResult, result_from_data};
 use trainstop_core::policy::{Route, Tool, TrafficKind};
 use trainstop_core::{Outcome, Problem, ProblemKind, Run};
 use trainstop_mcp::memory::ResponseMemory;
@@ -38,7 +38,7 @@ use trainstop_mcp::shares::{FairPool, PoolShare, ShareOwner};
 use trainstop_store::{Permit, Store};
 
 use self::credentials::{CredentialError, CredentialProvider, UpstreamCredentials};
-use self::outbound_call::{Authorization, OutboundCall, SendResult, timed_out};
+use self::outbound_call::{Authorization, OutboundCall, SendResult, parsed, timed_out};
 use crate::telemetry::{CallMeter, UpstreamMeter};
 
 pub(crate) use self::credentials::{GrantKey, change_sign_in};
@@ -209,7 +209,7 @@ impl Executor {
         let memory = ResponseMemory::new(ShareOwner::of(run));
         let outbound = OutboundCall { is_an_action: false, ..self.outbound_read(permission, deadline, &memory) };
         match timeout_at(deadline + CANCEL_GRACE, self.send(&outbound)).await {
-            Ok(read) if Instant::now() < deadline => match read {
+            Ok(read) if Instant::now() < deadline => match read.and_then(parsed) {
                 Ok(result) => permission.to_read_result(result),
                 Err(Outcome::Refused(why)) => ReadResult::Error(why),
                 Err(_) => ReadResult::Failed,
@@ -248,13 +248,13 @@ impl Executor {
         }
     }
 
-    async fn send(&self, outbound: &OutboundCall<'_>) -> SendResult {
+    async fn send(&self, outbound: &OutboundCall<'_>) -> SendResult<ToolResult> {
         // The gate only decides on a tunnel and records it. The sandbox then makes the connection.
         if outbound.tool.proxy_route().is_some_and(|route| route.kind == TrafficKind::Tunnel) {
-            return Ok(result_from_data(serde_json::Value::Null, false));
+            return Ok(result_from_data(serde_json::Value::Null, false).into());
         }
         if matches!(outbound.tool.route, Route::Restore) {
-            return restore::run(outbound).await;
+            return Box::pin(restore::run(outbound)).await.map(ToolResult::from);
         }
         let meter = UpstreamMeter::begin(outbound.tool);
         let own_span = meter.as_ref().and_then(UpstreamMeter::traceparent);
@@ -266,7 +266,7 @@ impl Executor {
         sent
     }
 
-    async fn send_to_backend(&self, outbound: &OutboundCall<'_>) -> SendResult {
+    async fn send_to_backend(&self, outbound: &OutboundCall<'_>) -> SendResult<ToolResult> {
         let backend = self.backend(outbound.tool).ok_or_else(Outcome::unreachable)?;
         let credential = self.credential(backend, &outbound.call.run);
         let credential = credential
@@ -310,16 +310,25 @@ impl Executor {
 }
 
 impl Backend {
-    async fn send(&self, outbound: &OutboundCall<'_>, credential: Option<&Arc<CredentialProvider>>) -> SendResult {
+    async fn send(
+        &self,
+        outbound: &OutboundCall<'_>,
+        credential: Option<&Arc<CredentialProvider>>,
+    ) -> SendResult<ToolResult> {
+        // Each backend's future is boxed, so that a call's task is only as large as the backend that it uses.
         let sent = match (&self.kind, &outbound.tool.route) {
-            (BackendKind::Mcp(server), Route::Mcp | Route::McpContent(_)) => server.send(outbound, credential).await,
-            (BackendKind::Http(api), Route::Http(request)) => {
-                api.send(outbound, request, credential.map(Arc::as_ref)).await
+            (BackendKind::Mcp(server), Route::Mcp | Route::McpContent(_)) => {
+                Box::pin(server.send(outbound, credential)).await
             }
-            (BackendKind::Command(launcher), Route::Command(_, words)) => command::run(outbound, launcher, words).await,
+            (BackendKind::Http(api), Route::Http(request)) => {
+                Box::pin(api.send(outbound, request, credential.map(Arc::as_ref))).await
+            }
+            (BackendKind::Command(launcher), Route::Command(_, words)) => {
+                Box::pin(command::run(outbound, launcher, words)).await.map(ToolResult::from)
+            }
             (BackendKind::Http(http::HttpUpstream { proxy: Some(clients), .. }), Route::Proxy(route))
             | (BackendKind::OtherHosts(clients), Route::Proxy(route)) => {
-                clients.send(outbound, route, credential.map(Arc::as_ref)).await
+                Box::pin(clients.send(outbound, route, credential.map(Arc::as_ref))).await.map(ToolResult::from)
             }
             _ => Err(Outcome::unreachable()),
         };

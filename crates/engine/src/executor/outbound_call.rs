@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use tokio::time::Instant;
+use trainstop_core::model::tool_result::{NOT_JSON, ToolResult};
 use trainstop_core::policy::Tool;
 use trainstop_core::state::halts::is_halted;
 use trainstop_core::{Call, Outcome};
@@ -20,7 +21,7 @@ use crate::executor::client_channel::ClientChannel;
 const MAX_QUOTED_CHARS: usize = 1000;
 
 /// The result that the tool returned, or the outcome that explains why it returned no result.
-pub(super) type SendResult = Result<Value, Outcome>;
+pub(super) type SendResult<T = Value> = Result<T, Outcome>;
 
 /// A call that has been authorized and is about to be sent to its tool.
 #[derive(Clone, Copy)]
@@ -101,7 +102,7 @@ impl<'a> OutboundCall<'a> {
         scrubber: &mut Scrubber,
     ) -> Result<Option<Header>, Outcome> {
         let Some(credential) = credential else { return Ok(None) };
-        let fetched = credential.fetch(credential_request).await;
+        let fetched = Box::pin(credential.fetch(credential_request)).await;
         let fetched = fetched.map_err(|error| error.into_outcome(&credential.name, &self.tool.name))?;
         scrubber.add(&fetched.token);
         credential.add_recent_tokens_to(scrubber);
@@ -140,11 +141,17 @@ impl<'a> OutboundCall<'a> {
     }
 }
 
+/// Parses a result, for a step that must look inside it.
+pub(super) fn parsed(result: ToolResult) -> SendResult {
+    let is_error = result.is_error();
+    result.into_value().ok_or_else(|| Outcome::unreadable(is_error, NOT_JSON))
+}
+
 pub(super) fn timed_out() -> Outcome {
     Outcome::Unknown("The server did not answer in time.".to_owned())
 }
 
 /// Returns whether a halt stops a call that has already been allowed. If the store cannot be read, the answer is yes.
 pub(crate) fn may_be_halted(store: &Store, call: &Call) -> bool {
-    store.look_up(|records| is_halted(call, records)).unwrap_or(true)
+    store.catch_up_now().and_then(|()| store.look_up_known(|records| is_halted(call, records))).unwrap_or(true)
 }

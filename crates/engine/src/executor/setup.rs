@@ -83,7 +83,7 @@ impl ExecutorBuilder<'_> {
         let kind = match &config.server {
             UpstreamServer::Http(address) => BackendKind::Http(http::HttpUpstream {
                 base_url: address.url.clone(),
-                client: self.http_client(address)?,
+                connections: outbound::kept_connections(self.policy, address, &Default::default())?.0,
                 proxy: (config.proxy.is_some())
                     .then(|| ProxyClients::for_upstream(self.policy, address, config.credential.is_some(), self.state))
                     .transpose()?,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trainstop_core::access::tenants::limit_tenants;
 use trainstop_core::model::caller::AuthMethod;
-use trainstop_core::state::epoch::stamp_caller;
+use trainstop_core::state::epoch::{Epoch, stamp_caller};
 use trainstop_core::{Caller, Problem, ProblemKind, Run, SignedInPerson, StrongAuthProof};
 
 use crate::error::unavailable;
@@ -59,7 +59,7 @@ impl Callers {
     /// have, the issuer's keys are fetched first.
     pub(crate) async fn identify(&self, token: &str) -> Result<Caller, Problem> {
         PolicySync::new(&self.state).sync_policy().await?;
-        let known = self.authenticate(token);
+        let known = self.authenticate_with_known_records(token);
         if known.is_err() && self.state.active_policy().authenticators.fetch_key_for(token).await {
             return self.authenticate(token);
         }
@@ -83,13 +83,24 @@ impl Callers {
 
     /// Returns the caller who holds this token, with no network request. A JWT is verified with the cached keys.
     pub fn authenticate(&self, token: &str) -> Result<Caller, Problem> {
+        self.state.store.catch_up_now().map_err(unavailable)?;
+        self.authenticate_with_known_records(token)
+    }
+
+    /// Works like [`Self::authenticate`], for a caller that has just caught up with the store.
+    fn authenticate_with_known_records(&self, token: &str) -> Result<Caller, Problem> {
         let active = self.state.active_policy();
         let (identities, policy) = (&active.authenticators, &active.policy);
-        let epoch = self.state.epoch()?;
-        let mut own = identities.authenticate(token, policy, &epoch, &self.state.store).map_err(unavailable)?;
-        if let Some(Caller::Person(member)) = &mut own {
-            self.state.store.look_up(|records| limit_tenants(policy, member, records)).map_err(unavailable)?;
-        }
+        let store = &self.state.store;
+        let found = store.look_up_known(|records| {
+            let epoch = Epoch::load(records)?;
+            let mut own = identities.authenticate(token, policy, &epoch, store, records)?;
+            if let Some(Caller::Person(member)) = &mut own {
+                limit_tenants(policy, member, records)?;
+            }
+            Ok((epoch, own))
+        });
+        let (epoch, own) = found.map_err(unavailable)?;
         let by_jwt = || {
             Some(identities.agent_by_jwt(token, policy)?.map(|agent| stamp_caller(agent, &epoch, AuthMethod::SignIn)))
         };

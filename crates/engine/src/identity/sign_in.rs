@@ -66,7 +66,9 @@ impl SignIn {
         let Some((session, token)) = session.as_ref().and_then(|session| Some((session, session.token?))) else {
             return Ok(session);
         };
-        let holder = active.authenticators.holder(token, &active.policy, store).map_err(unavailable)?;
+        let holder = store
+            .look_up(|records| active.authenticators.holder(token, &active.policy, records))
+            .map_err(unavailable)?;
         Ok(holder.filter(|holder| holder.name() == session.member.name).map(|_| session.clone()))
     }
 

@@ -75,7 +75,7 @@ impl PolicySync {
             let Some(tool) = active.policy.tool(tool) else { return (active, UpstreamDefinition::NotAsked) };
             let definition = active.executor.upstream_definition(tool, run, freshness).await;
             if tool.pin.is_none() && matches!(definition, UpstreamDefinition::Listed(_)) {
-                self.pin_late_tools().await;
+                Box::pin(self.pin_late_tools()).await;
             }
             // The policy may have been reloaded while the upstream was asked. A plain read has no commit at which that
             // would be noticed, so the upstream is asked again under the new policy.
@@ -136,13 +136,14 @@ impl PolicySync {
         Ok(is_current)
     }
 
-    /// Activates any policy that another node has published to a shared store. If this node cannot activate that
-    /// policy, it refuses every request until it can.
+    /// Catches up with what other processes have committed, and activates any policy that another node has published
+    /// to a shared store. If this node cannot activate that policy, it refuses every request until it can.
     pub async fn sync_policy(&self) -> Result<(), Problem> {
         if !self.state.store.is_shared() {
-            return Ok(());
+            return self.state.store.catch_up().await.map_err(unavailable);
         }
         let following = async {
+            self.state.store.catch_up().await?;
             if self.newer_publication()?.is_none() {
                 return Ok(());
             }
@@ -182,7 +183,7 @@ impl PolicySync {
         Ok(self
             .state
             .store
-            .get(&record_key::published_policy())?
+            .look_up_known(|records| record_key::published_policy().load(records))?
             .filter(|latest| (latest.reloads, latest.digest) != followed))
     }
 }

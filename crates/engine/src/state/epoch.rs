@@ -1,13 +1,10 @@
 //! Updates the actions that are affected when a token is revoked or the clock steps back, so that lists show their true
 //! status.
 
-use futures_util::future::try_join_all;
 use trainstop_core::state::epoch::Epoch;
-use trainstop_core::{Command, Problem, Status};
-use trainstop_store::Scan;
+use trainstop_core::{Problem, Status};
 
 use super::GateState;
-use crate::error::unavailable;
 
 /// Sweeps every unsettled action that a revocation or a step back of the clock has invalidated. It does nothing if the
 /// epoch is unchanged since the last call.
@@ -18,13 +15,8 @@ pub(crate) async fn apply_epoch(state: &GateState) -> Result<(), Problem> {
     if epoch == *applied {
         return Ok(());
     }
-    for status in [Status::Approved, Status::WaitingApproval, Status::Executing, Status::Unknown] {
-        for page in state.store.pages(Scan { status: Some(status), ..Scan::default() }) {
-            let overtaken = page.map_err(unavailable)?.into_iter().filter(|action| epoch.has_invalidated(action));
-            try_join_all(overtaken.map(|action| state.submit(Command::Sweep(action.id())))).await?;
-            tokio::task::yield_now().await;
-        }
-    }
+    let unsettled = [Status::Approved, Status::WaitingApproval, Status::Executing, Status::Unknown];
+    state.sweep_where(&unsettled, |action| epoch.has_invalidated(action), drop).await?;
     *applied = epoch;
     Ok(())
 }

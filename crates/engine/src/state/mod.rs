@@ -16,6 +16,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -23,10 +24,10 @@ use trainstop_core::state::epoch::Epoch;
 use trainstop_core::state::evidence_log::EvidenceLog;
 use trainstop_core::state::record_key;
 use trainstop_core::{
-    Action, ActionId, ActionSeed, Answer, Command, Digest, Policy, Problem, ProblemKind, Reply, RunId,
+    Action, ActionId, ActionSeed, Answer, Command, Digest, Policy, Problem, ProblemKind, Reply, RunId, Status,
 };
 use trainstop_snapshot::SnapshotStores;
-use trainstop_store::{Slot, Store, StoreError};
+use trainstop_store::{Scan, Slot, Store, StoreError};
 use url::Url;
 
 use self::evidence_cache::EvidenceCache;
@@ -51,6 +52,9 @@ pub(crate) use self::unrecorded_reads::ActionIdClaim;
 pub(crate) use self::voided::block_voided_actions;
 pub(crate) use self::waiting_clients::WaitingClient;
 
+/// The statuses of the actions that have not been dispatched yet. An action moves from the first to the second, so a pass
+/// in this order misses none that is approved meanwhile.
+pub(crate) const PENDING: [Status; 2] = [Status::WaitingApproval, Status::Approved];
 /// The pauses before each retry of a failed commit of an outcome. Until it is committed, an outcome exists only in
 /// memory.
 const RECORD_RETRY_PAUSES_MS: [u64; 3] = [50, 500, 2000];
@@ -212,13 +216,33 @@ impl GateState {
         }
     }
 
+    /// Sweeps the actions that have one of these statuses and that `is_affected` picks, a page at a time. `on_reply` is
+    /// shown each reply.
+    pub async fn sweep_where(
+        &self,
+        statuses: &[Status],
+        is_affected: impl Fn(&Action) -> bool,
+        mut on_reply: impl FnMut(Reply),
+    ) -> Result<(), Problem> {
+        for status in statuses {
+            for page in self.store.pages(Scan { status: Some(*status), ..Scan::default() }) {
+                let affected =
+                    Vec::from_iter(page.map_err(unavailable)?.iter().filter(|it| is_affected(it)).map(Action::id));
+                let sweeps = affected.into_iter().map(|id| self.submit(Command::Sweep(id)));
+                try_join_all(sweeps).await?.into_iter().for_each(&mut on_reply);
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
+    }
+
     /// Records that an agent is being given this answer. Every answer to an agent goes through here, because an
     /// identical call is a new action only once the agent has had the outcome.
     pub async fn deliver(&self, answer: Answer) -> Answer {
         if answer.delivers_outcome() {
             // A failure to mark the outcome as delivered can be ignored. The next identical call is then told that its
             // answer is a replay, which is true.
-            drop(self.submit(Command::MarkDelivered(answer.action.id())).await);
+            drop(Box::pin(self.submit(Command::MarkDelivered(answer.action.id()))).await);
         }
         answer
     }
@@ -232,38 +256,50 @@ impl GateState {
     ) -> impl Future<Output = Result<Reply, Problem>> + use<> {
         let (state, slot) = (self.clone(), slot.clone());
         let first = self.store.submit(&slot, command.clone());
+        let command = Box::new(command);
         async move {
-            let mut committed = first.await;
-            for pause in RECORD_RETRY_PAUSES_MS {
-                if matches!(committed, Err(StoreError::Commit(_) | StoreError::Database(_))) {
-                    tokio::time::sleep(Duration::from_millis(pause)).await;
-                    committed = state.store.submit(&slot, command.clone()).await;
-                }
-            }
-            if matches!(committed, Err(StoreError::Commit(_))) {
-                let retrying = state.clone().record_late(slot, command);
-                state.tasks.spawn(state.stopping.clone().run_until_cancelled_owned(retrying));
-            }
-            committed.map_err(unavailable)?.reply
+            let retrying = match first.await {
+                Err(StoreError::Commit(_) | StoreError::Database(_)) => Box::pin(state.record_again(slot, *command)),
+                committed => return committed.map_err(unavailable)?.reply,
+            };
+            retrying.await
         }
     }
 
-    /// Runs `work` to its end, even if the caller disconnects or the gate is told to stop meanwhile.
-    pub async fn run_to_completion<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T, Problem>> + Send + 'static,
-    ) -> Result<T, Problem> {
-        // The work is tracked before `stopping` is tested, so that `Gate::stop` cannot slip in between the two.
-        let work = self.tasks.track_future(work);
-        if self.stopping.is_cancelled() {
-            return Err(
-                ProblemKind::Unavailable.because("The gate is shutting down. Nothing was done; try again shortly.")
-            );
+    /// Retries a commit for [`Self::record`].
+    async fn record_again(self: Arc<Self>, slot: Slot, command: Command) -> Result<Reply, Problem> {
+        let mut committed = Err(StoreError::Failing);
+        for pause in RECORD_RETRY_PAUSES_MS {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            committed = self.store.submit(&slot, command.clone()).await;
+            if !matches!(committed, Err(StoreError::Commit(_) | StoreError::Database(_))) {
+                break;
+            }
         }
+        if matches!(committed, Err(StoreError::Commit(_))) {
+            let retrying = self.clone().record_late(slot, command);
+            self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(retrying));
+        }
+        committed.map_err(unavailable)?.reply
+    }
+
+    /// Starts `work` at once, and runs it to its end, even if the caller disconnects or the gate is told to stop meanwhile.
+    pub fn run_to_completion<T: Send + 'static, F: Future<Output = Result<T, Problem>> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T, Problem>> + use<T, F> {
+        // The work is tracked before `stopping` is tested, so that `Gate::stop` cannot slip in between the two. It is
+        // boxed because it is many kilobytes, which each wrapper would otherwise copy.
+        let work = self.tasks.track_future(Box::pin(work));
         // The work still counts against the limits on requests and memory after its caller has disconnected.
-        tokio::spawn(self.admission().scope(CallMeter::inherit(work)))
-            .await
-            .map_err(|_| ProblemKind::Unavailable.because("The gate failed while handling the request."))?
+        let task =
+            (!self.stopping.is_cancelled()).then(|| tokio::spawn(self.admission().scope(CallMeter::inherit(work))));
+        let unavailable = |why| ProblemKind::Unavailable.because(why);
+        async move {
+            let task =
+                task.ok_or_else(|| unavailable("The gate is shutting down. Nothing was done; try again shortly."))?;
+            task.await.map_err(|_| unavailable("The gate failed while handling the request."))?
+        }
     }
 
     /// Keeps retrying a commit after the caller has been told that the store is down. An outcome that is committed late

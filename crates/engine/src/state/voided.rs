@@ -3,14 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::timeout;
-use trainstop_core::{Command, Digest, Problem, Status};
-use trainstop_store::Scan;
+use trainstop_core::{Digest, Problem};
 
-use super::GateState;
-use crate::error::unavailable;
+use super::{GateState, PENDING};
 
 /// The time for which a list or the sweeper waits for the pass, which has to decrypt every pending action.
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -32,14 +29,7 @@ pub(crate) async fn block_voided_actions(state: &Arc<GateState>) {
 /// Sweeps every action that the active policy has voided, a page at a time, and then notes that policy in `applied`.
 async fn sweep_voided(state: Arc<GateState>, mut applied: OwnedMutexGuard<Digest>) -> Result<(), Problem> {
     let policy = state.policy();
-    // An action moves from waiting to approved, so this order misses none that is approved during the pass.
-    for status in [Status::WaitingApproval, Status::Approved] {
-        for page in state.store.pages(Scan { status: Some(status), ..Scan::default() }) {
-            let voided = page.map_err(unavailable)?.into_iter().filter(|action| policy.has_voided(action));
-            try_join_all(voided.map(|action| state.submit(Command::Sweep(action.id())))).await?;
-            tokio::task::yield_now().await;
-        }
-    }
+    state.sweep_where(&PENDING, |action| policy.has_voided(action), drop).await?;
     *applied = policy.digest();
     Ok(())
 }

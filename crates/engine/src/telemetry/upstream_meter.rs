@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use opentelemetry::Context;
-use serde_json::Value;
 use trainstop_core::Outcome;
+use trainstop_core::model::tool_result::ToolResult;
 use trainstop_core::policy::{Route, Tool};
 
 use super::call_meter::{CallMeter, UpstreamWait};
@@ -74,7 +74,7 @@ impl<'a> UpstreamMeter<'a> {
         self.span.as_ref().map(spans::traceparent)
     }
 
-    pub fn finish(mut self, sent: &Result<Value, Outcome>) {
+    pub fn finish(mut self, sent: &Result<ToolResult, Outcome>) {
         self.result = UpstreamResult::of(sent);
     }
 }
@@ -109,10 +109,10 @@ impl UpstreamResult {
         }
     }
 
-    fn of(sent: &Result<Value, Outcome>) -> Self {
+    fn of(sent: &Result<ToolResult, Outcome>) -> Self {
         let answered = |is_error: bool| if is_error { Self::ToolError } else { Self::Ok };
         match sent {
-            Ok(result) => answered(result.get("isError").is_some_and(|flag| *flag == true)),
+            Ok(result) => answered(result.is_error()),
             Err(Outcome::Succeeded(_)) => Self::Ok,
             Err(Outcome::ToolError(_)) => Self::ToolError,
             Err(Outcome::Withheld { is_error } | Outcome::Unreadable { is_error, .. }) => answered(*is_error),

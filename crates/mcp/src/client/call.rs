@@ -3,6 +3,7 @@
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
+use trainstop_core::Json;
 
 use super::{Header, McpClient, McpFailure, NotificationSink, PreparedRequest, RequestParams, Transport};
 use crate::headers::name_parameter;
@@ -75,10 +76,10 @@ impl McpClient {
         authorization: Option<Header>,
         sink: NotificationSink,
         deadline: Instant,
-    ) -> Result<Value, McpFailure> {
+    ) -> Result<Json, McpFailure> {
         let mut cancel_on_drop = CancelOnDrop { client: self, id: Some(call.id) };
         let strays = self.signals.stray_questions();
-        let answer = self.request(PreparedRequest { authorization, sink: Some(sink), deadline, ..call }).await;
+        let answer = self.request_unparsed(PreparedRequest { authorization, sink: Some(sink), deadline, ..call }).await;
         let has_timed_out = matches!(answer, Err(McpFailure::Doubtful(_))) && Instant::now() >= deadline;
         if !has_timed_out {
             cancel_on_drop.id = None;

@@ -1,5 +1,6 @@
 //! The client side of MCP's Streamable HTTP transport, in which each request is one POST.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -7,14 +8,17 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use reqwest::{RequestBuilder, Response};
-use serde_json::Value;
+use reqwest::{Request, RequestBuilder, Response};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use url::Url;
 
 use super::{ConnectionSignals, McpFailure, NotificationSink, PreparedRequest, not_received, quote_error, timed_out};
 use crate::error::TransferError;
+use crate::headers::MirroredHeaders;
+use crate::kept::KeptConnections;
 use crate::memory::ResponseMemory;
+use crate::message::ServerMessage;
 use crate::timer::ResponseTimer;
 use crate::transfer;
 use crate::{headers, wire};
@@ -31,11 +35,11 @@ const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// The name and value of an HTTP header.
 pub type Header = (HeaderName, HeaderValue);
 
-/// The URL of an MCP server, and the HTTP client and credential with which to reach it.
+/// The URL of an MCP server, and the connections and credential with which to reach it.
 #[derive(Clone)]
 pub struct HttpEndpoint {
     pub url: Url,
-    pub client: reqwest::Client,
+    pub connections: Arc<KeptConnections>,
     pub credential: Option<Arc<dyn ConnectionCredential>>,
 }
 
@@ -44,6 +48,9 @@ pub struct HttpEndpoint {
 pub trait ConnectionCredential: Send + Sync {
     /// Returns the header that authorizes a request, or a message that says why no credential is available.
     fn header(&self) -> BoxFuture<'_, Result<Header, String>>;
+
+    /// Returns whether one header may be sent with several requests.
+    fn is_reusable(&self) -> bool;
 
     /// Reports that the server answered HTTP 401 to a request with these headers, so that the credential in them can be
     /// discarded.
@@ -60,6 +67,13 @@ pub(super) struct HttpTransport {
     version: OnceLock<&'static str>,
     /// The URL to which the server has redirected, if that differs from the configured one only by a last slash.
     pub moved_to: OnceLock<Url>,
+}
+
+/// The method with which a kept connection is tested. The modern revision has no `ping`.
+#[derive(Clone, Copy)]
+pub(super) enum ProbeMethod {
+    Ping,
+    Discover,
 }
 
 /// Says from where, and how soon, a server's event stream can be resumed.
@@ -82,11 +96,14 @@ impl HttpTransport {
     }
 
     /// Sends a request once, and returns the JSON-RPC response to it.
-    pub async fn exchange(&self, request: PreparedRequest) -> Result<Value, McpFailure> {
+    pub async fn exchange(&self, request: PreparedRequest) -> Result<ServerMessage, McpFailure> {
         let (id, deadline, is_legacy) = (request.id, request.deadline, request.mirror.is_none());
         let (sink, memory) = (request.sink.clone(), request.memory.clone());
         let exchange = async {
-            let mut response = self.post_request(request).await?;
+            // Before a legacy handshake there is no session in which to send a probe.
+            let probe =
+                if is_legacy { self.version.get().map(|_| ProbeMethod::Ping) } else { Some(ProbeMethod::Discover) };
+            let mut response = self.post_request(request, probe).await?;
             if let Some(session) = response.headers().get(headers::SESSION).filter(|_| is_legacy) {
                 self.session.get_or_init(|| session.clone());
             }
@@ -113,28 +130,52 @@ impl HttpTransport {
         ResponseTimer::new(deadline, &memory).run(exchange).await.unwrap_or_else(|| Err(timed_out()))
     }
 
-    /// Posts a request once, and returns the HTTP response without reading its body.
+    /// Posts a request once, and returns the HTTP response without reading its body. With a `probe`, the request can use
+    /// a kept connection.
     pub async fn post_request(
         &self,
-        PreparedRequest { body, mirror, authorization, traceparent, sink, memory, .. }: PreparedRequest,
+        PreparedRequest { body, mirror, authorization, is_authorization_reusable, traceparent, sink, memory, .. }: PreparedRequest,
+        probe: Option<ProbeMethod>,
     ) -> Result<Response, McpFailure> {
         let mut headers = self.session_headers();
         headers.extend(traceparent.map(|trace| (HeaderName::from_static("traceparent"), trace)));
         if let Some(mirror) = &mirror {
             mirror.write(&mut headers);
         }
-        let post = transfer::with_message(self.remote.client.post(self.remote.url.clone()), body).headers(headers);
-        let post = match authorization {
-            Some((name, value)) => post.header(name, value),
-            None => self.remote.authorized(post).await?,
+        let post = transfer::with_message(self.remote.connections.client().post(self.remote.url.clone()), body)
+            .headers(headers);
+        let (authorization, is_reusable) = match (authorization, &self.remote.credential) {
+            (None, Some(own)) => (Some(own.header().await.map_err(McpFailure::NotSent)?), own.is_reusable()),
+            (given, _) => (given, is_authorization_reusable),
         };
-        self.send(post, sink.as_ref(), &memory).await
+        // No credential is fetched for a probe. It shares the request's, unless that is good for only one use.
+        let shared = authorization.clone().filter(|_| is_reusable);
+        let build_probe = || self.probe_request(probe?, shared.clone());
+        let probe = probe.map(|_| &build_probe as _);
+        self.send(post.headers(HeaderMap::from_iter(authorization)), probe, sink.as_ref(), &memory).await
+    }
+
+    /// Builds the request that tests a kept connection. Any answer will do, even an error.
+    fn probe_request(&self, method: ProbeMethod, authorization: Option<Header>) -> Option<Request> {
+        static PROBES: AtomicU64 = AtomicU64::new(0);
+        let id = format!("probe-{}", PROBES.fetch_add(1, Ordering::Relaxed));
+        let post = match method {
+            ProbeMethod::Ping => self.post(&json!({ "jsonrpc": "2.0", "id": id, "method": "ping" })),
+            ProbeMethod::Discover => {
+                let (method, mut headers) = ("server/discover", HeaderMap::new());
+                MirroredHeaders::new(wire::MODERN, method).write(&mut headers);
+                let params = json!({ "_meta": wire::modern_meta() });
+                self.post(&json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })).headers(headers)
+            }
+        };
+        post.headers(HeaderMap::from_iter(authorization)).build().ok()
     }
 
     /// Opens an event stream with a GET. With `last_event`, it continues the stream that had that event.
     pub async fn open_stream(&self, last_event: Option<HeaderValue>) -> Result<Response, McpFailure> {
         let request = self.stream_request().headers(last_event.map(|id| (LAST_EVENT_ID, id)).into_iter().collect());
-        let response = self.send(self.remote.authorized(request).await?, None, &ResponseMemory::default()).await?;
+        let response =
+            self.send(self.remote.authorized(request).await?, None, None, &ResponseMemory::default()).await?;
         let no_stream = || McpFailure::NotSent("the server did not answer with an event stream".to_owned());
         Some(response).filter(transfer::is_event_stream).ok_or_else(no_stream)
     }
@@ -152,7 +193,7 @@ impl HttpTransport {
     }
 
     fn stream_request(&self) -> RequestBuilder {
-        let request = self.remote.client.get(self.remote.url.clone());
+        let request = self.remote.connections.client().get(self.remote.url.clone());
         request.headers(self.session_headers()).header(ACCEPT, "text/event-stream")
     }
 
@@ -168,7 +209,8 @@ impl HttpTransport {
     ) -> Result<(), McpFailure> {
         self.version.get_or_init(|| version);
         let sending = async {
-            self.send(self.remote.authorized(self.post(initialized)).await?, None, &ResponseMemory::default()).await
+            self.send(self.remote.authorized(self.post(initialized)).await?, None, None, &ResponseMemory::default())
+                .await
         };
         timeout_at(deadline, sending).await.map_err(|_| timed_out())?.map(drop)
     }
@@ -177,7 +219,9 @@ impl HttpTransport {
         if self.session.get().is_some() {
             self.remote
                 .clone()
-                .send_best_effort(self.remote.client.delete(self.remote.url.clone()).headers(self.session_headers()))
+                .send_best_effort(
+                    self.remote.connections.client().delete(self.remote.url.clone()).headers(self.session_headers()),
+                )
                 .await;
         }
     }
@@ -206,7 +250,7 @@ impl HttpTransport {
     }
 
     fn post(&self, message: &Value) -> RequestBuilder {
-        transfer::with_message(self.remote.client.post(self.remote.url.clone()), message.to_string())
+        transfer::with_message(self.remote.connections.client().post(self.remote.url.clone()), message.to_string())
             .headers(self.session_headers())
     }
 
@@ -223,13 +267,18 @@ impl HttpTransport {
     async fn send(
         &self,
         request: RequestBuilder,
+        probe: Option<&(dyn Fn() -> Option<Request> + Sync)>,
         sink: Option<&NotificationSink>,
         memory: &ResponseMemory,
     ) -> Result<Response, McpFailure> {
         let (client, request) = request.build_split();
         let request = request.map_err(|error| McpFailure::NotSent(transfer::cause(error)))?;
         let sent = self.remote.credential.as_ref().map(|credential| (credential, request.headers().clone()));
-        let response = client.execute(request).await.map_err(|error| {
+        let response = match probe {
+            Some(probe) => self.remote.connections.execute(request, probe).await,
+            None => client.execute(request).await,
+        };
+        let response = response.map_err(|error| {
             self.signals.close();
             if error.is_connect() || error.is_builder() {
                 return McpFailure::NotSent(transfer::cause(error));
@@ -299,7 +348,7 @@ impl HttpTransport {
         sink: Option<&NotificationSink>,
         memory: &ResponseMemory,
         position: Arc<Mutex<StreamPosition>>,
-    ) -> Result<Option<Value>, TransferError> {
+    ) -> Result<Option<ServerMessage>, TransferError> {
         let is_stream = transfer::is_event_stream(&response);
         let mut messages = transfer::observed_messages(response, self.max_bytes, memory.clone(), move |event| {
             let mut position = position.lock().unwrap_or_else(PoisonError::into_inner);
@@ -309,14 +358,15 @@ impl HttpTransport {
             position.pause = event.retry.map_or(position.pause, Duration::from_millis);
         });
         while let Some(message) = messages.next().await.transpose()? {
+            let envelope = &message.envelope;
             // An error without an id counts as the response, because this HTTP response belongs to only one request.
             let answers = |id| {
-                message
+                envelope
                     .get("id")
                     .filter(|id| !id.is_null())
-                    .map_or(message.get("error").is_some(), |own| wire::request_number(own) == Some(id))
+                    .map_or(envelope.get("error").is_some(), |own| wire::request_number(own) == Some(id))
             };
-            if wire::method(&message).is_none() && id.is_some_and(answers) {
+            if wire::method(envelope).is_none() && id.is_some_and(answers) {
                 if is_stream && !memory.holds_large_response() {
                     // Reading the stream to its end lets the connection be reused. This is skipped after a large
                     // response, because it would keep that response's memory reserved.
@@ -325,7 +375,7 @@ impl HttpTransport {
                 }
                 return Ok(Some(message));
             }
-            if let Some(answer) = self.signals.handle_message(&message, sink, memory) {
+            if let Some(answer) = self.signals.handle_message(envelope, sink, memory) {
                 self.send_best_effort(&answer).await;
             }
         }

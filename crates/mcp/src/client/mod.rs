@@ -20,10 +20,12 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::Instant;
+use trainstop_core::Json;
 
 use crate::error::TransferError;
 use crate::headers::MirroredHeaders;
 use crate::memory::ResponseMemory;
+use crate::message::{ServerMessage, parse_result};
 use crate::shares::ShareOwner;
 use crate::transfer::UpstreamRefusal;
 use crate::wire::{self, ProtocolGeneration};
@@ -101,6 +103,8 @@ pub struct PreparedRequest {
     body: Vec<u8>,
     mirror: Option<MirroredHeaders>,
     authorization: Option<Header>,
+    /// Whether `authorization` may also be sent with another request.
+    pub is_authorization_reusable: bool,
     traceparent: Option<::http::HeaderValue>,
     sink: Option<NotificationSink>,
     /// An identifier of the caller. A server's question about one call may be passed to another call only if both have
@@ -234,7 +238,7 @@ impl McpClient {
         }
         let is_modern = self.generation == ProtocolGeneration::Modern;
         if is_modern {
-            let mut meta = json!({ wire::META_VERSION: wire::MODERN, wire::META_CLIENT_INFO: wire::implementation(), wire::META_CLIENT_CAPABILITIES: {} });
+            let mut meta = wire::modern_meta();
             let own = params.others.get("_meta").and_then(Value::as_object).cloned().unwrap_or_default();
             for (key, value) in own {
                 wire::insert(&mut meta, &key, value);
@@ -250,6 +254,7 @@ impl McpClient {
             body,
             mirror,
             authorization: None,
+            is_authorization_reusable: false,
             traceparent: None,
             sink: None,
             owner: String::new(),
@@ -260,16 +265,19 @@ impl McpClient {
 
     /// Sends a request once, and returns the `result` of its response.
     async fn request(&self, request: PreparedRequest) -> Result<Value, McpFailure> {
+        parse_result(&Box::pin(self.request_unparsed(request)).await?).map_err(|error| not_received(error, None))
+    }
+
+    async fn request_unparsed(&self, request: PreparedRequest) -> Result<Json, McpFailure> {
         let sink = request.sink.clone();
-        let mut response = match &self.transport {
+        let ServerMessage { envelope: response, result } = match &self.transport {
             Transport::Http(http) => http.exchange(request).await?,
-            Transport::Sse(sse) => sse.exchange(request).await?,
+            Transport::Sse(sse) => Box::pin(sse.exchange(request)).await?,
             Transport::Stdio(stdio) => stdio.exchange(request).await?,
         };
-        let result = response.get_mut("result").map(Value::take);
         match (result, response.get("error").filter(|error| !error.is_null())) {
-            (Some(result @ Value::Object(_)), None) => Ok(result),
-            (None | Some(Value::Null), Some(_)) => {
+            (Some(result), None) => Ok(result),
+            (None, Some(_)) if response.get("result").is_none_or(Value::is_null) => {
                 let detail = format!("the server answered with an error{}", quote_error(&response));
                 let is_refusal = wire::error_code(&response)
                     .is_some_and(|code| REFUSAL_CODES.iter().any(|codes| codes.contains(&code)));

@@ -13,6 +13,7 @@ use super::watchdog::{Watchdog, WatchedRequest};
 use super::{ConnectionSignals, McpFailure, NotificationSink, PreparedRequest, not_received, timed_out};
 use crate::error::TransferError;
 use crate::memory::ResponseMemory;
+use crate::message::ServerMessage;
 use crate::timer::ResponseTimer;
 use crate::wire;
 
@@ -32,7 +33,7 @@ pub(super) struct PendingRequests {
 }
 
 struct PendingRequest {
-    answer: oneshot::Sender<Result<Value, TransferError>>,
+    answer: oneshot::Sender<Result<ServerMessage, TransferError>>,
     memory: ResponseMemory,
     owner: String,
     /// The channel for the server's messages about this request. Only a call has one; the connection's own requests do
@@ -58,7 +59,7 @@ impl PendingRequests {
         &self,
         prepared: PreparedRequest,
         send: impl FnOnce(PreparedRequest) -> F,
-    ) -> Result<Value, McpFailure> {
+    ) -> Result<ServerMessage, McpFailure> {
         let (id, deadline, (answer, answered)) = (prepared.id, prepared.deadline, oneshot::channel());
         let request = WatchedRequest { sent_at: Instant::now(), deadline, is_call: prepared.sink.is_some() };
         let (memory, owner, sink) = (prepared.memory.clone(), prepared.owner.clone(), prepared.sink.clone());
@@ -74,11 +75,12 @@ impl PendingRequests {
     }
 
     /// Delivers one of the server's messages, and returns the response to send to the server, if one is due now.
-    pub fn deliver(&self, message: Value) -> Option<Value> {
-        if wire::method(&message).is_some() {
-            return self.signals.handle_message(&message, self.sink_for(&message).as_ref(), &self.memory);
+    pub fn deliver(&self, message: ServerMessage) -> Option<Value> {
+        let envelope = &message.envelope;
+        if wire::method(envelope).is_some() {
+            return self.signals.handle_message(envelope, self.sink_for(envelope).as_ref(), &self.memory);
         }
-        self.settle(message.get("id").and_then(wire::request_number).unwrap_or_default(), Ok(message));
+        self.settle(envelope.get("id").and_then(wire::request_number).unwrap_or_default(), Ok(message));
         None
     }
 
@@ -102,7 +104,7 @@ impl PendingRequests {
         self.waiting().take();
     }
 
-    fn settle(&self, id: u64, answer: Result<Value, TransferError>) {
+    fn settle(&self, id: u64, answer: Result<ServerMessage, TransferError>) {
         let waiter = self.waiting().as_mut().and_then(|waiting| waiting.remove(&id));
         let Some(waiter) = waiter else {
             let was_call = self.abandoned().remove(&id).is_some();

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
@@ -14,6 +13,7 @@ use super::pending::PendingRequests;
 use super::{ConnectionSignals, McpFailure, PreparedRequest, timed_out};
 use crate::error::TransferError;
 use crate::memory::ResponseMemory;
+use crate::message::ServerMessage;
 use crate::transfer;
 
 pub(super) struct SseTransport {
@@ -57,14 +57,14 @@ impl SseTransport {
     }
 
     /// Sends a request once, and returns the JSON-RPC response to it.
-    pub async fn exchange(&self, request: PreparedRequest) -> Result<Value, McpFailure> {
-        self.pending.exchange(request, async |request| self.posts.post_request(request).await.map(drop)).await
+    pub async fn exchange(&self, request: PreparedRequest) -> Result<ServerMessage, McpFailure> {
+        self.pending.exchange(request, async |request| self.posts.post_request(request, None).await.map(drop)).await
     }
 }
 
 /// Delivers the server's messages until its stream ends or the connection is closed.
 async fn read(
-    mut messages: BoxStream<'static, Result<Value, TransferError>>,
+    mut messages: BoxStream<'static, Result<ServerMessage, TransferError>>,
     posts: Arc<HttpTransport>,
     pending: Arc<PendingRequests>,
 ) {

@@ -18,7 +18,7 @@ use super::{ConnectionSignals, McpFailure, PreparedRequest};
 use crate::error::TransferError;
 use crate::lines::{self, FramedLine};
 use crate::memory::ResponseMemory;
-use crate::message;
+use crate::message::{self, ServerMessage};
 use crate::timer::ResponseTimer;
 
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -66,7 +66,7 @@ impl StdioTransport {
     }
 
     /// Sends a request once, and returns the JSON-RPC response to it.
-    pub async fn exchange(&self, request: PreparedRequest) -> Result<Value, McpFailure> {
+    pub async fn exchange(&self, request: PreparedRequest) -> Result<ServerMessage, McpFailure> {
         self.0.pending.exchange(request, |request| self.send(request.body, request.deadline)).await
     }
 
@@ -122,6 +122,7 @@ impl StdioTransport {
                 FramedLine::Whole(bytes) if bytes.trim_ascii_start().starts_with(b"{") => {
                     match message::parse(&bytes, memory).await {
                         Ok(message) => {
+                            drop(bytes);
                             if let Some(answer) = self.0.pending.deliver(message) {
                                 self.answer(&answer);
                             }

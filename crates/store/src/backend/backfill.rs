@@ -4,10 +4,11 @@
 //! Each batch is a commit of its own, and the store is marked only at the end. A process that is killed therefore loses
 //! one batch, and the next process to open the store does the rest.
 
+use indicatif::ProgressBar;
 use trainstop_core::state::record_key;
 use trainstop_core::{Action, ActionId, Run};
 
-use super::rows::{UnsealedRecords, hosted_run_of};
+use super::rows::{hosted_run_of, unseal_record};
 use super::scan::{IndexedColumns, user_key};
 use super::{Ledger, RowKey};
 use crate::error::StoreError;
@@ -19,6 +20,9 @@ const KEYS_PER_BATCH: u32 = 4096;
 /// The queries with which a backend's older rows are found and filled. Several processes may run them at once.
 pub(crate) trait Backfill: Ledger {
     fn is_indexed(&self) -> Result<bool, StoreError>;
+
+    /// Returns about how many actions have no kind.
+    fn unindexed_action_count(&self) -> Result<u64, StoreError>;
 
     /// Returns the ids of up to `limit` actions that have no kind, in order, starting after `after`.
     fn unindexed_actions(&self, after: &[u8], limit: u32) -> Result<Vec<ActionId>, StoreError>;
@@ -47,10 +51,12 @@ pub(crate) fn index_older_rows(store: &impl Backfill, keys: &DerivedKeys) -> Res
     if store.is_indexed()? {
         return Ok(());
     }
-    let records = UnsealedRecords { rows: store, keys };
     let mut ids = store.unindexed_actions(&[], ACTIONS_PER_BATCH)?;
+    // The bar is drawn only on a terminal. It counts the actions, which take nearly all of the time.
+    let mut progress = ProgressBar::hidden();
     if !ids.is_empty() {
         tracing::info!("indexing the stored actions for the filters, once; this is safe to interrupt");
+        progress = ProgressBar::new(store.unindexed_action_count()?);
     }
     while let Some(last) = ids.last() {
         let mut actions = Vec::new();
@@ -58,12 +64,13 @@ pub(crate) fn index_older_rows(store: &impl Backfill, keys: &DerivedKeys) -> Res
             let RowKey::Action(id) = key else { continue };
             let sealed = if sealed.is_empty() { store.action(id)? } else { Some(sealed) };
             // One damaged row must not keep the gate from starting.
-            match records.unseal::<Action>(id.as_bytes(), Ok(sealed)) {
+            match sealed.map(|sealed| unseal_record::<Action>(keys, id.as_bytes(), sealed)).transpose() {
                 Ok(action) => actions.extend(action.map(|action| (id, IndexedColumns::of(&action, keys)))),
                 Err(error) => tracing::warn!("no filter will find {id}, because {error}"),
             }
         }
         store.index_actions(&actions)?;
+        progress.inc(ids.len() as u64);
         ids = store.unindexed_actions(last.as_bytes(), ACTIONS_PER_BATCH)?;
     }
 
@@ -78,7 +85,7 @@ pub(crate) fn index_older_rows(store: &impl Backfill, keys: &DerivedKeys) -> Res
             store.load_many(&Vec::from_iter(entries.iter().filter(is_run).cloned().map(RowKey::Entry)))?
         {
             let RowKey::Entry(key) = key else { continue };
-            match records.unseal::<Run>(&key, Ok(Some(sealed.clone()))).map(|run| run?.user) {
+            match unseal_record::<Run>(keys, &key, sealed.clone()).map(|run| run.user) {
                 Ok(user) => runs.extend(user.map(|user| UnindexedRun { key, sealed, user_key: user_key(keys, &user) })),
                 Err(error) => tracing::warn!("erasing a user will miss one run, because {error}"),
             }
@@ -86,5 +93,6 @@ pub(crate) fn index_older_rows(store: &impl Backfill, keys: &DerivedKeys) -> Res
         store.index_runs(&runs)?;
         entries = store.unindexed_entries(last, KEYS_PER_BATCH)?;
     }
+    progress.finish_and_clear();
     store.mark_indexed()
 }

@@ -1,15 +1,19 @@
-//! The interface that a database backend implements: begin a transaction, load rows by key, commit a batch, and list
+//! The interface that a database backend implements: begin a transaction, load rows by key, commit, and list
 //! rows. A backend contains no business rules. `rows` converts between its encrypted rows and the core's records.
 
 pub(crate) mod backfill;
+pub(crate) mod events;
 pub(crate) mod rows;
 pub(crate) mod scan;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use trainstop_core::model::call::ActionVisibility;
-use trainstop_core::{ActionId, Status, Timestamp};
+use trainstop_core::{Action, ActionId, Status, Timestamp};
 
+use self::events::EventRow;
 use self::scan::IndexedColumns;
 pub use self::scan::Scan;
 use crate::chain::StoredHead;
@@ -23,17 +27,26 @@ pub(crate) enum RowKey {
     Entry(Vec<u8>),
 }
 
-/// Loads single rows by key. Each method returns the sealed (encrypted) bytes, or `None` if there is no such row.
+/// Loads rows as they are stored.
 pub(crate) trait RowSource {
+    /// Returns the sealed (encrypted) bytes of an action, or `None` if there is no such row.
     fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError>;
 
     fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Returns the journal's rows in order, from one committed state. If the journal has the row `known`, the list starts
+    /// with that row, whose bytes are left empty. Otherwise it is the whole journal.
+    fn journal_from(&self, known: Option<JournalMark>) -> Result<Vec<JournalRow>, StoreError>;
+
+    /// Returns the first row of the `events` table after the event `seq`, and the rows of the `count` events after that.
+    fn event_rows(&self, seq: u64, count: u32) -> Result<Vec<EventRow>, StoreError>;
 }
 
 /// The writer's connection to a database. Each batch is one transaction, from `begin` to `commit` or `abort`.
 pub(crate) trait Ledger: RowSource + Send {
-    /// Starts a transaction, takes the store's only write lock, and returns the current end of the audit chain.
-    fn begin(&mut self) -> Result<StoredHead, StoreError>;
+    /// Starts a transaction, and takes the store's only write lock. Returns the end of the audit chain as far as the
+    /// tables have it, and what [`RowSource::journal_from`] returns.
+    fn begin(&mut self, known: Option<JournalMark>) -> Result<(StoredHead, Vec<JournalRow>), StoreError>;
 
     /// Loads several rows at once, and leaves out the rows that do not exist. A backend overrides this method if each
     /// load costs a network round trip. It may return empty bytes for a row that is too large to keep in memory for a
@@ -46,8 +59,8 @@ pub(crate) trait Ledger: RowSource + Send {
         wanted.iter().filter_map(|key| Some(load(key).transpose()?.map(|sealed| (key.clone(), sealed)))).collect()
     }
 
-    /// Writes the batch and commits the transaction. After an error, the commit may or may not have happened.
-    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError>;
+    /// Writes the rows and commits the transaction. After an error, the commit may or may not have happened.
+    fn commit(&mut self, commit: &LedgerCommit) -> Result<(), StoreError>;
 
     /// Returns the latest time that this process has read from the ledger's clock, so that the writer notices a step
     /// back that happened between two commits. A ledger whose clock is not this machine's returns
@@ -95,24 +108,17 @@ pub(crate) trait ReadConnection: RowSource + Send {
     /// Returns up to `limit` actions whose deadline is at or before `now`, earliest first, starting after `after`.
     fn due(&self, now: Timestamp, after: Option<DueAction>, limit: u32) -> Result<Vec<DueAction>, StoreError>;
 
-    /// Returns up to `limit` lines of the audit chain, starting after the event numbered `seq`.
-    fn events_after(&self, seq: u64, limit: u32) -> Result<Vec<String>, StoreError>;
-
-    /// Calls `each` with every event in order, until `each` returns false. Events that are committed after this call
-    /// starts are not included.
-    fn for_each_event(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError>;
-
     /// Calls `each` with the events of one action, in order. The index behind this query may omit the events of a call
     /// that was denied or that ran without approval.
     fn for_each_event_of(&self, id: ActionId, each: &mut dyn FnMut(&[u8])) -> Result<(), StoreError>;
 
-    /// Returns the approximate number of actions, and the number of events.
+    /// Returns the approximate number of actions in the tables, and the number of events there.
     fn row_counts(&self) -> Result<(u64, u64), StoreError>;
 
     /// Returns what the store has recorded about its root key, or `None` if no gate has opened the store yet.
     fn key_binding(&self) -> Result<Option<KeyBinding>, StoreError>;
 
-    /// Returns the current end of the audit chain, without taking the write lock.
+    /// Returns the end of the audit chain as far as the tables have it, without taking the write lock.
     fn stored_head(&self) -> Result<StoredHead, StoreError>;
 
     /// Returns false if the connection is known to have been closed while it was idle.
@@ -124,15 +130,43 @@ pub(crate) trait ReadConnection: RowSource + Send {
 /// The time at which an action next needs the sweeper's attention, and the action's id.
 pub(crate) type DueAction = (Timestamp, ActionId);
 
+/// Identifies one row of the journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct JournalMark {
+    pub number: i64,
+    /// A random number. It tells the row from another with the same `number`, in a database that has lost commits.
+    pub stamp: i64,
+}
+
+/// A row of the `journal` table, which holds one commit.
+#[derive(Clone)]
+pub(crate) struct JournalRow {
+    pub mark: JournalMark,
+    /// The number of the last event in the chain after this commit.
+    pub last_seq: u64,
+    /// The commit's events. They are compressed, and are not encrypted.
+    pub events: Vec<u8>,
+    /// The records that the commit changed.
+    pub sealed: Vec<u8>,
+}
+
 /// Everything that one commit writes.
+pub(crate) struct LedgerCommit {
+    /// The rows to write to the tables, if the commit folds the journal. The journal's older rows are then deleted.
+    pub fold: Option<TableRows>,
+    pub journal: JournalRow,
+    /// The keyed digest of the last event. It is `None` if the commit has no new event.
+    pub head_seal: Option<Vec<u8>>,
+    /// The changed actions that a caller on another node may be waiting for.
+    pub awaited: Vec<ActionId>,
+}
+
+/// Rows to write to the tables of actions, entries and events.
 #[derive(Default)]
-pub(crate) struct Batch {
+pub(crate) struct TableRows {
     pub actions: Vec<ActionRow>,
     pub entries: Vec<EntryRow>,
-    /// The new lines of the audit chain, each with its sequence number.
-    pub events: Vec<(u64, String)>,
-    /// The keyed digest of the last line in `events`. It is `None` if the batch has no events.
-    pub head_seal: Option<Vec<u8>>,
+    pub events: Vec<EventRow>,
 }
 
 /// A row of the `entries` table.
@@ -147,15 +181,13 @@ pub(crate) struct EntryRow {
 /// An action to be written. The backend stores `sealed`, and fills the unencrypted columns from `action` and
 /// `indexed`.
 pub(crate) struct ActionRow {
-    pub action: trainstop_core::Action,
+    pub action: Arc<Action>,
     pub sealed: Vec<u8>,
     pub indexed: IndexedColumns,
 }
 
-impl ActionRow {
-    /// Returns the value of the `due_ms` column. The index on that column also serves to list the executing actions, so
-    /// one that has no deadline, as a hook's call has none, is due at the end of time.
-    pub fn due_ms(&self) -> Option<i64> {
-        self.action.due_at().map(Timestamp::millis).or((self.action.status == Status::Executing).then_some(i64::MAX))
-    }
+/// Returns the value of an action's `due_ms` column. The index on that column also serves to list the executing actions,
+/// so one that has no deadline, as a hook's call has none, is due at the end of time.
+pub(crate) fn due_ms(action: &Action) -> Option<i64> {
+    action.due_at().map(Timestamp::millis).or((action.status == Status::Executing).then_some(i64::MAX))
 }

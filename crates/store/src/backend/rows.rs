@@ -1,17 +1,23 @@
 //! Converts between the core's records and the sealed (encrypted) rows that a database stores.
 
-use std::cell::Cell;
+use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use trainstop_core::state::record_key;
-use trainstop_core::state::records::{RawKey, RecordError};
-use trainstop_core::{Action, ActionId, Json, Records, Run, RunId};
+use trainstop_core::state::records::{RawKey, RecordError, StoredEntry};
+use trainstop_core::{Action, ActionId, Records, Run, RunId};
 
 use super::scan::{IndexedColumns, user_key};
-use super::{ActionRow, EntryRow, ReadConnection, RowSource};
+use super::{ActionRow, EntryRow, RowSource};
+use crate::compression::{Dictionary, compress, decompress};
 use crate::error::StoreError;
-use crate::keys::DerivedKeys;
+use crate::keys::{DerivedKeys, SEAL_BYTES};
 
-/// A view of a database's rows that decrypts and parses each row as it is loaded.
+/// The size that an action usually has besides its payloads.
+pub(crate) const ACTION_OVERHEAD_BYTES: usize = 2048;
+
+/// A view of a database's tables that decrypts and parses each row as it is loaded. It does not see the journal.
 pub(crate) struct UnsealedRecords<'a, L: ?Sized> {
     pub rows: &'a L,
     pub keys: &'a DerivedKeys,
@@ -19,74 +25,62 @@ pub(crate) struct UnsealedRecords<'a, L: ?Sized> {
 
 impl<L: RowSource + ?Sized> Records for UnsealedRecords<'_, L> {
     fn action(&self, id: ActionId) -> Result<Option<Action>, RecordError> {
-        self.unseal(id.as_bytes(), self.rows.action(id))
+        self.rows.action(id)?.map(|sealed| unseal_record(self.keys, id.as_bytes(), sealed)).transpose()
     }
 
-    fn entry(&self, key: &RawKey) -> Result<Option<Json>, RecordError> {
+    fn entry(&self, key: &RawKey) -> Result<Option<StoredEntry>, RecordError> {
         let key = self.keys.entry_row_key(key);
-        self.unseal(&key, self.rows.entry(&key))
+        self.rows.entry(&key)?.map(|sealed| unseal_record(self.keys, &key, sealed)).transpose()
     }
 }
 
-impl<L: ?Sized> UnsealedRecords<'_, L> {
-    pub fn unseal<T: serde::de::DeserializeOwned>(
-        &self,
-        row: &[u8],
-        loaded: Result<Option<Vec<u8>>, StoreError>,
-    ) -> Result<Option<T>, RecordError> {
-        let Some(sealed) = loaded.map_err(|error| RecordError(error.to_string()))? else { return Ok(None) };
-        // The parser's error message is discarded, because it could quote a payload.
-        serde_json::from_slice(&self.keys.unseal(row, &sealed)?)
-            .map(Some)
-            .map_err(|_| RecordError("its format is unknown".to_owned()))
-    }
+/// Serializes, compresses and encrypts a record for the row with this key. `expected_bytes` is about the size of its
+/// JSON, so that a large record is written without being moved.
+pub(crate) fn seal_record(
+    keys: &DerivedKeys,
+    row: &[u8],
+    record: &impl Serialize,
+    dictionary: Dictionary,
+    expected_bytes: usize,
+) -> Result<Vec<u8>, StoreError> {
+    let mut json = Vec::with_capacity(expected_bytes + expected_bytes / 8 + SEAL_BYTES);
+    serde_json::to_writer(&mut json, record)
+        .map_err(|error| StoreError::Database(format!("a record could not be written as JSON: {error}")))?;
+    keys.seal(row, compress(json, dictionary))
 }
 
-/// A view of the records in which all lookups see the same committed state. The snapshot starts at the first lookup, so
-/// a caller that looks nothing up causes no database work.
-pub(crate) struct LazySnapshot<'a> {
-    records: &'a UnsealedRecords<'a, dyn ReadConnection>,
-    has_started: Cell<bool>,
+/// Reverses [`seal_record`].
+pub(crate) fn unseal_record<T: DeserializeOwned>(
+    keys: &DerivedKeys,
+    row: &[u8],
+    sealed: Vec<u8>,
+) -> Result<T, RecordError> {
+    // The parser's error message is discarded, because it could quote a payload.
+    let stored = keys.unseal(row, sealed)?;
+    let parsed = decompress(&stored).and_then(|json| serde_json::from_slice(&json).ok());
+    parsed.ok_or_else(|| RecordError("its format is unknown".to_owned()))
 }
 
-impl<'a> LazySnapshot<'a> {
-    pub fn new(records: &'a UnsealedRecords<'a, dyn ReadConnection>) -> Self {
-        Self { records, has_started: Cell::new(false) }
-    }
-
-    pub fn end(self) -> Result<(), StoreError> {
-        if self.has_started.get() { self.records.rows.hold_snapshot(false) } else { Ok(()) }
-    }
-
-    fn started_records(&self) -> Result<&dyn Records, RecordError> {
-        if !self.has_started.replace(true) {
-            self.records.rows.hold_snapshot(true).map_err(|error| RecordError(error.to_string()))?;
-        }
-        Ok(self.records)
-    }
-}
-
-impl Records for LazySnapshot<'_> {
-    fn action(&self, id: ActionId) -> Result<Option<Action>, RecordError> {
-        self.started_records()?.action(id)
-    }
-
-    fn entry(&self, key: &RawKey) -> Result<Option<Json>, RecordError> {
-        self.started_records()?.entry(key)
-    }
-}
-
-pub(crate) fn seal_action(keys: &DerivedKeys, action: Action) -> Result<ActionRow, StoreError> {
-    let sealed = keys.seal(action.id().as_bytes(), Json::try_of(&action)?.as_str().as_bytes())?;
+pub(crate) fn seal_action(keys: &DerivedKeys, action: Arc<Action>) -> Result<ActionRow, StoreError> {
+    let bytes = action.payload_bytes() + ACTION_OVERHEAD_BYTES;
+    let sealed = seal_record(keys, action.id().as_bytes(), &action, Dictionary::Actions, bytes)?;
     Ok(ActionRow { sealed, indexed: IndexedColumns::of(&action, keys), action })
 }
 
-pub(crate) fn seal_entry(keys: &DerivedKeys, key: &RawKey, value: Option<&Json>) -> Result<EntryRow, StoreError> {
-    let run = value.filter(|_| record_key::is_run(key)).and_then(|value| value.parse::<Run>().ok());
-    let user_key = run.and_then(|run| run.user).map(|user| user_key(keys, &user));
+pub(crate) fn seal_entry(
+    keys: &DerivedKeys,
+    key: &RawKey,
+    value: Option<&StoredEntry>,
+) -> Result<EntryRow, StoreError> {
+    let user_key = user_of_run(key, value).map(|user| user_key(keys, &user));
     let key = keys.entry_row_key(key);
-    let sealed = value.map(|value| keys.seal(&key, value.as_str().as_bytes())).transpose()?;
-    Ok(EntryRow { key, sealed, user_key })
+    let seal = |value: &StoredEntry| seal_record(keys, &key, value, Dictionary::Entries, value.as_str().len());
+    Ok(EntryRow { sealed: value.map(seal).transpose()?, key, user_key })
+}
+
+/// Returns the name of a run's user, if the entry is the record of a run that has a user.
+pub(crate) fn user_of_run(key: &RawKey, value: Option<&StoredEntry>) -> Option<String> {
+    serde_json::from_str::<Run>(value.filter(|_| record_key::is_run(key))?.as_str()).ok()?.user
 }
 
 /// Returns the run that an entry belongs to, given the entry's key in the database. Returns `None` if it belongs to no

@@ -111,6 +111,26 @@ impl<'a> Scan<'a> {
         if self.oldest_first { (cursor.unwrap_or(low).max(low), high) } else { (cursor.unwrap_or(high).min(high), low) }
     }
 
+    /// Returns whether the scan lists this action. It tests in memory what [`Scan::query`] asks of the database.
+    pub(crate) fn lists(&self, action: &Action) -> bool {
+        let (who, run, id) = (action.call.visibility(), &action.call.run, action.id());
+        let is = |wanted: Option<&str>, own: Option<&str>| wanted.is_none() || wanted == own;
+        self.status.is_none_or(|status| status == action.status)
+            && is(self.run, Some(who.run))
+            && is(self.agent, Some(&run.agent))
+            && is(self.user, run.user.as_deref())
+            && is(self.tenant, who.tenant)
+            && is(self.tool, Some(who.tool))
+            && self.since.is_none_or(|since| action.proposed_at >= since)
+            && self.until.is_none_or(|until| action.proposed_at < until)
+            && self.cursor.is_none_or(|cursor| self.comes_before(cursor, id))
+    }
+
+    /// Returns whether the scan lists `first` before `second`.
+    pub(crate) fn comes_before(&self, first: ActionId, second: ActionId) -> bool {
+        if self.oldest_first { first < second } else { first > second }
+    }
+
     /// Returns the index that serves this scan, or `None` if the scan reads all actions in the order of their ids.
     pub(crate) fn index(&self) -> Option<ScanIndex> {
         let by_kind = |name, within| Some(ScanIndex::ByKind { name, within });

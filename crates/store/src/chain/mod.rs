@@ -7,7 +7,7 @@ pub(crate) mod checkpoint;
 
 use serde::{Deserialize, Serialize};
 use trainstop_core::model::event::{Event, EventKind};
-use trainstop_core::{Digest, Json, Timestamp};
+use trainstop_core::{ActionId, Digest, Json, Reason, Status, Timestamp};
 
 use crate::error::StoreError;
 use crate::keys::DerivedKeys;
@@ -22,6 +22,24 @@ pub struct ChainHead {
     pub at: Timestamp,
 }
 
+/// An event that has its place in the chain.
+#[derive(Clone, Debug)]
+pub(crate) struct ChainedEvent {
+    pub seq: u64,
+    pub line: String,
+    /// The action that the event is about, unless its call was denied or ran without approval. The databases' index of
+    /// events by action has the same condition.
+    pub reviewed_action: Option<ActionId>,
+}
+
+/// The fields of a line that say which action the event is about, and what became of it.
+#[derive(Deserialize)]
+struct EventSubject {
+    action: ActionId,
+    status: Status,
+    reason: Reason,
+}
+
 /// The end of the audit chain as it was read from the database, before any validation.
 pub(crate) struct StoredHead {
     /// The line of the last event, or `None` if the chain is empty.
@@ -30,7 +48,7 @@ pub(crate) struct StoredHead {
     pub seal: Option<Vec<u8>>,
     /// The current time, according to the database's clock.
     pub now: Timestamp,
-    /// The number of commits that have ever been made to the store.
+    /// The number of commits since the journal was last empty, which is the number of its last row.
     pub commits: u64,
 }
 
@@ -63,6 +81,20 @@ struct EventLinks<'a> {
     hash: Digest,
 }
 
+impl ChainedEvent {
+    pub fn from_line(seq: u64, line: String) -> Self {
+        let reviewed_action = serde_json::from_str(&line).ok().and_then(EventSubject::reviewed_action);
+        Self { seq, line, reviewed_action }
+    }
+}
+
+impl EventSubject {
+    fn reviewed_action(self) -> Option<ActionId> {
+        let ran_unasked = matches!(self.reason, Reason::AutoAllowed | Reason::PolicyAllowed);
+        (self.status != Status::Denied && !ran_unasked).then_some(self.action)
+    }
+}
+
 impl StoredHead {
     /// Returns whether the last line matches the head seal, which shows that the gate wrote it last.
     pub fn matches_seal(&self, keys: &DerivedKeys) -> bool {
@@ -74,7 +106,7 @@ impl StoredHead {
     /// Anyone who can write to the database can recompute the hashes, but cannot forge the head seal. If the seal does
     /// not match, this method appends a `seal_broken` event, so that no later checkpoint signs the altered chain
     /// without recording that it was altered.
-    pub fn continue_chain(&self, keys: &DerivedKeys) -> Result<(ChainHead, Vec<(u64, String)>), StoreError> {
+    pub fn continue_chain(&self, keys: &DerivedKeys) -> Result<(ChainHead, Vec<ChainedEvent>), StoreError> {
         let damaged = || {
             StoreError::Database("the last audit event is damaged; run `trainstop audit verify` for details".to_owned())
         };
@@ -89,16 +121,16 @@ impl StoredHead {
             "the audit record was changed outside the gate; event {} records this; run `trainstop audit verify`",
             head.seq + 1
         );
-        let line = head.append(&Event { kind: EventKind::SealBroken, action: None }, self.now.max(head.at))?;
-        Ok((head, vec![(head.seq, line)]))
+        let broken = head.append(&Event { kind: EventKind::SealBroken, action: None }, self.now.max(head.at))?;
+        Ok((head, vec![broken]))
     }
 
     /// Returns the events that record a key rotation: a checkpoint signed with `old` that names the new public key, and
     /// then a checkpoint signed with `new`.
-    pub fn key_rotation_events(&self, old: &DerivedKeys, new: &DerivedKeys) -> Result<Vec<(u64, String)>, StoreError> {
+    pub fn key_rotation_events(&self, old: &DerivedKeys, new: &DerivedKeys) -> Result<Vec<ChainedEvent>, StoreError> {
         let (mut head, mut events) = self.continue_chain(old)?;
         for (keys, next) in [(old, Some(new.checkpoints.public_key())), (new, None)] {
-            events.push((head.seq + 1, head.append(&keys.checkpoints.checkpoint(&head, next), self.now.max(head.at))?));
+            events.push(head.append(&keys.checkpoints.checkpoint(&head, next), self.now.max(head.at))?);
         }
         Ok(events)
     }
@@ -111,12 +143,15 @@ impl ChainHead {
         Some(Self { seq, hash, at: Timestamp::parse(at)? })
     }
 
-    /// Makes `event` the new head of the chain, and returns the line to store for it.
-    pub(crate) fn append(&mut self, event: &Event, at: Timestamp) -> Result<String, StoreError> {
+    /// Makes `event` the new head of the chain, and returns it in the form to store.
+    pub(crate) fn append(&mut self, event: &Event, at: Timestamp) -> Result<ChainedEvent, StoreError> {
         let line = Json::try_of(&UnhashedEvent { seq: self.seq + 1, at: &at.to_string(), event, prev: self.hash })?;
         let hashed = line.as_str().strip_suffix('}').unwrap_or_default();
         *self = Self { seq: self.seq + 1, hash: Digest::of(hashed), at };
-        Ok(format!("{hashed}{HASH_KEY}\"{}\"}}", self.hash))
+        let line = [hashed, HASH_KEY, "\"", &self.hash.to_string(), "\"}"].concat();
+        let subject =
+            event.action.as_ref().map(|it| EventSubject { action: it.action, status: it.status, reason: it.reason });
+        Ok(ChainedEvent { seq: self.seq, line, reviewed_action: subject.and_then(EventSubject::reviewed_action) })
     }
 
     /// Verifies that `line` is the next event in the chain, and makes it the new head. Returns the event's type.

@@ -59,7 +59,7 @@ pub(crate) fn rotate_key(folder: &Path, old: Option<&RootKey>, new: Option<&Root
     // Opening a reader first fails if the folder has no store, which keeps `open` from creating one.
     open_reader(folder)?;
     let _lock = lock(folder)?;
-    let (mut sqlite, old) = open(folder, old)?;
+    let (sqlite, old) = open(folder, old)?;
     let (next, key) = (folder.join(NEXT_KEY), folder.join(KEY));
     // An earlier rotation may have been interrupted after its commit and before it renamed the key file.
     if read_or_create_key_file(&next, true)
@@ -88,6 +88,19 @@ pub(crate) fn lock(folder: &Path) -> Result<File, StoreError> {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(StoreError::Locked(folder.to_owned())),
         Err(TryLockError::Error(cause)) => Err(StoreError::Io { path: folder.to_owned(), cause }),
+    }
+}
+
+/// Takes the server's lock if opening the store would migrate it. An older server could no longer commit after that.
+pub(crate) fn lock_if_outdated(folder: &Path) -> Result<Option<File>, StoreError> {
+    if !folder.join(DATABASE_FILE).exists() || !open_reader(folder)?.is_outdated()? {
+        return Ok(None);
+    }
+    match lock(folder) {
+        Err(StoreError::Locked(_)) => {
+            Err(StoreError::Unsupported("an older gate is serving this store; restart it with this version first"))
+        }
+        locked => locked.map(Some),
     }
 }
 

@@ -2,17 +2,19 @@
 
 pub(crate) mod folder;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use trainstop_core::state::record_key;
 use trainstop_core::{Action, Json};
 
-use crate::backend::rows::{seal_action, seal_entry};
-use crate::backend::{Batch, Ledger, ReadConnection};
+use crate::backend::{Ledger, ReadConnection};
 use crate::error::StoreError;
+use crate::journal::changes::RecordChanges;
+use crate::journal::events::{for_each_event, last_seq};
+use crate::journal::memory::RecordMemory;
 use crate::keys::{DerivedKeys, RootKey};
 use crate::postgres::{Database, Postgres};
+use crate::writer::transaction::{CommitTarget, Transaction};
 
 /// The place where a store keeps its data.
 #[derive(Clone, Debug)]
@@ -32,11 +34,11 @@ impl Location {
     /// Calls `each` with every event in order, until `each` returns false. Events that are committed after this call
     /// starts are not included. No key is needed, and a server may be running.
     pub fn export_events(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
-        self.reader()?.for_each_event(each)
+        for_each_event(&*self.reader()?, each)
     }
 
     pub fn event_count(&self) -> Result<u64, StoreError> {
-        Ok(self.reader()?.row_counts()?.1)
+        last_seq(&*self.reader()?)
     }
 
     /// Copies a SQLite store to the new file `to`, and marks the copy as a backup.
@@ -66,12 +68,10 @@ impl Location {
             Self::Database(database) => database,
         };
         let new = DerivedKeys::derive(new.ok_or(StoreError::KeyNeeded)?)?;
-        let old = self.keys(&*self.reader()?, old)?;
-        if new.key_check == old.key_check {
-            Err(StoreError::SameKey)
-        } else {
-            Postgres::connect(database)?.reseal(&old, &new)
-        }
+        // Opening a reader first fails if there is no store, which keeps `open_writer` from creating one.
+        self.reader()?;
+        let (postgres, old) = Postgres::open_writer(database, old.ok_or(StoreError::KeyNeeded)?)?;
+        if new.key_check == old.key_check { Err(StoreError::SameKey) } else { postgres.reseal(&old, &new) }
     }
 
     /// Copies the SQLite store in `path` to an empty PostgreSQL database, and returns the number of events. No server
@@ -90,7 +90,7 @@ impl Location {
         // The SQLite store is marked before PostgreSQL commits, so a crash cannot leave two stores that would both run
         // an approved action.
         Postgres::connect(database)?.import(&sqlite, &keys, || sqlite.mark_as_migrated())?;
-        Ok(sqlite.row_counts()?.1)
+        last_seq(&sqlite)
     }
 
     /// Writes made-up actions and their runs straight into the store, with one commit for each batch, so that a
@@ -102,16 +102,16 @@ impl Location {
                 Postgres::open_writer(database, key).map(|(postgres, keys)| (Box::new(postgres) as _, keys))?
             }
         };
+        let memory = RecordMemory::default();
         for actions in batches {
-            let mut batch = Batch::default();
-            let runs =
-                HashMap::<_, _>::from_iter(actions.iter().map(|action| (&action.call.run.id, &*action.call.run)));
-            for (id, run) in runs {
-                batch.entries.push(seal_entry(&keys, &record_key::run(id).raw, Some(&Json::try_of(run)?))?);
+            let mut changes = RecordChanges::default();
+            for action in actions {
+                let run = &action.call.run;
+                changes.entries.insert(record_key::run(&run.id).raw, Some(Json::try_of(run)?.into()));
+                changes.actions.insert(action.id(), action.into());
             }
-            batch.actions = actions.into_iter().map(|action| seal_action(&keys, action)).collect::<Result<_, _>>()?;
-            ledger.begin()?;
-            ledger.commit(&batch)?;
+            let (transaction, tip) = Transaction::begin(&mut *ledger, &keys, &memory)?;
+            transaction.commit(&mut *ledger, changes, CommitTarget::Tables, tip.continue_chain(&keys)?.0.seq)?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use trainstop_core::ActionId;
 use super::Postgres;
 use super::connection::SqlParams;
 use super::ledger::{LOCK, id};
+use crate::backend::ReadConnection;
 use crate::backend::backfill::{Backfill, UnindexedRun};
 use crate::backend::scan::IndexedColumns;
 use crate::error::StoreError;
@@ -24,6 +25,11 @@ const INDEX_RUNS: &str = "
 impl Backfill for Postgres {
     fn is_indexed(&self) -> Result<bool, StoreError> {
         Ok(self.connection.query_one("SELECT is_indexed FROM trainstop_store", &[])?.try_get(0)?)
+    }
+
+    fn unindexed_action_count(&self) -> Result<u64, StoreError> {
+        // Counting a large table could take longer than a query may, so this is the planner's estimate.
+        Ok(self.row_counts()?.0)
     }
 
     fn unindexed_actions(&self, after: &[u8], limit: u32) -> Result<Vec<ActionId>, StoreError> {

@@ -7,7 +7,6 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 use tokio::task::yield_now;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
@@ -16,7 +15,7 @@ use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 
 use super::database::{Database, ReachedServer};
 use crate::error::StoreError;
-use crate::runtime::{blocking, flavor};
+use crate::runtime::NestedRuntime;
 
 /// How long to wait for a response before the database server is assumed to be unreachable.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -45,14 +44,10 @@ pub(super) struct PostgresConnection {
     runtime: NestedRuntime,
 }
 
-/// A Tokio runtime that can be used and dropped from inside another runtime.
-struct NestedRuntime(Option<Runtime>);
-
 impl PostgresConnection {
     /// Connects to the database. `on_notification` is called with the payload of each `NOTIFY` that arrives.
     pub fn open(database: &Database, on_notification: impl Fn(&str) + Send + 'static) -> Result<Self, StoreError> {
-        let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime = NestedRuntime(Some(runtime.map_err(|error| StoreError::Database(error.to_string()))?));
+        let runtime = NestedRuntime::new()?;
         let connecting = async {
             let (client, mut connection, server) = database.connect().await?;
             let driven_server = server.clone();
@@ -164,28 +159,6 @@ impl PostgresConnection {
             self.server.abandon();
         }
         Ok(answer?)
-    }
-}
-
-impl NestedRuntime {
-    /// Blocks until `work` completes, and returns `None` if it takes longer than `limit`.
-    fn block_on_with_timeout<T: Send>(&self, limit: Duration, work: impl Future<Output = T> + Send) -> Option<T> {
-        let wait = || self.0.as_ref()?.block_on(async { timeout(limit, work).await.ok() });
-        // Tokio forbids entering one runtime from inside another, and a single-threaded runtime does not support
-        // `block_in_place`. In that case the wait happens on a temporary thread.
-        if flavor() == Some(RuntimeFlavor::CurrentThread) {
-            std::thread::scope(|scope| scope.spawn(wait).join().ok()?)
-        } else {
-            blocking(wait)
-        }
-    }
-}
-
-impl Drop for NestedRuntime {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
+use trainstop_core::ActionId;
+
 use super::Database;
 use super::connection::PostgresConnection;
-use crate::backend::Batch;
 use crate::error::StoreError;
 use crate::writer::WriterState;
 
@@ -64,9 +65,8 @@ impl Database {
     }
 }
 
-/// Returns the `NOTIFY` payload for a batch: the ids of its actions that needed approval, since callers are likely to
-/// be waiting on those. A caller that waits on any other action finds the change by polling.
-pub(super) fn notification_payload(batch: &Batch) -> String {
-    let asked = batch.actions.iter().filter(|row| row.action.approval.is_some()).take(MAX_IDS_PER_NOTIFICATION);
-    Vec::from_iter(asked.map(|row| row.action.id().to_string())).join(" ")
+/// Returns the `NOTIFY` payload for a commit, which names the actions that callers are likely to be waiting on. A caller
+/// that waits on any other action finds the change by polling.
+pub(super) fn notification_payload(awaited: &[ActionId]) -> String {
+    Vec::from_iter(awaited.iter().take(MAX_IDS_PER_NOTIFICATION).map(ActionId::to_string)).join(" ")
 }

@@ -4,16 +4,18 @@
 use trainstop_core::Records;
 
 use super::Postgres;
-use super::ledger::LOCK;
+use super::ledger::{EMPTY_JOURNAL, LOCK};
 use crate::backend::backfill::Backfill;
+use crate::backend::events::event_rows_of;
 use crate::backend::rows::{UnsealedRecords, seal_action};
-use crate::backend::{Batch, ReadConnection, Scan};
+use crate::backend::{ReadConnection, RowSource, Scan, TableRows};
 use crate::error::StoreError;
+use crate::journal::events::EVENTS_PER_QUERY;
+use crate::journal::tail::unfolded_rows;
 use crate::keys::DerivedKeys;
 use crate::sqlite::Sqlite;
 
 const ROWS_PER_QUERY: u32 = 32;
-const EVENTS_PER_QUERY: u32 = 1000;
 const PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = '5min'";
 
 impl Postgres {
@@ -43,8 +45,8 @@ impl Postgres {
             let actions = ids
                 .into_iter()
                 .filter_map(|id| records.action(id).transpose())
-                .map(|action| seal_action(keys, action?));
-            self.write(&Batch { actions: actions.collect::<Result<_, _>>()?, ..Batch::default() })?;
+                .map(|action| seal_action(keys, action?.into()));
+            self.write(&TableRows { actions: actions.collect::<Result<_, _>>()?, ..TableRows::default() })?;
             if scan.cursor.is_none() {
                 break;
             }
@@ -52,21 +54,22 @@ impl Postgres {
         let mut entries = from.entries_after(&[])?;
         while let Some(last) = entries.last() {
             let next = from.entries_after(&last.key)?;
-            self.write(&Batch { entries: std::mem::replace(&mut entries, next), ..Batch::default() })?;
+            self.write(&TableRows { entries: std::mem::replace(&mut entries, next), ..TableRows::default() })?;
         }
         let mut done = 0;
-        while let lines = from.events_after(done, EVENTS_PER_QUERY)?
-            && !lines.is_empty()
+        while let events = from.event_rows(done, EVENTS_PER_QUERY)?
+            && !events.is_empty()
         {
-            let events = Vec::from_iter((done + 1..).zip(lines));
-            done += events.len() as u64;
-            self.write(&Batch { events, ..Batch::default() })?;
+            for row in &events {
+                if row.clone().into_lines()?.first().map(|(seq, _)| *seq) != Some(done + 1) {
+                    let missing = "events are missing; run `trainstop audit verify` for details";
+                    return Err(StoreError::Database(missing.to_owned()));
+                }
+                done = row.seq;
+            }
+            self.write(&TableRows { events, ..TableRows::default() })?;
         }
-        if done != from.row_counts()?.1 {
-            return Err(StoreError::Database(
-                "events are missing; run `trainstop audit verify` for details".to_owned(),
-            ));
-        }
+        self.write(&unfolded_rows(from, keys)?)?;
         let lookup_key = from.key_binding()?.and_then(|binding| binding.lookup_key);
         self.save_key_binding(&keys.key_check, lookup_key.as_deref(), &from.stored_head()?.seal.unwrap_or_default())?;
         self.mark_indexed()?;
@@ -74,10 +77,12 @@ impl Postgres {
         self.connection.run("COMMIT")
     }
 
-    /// Re-encrypts every row with the `new` keys, and records the rotation in the audit chain. A node that is still
-    /// running with the old key detects the change, and refuses to write.
+    /// Folds the journal, re-encrypts every row with the `new` keys, and records the rotation in the audit chain. A node
+    /// that is still running with the old key detects the change, and refuses to write.
     pub fn reseal(&self, old: &DerivedKeys, new: &DerivedKeys) -> Result<(), StoreError> {
         self.connection.run(&format!("{LOCK}; {PATIENT}"))?;
+        self.write(&unfolded_rows(self, old)?)?;
+        self.connection.run(&format!("{EMPTY_JOURNAL}; UPDATE trainstop_store SET commits = 0"))?;
         for (table, key) in [("trainstop_actions", "id"), ("trainstop_entries", "key")] {
             let page =
                 format!("SELECT {key}, sealed FROM {table} WHERE {key} > $1 ORDER BY {key} LIMIT {ROWS_PER_QUERY}");
@@ -88,7 +93,7 @@ impl Postgres {
             loop {
                 let resealed = self.connection.query(&page, &[&after])?.into_iter().map(|row| {
                     let name: Vec<u8> = row.try_get(0)?;
-                    Ok((new.seal(&name, &old.unseal(&name, row.try_get(1)?)?)?, name))
+                    Ok((new.seal(&name, old.unseal(&name, row.try_get(1)?)?)?, name))
                 });
                 let (values, mut names): (Vec<_>, Vec<_>) = resealed.collect::<Result<_, StoreError>>()?;
                 self.connection.query(&put, &[&names, &values])?;
@@ -97,8 +102,8 @@ impl Postgres {
             }
         }
         let events = self.stored_head()?.key_rotation_events(old, new)?;
-        let seal = new.seal_head(events.last().map_or("", |(_, line)| line));
-        self.write(&Batch { events, ..Batch::default() })?;
+        let seal = new.seal_head(events.last().map_or("", |last| &last.line));
+        self.write(&TableRows { events: event_rows_of(&events), ..TableRows::default() })?;
         self.save_key_binding(&new.key_check, Some(&old.seal_lookup_key_with(new)?), &seal)?;
         self.connection.run("COMMIT")
     }

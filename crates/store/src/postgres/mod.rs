@@ -11,6 +11,8 @@ mod pooler;
 mod query;
 mod tls;
 
+use std::cell::Cell;
+
 use self::connection::PostgresConnection;
 pub use self::database::Database;
 use crate::backend::ReadConnection;
@@ -24,7 +26,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_ledger.sql"),
     include_str!("migrations/002_events_by_action.sql"),
     include_str!("migrations/003_filters.sql"),
+    include_str!("migrations/004_journal.sql"),
 ];
+/// The first format that has a journal.
+const JOURNAL_FORMAT: usize = 4;
 /// The id of the advisory lock that lets only one node at a time create or migrate the tables.
 const SETUP_LOCK: i64 = i64::from_be_bytes(*b"trainstp");
 
@@ -35,9 +40,8 @@ pub(crate) struct Postgres {
     /// The key check of the root key that this writer uses. The writer refuses to write if the store's key check
     /// differs, as it does after a key rotation.
     key_check: [u8; 32],
-    /// The sequence number and line of the last event that this writer saw. The writer refuses to write if the store no
-    /// longer has that event, since the database has then lost commits.
-    last_seen_event: Option<(i64, String)>,
+    /// Whether the store is known to have a journal. A reader does not migrate the store, so it may have none yet.
+    is_known_to_have_journal: Cell<bool>,
 }
 
 impl Postgres {
@@ -46,13 +50,16 @@ impl Postgres {
             database: database.clone(),
             connection: PostgresConnection::open(database, |_| {})?,
             key_check: [0; 32],
-            last_seen_event: None,
+            is_known_to_have_journal: false.into(),
         })
     }
 
     pub fn open_reader(database: &Database) -> Result<Self, StoreError> {
         let reader = Self::connect(database)?;
-        if reader.format_number()? == 0 { Err(StoreError::Missing(database.to_string())) } else { Ok(reader) }
+        match reader.format_number()? {
+            0 => Err(StoreError::Missing(database.to_string())),
+            format => Ok(Self { is_known_to_have_journal: (format >= JOURNAL_FORMAT).into(), ..reader }),
+        }
     }
 
     /// Opens the store for writing, and creates or migrates it if needed. A new store is bound to `key`.
@@ -89,6 +96,13 @@ impl Postgres {
     ) -> Result<(), StoreError> {
         let sql = "UPDATE trainstop_store SET key_check = $1, lookup_key = $2, head_seal = $3";
         self.connection.query(sql, &[&&check[..], &lookup_key, &head_seal]).map(drop)
+    }
+
+    fn has_journal(&self) -> Result<bool, StoreError> {
+        if !self.is_known_to_have_journal.get() {
+            self.is_known_to_have_journal.set(self.format_number()? >= JOURNAL_FORMAT);
+        }
+        Ok(self.is_known_to_have_journal.get())
     }
 
     /// Returns the store's format number, which is 0 if the tables do not exist yet.

@@ -9,8 +9,9 @@ use trainstop_core::{ActionId, Timestamp};
 
 use super::Postgres;
 use super::ledger::{id, stored_head_from};
+use crate::backend::events::EventRow;
 use crate::backend::scan::{ScanIndex, ScanQuery, ScanValue};
-use crate::backend::{DueAction, Ledger, ReadConnection, RowKey, RowSource, Scan};
+use crate::backend::{DueAction, JournalMark, JournalRow, Ledger, ReadConnection, RowKey, RowSource, Scan};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, KeyBinding};
@@ -19,7 +20,11 @@ use crate::keys::{DerivedKeys, KeyBinding};
 /// large, up to `MAX_FETCH_ROWS`.
 const FIRST_FETCH_ROWS: u32 = 128;
 const MAX_FETCH_ROWS: u32 = 8192;
-const EVENTS_PER_QUERY: u32 = 1000;
+
+pub(super) const JOURNAL: &str = "
+    SELECT number, stamp, last_seq, CASE WHEN is_known THEN '' ELSE events END, CASE WHEN is_known THEN '' ELSE sealed END
+    FROM (SELECT *, number = $1 AND stamp = $2 AS is_known FROM trainstop_journal) AS journal
+    WHERE number >= coalesce((SELECT number FROM trainstop_journal WHERE number = $1 AND stamp = $2), 0) ORDER BY number";
 
 impl RowSource for Postgres {
     fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
@@ -28,6 +33,30 @@ impl RowSource for Postgres {
 
     fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.load_sealed("SELECT sealed FROM trainstop_entries WHERE key = $1", key)
+    }
+
+    fn journal_from(&self, known: Option<JournalMark>) -> Result<Vec<JournalRow>, StoreError> {
+        if !self.has_journal()? {
+            return Ok(Vec::new());
+        }
+        let (number, stamp) = known.map(|mark| (mark.number, mark.stamp)).unzip();
+        journal_rows(&self.connection.query(JOURNAL, &[&number, &stamp])?)
+    }
+
+    fn event_rows(&self, seq: u64, count: u32) -> Result<Vec<EventRow>, StoreError> {
+        let earlier = if self.has_journal()? { "earlier" } else { "NULL::bytea" };
+        let sql = format!(
+            "SELECT seq, line, {earlier} FROM trainstop_events
+            WHERE seq > $1 AND seq <= (SELECT min(seq) FROM trainstop_events WHERE seq > $1) + $2 ORDER BY seq"
+        );
+        let row = |row: &Row| {
+            Ok(EventRow {
+                seq: row.try_get::<_, i64>(0)?.unsigned_abs(),
+                line: row.try_get(1)?,
+                earlier: row.try_get(2)?,
+            })
+        };
+        self.connection.query(&sql, &[&seq.cast_signed(), &i64::from(count)])?.iter().map(row).collect()
     }
 }
 
@@ -106,26 +135,6 @@ impl ReadConnection for Postgres {
         rows.iter().map(|row| Ok((Timestamp::from_millis(row.try_get(0)?), id(row, 1)?))).collect()
     }
 
-    fn events_after(&self, seq: u64, limit: u32) -> Result<Vec<String>, StoreError> {
-        self.event_rows(seq.cast_signed(), i64::MAX, limit)?.iter().map(|row| Ok(row.try_get(1)?)).collect()
-    }
-
-    fn for_each_event(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
-        let (mut done, last) = (i64::MIN, self.row_counts()?.1.cast_signed());
-        loop {
-            let rows = self.event_rows(done, last, EVENTS_PER_QUERY)?;
-            for row in &rows {
-                done = row.try_get(0)?;
-                if !each(row.try_get::<_, &str>(1)?.as_bytes()) {
-                    return Ok(());
-                }
-            }
-            if rows.is_empty() {
-                return Ok(());
-            }
-        }
-    }
-
     fn for_each_event_of(&self, id: ActionId, each: &mut dyn FnMut(&[u8])) -> Result<(), StoreError> {
         let sql = r#"SELECT line FROM trainstop_events
             WHERE trainstop_reviewed_action(line) IS NOT NULL AND trainstop_reviewed_action(line) COLLATE "C" = $1 ORDER BY seq"#;
@@ -152,7 +161,7 @@ impl ReadConnection for Postgres {
     }
 
     fn stored_head(&self) -> Result<StoredHead, StoreError> {
-        stored_head_from(&self.connection.query_one(super::ledger::STATE, &[&None::<i64>, &None::<&str>])?)
+        stored_head_from(&self.connection.query_one(super::ledger::STATE, &[])?)
     }
 
     fn is_open(&self) -> bool {
@@ -164,11 +173,16 @@ impl Postgres {
     fn load_sealed(&self, sql: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         Ok(self.connection.query(sql, &[&key])?.first().map(|row| row.try_get(0)).transpose()?)
     }
+}
 
-    fn event_rows(&self, after: i64, last: i64, limit: u32) -> Result<Vec<Row>, StoreError> {
-        let sql = "SELECT seq, line FROM trainstop_events WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3";
-        self.connection.query(sql, &[&after, &last, &i64::from(limit)])
-    }
+/// Converts the answer to the query `JOURNAL`.
+pub(super) fn journal_rows(rows: &[Row]) -> Result<Vec<JournalRow>, StoreError> {
+    let row = |row: &Row| {
+        let (mark, last_seq) =
+            (JournalMark { number: row.try_get(0)?, stamp: row.try_get(1)? }, row.try_get::<_, i64>(2)?);
+        Ok(JournalRow { mark, last_seq: last_seq.unsigned_abs(), events: row.try_get(3)?, sealed: row.try_get(4)? })
+    };
+    rows.iter().map(row).collect()
 }
 
 /// Returns the SQL for a scan, and the values of its parameters from `$3` on.

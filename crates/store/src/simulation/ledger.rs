@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use trainstop_core::{Action, ActionId, Timestamp};
+use trainstop_core::{Action, ActionId, Records, Timestamp};
 
-use crate::backend::{Batch, EntryRow, Ledger, RowKey, RowSource};
+use super::node::KEYS;
+use crate::backend::events::EventRow;
+use crate::backend::rows::UnsealedRecords;
+use crate::backend::{EntryRow, JournalMark, JournalRow, Ledger, LedgerCommit, RowKey, RowSource};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
+use crate::journal::changes::{ChangedRecords, JournalCommit, RecordChanges};
 
 /// The points in a transaction at which a failure can be injected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,11 +34,15 @@ pub struct PlannedFailure {
 /// The contents of the simulated database, which survive the crash of a node.
 #[derive(Clone, Default)]
 pub struct MemoryDatabase {
-    /// Each action in plain form, for the simulation to inspect, and in sealed form, which is all that a writer can
-    /// load.
-    pub actions: BTreeMap<ActionId, (Action, Vec<u8>)>,
-    pub entries: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Every action and every event in plain form, for the simulation to inspect. A writer cannot load these.
+    pub actions: BTreeMap<ActionId, Arc<Action>>,
     pub events: Vec<String>,
+    /// The changes in the journal's rows, in plain form.
+    pub journaled: RecordChanges,
+    pub action_rows: BTreeMap<ActionId, Vec<u8>>,
+    pub entry_rows: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub event_rows: Vec<EventRow>,
+    pub journal: Vec<JournalRow>,
     pub head_seal: Option<Vec<u8>>,
     pub now: Timestamp,
     pub is_locked: bool,
@@ -61,6 +69,19 @@ impl LedgerOperation {
 }
 
 impl MemoryDatabase {
+    /// Returns the committed records.
+    pub fn records(&self) -> impl Records {
+        ChangedRecords { changes: &self.journaled, stored: UnsealedRecords { rows: self, keys: &KEYS } }
+    }
+
+    /// Adds an event to the plain record, or checks it against the record if a fold is moving it to the tables.
+    fn note_event(&mut self, seq: u64, line: &str) {
+        if seq > self.events.len() as u64 {
+            self.events.push(line.to_owned());
+        }
+        assert_eq!(self.events.get(seq as usize - 1).map(String::as_str), Some(line), "event {seq} is misplaced");
+    }
+
     fn attempt(&mut self, call: LedgerOperation) -> Result<(), StoreError> {
         assert!(self.is_locked, "{call:?} outside a transaction");
         self.calls += 1;
@@ -83,11 +104,25 @@ impl MemoryDatabase {
 
 impl RowSource for MemoryDatabase {
     fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.actions.get(&id).map(|(_, sealed)| sealed.clone()))
+        Ok(self.action_rows.get(&id).cloned())
     }
 
     fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.entries.get(key).cloned())
+        Ok(self.entry_rows.get(key).cloned())
+    }
+
+    fn journal_from(&self, known: Option<JournalMark>) -> Result<Vec<JournalRow>, StoreError> {
+        let Some(start) = self.journal.iter().position(|row| Some(row.mark) == known) else {
+            return Ok(self.journal.clone());
+        };
+        let mut rows = self.journal[start..].to_vec();
+        rows[0].events.clear();
+        rows[0].sealed.clear();
+        Ok(rows)
+    }
+
+    fn event_rows(&self, seq: u64, _: u32) -> Result<Vec<EventRow>, StoreError> {
+        Ok(self.event_rows.iter().filter(|row| row.seq > seq).take(1).cloned().collect())
     }
 }
 
@@ -107,18 +142,27 @@ impl RowSource for MemoryLedger {
     fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.attempt(LedgerOperation::Load)?.entry(key)
     }
+
+    fn journal_from(&self, known: Option<JournalMark>) -> Result<Vec<JournalRow>, StoreError> {
+        self.attempt(LedgerOperation::Load)?.journal_from(known)
+    }
+
+    fn event_rows(&self, seq: u64, count: u32) -> Result<Vec<EventRow>, StoreError> {
+        self.attempt(LedgerOperation::Load)?.event_rows(seq, count)
+    }
 }
 
 impl Ledger for MemoryLedger {
-    fn begin(&mut self) -> Result<StoredHead, StoreError> {
+    fn begin(&mut self, known: Option<JournalMark>) -> Result<(StoredHead, Vec<JournalRow>), StoreError> {
         self.0.lock().unwrap().is_locked = true;
         let disk = self.attempt(LedgerOperation::Begin)?;
-        Ok(StoredHead {
-            line: disk.events.last().cloned(),
+        let head = StoredHead {
+            line: disk.event_rows.last().map(|row| row.line.clone()),
             seal: disk.head_seal.clone(),
             now: disk.now,
             commits: disk.commits,
-        })
+        };
+        Ok((head, disk.journal_from(known)?))
     }
 
     fn load_many(&self, wanted: &[RowKey]) -> Result<Vec<(RowKey, Vec<u8>)>, StoreError> {
@@ -130,21 +174,34 @@ impl Ledger for MemoryLedger {
         Ok(wanted.iter().filter_map(|key| Some((key.clone(), load(key)?))).collect())
     }
 
-    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
+    fn commit(&mut self, commit: &LedgerCommit) -> Result<(), StoreError> {
         let mut disk = self.attempt(LedgerOperation::BeforeCommit)?;
-        disk.actions
-            .extend(batch.actions.iter().map(|row| (row.action.id(), (row.action.clone(), row.sealed.clone()))));
-        for EntryRow { key, sealed, .. } in &batch.entries {
-            match sealed {
-                Some(sealed) => disk.entries.insert(key.clone(), sealed.clone()),
-                None => disk.entries.remove(key),
-            };
+        if let Some(rows) = &commit.fold {
+            disk.journal.clear();
+            disk.journaled = RecordChanges::default();
+            for row in &rows.actions {
+                disk.actions.insert(row.action.id(), row.action.clone());
+                disk.action_rows.insert(row.action.id(), row.sealed.clone());
+            }
+            for EntryRow { key, sealed, .. } in &rows.entries {
+                match sealed {
+                    Some(sealed) => disk.entry_rows.insert(key.clone(), sealed.clone()),
+                    None => disk.entry_rows.remove(key),
+                };
+            }
+            for row in &rows.events {
+                let lines = row.clone().into_lines()?;
+                assert_eq!(lines[0].0, disk.event_rows.last().map_or(0, |last| last.seq) + 1, "a fold left a gap");
+                lines.iter().for_each(|(seq, line)| disk.note_event(*seq, line));
+                disk.event_rows.push(row.clone());
+            }
         }
-        for (seq, line) in &batch.events {
-            disk.events.push(line.clone());
-            assert_eq!(*seq, disk.events.len() as u64, "an event is stored under the wrong number");
-        }
-        disk.head_seal = batch.head_seal.clone().or(disk.head_seal.take());
+        let JournalCommit { changes, .. } = JournalCommit::from_row(commit.journal.clone(), &KEYS)?;
+        disk.actions.extend(changes.actions.clone());
+        changes.events.iter().for_each(|event| disk.note_event(event.seq, &event.line));
+        disk.journaled.extend(changes);
+        disk.journal.push(commit.journal.clone());
+        disk.head_seal = commit.head_seal.clone().or(disk.head_seal.take());
         disk.commits += 1;
         let reported = disk.attempt(LedgerOperation::AfterCommit);
         disk.is_locked = false;

@@ -12,6 +12,7 @@ use crate::keys::{DerivedKeys, RootKey};
 use crate::writer::Writer;
 use crate::writer::job::{Committed, Slot, WriterJob};
 use crate::writer::permit::Permit;
+use crate::writer::transaction::LossWatch;
 
 pub static KEYS: LazyLock<Arc<DerivedKeys>> = LazyLock::new(|| {
     let root = RootKey::parse(&format!("{}=", "A".repeat(43)), "the simulation's key").unwrap();
@@ -50,6 +51,9 @@ impl SimulatedNode {
             is_remote: is_shared,
             has_other_servers: is_shared,
             may_have_published: false,
+            // So short a journal makes every schedule meet many folds.
+            max_journal_commits: 5,
+            loss_watch: LossWatch::default(),
         };
         let slot = Slot::take(&Arc::new(Semaphore::new(1))).unwrap();
         let (queue, permits, receipts, readings) = Default::default();

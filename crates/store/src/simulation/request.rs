@@ -19,10 +19,9 @@ use trainstop_core::{
 
 use super::history::{ActionOrigin, ApprovalAttempt, CallIntent, SimulationLog};
 use super::ledger::MemoryDatabase;
-use super::node::{KEYS, QueuedCommand};
+use super::node::QueuedCommand;
 use super::policy::{POLICY_VERSIONS, RUNS};
 use super::tool::MockTool;
-use crate::backend::rows::UnsealedRecords;
 
 /// Something that an agent, a person, an operator or the gate itself asks a node to do.
 #[derive(Clone)]
@@ -85,8 +84,8 @@ impl NodeRequest {
     /// Builds the command for this request. As in the real gate, the checks run outside the write lock, on the records
     /// that are stored now.
     pub fn command(&self, policy: &Policy, disk: &MemoryDatabase, history: &SimulationLog, tool: &MockTool) -> Command {
-        let stored = |id| &disk.actions[&id].0;
-        let records = UnsealedRecords { rows: disk, keys: &KEYS };
+        let stored = |id| &*disk.actions[&id];
+        let records = disk.records();
         let examine = |bound: CheckedCall| {
             bound
                 .run_stateless_checks(policy, UpstreamDefinition::NotAsked)

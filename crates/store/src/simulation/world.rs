@@ -18,7 +18,6 @@ use super::node::{KEYS, QueuedCommand, SimulatedNode};
 use super::policy::{POLICY_VERSIONS, RUNS};
 use super::request::{self, NodeRequest};
 use super::tool::{MockTool, ToolBehavior};
-use crate::backend::rows::UnsealedRecords;
 use crate::error::StoreError;
 use crate::writer::job::Committed;
 
@@ -104,7 +103,7 @@ impl SimulatedWorld {
     }
 
     pub fn actions(&self, fits: impl Fn(&Action) -> bool) -> Vec<ActionId> {
-        self.disk().actions.iter().filter(|(_, (action, _))| fits(action)).map(|(id, _)| *id).collect()
+        self.disk().actions.iter().filter(|(_, action)| fits(action)).map(|(id, _)| *id).collect()
     }
 
     pub fn seed(&mut self) -> ActionSeed {
@@ -188,7 +187,7 @@ impl SimulatedWorld {
     pub fn sweep(&mut self, node: usize) {
         let (now, epoch) = {
             let disk = self.disk();
-            (disk.now, Epoch::load(&UnsealedRecords { rows: &*disk, keys: &KEYS }).unwrap())
+            (disk.now, Epoch::load(&disk.records()).unwrap())
         };
         for id in self.actions(|action| epoch.has_invalidated(action) || action.due_at().is_some_and(|due| due <= now))
         {
@@ -240,7 +239,7 @@ impl SimulatedWorld {
         (0..self.tool.delayed.len()).for_each(|_| self.tool.deliver_delayed(0, &mut self.coverage));
         self.drain(&[]);
         // The clock may have been set back, so it is moved up to the latest proposal before the sweeper reads it.
-        let latest = self.disk().actions.values().map(|(action, _)| action.proposed_at).max().unwrap_or(START);
+        let latest = self.disk().actions.values().map(|action| action.proposed_at).max().unwrap_or(START);
         let now = self.disk().now;
         self.disk().now = now.max(latest);
         self.sweep(0);
@@ -260,7 +259,7 @@ impl SimulatedWorld {
 
     /// Copies the prices that are stored for rollbacks into the log for the auditor, before erasure removes them.
     fn note_prices(&mut self) {
-        let before_value = |(id, (action, _)): (&ActionId, &(Action, _))| {
+        let before_value = |(id, action): (&ActionId, &Arc<Action>)| {
             Some((*id, action.undo.as_ref()?.before.parse::<Value>().unwrap()["price"].as_u64().unwrap()))
         };
         self.history.prices_before.extend(self.disk.lock().unwrap().actions.iter().filter_map(before_value));
@@ -270,11 +269,10 @@ impl SimulatedWorld {
         self.note_prices();
         let (disk, budget) = (self.disk.lock().unwrap(), POLICY_VERSIONS[0].budget("money").unwrap());
         let account = budget_account_id(budget, BudgetSubjects::default(), None).unwrap();
-        let balance =
-            account_balance(budget, account, &UnsealedRecords { rows: &*disk, keys: &KEYS }, disk.now).unwrap();
+        let balance = account_balance(budget, account, &disk.records(), disk.now).unwrap();
         self.history.events_when_settled = disk.events.len();
         self.history.reserved = balance.reserved.to_string();
-        self.history.stored = disk.actions.iter().map(|(id, (action, _))| (*id, action.status.as_str())).collect();
+        self.history.stored = disk.actions.iter().map(|(id, action)| (*id, action.status.as_str())).collect();
     }
 
     /// Handles the writer's reply to one command, as the real gate would.

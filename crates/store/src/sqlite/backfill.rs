@@ -14,6 +14,11 @@ impl Backfill for Sqlite {
         Ok(self.connection.query_row("SELECT is_indexed FROM store", [], |row| row.get(0))?)
     }
 
+    fn unindexed_action_count(&self) -> Result<u64, StoreError> {
+        let sql = "SELECT (SELECT count(*) FROM actions) - (SELECT count(*) FROM actions WHERE kind IS NOT NULL)";
+        Ok(self.connection.query_row(sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
+    }
+
     fn unindexed_actions(&self, after: &[u8], limit: u32) -> Result<Vec<ActionId>, StoreError> {
         let sql = "SELECT id FROM actions WHERE id > ? AND kind IS NULL ORDER BY id LIMIT ?";
         let mut page = self.connection.prepare_cached(sql)?;

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
 use super::Sqlite;
-use crate::backend::EntryRow;
+use crate::backend::events::event_rows_of;
+use crate::backend::{EntryRow, TableRows};
 use crate::error::StoreError;
+use crate::journal::tail::unfolded_rows;
 use crate::keys::DerivedKeys;
 
 const ROWS_PER_QUERY: u32 = 16;
@@ -54,34 +56,39 @@ impl Sqlite {
         Ok(self.connection.pragma_update(None, "application_id", 0)?)
     }
 
-    /// Re-encrypts every row with the `new` keys in one transaction, and records the rotation in the audit chain.
-    pub fn reseal(&mut self, old: &DerivedKeys, new: &DerivedKeys) -> Result<(), StoreError> {
-        let change = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (table, key) in [("actions", "id"), ("entries", "key")] {
+    /// Folds the journal, re-encrypts every row with the `new` keys, and records the rotation in the audit chain, all in
+    /// one transaction.
+    pub fn reseal(&self, old: &DerivedKeys, new: &DerivedKeys) -> Result<(), StoreError> {
+        let change = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        self.fold(&unfolded_rows(self, old)?)?;
+        for (table, key, column) in
+            [("actions", "id", "sealed"), ("actions", "id", "large"), ("entries", "key", "sealed")]
+        {
+            // An action's `sealed` is empty if its `large` is set.
             let mut page = change.prepare(&format!(
-                "SELECT {key}, sealed FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {ROWS_PER_QUERY}"
+                "SELECT {key}, {column} FROM {table} WHERE {key} > ? AND length({column}) > 0 ORDER BY {key} LIMIT {ROWS_PER_QUERY}"
             ))?;
-            let mut put = change.prepare(&format!("UPDATE {table} SET sealed = ? WHERE {key} = ?"))?;
+            let mut put = change.prepare(&format!("UPDATE {table} SET {column} = ? WHERE {key} = ?"))?;
             let mut after = Vec::<u8>::new();
             loop {
                 let rows: Vec<(Vec<u8>, Vec<u8>)> =
                     page.query_map([&after], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
                 let Some((last, _)) = rows.last() else { break };
                 after.clone_from(last);
-                for (row, sealed) in &rows {
-                    put.execute(params![new.seal(row, &old.unseal(row, sealed)?)?, row])?;
+                for (row, sealed) in rows {
+                    put.execute(params![new.seal(&row, old.unseal(&row, sealed)?)?, row])?;
                 }
             }
         }
         change.execute(
-            "UPDATE store SET key_check = ?, lookup_key = ?",
+            "UPDATE store SET key_check = ?, lookup_key = ?, probes = 0",
             params![new.key_check, old.seal_lookup_key_with(new)?],
         )?;
 
-        for (seq, line) in super::read_stored_head(&change)?.key_rotation_events(old, new)? {
-            change.execute("INSERT INTO events VALUES (?, ?)", params![seq.cast_signed(), line])?;
-            change.execute("UPDATE store SET head_seal = ?", [new.seal_head(&line)])?;
-        }
+        let events = super::read_stored_head(&change)?.key_rotation_events(old, new)?;
+        self.fold(&TableRows { events: event_rows_of(&events), ..TableRows::default() })?;
+        change
+            .execute("UPDATE store SET head_seal = ?", [new.seal_head(events.last().map_or("", |last| &last.line))])?;
         Ok(change.commit()?)
     }
 }

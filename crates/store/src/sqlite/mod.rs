@@ -8,6 +8,7 @@ mod query;
 mod server_ledger;
 mod shrink;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -28,7 +29,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/004_head.sql"),
     include_str!("migrations/005_events_by_action.sql"),
     include_str!("migrations/006_filters.sql"),
+    include_str!("migrations/007_journal.sql"),
 ];
+/// The first format that has a journal.
+const JOURNAL_FORMAT: u32 = 7;
 /// How long to wait for another process, such as the server or a command-line tool, to release the write lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The number of prepared statements that a connection keeps, which must be more than the writer uses.
@@ -41,6 +45,8 @@ pub(crate) struct Sqlite {
     /// Whether pages have been freed since the write-ahead log was last merged into the database. The file shrinks only
     /// at that merge.
     has_shrunk: bool,
+    /// Whether the store is known to have a journal. A reader does not migrate the store, so it may have none yet.
+    is_known_to_have_journal: Cell<bool>,
 }
 
 impl Sqlite {
@@ -62,12 +68,24 @@ impl Sqlite {
             migration.pragma_update(None, "user_version", number)?;
         }
         migration.commit()?;
-        Ok(Self { connection, path: path.to_owned(), has_shrunk: false })
+        Ok(Self { connection, path: path.to_owned(), has_shrunk: false, is_known_to_have_journal: true.into() })
     }
 
     pub fn open_reader(path: &Path) -> Result<Self, StoreError> {
         let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        Ok(Self { connection, path: path.to_owned(), has_shrunk: false })
+        Ok(Self { connection, path: path.to_owned(), has_shrunk: false, is_known_to_have_journal: false.into() })
+    }
+
+    /// Returns whether an older version of trainstop wrote the store.
+    pub fn is_outdated(&self) -> Result<bool, StoreError> {
+        Ok((1..MIGRATIONS.len() as u32).contains(&format_number(&self.connection)?))
+    }
+
+    fn has_journal(&self) -> Result<bool, StoreError> {
+        if !self.is_known_to_have_journal.get() {
+            self.is_known_to_have_journal.set(format_number(&self.connection)? >= JOURNAL_FORMAT);
+        }
+        Ok(self.is_known_to_have_journal.get())
     }
 
     /// Calls `keys` with the store's key binding, and returns the keys that it provides.

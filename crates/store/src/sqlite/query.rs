@@ -6,8 +6,9 @@ use trainstop_core::model::call::ActionVisibility;
 use trainstop_core::{ActionId, Timestamp};
 
 use super::Sqlite;
+use crate::backend::events::EventRow;
 use crate::backend::scan::{ScanIndex, ScanQuery, ScanValue};
-use crate::backend::{DueAction, ReadConnection, RowSource, Scan};
+use crate::backend::{DueAction, JournalMark, JournalRow, ReadConnection, RowSource, Scan};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, KeyBinding};
@@ -20,13 +21,47 @@ const EVENTS_OF_ACTION: &str = "
         json_extract(line, '$.status') <> 'denied' AND json_extract(line, '$.reason') NOT IN ('auto_allowed', 'policy_allowed')
     END AND json_extract(line, '$.action') = ? ORDER BY seq";
 
+const JOURNAL: &str = "
+    SELECT number, stamp, last_seq, iif(is_known, x'', events), iif(is_known, x'', sealed)
+    FROM (SELECT *, number IS ?1 AND stamp IS ?2 AS is_known FROM journal)
+    WHERE number >= coalesce((SELECT number FROM journal WHERE number = ?1 AND stamp = ?2), 0) ORDER BY number";
+
 impl RowSource for Sqlite {
     fn action(&self, id: ActionId) -> Result<Option<Vec<u8>>, StoreError> {
-        self.load_sealed("SELECT sealed FROM actions WHERE id = ?", id.as_bytes())
+        if !self.has_journal()? {
+            return self.load_sealed("SELECT sealed FROM actions WHERE id = ?", id.as_bytes());
+        }
+        self.load_sealed("SELECT coalesce(large, sealed) FROM actions WHERE id = ?", id.as_bytes())
     }
 
     fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.load_sealed("SELECT sealed FROM entries WHERE key = ?", key)
+    }
+
+    fn journal_from(&self, known: Option<JournalMark>) -> Result<Vec<JournalRow>, StoreError> {
+        if !self.has_journal()? {
+            return Ok(Vec::new());
+        }
+        let row = |row: &Row<'_>| {
+            let (mark, last_seq) = (JournalMark { number: row.get(0)?, stamp: row.get(1)? }, row.get::<_, i64>(2)?);
+            Ok(JournalRow { mark, last_seq: last_seq.unsigned_abs(), events: row.get(3)?, sealed: row.get(4)? })
+        };
+        let known = known.map(|mark| (mark.number, mark.stamp)).unzip();
+        Ok(self.connection.prepare_cached(JOURNAL)?.query_map(known, row)?.collect::<Result<_, _>>()?)
+    }
+
+    fn event_rows(&self, seq: u64, count: u32) -> Result<Vec<EventRow>, StoreError> {
+        let earlier = if self.has_journal()? { "earlier" } else { "NULL" };
+        let sql = format!(
+            "SELECT seq, line, {earlier} FROM events
+            WHERE seq > ?1 AND seq <= (SELECT min(seq) FROM events WHERE seq > ?1) + ?2 ORDER BY seq"
+        );
+        let row = |row: &Row<'_>| {
+            let line = String::from_utf8_lossy(row.get_ref(1)?.as_bytes().unwrap_or_default()).into_owned();
+            Ok(EventRow { seq: row.get::<_, i64>(0)?.unsigned_abs(), line, earlier: row.get(2)? })
+        };
+        let mut page = self.connection.prepare_cached(&sql)?;
+        Ok(page.query_map(params![seq.cast_signed(), count], row)?.collect::<Result<_, _>>()?)
     }
 }
 
@@ -90,11 +125,6 @@ impl ReadConnection for Sqlite {
             .collect::<Result<_, _>>()?)
     }
 
-    fn events_after(&self, seq: u64, limit: u32) -> Result<Vec<String>, StoreError> {
-        let mut page = self.connection.prepare_cached("SELECT line FROM events WHERE seq > ? ORDER BY seq LIMIT ?")?;
-        Ok(page.query_map(params![seq.cast_signed(), limit], |row| row.get(0))?.collect::<Result<_, _>>()?)
-    }
-
     fn for_each_event_of(&self, id: ActionId, each: &mut dyn FnMut(&[u8])) -> Result<(), StoreError> {
         let mut statement = self.connection.prepare_cached(EVENTS_OF_ACTION)?;
         let mut rows = statement.query([id.to_string()])?;
@@ -114,27 +144,6 @@ impl ReadConnection for Sqlite {
 
     fn stored_head(&self) -> Result<StoredHead, StoreError> {
         super::read_stored_head(&self.connection)
-    }
-
-    fn for_each_event(&self, each: &mut dyn FnMut(&[u8]) -> bool) -> Result<(), StoreError> {
-        // The events are read a page at a time, because SQLite cannot merge its write-ahead log into the database while
-        // a read is open.
-        let mut page = self
-            .connection
-            .prepare("SELECT seq, line FROM events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT 10000")?;
-        let (mut done, last) = (i64::MIN, self.max_row_id("events")?.cast_signed());
-        loop {
-            let (mut rows, from) = (page.query([done, last])?, done);
-            while let Some(row) = rows.next()? {
-                done = row.get(0)?;
-                if !each(row.get_ref(1)?.as_bytes().unwrap_or_default()) {
-                    return Ok(());
-                }
-            }
-            if done == from {
-                return Ok(());
-            }
-        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use trainstop_core::{ActionId, Timestamp};
 
 use super::{OpenFiles, Sqlite};
-use crate::backend::{Batch, Ledger, RowSource};
+use crate::backend::events::EventRow;
+use crate::backend::{JournalMark, JournalRow, Ledger, LedgerCommit, RowSource};
 use crate::chain::StoredHead;
 use crate::error::StoreError;
 
@@ -41,21 +42,29 @@ impl RowSource for ServerLedger {
     fn entry(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.sqlite.entry(key)
     }
+
+    fn journal_from(&self, known: Option<JournalMark>) -> Result<Vec<JournalRow>, StoreError> {
+        self.sqlite.journal_from(known)
+    }
+
+    fn event_rows(&self, seq: u64, count: u32) -> Result<Vec<EventRow>, StoreError> {
+        self.sqlite.event_rows(seq, count)
+    }
 }
 
 impl Ledger for ServerLedger {
-    fn begin(&mut self) -> Result<StoredHead, StoreError> {
+    fn begin(&mut self, known: Option<JournalMark>) -> Result<(StoredHead, Vec<JournalRow>), StoreError> {
         self.files.check()?;
-        let tip = self.sqlite.begin()?;
+        let (tip, journal) = self.sqlite.begin(known)?;
         if tip.commits < self.commits {
             return Err(StoreError::Replaced(self.sqlite.path.clone()));
         }
         self.commits = tip.commits;
-        Ok(tip)
+        Ok((tip, journal))
     }
 
-    fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
-        self.sqlite.commit(batch)?;
+    fn commit(&mut self, commit: &LedgerCommit) -> Result<(), StoreError> {
+        self.sqlite.commit(commit)?;
         self.commits += 1;
         // If the files were removed or replaced during the batch, the commit is lost, and must be reported as failed.
         self.files.check()

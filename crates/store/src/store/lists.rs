@@ -5,10 +5,11 @@ use trainstop_core::state::record_key;
 use trainstop_core::{Action, ActionId, Records, Run, RunId, Status};
 
 use super::{PAGE_ACTIONS, Store};
-use crate::backend::rows::{UnsealedRecords, hosted_run_of};
-use crate::backend::scan::{ScanIndex, user_key};
-use crate::backend::{ReadConnection, RowKey, Scan};
+use crate::backend::rows::{hosted_run_of, unseal_record};
+use crate::backend::scan::ScanIndex;
+use crate::backend::{RowKey, Scan};
 use crate::error::StoreError;
+use crate::journal::reader::StoreReader;
 use crate::runtime::blocking;
 
 /// The maximum number of actions that are decrypted to fill one page.
@@ -51,10 +52,12 @@ impl Store {
             let (ids, mut next) = find_ids(records, scan, max_opened, wanted)?;
             let (mut actions, mut bytes) = (Vec::new(), 0);
             'page: for chunk in ids.chunks(PAGE_ACTIONS) {
-                let mut preloaded = records.rows.preload_actions(chunk)?;
+                let is_in_tables = |id: &ActionId| !records.tail.changes.actions.contains_key(id);
+                let mut preloaded =
+                    records.rows.preload_actions(&Vec::from_iter(chunk.iter().copied().filter(is_in_tables)))?;
                 for &id in chunk {
                     let loaded: Option<Action> = match preloaded.remove(&RowKey::Action(id)) {
-                        Some(sealed) => records.unseal(id.as_bytes(), Ok(Some(sealed)))?,
+                        Some(sealed) => Some(unseal_record(records.keys, id.as_bytes(), sealed)?),
                         None => records.action(id)?,
                     };
                     let Some(action) = loaded else { continue };
@@ -89,7 +92,7 @@ impl Store {
     pub fn runs_of_user(&self, user: &str, after: Option<&RunId>) -> Result<Vec<Run>, StoreError> {
         self.read(|records| {
             let after = after.map(|run| records.keys.entry_row_key(&record_key::run(run).raw)).unwrap_or_default();
-            let found = records.rows.runs_of_user(&user_key(records.keys, user), &after, PAGE_RUNS)?;
+            let found = records.runs_of_user(user, &after, PAGE_RUNS)?;
             let runs = found.iter().filter_map(|key| record_key::run(&hosted_run_of(key)?).load(records).transpose());
             Ok(runs.collect::<Result<_, _>>()?)
         })
@@ -99,7 +102,7 @@ impl Store {
     pub fn tools_after(&self, cursor: Option<ActionId>) -> Result<Vec<(ActionId, String)>, StoreError> {
         let (mut rows, scan) = (Vec::new(), Scan { cursor, oldest_first: true, ..Scan::default() });
         self.read(|records| {
-            records.rows.scan(scan, records.keys, PAGE_ACTIONS as u32, &mut |id, audience| {
+            records.scan(scan, PAGE_ACTIONS as u32, &mut |id, audience| {
                 rows.push((id, audience.tool.to_owned()));
                 true
             })
@@ -130,8 +133,8 @@ impl Store {
         };
         self.read(|records| {
             let scan = Scan { status: Some(status), ..Scan::default() };
-            if let cursor @ Some(_) = records.rows.scan(scan, records.keys, QUICK_ROWS, &mut add)? {
-                blocking(|| records.rows.scan(Scan { cursor, ..scan }, records.keys, u32::MAX, &mut add))?;
+            if let cursor @ Some(_) = records.scan(scan, QUICK_ROWS, &mut add)? {
+                blocking(|| records.scan(Scan { cursor, ..scan }, u32::MAX, &mut add))?;
             }
             Ok(())
         })?;
@@ -141,7 +144,7 @@ impl Store {
 
 /// Returns the ids of up to `max_ids` actions that `wanted` accepts, and a cursor if there may be more.
 fn find_ids(
-    records: &UnsealedRecords<'_, dyn ReadConnection>,
+    records: &StoreReader<'_>,
     mut scan: Scan<'_>,
     max_ids: usize,
     wanted: impl Fn(ActionVisibility<'_>) -> bool,
@@ -159,7 +162,7 @@ fn find_ids(
             ids.extend(wanted(audience).then_some(id));
             ids.len() < max_ids
         };
-        let mut scan_chunk = || records.rows.scan(scan, records.keys, chunk_rows, &mut add);
+        let mut scan_chunk = || records.scan(scan, chunk_rows, &mut add);
         scan.cursor = if is_first && !is_merged { scan_chunk() } else { blocking(scan_chunk) }?;
         rows_seen = rows_seen.saturating_add(chunk_rows);
         let max_rows = if ids.is_empty() { UNINDEXED_ROWS_WHILE_EMPTY } else { UNINDEXED_ROWS };

@@ -1,6 +1,7 @@
 //! The [`Store`], through which the gate submits commands to the writer and reads records.
 
 pub(crate) mod lists;
+mod lookups;
 mod readers;
 
 use std::collections::BTreeMap;
@@ -10,28 +11,29 @@ use std::sync::{Arc, PoisonError, mpsc};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use futures_util::future::Either;
+use futures_util::FutureExt;
+use futures_util::future::{Either, ready};
 use secrecy::SecretBox;
-use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, oneshot};
-use trainstop_core::state::records::{RecordError, RecordKey};
-use trainstop_core::{Action, ActionId, Command, Policy, Records, RunId, Timestamp};
+use trainstop_core::{ActionId, Command, Policy, RunId, Timestamp};
 
+use self::lookups::CatchUpAttempt;
 use self::readers::ReaderPool;
-use crate::backend::rows::{LazySnapshot, UnsealedRecords};
-use crate::backend::{Ledger, ReadConnection};
+use crate::backend::Ledger;
 use crate::clock;
 use crate::error::StoreError;
+use crate::journal::events::{EVENTS_PER_QUERY, events_after};
+use crate::journal::reader::StoreReader;
 use crate::keys::{DerivedKeys, RootKey};
 use crate::location::{Location, folder};
 use crate::postgres::Postgres;
 use crate::sqlite::{OpenFiles, ServerLedger};
 use crate::statuses::is_approval_outdated;
-use crate::writer::cache::CachedView;
 use crate::writer::counts::CommittedCounts;
 use crate::writer::job::{Committed, Slot, WriterJob};
+use crate::writer::transaction::LossWatch;
 use crate::writer::watch::ActionWatch;
-use crate::writer::{self, Writer, WriterState};
+use crate::writer::{self, MAX_JOURNAL_COMMITS, Writer, WriterState};
 
 /// The maximum number of calls that may be queued or in flight at once. Other commands have a separate limit of the
 /// same size.
@@ -41,7 +43,6 @@ const PAGE_ACTIONS: usize = 100;
 /// The size of arguments above which a proposal counts as large. Sealing and writing that much takes the writer as long
 /// as a whole batch of ordinary calls.
 const LARGE_ARGUMENT_BYTES: usize = 256 << 10;
-const PAGE_EVENTS: u32 = 1000;
 
 /// An open store: a writer thread that commits commands, and a pool of connections for reading. Dropping the store
 /// waits until the queued commands are committed.
@@ -54,6 +55,7 @@ pub struct Store {
     /// A lock that lets only one large proposal be queued at a time, so that other commands never wait behind several.
     large_proposal_lock: Arc<Semaphore>,
     readers: ReaderPool,
+    latest_catch_up: tokio::sync::Mutex<Option<CatchUpAttempt>>,
     writer: Option<(mpsc::Sender<WriterJob>, JoinHandle<()>)>,
     /// The SQLite files, which are checked for having been replaced. Only the server of a state folder has this value
     /// and the folder's lock.
@@ -97,7 +99,9 @@ impl Store {
             Location::Folder(path) => {
                 folder::create_private_folder(path)?;
                 let lock = is_server.then(|| folder::lock(path)).transpose()?;
+                let migration_lock = if is_server { None } else { folder::lock_if_outdated(path)? };
                 let (sqlite, keys) = folder::open(path, key)?;
+                drop(migration_lock);
                 if !is_server && sqlite.is_migrated()? {
                     return Err(StoreError::Unsupported("this store has been migrated to PostgreSQL; give --database"));
                 }
@@ -117,7 +121,8 @@ impl Store {
                 (None, Box::new(postgres), keys)
             }
         };
-        let keys = Arc::new(keys);
+        state.memory.catch_up(&*ledger, &keys)?;
+        let (keys, readers) = (Arc::new(keys), ReaderPool::new(location.clone())?);
         let (queue, jobs) = mpsc::channel();
         let writer = Writer {
             ledger: wrap(ledger),
@@ -127,6 +132,8 @@ impl Store {
             is_remote: is_shared,
             has_other_servers: is_shared && is_server,
             may_have_published: false,
+            max_journal_commits: if is_server { MAX_JOURNAL_COMMITS } else { 0 },
+            loss_watch: LossWatch::default(),
         };
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || writer.run(&jobs));
         Ok(Self {
@@ -136,7 +143,8 @@ impl Store {
             call_slots: Arc::new(Semaphore::new(MAX_SLOTS)),
             other_slots: Arc::new(Semaphore::new(MAX_SLOTS)),
             large_proposal_lock: Arc::new(Semaphore::new(1)),
-            readers: ReaderPool::new(location.clone()),
+            readers,
+            latest_catch_up: None.into(),
             writer: Some((queue, thread.map_err(|_| StoreError::Stopped)?)),
             files,
             _lock: lock,
@@ -189,13 +197,14 @@ impl Store {
     /// A large proposal is the exception: it is queued only while the future is awaited, after any earlier large
     /// proposal.
     pub fn submit(&self, slot: &Slot, command: Command) -> impl Future<Output = Result<Committed, StoreError>> + use<> {
-        let queued = self.replace_outdated_resume(command).map(|command| match &command {
-            Command::Propose(checked) if checked.call().arguments.as_str().len() > LARGE_ARGUMENT_BYTES => {
-                Either::Left(self.enqueue_large_proposal(slot, command))
+        // A command is over a kilobyte, and the callers' futures are moved many times, so none of them holds one inline.
+        match self.replace_outdated_resume(command) {
+            Ok(Command::Propose(checked)) if checked.call().arguments.as_str().len() > LARGE_ARGUMENT_BYTES => {
+                Either::Left(self.enqueue_large_proposal(slot, Command::Propose(checked)).boxed())
             }
-            _ => Either::Right(enqueue(self.queue(), slot, Some(command))),
-        });
-        async { queued?.await }
+            Ok(command) => Either::Right(enqueue(self.queue(), slot, Some(command))),
+            Err(error) => Either::Left(ready(Err(error)).boxed()),
+        }
     }
 
     /// Waits until every queued command has been committed. If commits are failing, this also attempts a commit, to
@@ -244,52 +253,15 @@ impl Store {
         self.state.watchers.watch(id, self.is_shared)
     }
 
-    pub fn action(&self, id: ActionId) -> Result<Option<Action>, StoreError> {
-        self.look_up_cached(|records| records.action(id))
-    }
-
-    /// Loads the record that is stored under `key`.
-    pub fn get<T: DeserializeOwned>(&self, key: &RecordKey<T>) -> Result<Option<T>, StoreError> {
-        // Only the records of a run may come from the cache. A command-line tool can change other records behind the
-        // server's back, for example by revoking a token or ending a session.
-        if key.raw.run.is_some() {
-            self.look_up_cached(|records| key.load(records))
-        } else {
-            self.read(|records| Ok(key.load(records)?))
-        }
-    }
-
-    /// Runs `lookup` on records that only a server writes, and uses the cache where possible. Each load sees every
-    /// commit whose reply has been released, but two loads may see different commits.
-    pub fn look_up_cached<T>(
-        &self,
-        lookup: impl FnOnce(&dyn Records) -> Result<T, RecordError>,
-    ) -> Result<T, StoreError> {
-        let cache = &self.state.cache;
-        self.read(|records| {
-            let stored = UnsealedRecords { rows: records.rows, keys: records.keys };
-            Ok(if self.is_shared { lookup(&stored) } else { lookup(&CachedView { cache, stored, fills_cache: true }) }?)
-        })
-    }
-
-    /// Runs `lookup` in a snapshot, so that all of its loads see the same committed state.
-    pub fn look_up<T>(&self, lookup: impl FnOnce(&dyn Records) -> Result<T, RecordError>) -> Result<T, StoreError> {
-        self.read(|records| {
-            let snapshot = LazySnapshot::new(records);
-            let found = lookup(&snapshot)?;
-            snapshot.end().map(|()| found)
-        })
-    }
-
     /// Encrypts a value that a browser will hold and send back, and must not be able to read or change.
     pub fn seal(&self, purpose: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
-        self.keys.seal(format!("carried {purpose}").as_bytes(), plain)
+        self.keys.seal(format!("carried {purpose}").as_bytes(), plain.to_vec())
     }
 
     /// Decrypts a value from [`Store::seal`]. Returns `None` if the value was altered or was sealed for another
     /// purpose.
     pub fn unseal(&self, purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
-        self.keys.unseal(format!("carried {purpose}").as_bytes(), sealed).ok()
+        self.keys.unseal(format!("carried {purpose}").as_bytes(), sealed.to_vec()).ok()
     }
 
     /// Returns one page of the actions whose deadline is at or before `now`, earliest first, starting after `after`.
@@ -298,7 +270,7 @@ impl Store {
         now: Timestamp,
         after: Option<(Timestamp, ActionId)>,
     ) -> Result<Vec<(Timestamp, ActionId)>, StoreError> {
-        let due = self.read(|records| records.rows.due(now, after, PAGE_ACTIONS as u32))?;
+        let due = self.read(|records| records.due(now, after, PAGE_ACTIONS))?;
         // The sweeper asks this twice a second, so an idle node hears from its database even if its listener is down.
         self.state.liveness.note_answer(Instant::now());
         Ok(due)
@@ -306,7 +278,12 @@ impl Store {
 
     /// Returns one page of the audit chain's lines, starting after the event numbered `seq`.
     pub fn events_after(&self, seq: u64) -> Result<Vec<String>, StoreError> {
-        self.read(|records| records.rows.events_after(seq, PAGE_EVENTS))
+        Ok(self
+            .readers
+            .with_connection(|rows| events_after(rows, seq, EVENTS_PER_QUERY))?
+            .into_iter()
+            .map(|(_, line)| line)
+            .collect())
     }
 
     /// Returns the secret from which the key that signs grants is made.
@@ -355,11 +332,8 @@ impl Store {
         self.writer.as_ref().map(|(queue, _)| queue)
     }
 
-    pub(crate) fn read<T>(
-        &self,
-        query: impl FnOnce(&UnsealedRecords<'_, dyn ReadConnection>) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        self.readers.with_connection(|rows| query(&UnsealedRecords { rows, keys: &self.keys }))
+    fn read<T>(&self, query: impl FnOnce(&StoreReader<'_>) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        self.readers.with_connection(|rows| query(&StoreReader::caught_up(rows, &self.keys, &self.state.memory)?))
     }
 }
 
@@ -373,7 +347,7 @@ fn enqueue(
         // If the writer has stopped, the job is dropped, and the future below returns `StoreError::Stopped`.
         drop(queue.send(WriterJob { command, _slot: slot.clone(), reply }));
     }
-    async { answer.await.unwrap_or(Err(StoreError::Stopped)) }
+    answer.map(|answer| answer.unwrap_or(Err(StoreError::Stopped)))
 }
 
 impl Drop for Store {

@@ -1,38 +1,39 @@
 //! A pool of database connections for reading.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
+
+use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult};
+use futures_util::FutureExt;
+use tokio::task::unconstrained;
 
 use crate::backend::ReadConnection;
 use crate::error::StoreError;
 use crate::location::Location;
-use crate::runtime::blocking;
+use crate::runtime::{NestedRuntime, blocking};
 
-/// The maximum number of read connections that one node opens to PostgreSQL. SQLite has no such limit, and uses one
-/// connection for each thread that is reading.
+/// The maximum number of read connections that one node opens to PostgreSQL.
 const MAX_POSTGRES_READERS: usize = 8;
+/// SQLite gets a connection for each thread that is reading, so its limit is above the gate's number of threads.
+const MAX_SQLITE_READERS: usize = 1024;
 /// How long a read waits for a free connection before it fails.
 const CHECKOUT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A pool of read connections to one store, which are opened on demand.
 pub(crate) struct ReaderPool {
+    pool: Pool<ReaderSource>,
+}
+
+/// Opens and tests the pool's connections.
+struct ReaderSource {
     location: Location,
-    pool: Mutex<ReaderPoolState>,
-    returned: Condvar,
 }
-
-#[derive(Default)]
-struct ReaderPoolState {
-    idle: Vec<Box<dyn ReadConnection>>,
-    in_use: usize,
-}
-
-/// Counts one connection as in use until this value is dropped.
-struct ReaderCheckout<'a>(&'a ReaderPool);
 
 impl ReaderPool {
-    pub fn new(location: Location) -> Self {
-        Self { location, pool: Mutex::default(), returned: Condvar::new() }
+    pub fn new(location: Location) -> Result<Self, StoreError> {
+        let max_size = if location.is_shared() { MAX_POSTGRES_READERS } else { MAX_SQLITE_READERS };
+        let pool = Pool::builder(ReaderSource { location }).max_size(max_size).queue_mode(QueueMode::Lifo).build();
+        Ok(Self { pool: pool.map_err(|error| StoreError::Database(error.to_string()))? })
     }
 
     /// Runs `query` on a pooled connection. It runs on the caller's thread, because reads are short and never wait for
@@ -40,47 +41,49 @@ impl ReaderPool {
     /// full timeout to be found dead.
     pub fn with_connection<T>(
         &self,
-        query: impl FnOnce(&(dyn ReadConnection + 'static)) -> Result<T, StoreError>,
+        query: impl FnOnce(&dyn ReadConnection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let read = || {
-            let (_checkout, idle) = self.check_out()?;
-            let reader = idle.filter(|reader| reader.is_open()).map_or_else(|| self.location.reader(), Ok)?;
-            let answer = query(&*reader).inspect_err(|_| self.close())?;
-            self.lock().idle.push(reader);
-            Ok(answer)
+            let reader = self.check_out()?;
+            // A connection that an error or a panic has interrupted may still hold an old snapshot.
+            let answer = catch_unwind(AssertUnwindSafe(|| query(&**reader)));
+            if !matches!(answer, Ok(Ok(_))) {
+                drop(Object::take(reader));
+                self.close();
+            }
+            answer.unwrap_or_else(|panic| resume_unwind(panic))
         };
-        if self.location.is_shared() { blocking(read) } else { read() }
+        if self.pool.manager().location.is_shared() { blocking(read) } else { read() }
     }
 
     /// Closes the idle connections.
     pub fn close(&self) {
-        self.lock().idle.clear();
+        drop(self.pool.retain(|_, _| false));
     }
 
-    /// Waits until another connection may be used, and returns an idle connection if there is one.
-    fn check_out(&self) -> Result<(ReaderCheckout<'_>, Option<Box<dyn ReadConnection>>), StoreError> {
-        let is_full = |pool: &mut ReaderPoolState| self.location.is_shared() && pool.in_use >= MAX_POSTGRES_READERS;
-        let (mut pool, waited) = self
-            .returned
-            .wait_timeout_while(self.lock(), CHECKOUT_TIMEOUT, is_full)
-            .unwrap_or_else(PoisonError::into_inner);
-        if waited.timed_out() {
-            return Err(StoreError::Full);
+    fn check_out(&self) -> Result<Object<ReaderSource>, StoreError> {
+        // The manager's methods block, so the pool answers at once unless every connection is in use.
+        let answer = match unconstrained(self.pool.get()).now_or_never() {
+            Some(answer) => Some(answer),
+            None => NestedRuntime::new()?.block_on_with_timeout(CHECKOUT_TIMEOUT, self.pool.get()),
+        };
+        match answer {
+            Some(Ok(reader)) => Ok(reader),
+            Some(Err(PoolError::Backend(error))) => Err(error),
+            Some(Err(_)) | None => Err(StoreError::Full),
         }
-        pool.in_use += 1;
-        Ok((ReaderCheckout(self), pool.idle.pop()))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, ReaderPoolState> {
-        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for ReaderCheckout<'_> {
-    fn drop(&mut self) {
-        self.0.lock().in_use -= 1;
-        if self.0.location.is_shared() {
-            self.0.returned.notify_one();
-        }
+impl Manager for ReaderSource {
+    type Type = Box<dyn ReadConnection>;
+    type Error = StoreError;
+
+    async fn create(&self) -> Result<Box<dyn ReadConnection>, StoreError> {
+        self.location.reader()
+    }
+
+    async fn recycle(&self, reader: &mut Box<dyn ReadConnection>, _: &Metrics) -> RecycleResult<StoreError> {
+        if reader.is_open() { Ok(()) } else { Err(RecycleError::message("it was closed while it was idle")) }
     }
 }

@@ -1,13 +1,12 @@
 //! Counts what this process has committed. One process commits each event, so the counts of several nodes add up.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use trainstop_core::decide::add_proposal;
 use trainstop_core::model::event::{Event, EventKind};
 use trainstop_core::state::tally::{Tally, tally_name};
-use trainstop_core::{Policy, Status};
-
-use crate::backend::ActionRow;
+use trainstop_core::{Action, ActionId, Policy, Status};
 
 /// What this process has committed about one tool's calls since it opened the store.
 #[derive(Clone, Debug, Default)]
@@ -23,9 +22,9 @@ pub(super) fn count_batch(
     counts: &mut BTreeMap<String, CommittedCounts>,
     policy: &Policy,
     events: &[Event],
-    rows: &[ActionRow],
+    changed: &BTreeMap<ActionId, Arc<Action>>,
 ) {
-    let mut actions: HashMap<_, _> = rows.iter().map(|row| (row.action.id(), (&row.action, None))).collect();
+    let mut actions: HashMap<_, _> = changed.iter().map(|(id, action)| (*id, (action, None))).collect();
     for event in events {
         let Some(stamp) = &event.action else { continue };
         let Some((action, counted_status)) = actions.get_mut(&stamp.action) else { continue };

@@ -3,13 +3,13 @@
 //! It takes the commands that are waiting, runs the core's `decide` on each in order, and commits all the results in
 //! one transaction. Replies and permits are released only after that commit.
 
-pub(crate) mod cache;
+mod batch;
 pub(crate) mod counts;
 pub(crate) mod job;
 mod liveness;
-mod overlay;
 pub(crate) mod permit;
 mod prefetch;
+pub(crate) mod transaction;
 pub(crate) mod watch;
 
 use std::collections::BTreeMap;
@@ -17,31 +17,37 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use trainstop_core::decide::{Dispatch, PublishCause};
+use trainstop_core::decide::PublishCause;
 use trainstop_core::state::epoch::LARGE_STEP_BACK_SECONDS;
 use trainstop_core::state::record_key;
-use trainstop_core::{Action, Command, Policy, Problem, Records, Reply, Timestamp, decide};
+use trainstop_core::{Command, Policy, Records, Reply};
 
-use self::cache::{CachedView, RecordCache};
+use self::batch::{Batch, PendingReply};
 use self::counts::{CommittedCounts, count_batch};
 use self::job::{Committed, WriterJob};
 use self::liveness::Liveness;
-use self::overlay::BatchOverlay;
 use self::permit::{DecisionTime, Permit};
 use self::prefetch::PrefetchedRows;
+use self::transaction::{CommitTarget, LossWatch, Transaction};
 use self::watch::ActionWatchers;
-use crate::backend::rows::{UnsealedRecords, seal_action, seal_entry};
-use crate::backend::{Batch, Ledger};
-use crate::chain::ChainHead;
+use crate::backend::Ledger;
+use crate::backend::rows::UnsealedRecords;
 use crate::clock;
 use crate::error::StoreError;
+use crate::journal::changes::RecordChanges;
+use crate::journal::memory::{CachedRecords, RecordMemory};
 use crate::keys::DerivedKeys;
 
 /// The maximum number of commands in one batch.
 const MAX_BATCH: usize = 128;
-/// The total size of actions at which a batch ends early. A batch holds each action in memory twice, in plain and in
-/// sealed form.
-const MAX_BATCH_BYTES: usize = 8 << 20;
+/// The number of commits after which a server folds the journal. Folding that many takes some tens of milliseconds.
+pub(crate) const MAX_JOURNAL_COMMITS: usize = 512;
+/// The size of the journal's changes at which it is folded. Every process keeps those changes in memory.
+const MAX_JOURNAL_BYTES: usize = 4 << 20;
+/// The size above which a batch goes straight to the tables, because writing it twice would cost more than it saves.
+const MAX_JOURNALED_BATCH_BYTES: usize = 1 << 20;
+/// The time after which the journal is folded, however little it holds.
+const MAX_JOURNAL_AGE: Duration = Duration::from_secs(10);
 /// The number of events after which the writer adds a signed checkpoint.
 const CHECKPOINT_EVERY: u64 = 100;
 /// How often the writer checks for free space to return to the file system.
@@ -60,13 +66,13 @@ pub(crate) struct WriterState {
     pub is_failing: AtomicBool,
     /// Whether this node's last attempt to load the policy that a shared store holds failed.
     pub is_policy_outdated: AtomicBool,
-    /// The number of commits that this process has made.
+    /// The number of commits that this process has made, without those that only folded the journal.
     pub commits: AtomicU64,
     /// What this process has committed, by tool.
     pub counts: Mutex<BTreeMap<String, CommittedCounts>>,
     pub liveness: Liveness,
     pub watchers: Arc<ActionWatchers>,
-    pub cache: RecordCache,
+    pub memory: RecordMemory,
     /// On a shared store, the time until which this node is the leader, which does the background work that only one
     /// node should do.
     pub leader_until: Mutex<Option<Instant>>,
@@ -86,10 +92,10 @@ pub(crate) struct Writer {
     /// Whether a commit that would have replaced `policy` reported an error. That commit may still have happened, so
     /// the store may name a policy that is not in force, and the next batch publishes `policy` again.
     pub may_have_published: bool,
+    /// The number of commits after which the journal is folded. With 0, every commit goes to the tables.
+    pub max_journal_commits: usize,
+    pub loss_watch: LossWatch,
 }
-
-/// The reply to one command and the call that it dispatches, if any. Both are held back until the batch is committed.
-type PendingReply = Result<(Result<Reply, Problem>, Option<Dispatch>), StoreError>;
 
 impl Writer {
     /// Serves the queue until every sender has been dropped and the queue is empty.
@@ -102,10 +108,12 @@ impl Writer {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
             }
             if Instant::now() >= shrink_at {
+                self.fold_if_older_than(MAX_JOURNAL_AGE);
                 let pause = self.shrink();
                 shrink_at = Instant::now() + pause;
             }
         }
+        self.fold_if_older_than(Duration::ZERO);
         let deadline = Instant::now() + SHUTDOWN_SHRINK_TIMEOUT;
         while matches!(self.ledger.shrink(), Ok(true)) && Instant::now() < deadline {}
     }
@@ -125,16 +133,30 @@ impl Writer {
     /// Commits the jobs and sends their replies. The jobs form one batch, unless their actions are too large for that.
     pub fn serve(&mut self, mut jobs: Vec<WriterJob>) {
         while !jobs.is_empty() {
-            self.serve_batch(&mut jobs);
+            self.serve_batch(&mut jobs, CommitTarget::Journal);
+        }
+        // The fold comes after the replies, so that no caller of this batch waits for it.
+        let tail = self.state.memory.tail();
+        let is_full = tail.commits >= self.max_journal_commits || tail.bytes >= MAX_JOURNAL_BYTES;
+        drop(tail);
+        if is_full {
+            self.fold_if_older_than(Duration::ZERO);
+        }
+    }
+
+    /// Folds the journal if it has held a commit for this long. Nothing is lost if that fails, or is not tried.
+    fn fold_if_older_than(&mut self, age: Duration) {
+        if self.state.memory.tail().is_older_than(age) && !self.state.is_failing.load(Ordering::Relaxed) {
+            self.serve_batch(&mut Vec::new(), CommitTarget::Tables);
         }
     }
 
     /// Commits one batch from the front of `jobs`, sends its replies, and removes the answered jobs. If the commit
     /// fails, every job is answered with the error.
-    fn serve_batch(&mut self, jobs: &mut Vec<WriterJob>) {
+    fn serve_batch(&mut self, jobs: &mut Vec<WriterJob>, target: CommitTarget) {
         let decided_at = DecisionTime::now();
         self.state.liveness.begin_batch(Instant::now());
-        let committed = self.decide_and_commit(jobs);
+        let committed = self.decide_and_commit(jobs, target);
         self.state.liveness.end_batch();
         match committed {
             Ok(pending) => {
@@ -144,7 +166,6 @@ impl Writer {
             // is left to expire.
             Err(error) => {
                 self.ledger.abort();
-                self.state.cache.clear_unless_current(None);
                 if !self.state.is_failing.swap(true, Ordering::Relaxed) {
                     tracing::error!("{error}; calls are refused until a commit succeeds");
                 }
@@ -155,41 +176,37 @@ impl Writer {
     }
 
     /// Decides and commits one batch, and returns the replies of the jobs that fitted in it, in order.
-    fn decide_and_commit(&mut self, jobs: &mut [WriterJob]) -> Result<Vec<PendingReply>, StoreError> {
-        let tip = self.ledger.begin()?;
+    fn decide_and_commit(
+        &mut self,
+        jobs: &mut [WriterJob],
+        target: CommitTarget,
+    ) -> Result<Vec<PendingReply>, StoreError> {
+        let (keys, state) = (self.keys.clone(), self.state.clone());
+        let (keys, memory) = (&*keys, &state.memory);
+        let (transaction, tip) = Transaction::begin(&mut *self.ledger, keys, memory)?;
         self.state.liveness.note_answer(Instant::now());
-        let (mut head, events) = tip.continue_chain(&self.keys)?;
-        let seq_before_batch = head.seq;
+        let (head, events) = tip.continue_chain(keys)?;
+        if self.is_remote {
+            self.loss_watch.check(&*self.ledger, &transaction)?;
+            self.loss_watch.note_head(head.seq - events.len() as u64, tip.line);
+        }
         // After a small step back of the clock, stored times stay at the latest time seen, so that they never decrease.
         // After a large step they follow the clock, and the step is recorded as an event.
         let latest = head.at.max(self.ledger.latest_time_seen());
         let is_set_back = clock::is_large_step_back(latest, tip.now);
         let now = if is_set_back { tip.now } else { tip.now.max(latest) };
-        let cache = &self.state.cache;
-        cache.clear_unless_current(Some(tip.commits));
+
         let mut rows = PrefetchedRows::new(&*self.ledger);
         if self.is_remote {
-            // A dry run of the commands shows which rows they need, so that those can be fetched together.
-            rows.prefetch(Vec::from_iter(jobs.iter().flat_map(|job| &job.command)), |rows, command| {
-                let records =
-                    CachedView { cache, stored: UnsealedRecords { rows, keys: &self.keys }, fills_cache: false };
-                drop((
-                    record_key::published_policy().load(&records),
-                    decide(Command::clone(command), &records, &self.policy, now),
-                ));
-            })?;
+            rows.prefetch(jobs.iter().flat_map(|job| &job.command), memory, keys)?;
         }
-        let mut overlay = BatchOverlay::new(CachedView {
-            cache,
-            stored: UnsealedRecords { rows: &rows, keys: &self.keys },
-            fills_cache: true,
-        });
+        let stored = || CachedRecords { memory, tables: UnsealedRecords { rows: &rows, keys } };
         if self.has_other_servers {
-            self.policy = published_policy(&self.policy, &overlay)?;
+            self.policy = published_policy(&self.policy, &stored())?;
         }
-        let mut policy = self.policy.clone();
-        let mut batch = Batch { events, ..Batch::default() };
-        let (mut pending, mut decided_events) = (Vec::new(), Vec::new());
+        let changes = RecordChanges { events: events.into_iter().map(Arc::new).collect(), ..RecordChanges::default() };
+        let mut batch = Batch::new(changes, head, self.policy.clone(), now);
+
         // The writer puts its own commands first: one that records a step of the clock or a long gap between events,
         // and one that publishes the policy again after a doubtful commit.
         let clock_command = if is_set_back {
@@ -199,89 +216,65 @@ impl Writer {
         };
         let kept = self
             .may_have_published
-            .then(|| Command::PublishPolicy { policy: policy.clone(), cause: PublishCause::AfterFailedCommit });
-        let own_commands = Vec::from_iter(clock_command.into_iter().chain(kept).map(Some));
-        let own_count = own_commands.len();
-        let mut bytes = 0;
-        for command in own_commands.into_iter().chain(jobs.iter_mut().map(|job| job.command.take())) {
-            let Some(command) = command else {
-                pending.push(Ok((Ok(Reply::Done), None)));
-                continue;
-            };
-            if let Command::Checkpoint = command {
-                pending.push(Ok((Ok(Reply::Checkpoint(self.append_checkpoint(&mut head, &mut batch, now)?)), None)));
-                continue;
-            }
-            let decision = match decide(command, &overlay, &policy, now) {
-                Ok(decision) => decision,
-                Err(error) => {
-                    pending.push(Err(error.into()));
-                    continue;
-                }
-            };
-            bytes += decision.actions.iter().map(Action::payload_bytes).sum::<usize>();
-            if let Ok(Reply::Action(answer)) = &decision.reply {
-                bytes += answer.action.payload_bytes();
-            }
-            overlay.actions.extend(decision.actions.into_iter().map(|action| (action.id(), action)));
-            overlay.entries.extend(decision.entries);
-            for event in &decision.events {
-                let line = head.append(event, now)?;
-                batch.events.push((head.seq, line));
-            }
-            decided_events.extend(decision.events);
-            policy = decision.policy.unwrap_or(policy);
-            pending.push(Ok((decision.reply, decision.dispatch)));
-            if bytes > MAX_BATCH_BYTES {
+            .then(|| Command::PublishPolicy { policy: self.policy.clone(), cause: PublishCause::AfterFailedCommit });
+        for command in clock_command.into_iter().chain(kept) {
+            drop(batch.add(command, stored(), keys)??);
+        }
+        let mut pending = Vec::new();
+        for job in jobs {
+            pending.push(match job.command.take() {
+                Some(command) => batch.add(command, stored(), keys)?,
+                None => Ok((Ok(Reply::Done), None)),
+            });
+            if batch.is_full() {
                 break;
             }
         }
-        pending.drain(..own_count).try_for_each(|own| own.map(drop))?;
-
-        if head.seq / CHECKPOINT_EVERY > seq_before_batch / CHECKPOINT_EVERY {
-            self.append_checkpoint(&mut head, &mut batch, now)?;
+        if batch.head.seq / CHECKPOINT_EVERY > head.seq / CHECKPOINT_EVERY {
+            batch.add_checkpoint(keys)?;
         }
-        batch.head_seal = batch.events.last().map(|(_, line)| self.keys.seal_head(line));
-        let BatchOverlay { actions, entries, .. } = overlay;
-        batch.actions =
-            actions.into_values().map(|action| seal_action(&self.keys, action)).collect::<Result<_, _>>()?;
-        batch.entries =
-            entries.iter().map(|(key, value)| seal_entry(&self.keys, key, value.as_ref())).collect::<Result<_, _>>()?;
-        // An empty batch needs no commit, except as a test of whether a failing store has recovered.
-        let is_failing = self.state.is_failing.load(Ordering::Relaxed);
-        if batch.actions.is_empty() && batch.entries.is_empty() && batch.events.is_empty() && !is_failing {
-            self.ledger.abort();
-            return Ok(pending);
-        }
-        // When other servers share the store, the next batch reloads the policy from it, so a doubtful commit needs no
-        // correction.
-        self.may_have_published |= !self.has_other_servers && !Arc::ptr_eq(&policy, &self.policy);
-        self.ledger.commit(&batch)?;
-
-        self.policy = policy;
-        self.may_have_published = false;
+        self.commit(transaction, batch, target)?;
         if is_set_back {
             clock::accept_step_back();
             tracing::warn!("the clock has been set back from {latest}; approvals, overrides and sessions have ended");
         }
-        self.state.commits.fetch_add(1, Ordering::Relaxed);
-        let mut counts = self.state.counts.lock().unwrap_or_else(PoisonError::into_inner);
-        count_batch(&mut counts, &self.policy, &decided_events, &batch.actions);
-        drop(counts);
-        if self.state.is_failing.swap(false, Ordering::Relaxed) {
-            tracing::info!("the store is working again");
-        }
-        let changed = Vec::from_iter(batch.actions.iter().map(|row| row.action.id()));
-        cache.apply_commit(batch.actions, entries);
-        self.state.watchers.wake(changed.into_iter());
         Ok(pending)
     }
 
-    /// Appends a signed checkpoint to the batch, and returns the checkpoint's line.
-    fn append_checkpoint(&self, head: &mut ChainHead, batch: &mut Batch, now: Timestamp) -> Result<String, StoreError> {
-        let line = head.append(&self.keys.checkpoints.checkpoint(head, None), now)?;
-        batch.events.push((head.seq, line.clone()));
-        Ok(line)
+    /// Commits a decided batch, and then counts it and wakes the callers that wait for its actions.
+    fn commit(&mut self, transaction: Transaction<'_>, batch: Batch, target: CommitTarget) -> Result<(), StoreError> {
+        let Batch { changes, head, policy, decided_events, is_routine, .. } = batch;
+        let state = &*self.state;
+        // An empty batch needs no commit, except to fold the journal or to test whether a failing store has recovered.
+        let is_failing = state.is_failing.load(Ordering::Relaxed);
+        let is_own_commit = !changes.is_empty() || is_failing;
+        if !is_own_commit && (transaction.unchanged_tail()?.commits == 0 || target == CommitTarget::Journal) {
+            self.ledger.abort();
+            return Ok(());
+        }
+        let fits_journal = is_routine && self.max_journal_commits > 0 && changes.bytes() <= MAX_JOURNALED_BATCH_BYTES;
+        // Only a fold shows that the store has recovered, because a halt, for one, cannot be committed without it.
+        let target = if fits_journal && !is_failing { target } else { CommitTarget::Tables };
+        let (actions, last_event) = (changes.actions.clone(), changes.events.last().cloned());
+        // When other servers share the store, the next batch reloads the policy from it, so a doubtful commit needs no
+        // correction.
+        self.may_have_published |= !self.has_other_servers && !Arc::ptr_eq(&policy, &self.policy);
+        transaction.commit(&mut *self.ledger, changes, target, head.seq)?;
+
+        self.policy = policy;
+        self.may_have_published = false;
+        if self.is_remote {
+            self.loss_watch.note_commit(last_event);
+        }
+        state.commits.fetch_add(is_own_commit.into(), Ordering::Relaxed);
+        let mut counts = state.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        count_batch(&mut counts, &self.policy, &decided_events, &actions);
+        drop(counts);
+        if state.is_failing.swap(false, Ordering::Relaxed) {
+            tracing::info!("the store is working again");
+        }
+        state.watchers.wake(actions.into_keys());
+        Ok(())
     }
 }
 

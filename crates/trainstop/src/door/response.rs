@@ -38,7 +38,13 @@ pub struct ProblemView<'a> {
 }
 
 pub fn json(status: StatusCode, body: &impl Serialize) -> Response {
-    with_content_type(status, JSON, body)
+    large_json(status, body, 0)
+}
+
+/// Works like [`json`], for a body that has about `expected_bytes` in one piece. The body is then written without being
+/// moved.
+pub fn large_json(status: StatusCode, body: &impl Serialize, expected_bytes: usize) -> Response {
+    with_content_type(status, JSON, body, expected_bytes)
 }
 
 pub fn items<T: Serialize>(items: impl IntoIterator<Item = T>) -> ApiResult {
@@ -46,7 +52,8 @@ pub fn items<T: Serialize>(items: impl IntoIterator<Item = T>) -> ApiResult {
 }
 
 pub fn action(door: &Door, answer: &Answer) -> ApiResult {
-    Ok(json(StatusCode::OK, &ActionView::new(answer, &door.gate.base_url())))
+    let output_bytes = answer.action.output.as_ref().map_or(0, |output| output.as_str().len());
+    Ok(large_json(StatusCode::OK, &ActionView::new(answer, &door.gate.base_url()), output_bytes))
 }
 
 pub fn method_not_allowed() -> Response {
@@ -103,15 +110,19 @@ pub fn status_of(kind: ProblemKind) -> StatusCode {
 fn problem(status: StatusCode, Problem { kind, detail }: &Problem) -> Response {
     let title = status.canonical_reason().unwrap_or_default();
     let body = ProblemView { r#type: "about:blank", title, status: status.as_u16(), reason: *kind, detail };
-    with_content_type(status, PROBLEM, &body)
+    with_content_type(status, PROBLEM, &body, 0)
 }
 
-fn with_content_type(status: StatusCode, content_type: &'static str, body: &impl Serialize) -> Response {
+fn with_content_type(
+    status: StatusCode,
+    content_type: &'static str,
+    body: &impl Serialize,
+    expected_bytes: usize,
+) -> Response {
     let headers = [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    match serde_json::to_vec(body) {
-        Ok(body) => {
-            (status, headers.map(|(name, value)| (name, HeaderValue::from_static(value))), body).into_response()
-        }
+    let mut bytes = Vec::with_capacity(expected_bytes + expected_bytes / 16 + 2048);
+    match serde_json::to_writer(&mut bytes, body) {
+        Ok(()) => (status, headers.map(|(name, value)| (name, HeaderValue::from_static(value))), bytes).into_response(),
         Err(error) => {
             tracing::error!("an answer could not be written as JSON: {error}");
             StatusCode::INTERNAL_SERVER_ERROR.into_response()

@@ -11,6 +11,7 @@ use trainstop_engine::client_channel::ClientEvent;
 use trainstop_engine::view::action_url;
 use trainstop_mcp::{capabilities, wire};
 
+use super::answer::RpcAnswer;
 use super::long_request::{RequestContext, RequestState, input_required, state_binding};
 use super::{RpcResult, invalid_params, results, rpc_error, tasks};
 use crate::door::request::{invalid, take_arguments, traceparent};
@@ -19,7 +20,7 @@ use crate::door::request::{invalid, take_arguments, traceparent};
 const APPROVAL_LINK_KEY: &str = "trainstop_approval";
 
 /// Proposes or resumes the call, waits for it as the client allows, and returns the MCP result.
-pub(super) async fn call_tool(mut context: RequestContext) -> RpcResult {
+pub(super) async fn call_tool(mut context: RequestContext) -> RpcResult<RpcAnswer> {
     let purpose = state_binding(&context.peer, &context.method, &context.params);
     let (Some(Value::String(tool)), Ok(arguments)) =
         (context.params.remove("name"), take_arguments(&mut context.params))
@@ -37,27 +38,34 @@ pub(super) async fn call_tool(mut context: RequestContext) -> RpcResult {
         context.params.get("task").is_some_and(Value::is_object)
     };
     if peer.has_tasks && wants_task {
-        return tasks::create(peer, begun.map_err(rpc_error)?).await;
+        return Box::pin(tasks::create(peer, begun.map_err(rpc_error)?)).await.map(RpcAnswer::from);
     }
     let waited = match begun.map(|answer| (approval_link(&context, &answer).filter(|_| is_first), answer)) {
         Ok((Some(link), answer)) if peer.is_modern => {
             let then = RequestState::Linked(answer.action.id());
             return input_required(&context.gate, &purpose, json!({ APPROVAL_LINK_KEY: link }), &then)
+                .map(RpcAnswer::from)
                 .map_err(rpc_error);
         }
-        Ok((Some(link), answer)) => hold_with_link(&context, answer, link).await,
+        Ok((Some(link), answer)) => Box::pin(hold_with_link(&context, answer, link)).await,
         Ok((None, answer)) => hold(&context, answer).await,
         Err(problem) => Err(problem),
     };
     let answer = &match waited {
         Ok(answer) => answer,
-        Err(problem) => return Ok(results::from_problem(&problem)),
+        Err(problem) => return Ok(results::from_problem(&problem).into()),
     };
 
     let has_not_run = answer.action.status == Status::Failed && answer.action.output.is_none();
     let client_error =
         context.channel.fault.get().filter(|_| has_not_run).and_then(|fault| error_for_client(fault, peer.is_modern));
-    client_error.unwrap_or_else(|| Ok(results::from_answer(answer, &context.gate.policy())))
+    match client_error {
+        Some(result) => result.map(RpcAnswer::from),
+        None => {
+            Ok(results::passed_on(answer)
+                .unwrap_or_else(|| results::from_answer(answer, &context.gate.policy()).into()))
+        }
+    }
 }
 
 /// Passes on an upstream error that the client must fix, rather than the model: the client lacks a capability, or its
@@ -100,8 +108,12 @@ pub(super) async fn hold(
     RequestContext { gate, peer, .. }: &RequestContext,
     answer: Answer,
 ) -> Result<Answer, Problem> {
+    if !answer.action.status.is_open() {
+        return Ok(answer);
+    }
     let seconds = gate.policy().agent(&peer.run.agent).map_or(0, |agent| agent.hold_seconds);
-    gate.wait(&peer.token, answer, Wait { duration: Duration::from_secs(seconds.into()), outlast_dispatch: true }).await
+    let wait = Wait { duration: Duration::from_secs(seconds.into()), outlast_dispatch: true };
+    Box::pin(gate.wait(&peer.token, answer, wait)).await
 }
 
 /// Proposes a new call, or resumes an action if the client called the resume tool or has returned from a link.
@@ -120,7 +132,7 @@ async fn propose_or_resume(
     };
     let (gate, caller) = (&context.gate, &context.peer.caller);
     gate.queries().action_run_by_gate(caller, id).await?;
-    let answer = gate.resume(caller, id).await?;
+    let answer = Box::pin(gate.resume(caller, id)).await?;
     Ok(if context.linked.is_some() { answer.after_waiting() } else { answer })
 }
 

@@ -8,7 +8,7 @@
 use axum::response::Response;
 use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{FutureExt, StreamExt, TryFutureExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -20,6 +20,7 @@ use trainstop_engine::client_channel::{ClientChannel, ClientEvent, Questions};
 use trainstop_mcp::server::McpRequest;
 use trainstop_mcp::wire;
 
+use super::answer::{RpcAnswer, RpcResponse};
 use super::peer::McpPeer;
 use super::progress::ProgressCounter;
 use super::run_scoped_map::{Expires, new_key};
@@ -46,7 +47,7 @@ pub(super) struct ParkedWork {
 
 /// A request's unfinished work, and the events that the work sends for the client.
 struct RunningWork {
-    work: BoxFuture<'static, RpcResult>,
+    work: BoxFuture<'static, RpcResult<RpcAnswer>>,
     events: mpsc::Receiver<ClientEvent>,
 }
 
@@ -60,19 +61,20 @@ pub(super) enum RequestState {
 }
 
 /// Runs `work` for a request, and responds with its result. The work is dropped if the client cancels.
-pub(super) async fn begin<F>(peer: McpPeer, mut request: McpRequest, work: fn(RequestContext) -> F) -> Response
+pub(super) async fn begin<F, T>(peer: McpPeer, mut request: McpRequest, work: fn(RequestContext) -> F) -> Response
 where
-    F: Future<Output = RpcResult> + Send + 'static,
+    F: Future<Output = RpcResult<T>> + Send + 'static,
+    T: Into<RpcAnswer> + 'static,
 {
-    stream::respond(async move |out| {
+    stream::respond(|out| Box::pin(async move {
         let cancellation = peer.in_progress.cancellations.register(&peer.run.id, &peer.headers, &request.id);
         let result = tokio::select! {
             biased;
             () = cancellation.cancelled() => Err(wire::error_object(wire::INTERNAL_ERROR, "The client cancelled the request.")),
             result = run(&peer, &mut request, work, &out) => result,
         };
-        Some(request.respond(result))
-    })
+        Some(RpcResponse::new(&request, result))
+    }))
     .await
 }
 
@@ -99,14 +101,15 @@ pub(super) fn input_required(
 }
 
 /// Starts or resumes the work, and forwards its events to the client until the work finishes or is parked.
-async fn run<F>(
+async fn run<F, T>(
     peer: &McpPeer,
     request: &mut McpRequest,
     work: fn(RequestContext) -> F,
     out: &ResponseSender,
-) -> RpcResult
+) -> RpcResult<RpcAnswer>
 where
-    F: Future<Output = RpcResult> + Send + 'static,
+    F: Future<Output = RpcResult<T>> + Send + 'static,
+    T: Into<RpcAnswer> + 'static,
 {
     let (door, purpose) = (&peer.door, state_binding(peer, &request.method, &request.params));
     let lapsed =
@@ -131,7 +134,9 @@ where
         let (gate, method, params) =
             (door.gate.with_client(channel.clone()), request.method.clone(), std::mem::take(&mut request.params));
         RunningWork {
-            work: work(RequestContext { peer: peer.clone(), gate, channel, method, params, linked }).boxed(),
+            work: work(RequestContext { peer: peer.clone(), gate, channel, method, params, linked })
+                .map_ok(T::into)
+                .boxed(),
             events,
         }
     };
@@ -151,7 +156,9 @@ where
                 if let Some(questions) = questions.answer(&mut given) {
                     let (key, open) = (new_key(), questions.open.clone().into());
                     peer.in_progress.parked.put(&peer.run.id, key.clone(), ParkedWork { exchange, questions });
-                    return input_required(&door.gate, &purpose, open, &RequestState::Parked(key)).map_err(rpc_error);
+                    return input_required(&door.gate, &purpose, open, &RequestState::Parked(key))
+                        .map(RpcAnswer::from)
+                        .map_err(rpc_error);
                 }
             }
             Some(ClientEvent::Questions(questions)) => asking.push(ask_legacy_client(peer, questions, out).await),

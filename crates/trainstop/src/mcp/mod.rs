@@ -3,6 +3,7 @@
 //! It supports both generations of the protocol. A "legacy" client calls `initialize` once and then keeps a session. A
 //! "modern" client has no session, and declares its capabilities in every request.
 
+mod answer;
 mod call;
 mod cancellations;
 mod list_changes;
@@ -31,6 +32,7 @@ use trainstop_mcp::server::{IncomingMessage, McpRequest, RpcRejection};
 use trainstop_mcp::wire::{self, ProtocolGeneration};
 use trainstop_mcp::{capabilities, headers};
 
+use self::answer::RpcResponse;
 use self::cancellations::Cancellations;
 use self::peer::McpPeer;
 use self::run_scoped_map::RunScopedMap;
@@ -60,7 +62,7 @@ struct PendingMcpState {
 }
 
 /// A request's result, or its JSON-RPC error.
-type RpcResult = Result<Value, Value>;
+type RpcResult<T = Value> = Result<T, Value>;
 
 /// The state of the two handlers of `/mcp`.
 #[derive(Clone)]
@@ -109,7 +111,7 @@ async fn receive(door: &Door, request: HttpRequest) -> Result<AuthenticatedReque
     }
     let mut received = AuthenticatedRequest::authenticate(request, door, Protocol::Mcp).await?;
     if let Some(conversation) = received.headers.get(CONVERSATION_HEADER).and_then(|name| name.to_str().ok()) {
-        received.caller = door.gate.runs().in_conversation(&received.caller, conversation).await?;
+        received.caller = Box::pin(door.gate.runs().in_conversation(&received.caller, conversation)).await?;
     }
     Ok(received)
 }
@@ -138,7 +140,7 @@ async fn route_request(mcp: McpState, received: AuthenticatedRequest, request: M
             return Ok(list_changes::stream_list_changes(peer, Some(request)).await);
         }
         ("tasks/get" | "tasks/cancel", _) | ("tasks/update", ProtocolGeneration::Modern) => {
-            tasks::handle_request(&peer, &request).await
+            Box::pin(tasks::handle_request(&peer, &request)).await
         }
         // The gate returns every list as a single page, so no cursor is valid.
         (method, _) if method.ends_with("/list") && request.params.get("cursor").is_some_and(|it| !it.is_null()) => {
@@ -158,7 +160,7 @@ async fn route_request(mcp: McpState, received: AuthenticatedRequest, request: M
             request.answer_basic(|| capabilities(&peer, &request), &instructions)
         }
     };
-    let mut response = stream::json_response(request.respond(result));
+    let mut response = RpcResponse::new(&request, result).into_http();
     if request.method == "initialize" {
         response.headers_mut().extend(peer::new_session(&request).map(|session| (headers::SESSION, session)));
     }

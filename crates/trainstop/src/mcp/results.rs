@@ -9,6 +9,8 @@ use trainstop_core::report::agent_message::{agent_message, approval_notes};
 use trainstop_core::{Action, Answer, Policy, Problem, Status};
 use trainstop_mcp::wire;
 
+use super::answer::RpcAnswer;
+
 const META_ACTION: &str = "trainstop/action";
 
 /// Returns each tool's pinned definition under the tool's name in the policy, followed by the gate's resume tool. If
@@ -40,13 +42,20 @@ pub(super) fn definitions(tools: &[Arc<Tool>], legacy_tasks: bool) -> Vec<Value>
     registered.chain([resume]).collect()
 }
 
+/// Returns what [`from_answer`] would, without parsing the tool's result. Returns `None` if the gate has something to add
+/// to the result's content, or if there is no result.
+pub(super) fn passed_on(answer: &Answer) -> Option<RpcAnswer> {
+    let mut result = RpcAnswer::passing_on(answer.action.output.as_ref().filter(|_| !needs_message(answer))?)?;
+    add_action_meta(&mut result.fields, &answer.action);
+    Some(result)
+}
+
 /// Returns the tool's complete result if the action has one, and otherwise the gate's message for the agent.
 pub(super) fn from_answer(answer: &Answer, policy: &Policy) -> Value {
     let action = &answer.action;
     let mut result = match action.output.as_ref().and_then(|output| output.parse::<Value>().ok()) {
         Some(mut output) => {
-            let needs_saying = answer.replayed || action.edit.is_some() || approval_notes(action).is_some();
-            if let Some(Value::Array(blocks)) = output.get_mut("content").filter(|_| needs_saying) {
+            if let Some(Value::Array(blocks)) = output.get_mut("content").filter(|_| needs_message(answer)) {
                 blocks.push(wire::text_block(&agent_message(answer)));
             }
             output
@@ -61,6 +70,11 @@ pub(super) fn from_answer(answer: &Answer, policy: &Policy) -> Value {
     };
     add_action_meta(&mut result, action);
     result
+}
+
+/// Returns whether the agent must be told something besides the tool's own result.
+fn needs_message(Answer { action, replayed }: &Answer) -> bool {
+    *replayed || action.edit.is_some() || approval_notes(action).is_some()
 }
 
 /// Adds the action's id, status and reason to a result's `_meta`.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 use trainstop_core::access::reviewers::may_undo;
 use trainstop_core::calls::restore::is_undone_by_restoring;
-use trainstop_core::{Action, ActionId, Problem, Status};
+use trainstop_core::{Action, ActionId, Problem};
 use trainstop_engine::view::ChangesView;
 use trainstop_engine::{DecisionAccess, Filter, RestorePreview, RunRollback};
 use trainstop_store::{Scan, now};
@@ -83,9 +83,7 @@ pub async fn submit(PathParameter(run): PathParameter, SignedInForm(visitor, fie
 
 /// Returns whether the action is reversible, is still within its time for that, and is the visitor's to undo.
 pub fn can_be_undone_by(visitor: &Visitor, action: &Action) -> bool {
-    action.status == Status::Completed
-        && action.undoable_until().is_some_and(|until| now() < until)
-        && may_undo(&visitor.gate.policy(), &visitor.member, &action.call)
+    action.is_undoable_at(now()) && may_undo(&visitor.gate.policy(), &visitor.member, &action.call)
 }
 
 /// Returns the run's side effects, newest first, and whether those are all of them.

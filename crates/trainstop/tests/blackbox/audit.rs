@@ -41,6 +41,7 @@ fn nothing_private_is_in_the_state_the_log_or_the_export() {
         .vote(&action, json!({ "decision": "reject", "note": "PRIVATE-note" }))
         .is("rejected", "rejected_by_reviewer");
     gate.with_token("PRIVATE-guess").get("/v1/tools").is_problem(401, "unauthenticated");
+    gate.fold_journal();
     // Killing the gate leaves SQLite's write-ahead log on disk, so the search below covers that file too.
     gate.kill();
 
@@ -99,6 +100,7 @@ fn a_row_that_is_put_back_is_not_dispatched_and_verify_says_so((is_saved_approve
     if is_saved_approved {
         gate.by("ana").approve(&action);
     }
+    gate.fold_journal();
     gate.execute_sql("CREATE TABLE old_rows AS SELECT * FROM actions; CREATE TABLE old_keys AS SELECT * FROM entries");
     if runs {
         gate.by("ana").vote(&action, json!({ "decision": "approve" }));

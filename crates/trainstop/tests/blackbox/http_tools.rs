@@ -155,7 +155,43 @@ fn an_idle_connection_that_the_upstream_closes_costs_no_call() {
         close(&api);
     }
     gate.by("bot").call("refund", order("B-1")).is("completed", "policy_allowed");
-    assert_eq!((api.lines().len(), api.connections()), (4, 4));
+    assert_eq!((api.lines().len(), api.connections(), api.probes()), (4, 4, 0));
+}
+
+/// Makes eight side effects, with a pause before each that is long enough for a connection to count as idle.
+fn refund_with_pauses(gate: &Gate) {
+    for number in 0..8 {
+        std::thread::sleep(Duration::from_millis(100));
+        gate.by("bot").call("refund", order(&format!("A-{number}"))).is("completed", "policy_allowed");
+    }
+}
+
+#[test]
+fn calls_with_pauses_between_them_share_a_connection_that_is_tested_before_each() {
+    let (api, gate) = start("", "");
+    refund_with_pauses(&gate);
+    assert_eq!(api.lines().len(), 8);
+    // On a busy machine, a probe can time out, or a call can overtake its connection's return to the pool.
+    assert!(api.connections() <= 3 && api.probes() >= 5, "{} and {}", api.connections(), api.probes());
+}
+
+test_each!(a_server_that_does_not_take_probes_well_loses_no_call_and_is_soon_spared_them:
+    it_closes = crate::rig::Reply::bytes(501, &[], b""), it_never_answers = crate::rig::Reply::HANG,
+    it_closes_without_saying_so = crate::rig::Reply::RawThenClose("HTTP/1.1 405 No\r\ncontent-length: 0\r\n\r\n".into()));
+fn a_server_that_does_not_take_probes_well_loses_no_call_and_is_soon_spared_them(reply: Reply) {
+    let (api, gate) = start("", "");
+    api.replies("OPTIONS", &[reply]);
+    refund_with_pauses(&gate);
+    assert_eq!((api.lines().len(), api.probes()), (8, 3));
+}
+
+#[test]
+fn a_hook_at_the_root_of_its_server_is_never_probed() {
+    let api = HttpMock::new();
+    let policy = POLICY.replace("/refunds/{args.order_id}", "/").replace("$READ", "").replace("$WRITE", "");
+    let gate = Gate::start(&api.policy(&policy));
+    refund_with_pauses(&gate);
+    assert_eq!((api.lines().len(), api.probes()), (8, 0));
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn cost_of(byte: u8) -> usize {
 }
 
 /// Returns the bytes that follow a string, given the bytes that follow its opening quote.
-fn after_string(mut rest: &[u8]) -> &[u8] {
+pub(super) fn after_string(mut rest: &[u8]) -> &[u8] {
     while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
         if rest.get(at) == Some(&b'"') {
             return rest.split_at(at + 1).1;

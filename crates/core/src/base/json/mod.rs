@@ -4,6 +4,7 @@
 mod lenient;
 mod number;
 mod strict;
+mod unparsed;
 mod walk;
 
 use std::borrow::Cow;
@@ -23,12 +24,14 @@ pub use lenient::{
 pub use number::plain_decimal;
 pub(crate) use number::{MAX_DIGITS, is_within_bounds};
 pub use strict::{JsonError, parse};
+pub use unparsed::{JsonPart, fields_of, visit_parts};
 pub use walk::leaves;
 pub(crate) use walk::{object_keys, pointer_step};
 
 /// A JSON value held as compact text. It is cheap to clone, and can be stored and sent without being parsed again.
+/// The text stays in the box that it was written to, because moving it into the `Arc` would copy it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Json(Arc<RawValue>);
+pub struct Json(Arc<Box<RawValue>>);
 
 impl Json {
     pub fn of(value: &Value) -> Self {

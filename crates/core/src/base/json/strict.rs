@@ -10,9 +10,9 @@ use super::number::{MAX_DIGITS, is_within_bounds};
 
 /// The prefix of keys that serde_json treats specially. A value with such a key would not be read back as it was
 /// written, so it is refused.
-const RESERVED: &str = "$serde_json::private::";
+pub(super) const RESERVED: &str = "$serde_json::private::";
 /// The key under which serde_json passes a number that does not fit an integer type.
-const NUMBER: &str = "$serde_json::private::Number";
+pub(super) const NUMBER: &str = "$serde_json::private::Number";
 
 /// The error for a caller's JSON that is malformed or ambiguous.
 #[derive(Debug, thiserror::Error)]

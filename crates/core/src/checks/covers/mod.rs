@@ -171,7 +171,7 @@ fn is_listed(argument: &ArgumentRules, destination: &Destination) -> bool {
 
 /// Returns whether the policy names the value as one to keep out, under `never` or with a `!` pattern.
 fn is_forbidden(argument: &ArgumentRules, destination: &Destination) -> bool {
-    argument.never.as_ref().is_some_and(|never| never.contains(destination) || never.might_contain(destination))
+    argument.never.as_ref().is_some_and(|never| never.may_forbid(destination))
         || argument.allow.as_ref().is_some_and(|allow| allow.excludes(destination))
 }
 

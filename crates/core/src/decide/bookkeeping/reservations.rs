@@ -12,6 +12,9 @@ use crate::state::record_key;
 /// The number of expired running totals that one spend may delete. Each spend adds one total, so deleting several lets
 /// a backlog shrink.
 const MAX_PRUNED_PER_SPEND: usize = 4;
+/// The number of buckets into which a budget's window is divided. The spends of one bucket share a running total, and
+/// leave the window together with the last of them.
+const BUCKETS_PER_WINDOW: i64 = 10_000;
 
 /// Reserves, spends or releases the action's budget and workflow transition, according to the action's status.
 pub fn update_for(draft: &mut Draft<'_>, action: &mut Action) -> DecideResult<()> {
@@ -91,8 +94,8 @@ fn stage_of(action: &Action) -> ClaimStage {
     }
 }
 
-/// Adds a reserved amount to what the budget has spent. A budget with a time window also stores a running total for
-/// each spend, from which the spending inside the window is computed.
+/// Adds a reserved amount to what the budget has spent. A budget with a time window also stores running totals,
+/// from which the spending inside the window is computed.
 fn spend(draft: &mut Draft<'_>, Reservation { account: id, amount, .. }: &Reservation) -> DecideResult<()> {
     let mut account = draft.get_or_default(&record_key::budget_account(id))?;
     let epoch = draft.epoch()?;
@@ -111,14 +114,14 @@ fn spend(draft: &mut Draft<'_>, Reservation { account: id, amount, .. }: &Reserv
             account.kept.start = number + 1;
             draft.delete(record_key::running_total(id, number));
         }
-        draft.put(
-            record_key::running_total(id, account.kept.end),
-            &RunningTotal { at: now, total: &account.total + amount },
-        );
-        account.kept.end += 1;
+        let bucket_ms = (i64::from(window) * 1000 / BUCKETS_PER_WINDOW).max(1);
+        if account.kept.is_empty() || account.last_spent_at.millis() / bucket_ms != now.millis() / bucket_ms {
+            account.kept.end += 1;
+        }
+        let running = RunningTotal { at: now, total: &account.total + amount };
+        draft.put_parsed(record_key::running_total(id, account.kept.end - 1), running)?;
     }
     account.total = &account.total + amount;
     account.last_spent_at = now;
-    draft.put(record_key::budget_account(id), &account);
-    Ok(())
+    draft.put_parsed(record_key::budget_account(id), account)
 }

@@ -196,8 +196,9 @@ fn update_tallies(draft: &mut Draft<'_>, action: &Action, change: impl Fn(&mut T
         && let Some(mut own) = draft.get(&key)?.filter(|own| own.first <= action.id())
     {
         change(&mut own.tally);
-        draft.put(key, &own);
-        if own.is_apart {
+        let is_apart = own.is_apart;
+        draft.put_parsed(key, own)?;
+        if is_apart {
             return Ok(());
         }
     }

@@ -87,7 +87,7 @@ fn append(draft: &mut Draft<'_>, action: &Action, bytes: usize, found: EvidenceC
     let taints_before = if has_fields { draft.get_or_default(&record_key::taint_count())? } else { 0 };
     let evidence = Evidence { at: draft.now, action: action.id(), bytes, taints_before, found };
     update_log(draft, run, |draft, log| {
-        draft.put(record_key::evidence(run, log.kept.end), &evidence);
+        draft.put_parsed(record_key::evidence(run, log.kept.end), evidence)?;
         log.kept.end += 1;
         log.bytes += bytes;
         log.note_addition(draft.now);
@@ -123,7 +123,7 @@ fn update_log(
     }
     change(draft, log)?;
     if state.evidence != before {
-        draft.put(record_key::run_state(run), &state);
+        draft.put_parsed(record_key::run_state(run), state)?;
     }
     Ok(())
 }

@@ -172,6 +172,11 @@ impl Tool {
         !self.verifiers.is_empty() || reads_state || self.rollback.is_some()
     }
 
+    /// Returns whether the tool has a result guard or labels, for which its results must be parsed.
+    pub fn looks_inside_results(&self) -> bool {
+        !self.guard.is_empty() || !self.labels.is_empty()
+    }
+
     /// Returns true if a check can hold a call of this tool for a reviewer because of the call's arguments.
     pub fn can_be_held(&self) -> bool {
         let may_be_unclear = |argument: &ArgumentRules| {

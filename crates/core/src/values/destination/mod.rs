@@ -289,6 +289,11 @@ impl DestinationList {
         self.globs.matches(kind.as_str())
     }
 
+    /// Returns whether a list that forbids matches the destination, or might match it when it runs.
+    pub fn may_forbid(&self, destination: &Destination) -> bool {
+        self.contains(destination) || self.might_contain(destination)
+    }
+
     /// Returns whether a list that forbids might match a command line, depending on something that is known only when
     /// the line runs, such as the value of a variable.
     pub fn might_contain(&self, destination: &Destination) -> bool {

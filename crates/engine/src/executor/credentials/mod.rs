@@ -281,6 +281,10 @@ impl ConnectionCredential for CredentialProvider {
             .boxed()
     }
 
+    fn is_reusable(&self) -> bool {
+        !matches!(self.config.issuer, CredentialSource::Grant { .. })
+    }
+
     fn note_unauthorized(&self, sent: &HeaderMap) {
         self.clear_cache();
         if let (Some(source), CredentialScheme::Prefix(prefix)) = (&self.sign_in, &self.config.scheme)

@@ -7,16 +7,18 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout_at};
 use trainstop_core::Outcome;
+use trainstop_core::base::json::fields_of;
 use trainstop_core::decide::PERMIT_SECONDS;
+use trainstop_core::model::tool_result::ToolResult;
 use trainstop_core::policy::{McpContentKind, Pin, RelayRules};
-use trainstop_mcp::client::{McpCall, McpFailure};
+use trainstop_mcp::client::{ConnectionCredential, McpCall, McpFailure};
 use trainstop_mcp::transfer::UpstreamRefusal;
 
 use super::Freshness;
 use super::relay::Relay;
 use super::supervisor::ServerInstance;
 use crate::executor::credentials::{CredentialProvider, CredentialRequest};
-use crate::executor::{OutboundCall, SendResult, after_seconds, timed_out};
+use crate::executor::{OutboundCall, SendResult, after_seconds, parsed, timed_out};
 
 /// The most rounds of questions in one call. The official MCP clients have the same limit.
 const MAX_ROUNDS: usize = 10;
@@ -29,7 +31,7 @@ pub(super) async fn call(
     relay_rules: &RelayRules,
     outbound: &OutboundCall<'_>,
     credential: Option<&Arc<CredentialProvider>>,
-) -> SendResult {
+) -> SendResult<ToolResult> {
     let mut has_lost_session = false;
     let sent = attempt(upstream, relay_rules, outbound, credential, &mut has_lost_session).await;
     // A read is also repeated after a refusal that only may have been for its session.
@@ -47,7 +49,7 @@ async fn attempt(
     outbound: &OutboundCall<'_>,
     credential: Option<&Arc<CredentialProvider>>,
     has_lost_session: &mut bool,
-) -> SendResult {
+) -> SendResult<ToolResult> {
     let (tool, credential) = (outbound.tool, credential.map(Arc::as_ref));
     let (pin, mut scrubber) = (tool.pin.as_ref().ok_or_else(Outcome::unreachable)?, upstream.scrubber());
     // The connection may have been replaced since the checks ran, so the tool's definition is compared with its pin
@@ -76,7 +78,8 @@ async fn attempt(
                 unknown_outcome("The server asked a question, and did not take the answer.")
             }
         };
-        let request = link.client.prepare_call(&call);
+        let mut request = link.client.prepare_call(&call);
+        request.is_authorization_reusable = credential.is_some_and(ConnectionCredential::is_reusable);
         let credential_request = CredentialRequest { body: Some(request.body()), ..outbound.credential_request() };
         let authorization = outbound.authorize(credential, &credential_request, &mut scrubber).await.map_err(failed)?;
         let deadline = first_deadline.map_or_else(|| outbound.deadline(), Ok)?;
@@ -86,7 +89,7 @@ async fn attempt(
         let answer = relay
             .send_and_relay(&link.client, &scrubber, |sink| link.client.call(request, authorization, sink, deadline))
             .await;
-        let mut result = answer.map_err(|failure| match failure {
+        let result = answer.map_err(|failure| match failure {
             McpFailure::NotSent(_) => failed(Outcome::unreachable()),
             McpFailure::Refused(refusal, why) => failed(outbound.refusal_outcome(refusal, &scrubber.text(why))),
             McpFailure::SessionLost(why) => {
@@ -96,11 +99,17 @@ async fn attempt(
             McpFailure::Unreadable { is_error, why } => Outcome::unreadable(is_error, &why),
             McpFailure::Doubtful(why) => relay.unknown_outcome(&outbound.error_sentence(&scrubber.text(why))),
         })?;
+        let is_plainly_complete = fields_of(result.as_str())
+            .is_some_and(|fields| fields.get("resultType").is_none_or(|kind| kind.get() == r#""complete""#));
+        if is_plainly_complete && tool.exposed_content().is_none() && !scrubber.finds_any_in(&result) {
+            return Ok(ToolResult::Unparsed(result));
+        }
+        let mut result = parsed(ToolResult::Unparsed(result))?;
         match result.get("resultType").map_or(Some("complete"), Value::as_str) {
             Some("complete") if tool.exposed_content().is_some() => {
-                return Ok(json!({ "content": [], "structuredContent": scrubber.value(result) }));
+                return Ok(json!({ "content": [], "structuredContent": scrubber.value(result) }).into());
             }
-            Some("complete") => return Ok(scrubber.value(result)),
+            Some("complete") => return Ok(scrubber.value(result).into()),
             Some("input_required") if link.client.is_modern() => {}
             _ => {
                 return Err(unknown_outcome(

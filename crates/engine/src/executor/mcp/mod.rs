@@ -13,6 +13,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::time::Instant;
+use trainstop_core::model::tool_result::ToolResult;
 use trainstop_core::{Outcome, Run};
 
 use self::call::call;
@@ -107,7 +108,11 @@ impl McpUpstream {
         link.map_or(0, |link| link.client.signals().offer_changes())
     }
 
-    pub async fn send(&self, outbound: &OutboundCall<'_>, credential: Option<&Arc<CredentialProvider>>) -> SendResult {
+    pub async fn send(
+        &self,
+        outbound: &OutboundCall<'_>,
+        credential: Option<&Arc<CredentialProvider>>,
+    ) -> SendResult<ToolResult> {
         let upstream = self.instances.get(credential, Some(&outbound.call.run));
         let (upstream, relay) =
             (upstream.map_err(|busy| Outcome::NotSent(busy.to_string()))?, &self.instances.config.relay);

@@ -8,8 +8,8 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
-use trainstop_core::Outcome;
 use trainstop_core::policy::RelayRules;
+use trainstop_core::{Json, Outcome};
 use trainstop_mcp::client::{McpClient, McpFailure, NotificationSink};
 use trainstop_mcp::{capabilities, wire};
 
@@ -62,9 +62,9 @@ impl<'a> Relay<'a> {
         client: &McpClient,
         scrubber: &Scrubber,
         request: impl FnOnce(NotificationSink) -> F,
-    ) -> Result<Value, McpFailure>
+    ) -> Result<Json, McpFailure>
     where
-        F: Future<Output = Result<Value, McpFailure>>,
+        F: Future<Output = Result<Json, McpFailure>>,
     {
         let (sink, mut messages) = mpsc::channel(MAX_QUEUED_MESSAGES);
         let (mut request, mut asking) = (pin!(request(sink)), FuturesUnordered::new());

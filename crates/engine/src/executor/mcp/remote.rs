@@ -7,7 +7,7 @@ use secrecy::ExposeSecret;
 use trainstop_core::Policy;
 use trainstop_core::policy::{Diagnostic, McpTransport, ServerAddress, UpstreamConfig};
 use trainstop_mcp::client::{ConnectionCredential, HttpEndpoint, McpEndpoint};
-use trainstop_mcp::transfer;
+use trainstop_mcp::kept::KeptConnections;
 use url::Url;
 
 use crate::config::outbound;
@@ -16,7 +16,7 @@ use crate::executor::scrub::Scrubber;
 
 pub(in crate::executor) struct RemoteServer {
     settings: RemoteSettings,
-    client: reqwest::Client,
+    connections: Arc<KeptConnections>,
     /// Removes the secrets in the server's headers from its responses.
     pub scrubber: Scrubber,
 }
@@ -44,16 +44,15 @@ impl RemoteServer {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        let builder = transfer::client_builder(&address.url).default_headers(headers.clone());
-        let (client, roots) = outbound::client_from(builder, policy, address)?;
+        let (connections, roots) = outbound::kept_connections(policy, address, &headers)?;
         let proxy = outbound::outgoing_proxy(policy)?.filter(|(_, rules)| rules.carries(&address.url));
         let (url, outgoing_proxy) = (address.url.clone(), proxy.map(|(url, _)| url));
         let settings = RemoteSettings { url, transport: config.transport, headers, roots, outgoing_proxy };
-        Ok(Self { settings, client, scrubber })
+        Ok(Self { settings, connections: connections.into(), scrubber })
     }
 
     pub fn endpoint(&self, credential: Option<Arc<dyn ConnectionCredential>>) -> McpEndpoint {
-        let remote = HttpEndpoint { url: self.settings.url.clone(), client: self.client.clone(), credential };
+        let remote = HttpEndpoint { url: self.settings.url.clone(), connections: self.connections.clone(), credential };
         match self.settings.transport {
             McpTransport::Http => McpEndpoint::Url(remote),
             McpTransport::Sse => McpEndpoint::Sse(remote),

@@ -121,13 +121,15 @@ impl ServerInstance {
     /// Prepares the instance for its first call. If the server asked for roots as it started, when there was no client
     /// to ask, it is started again with the roots that `ask_for_roots` gets. It has had no call yet, so it loses nothing.
     pub async fn supply_roots(&self, ask_for_roots: impl Future<Output = Option<Value>>, deadline: Instant) {
-        let prepare = async {
+        let prepare = async || {
             let link = self.connection().filter(|link| link.client.signals().has_missed_roots())?;
             self.supervisor.settings.roots.set(timeout_at(deadline, ask_for_roots).await.ok()??).ok()?;
             link.client.close().await;
             Some(())
         };
-        self.is_prepared.get_or_init(async || _ = prepare.await).await;
+        if !self.is_prepared.initialized() {
+            Box::pin(self.is_prepared.get_or_init(async || _ = prepare().await)).await;
+        }
     }
 
     pub fn is_for_one_user(&self) -> bool {

@@ -6,6 +6,8 @@ mod tests;
 
 use secrecy::SecretString;
 use serde_json::Value;
+use trainstop_core::Json;
+use trainstop_core::base::json::{JsonPart, visit_parts};
 use trainstop_core::values::secret_search::SecretSearch;
 
 pub(super) use self::stream::StreamScrubber;
@@ -45,6 +47,17 @@ impl Scrubber {
             Value::Number(number) if self.redacted(number.as_str().as_bytes()).is_some() => REDACTION.into(),
             Value::Null | Value::Bool(_) | Value::Number(_) => value,
         }
+    }
+
+    /// Returns whether [`Scrubber::value`] might change this JSON, without parsing it into a value.
+    pub fn finds_any_in(&self, json: &Json) -> bool {
+        let mut has_secret = false;
+        let mut search = |part: JsonPart<'_>| {
+            if let JsonPart::Field(text) | JsonPart::Text(text) = part {
+                has_secret = has_secret || self.redacted(text.as_bytes()).is_some();
+            }
+        };
+        !self.search.is_empty() && (visit_parts(json.as_str().as_bytes(), &mut search).is_err() || has_secret)
     }
 
     /// Returns a scrubber for the same secrets that works on a body that arrives in chunks.

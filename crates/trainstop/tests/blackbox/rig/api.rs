@@ -46,6 +46,8 @@ struct State {
     /// The request handlers, keyed by the first segment of the path.
     handlers: HashMap<String, Handler>,
     requests: Vec<Request>,
+    /// The number of `OPTIONS` requests, with which the gate tests a kept connection. They are not in `requests`.
+    probes: usize,
     sockets: Vec<TcpStream>,
     /// The number of connections, counted from the first, that are closed when their next request arrives.
     expired: usize,
@@ -77,7 +79,7 @@ impl HttpMock {
     }
 
     /// Sets the handler for paths that start with `segment`. A request is logged before its handler runs. A path with
-    /// no handler gets `{"ok": true}`.
+    /// no handler gets `{"ok": true}`. The handler for `OPTIONS` answers the gate's probes.
     pub fn on(&self, segment: &str, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
         self.state().handlers.insert(segment.to_owned(), Arc::new(handler));
     }
@@ -104,6 +106,10 @@ impl HttpMock {
     /// Returns the number of connections that the server has accepted, including closed ones.
     pub fn connections(&self) -> usize {
         self.state().sockets.len()
+    }
+
+    pub fn probes(&self) -> usize {
+        self.state().probes
     }
 
     /// Makes each existing connection close when its next request arrives. This imitates a server whose idle timeout
@@ -163,6 +169,23 @@ fn serve(mut socket: &TcpStream, number: usize, state: &Mutex<State>) -> Option<
         let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
         let request = Request { line: line.rsplit_once(' ')?.0.into(), headers, body: String::from_utf8(body).ok()? };
+        if request.line.starts_with("OPTIONS ") {
+            assert_eq!(request.line, "OPTIONS /.well-known/trainstop-probe");
+            assert!(!request.headers.contains_key("authorization") && request.body.is_empty());
+            state.lock().unwrap().probes += 1;
+            let handler = state.lock().unwrap().handlers.get("OPTIONS").cloned();
+            match handler.map_or_else(|| Reply::status(405), |handler| handler(&request)) {
+                Reply::Bytes(bytes) => return socket.write_all(&bytes).ok(),
+                Reply::Raw(bytes) => socket.write_all(bytes.as_bytes()).ok()?,
+                // The server takes its time to close, and ignores whatever arrives meanwhile.
+                Reply::RawThenClose(bytes) => {
+                    socket.write_all(bytes.as_bytes()).ok()?;
+                    return read_head(&mut reader).map(drop);
+                }
+                Reply::Flood => return None,
+            }
+            continue;
+        }
         state.lock().unwrap().requests.push(request.clone());
         let handler = state.lock().unwrap().handlers.get(request.line.split(['/', '?']).nth(1)?).cloned();
         match handler.map_or_else(|| Reply::json(200, json!({ "ok": true })), |handler| handler(&request)) {

@@ -236,6 +236,11 @@ impl Gate {
         }
     }
 
+    /// Makes the store write its journal to its tables, as every commit from the command line does.
+    pub fn fold_journal(&self) {
+        self.cli(&["audit", "checkpoint"]).succeeds();
+    }
+
     /// Runs SQL directly on the gate's store, for tests that tamper with it.
     pub fn execute_sql(&self, sql: &str) {
         match &self.schema {
