@@ -257,6 +257,16 @@ impl ResultData<'_> {
 }
 
 impl<'a> ActionView<'a> {
+    /// Returns about how long the arguments and the result are, which are the parts that can be large.
+    pub fn payload_bytes(&self) -> usize {
+        let data = match &self.result {
+            ResultData::Stored(data) => data.get().len(),
+            ResultData::Unparsed(data) => data.as_str().len(),
+            ResultData::Parsed(data) => data.as_str().map_or(0, str::len),
+        };
+        self.arguments.as_str().len() + data + self.content.map_or(0, |content| content.get().len())
+    }
+
     /// Builds the view as `new` does, and adds the action's preview if the caller is a person. The caller must already
     /// be authorized to see the action.
     pub fn for_caller(answer: &'a Answer, base_url: &str, caller: &Caller) -> Self {

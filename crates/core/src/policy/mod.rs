@@ -62,6 +62,7 @@ pub use source::{PolicySource, SourceFile};
 pub(crate) use template::value_at_path;
 pub use template::{Bindings, JsonTemplate, RunField, Template, UnboundPlaceholder};
 pub(crate) use tool::SqlSettings;
+pub(crate) use tool::Threshold;
 pub(crate) use tool::{ARGUMENT_KINDS, takes_unparsed_program};
 pub use tool::{
     ArgumentRules, Cost, ExposedContent, GateReadTemplate, McpContentKind, OUTSIDE_READ_TOOL, OUTSIDE_TOOL,

@@ -23,6 +23,7 @@ use crate::values::destination::{PathBase, ValueKind, links_that_name_sites};
 const CONTEXT_CHARS: usize = 60;
 /// The number of fields of one document whose paths are kept. A path can take a hundred times the memory of its value.
 const MAX_FIELDS: usize = 50_000;
+const HASHES_PER_INSERT: usize = 256;
 const MAX_LINK_BYTES: usize = 8192;
 /// The number of bytes before a link that are read to decide whether it names a site.
 const MAX_LEAD_BYTES: usize = 256;
@@ -82,8 +83,13 @@ impl Corpus {
         document.text.shrink_to_fit();
         document.start = self.documents.last().map_or(0, |last| last.start + last.text.len());
         let (text, places, hasher) = (document.text.as_str(), &mut self.positions, &self.hasher);
+        // Most of the table is not in the processor's cache. Inserting many hashes in a row lets their waits overlap.
+        let mut pending = Vec::with_capacity(HASHES_PER_INSERT.min(text.len()));
         let mut note = |at: usize, tag: u8, key: &str| {
-            places.insert(hash(hasher, tag, key), document.start + at);
+            pending.push((hash(hasher, tag, key), document.start + at));
+            if pending.len() == HASHES_PER_INSERT {
+                places.extend(pending.drain(..));
+            }
         };
         let (mut numbers, mut buffer, mut linked, base) =
             (NumberScanner::default(), String::new(), 0, PathBase::empty());
@@ -129,6 +135,7 @@ impl Corpus {
                     .for_each(|one| note(address.start, EMAIL, one)),
             }
         }
+        places.extend(pending);
         self.bytes += size_of::<Document>() + text.len() + document.paths.len() + document.fields.len() * 16;
         self.documents.push(document);
     }

@@ -66,17 +66,22 @@ pub(super) fn normalize(text: &str) -> Cow<'_, str> {
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     std::iter::from_fn(move || {
-        let start = end + text.split_at(end).1.find(is_word)?;
+        let start = match text.as_bytes().split_at(end).1 {
+            [b' ', next, ..] if next.is_ascii_alphanumeric() => end + 1,
+            _ => end + text.split_at(end).1.find(is_word)?,
+        };
         end = start;
         loop {
             end += text.as_bytes().split_at(end).1.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+            if text.as_bytes().get(end) == Some(&b' ') {
+                break;
+            }
             let (before, after) = text.split_at(end);
             match after.chars().next() {
-                None | Some(' ') => break,
                 Some(next) if is_word(next) || joins(before.chars().next_back(), after.chars()) => {
                     end += next.len_utf8()
                 }
-                Some(_) => break,
+                Some(_) | None => break,
             }
         }
         Some(start..end)

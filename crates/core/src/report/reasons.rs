@@ -9,8 +9,7 @@ use crate::model::finding::Finding;
 use crate::model::origin::ValueOrigin;
 use crate::model::status::Reason;
 use crate::policy::Bindings;
-use crate::policy::{ArgumentRules, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, TrafficKind};
-use crate::values::amount::Amount;
+use crate::policy::{ArgumentRules, OUTSIDE_READ_TOOL, OUTSIDE_TOOL, Threshold, TrafficKind};
 use crate::values::destination::ValueKind;
 use crate::values::sql::StatementKind;
 
@@ -106,13 +105,13 @@ impl CallView<'_> {
         capitalized(&text)
     }
 
-    /// Returns a sentence that names a rule's threshold, if the rule is just `args.NAME > NUMBER` and is unchanged.
+    /// Returns a sentence that names a rule's threshold, if the rule has one and is unchanged.
     fn exceeded_threshold(&self, rule: &str) -> Option<String> {
         let call = &self.action.call;
         let tool = self.tool.filter(|tool| call.policy == Some(tool.digest))?;
-        let (left, right) = tool.rules.iter().find(|it| it.name == rule)?.when.source().split_once(" > ")?;
-        let name = left.strip_prefix("args.").filter(|name| self.arguments.contains_key(*name))?;
-        let limit = Amount::parse(right)?;
+        let threshold = tool.rules.iter().find(|it| it.name == rule)?.threshold();
+        let Threshold { argument: name, amount: limit, .. } =
+            threshold.filter(|it| !it.is_inclusive && self.arguments.contains_key(it.argument))?;
         let shown = match self.rules_of(name).map(|rules| &rules.money).filter(|money| money.currency.is_some()) {
             Some(money) => {
                 let arguments = self.arguments.clone().into();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use trainstop_core::base::json::buffer_for;
 use trainstop_core::state::record_key;
 use trainstop_core::state::records::{RawKey, RecordError, StoredEntry};
 use trainstop_core::{Action, ActionId, Records, Run, RunId};
@@ -43,7 +44,7 @@ pub(crate) fn seal_record(
     dictionary: Dictionary,
     expected_bytes: usize,
 ) -> Result<Vec<u8>, StoreError> {
-    let mut json = Vec::with_capacity(expected_bytes + expected_bytes / 8 + SEAL_BYTES);
+    let mut json = buffer_for(expected_bytes + SEAL_BYTES);
     serde_json::to_writer(&mut json, record)
         .map_err(|error| StoreError::Database(format!("a record could not be written as JSON: {error}")))?;
     keys.seal(row, compress(json, dictionary))

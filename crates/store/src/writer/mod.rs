@@ -41,7 +41,7 @@ use crate::keys::DerivedKeys;
 /// The maximum number of commands in one batch.
 const MAX_BATCH: usize = 128;
 /// The number of commits after which a server folds the journal. Folding that many takes some tens of milliseconds.
-pub(crate) const MAX_JOURNAL_COMMITS: usize = 512;
+pub(crate) const MAX_JOURNAL_COMMITS: usize = 2048;
 /// The size of the journal's changes at which it is folded. Every process keeps those changes in memory.
 const MAX_JOURNAL_BYTES: usize = 4 << 20;
 /// The size above which a batch goes straight to the tables, because writing it twice would cost more than it saves.

@@ -18,11 +18,8 @@ pub fn file_diffs(action: &Value) -> Vec<String> {
         let FileDiff { diff, notes, .. } = file.diff(preview.as_ref());
         lines.push(format!("\n{} {}", file.verb(preview.as_ref()), escape_unambiguously(&file.path)));
         lines.extend(notes.iter().map(|note| escape_unambiguously(note)));
-        let remarks = [
-            (diff.is_cut, "The change is too large to show in full. The arguments above are complete."),
-            (diff.is_white_space_only && !diff.is_unchanged(), "Only white space or line ends change."),
-        ];
-        lines.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()));
+        let cut = diff.is_cut.then_some("The change is too large to show in full. The arguments above are complete.");
+        lines.extend(cut.into_iter().chain(diff.remarks()).map(str::to_owned));
         lines.extend(diff.rows.iter().map(|row| match row {
             DiffRow::Line(line) => format_line(line),
             DiffRow::Gap(words) => format!("        ({})", escape_unambiguously(words)),

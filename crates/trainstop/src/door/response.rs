@@ -5,6 +5,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
+use trainstop_core::base::json::buffer_for;
 use trainstop_core::{Answer, Problem, ProblemKind};
 use trainstop_engine::view::ActionView;
 
@@ -52,8 +53,9 @@ pub fn items<T: Serialize>(items: impl IntoIterator<Item = T>) -> ApiResult {
 }
 
 pub fn action(door: &Door, answer: &Answer) -> ApiResult {
-    let output_bytes = answer.action.output.as_ref().map_or(0, |output| output.as_str().len());
-    Ok(large_json(StatusCode::OK, &ActionView::new(answer, &door.gate.base_url()), output_bytes))
+    let base_url = door.gate.base_url();
+    let view = ActionView::new(answer, &base_url);
+    Ok(large_json(StatusCode::OK, &view, view.payload_bytes()))
 }
 
 pub fn method_not_allowed() -> Response {
@@ -120,7 +122,7 @@ fn with_content_type(
     expected_bytes: usize,
 ) -> Response {
     let headers = [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    let mut bytes = Vec::with_capacity(expected_bytes + expected_bytes / 16 + 2048);
+    let mut bytes = buffer_for(expected_bytes + 2048);
     match serde_json::to_writer(&mut bytes, body) {
         Ok(()) => (status, headers.map(|(name, value)| (name, HeaderValue::from_static(value))), bytes).into_response(),
         Err(error) => {

@@ -59,6 +59,12 @@ impl Json {
     }
 }
 
+/// Returns a buffer into which JSON of about this size can be written without being moved. It has little room to spare, so
+/// that the allocator can reuse the block of an earlier copy of a large text.
+pub fn buffer_for(expected_bytes: usize) -> Vec<u8> {
+    Vec::with_capacity(expected_bytes + (expected_bytes / 8).min(32 << 10))
+}
+
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         self.as_str() == other.as_str()

@@ -11,6 +11,7 @@ use crate::policy::JsonTemplate;
 use crate::policy::diagnostic::{Diagnostics, KeyPath};
 use crate::policy::expression::Expression;
 use crate::policy::file::ReadFile;
+use crate::values::amount::Amount;
 
 const MAX_RULES: usize = 64;
 const MAX_VERIFIERS: usize = 16;
@@ -21,6 +22,32 @@ pub struct Rule {
     pub name: String,
     pub when: Expression,
     pub then: Verdict,
+}
+
+/// The comparison in a rule of the form `args.NAME > NUMBER`.
+pub(crate) struct Threshold<'a> {
+    pub argument: &'a str,
+    pub amount: Amount,
+    /// Whether the comparison is `>=`.
+    pub is_inclusive: bool,
+}
+
+impl Rule {
+    /// The text that starts each exception that a suggestion appends to a rule.
+    pub(crate) const EXCEPTION: &'static str = " && !(";
+
+    /// Returns the rule's threshold, if the rule is a single comparison that is followed only by exceptions.
+    pub(crate) fn threshold(&self) -> Option<Threshold<'_>> {
+        let source = self.when.source();
+        let (comparison, exceptions) = source.split_once(Self::EXCEPTION).unwrap_or((source, ""));
+        let (left, right) =
+            comparison.split_once('>').filter(|_| !exceptions.contains("||") && !exceptions.contains('?'))?;
+        Some(Threshold {
+            argument: left.trim().strip_prefix("args.")?,
+            amount: Amount::parse(right.trim_start_matches('=').trim())?,
+            is_inclusive: right.starts_with('='),
+        })
+    }
 }
 
 /// A check that calls a read tool, and passes if the condition `expect` is true of the result.

@@ -46,6 +46,7 @@ use self::allowed_secrets::AllowedSecrets;
 pub(super) use self::approval::validate_role;
 pub use self::arguments::ArgumentRules;
 pub(crate) use self::arguments::SqlSettings;
+pub(crate) use self::conditions::Threshold;
 pub use self::conditions::{GateReadTemplate, Rule, Verifier};
 pub(crate) use self::digest::ARGUMENT_KINDS;
 pub(super) use self::entry_parser::EntryParser;

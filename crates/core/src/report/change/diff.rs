@@ -156,6 +156,15 @@ impl TextDiff {
         self.removed_lines + self.added_lines == 0
     }
 
+    /// Returns the sentences that a reviewer needs in order to read the rows correctly.
+    pub fn remarks(&self) -> impl Iterator<Item = &'static str> {
+        let remarks = [
+            (self.is_coarse, "The texts differ too much to compare, so some lines marked as changed may be the same."),
+            (self.is_white_space_only && !self.is_unchanged(), "Only white space or line ends change."),
+        ];
+        remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark))
+    }
+
     fn is_full(&self) -> bool {
         self.rows.len() >= MAX_ROWS || self.shown_bytes >= MAX_SHOWN_BYTES
     }

@@ -7,11 +7,11 @@ use serde_json::{Map, Value, json};
 
 use super::judged_case::{JudgedCase, is_one_users_own};
 use super::observed::holds_money;
-use super::threshold::{self, EXCEPTION};
+use super::threshold;
 use super::{MIN_AGREEING, Suggestion};
 use crate::base::ids::ActionId;
 use crate::model::origin::ValueSource;
-use crate::policy::{ArgumentRules, Policy, Tool, kind_named_by, words_of};
+use crate::policy::{ArgumentRules, Policy, Rule, Tool, kind_named_by, words_of};
 use crate::values::amount::Amount;
 use crate::values::destination::{DestinationList, PathBase, Purpose, ValueKind};
 
@@ -250,7 +250,7 @@ fn threshold_rule(usage: &ArgumentUsage<'_>) -> Option<Suggestion> {
         let exception = |cases: Vec<&JudgedCase>| {
             let conditions = paths.iter().map(|path| threshold::currency_condition(path, &cases));
             let conditions = conditions.collect::<Option<Vec<_>>>()?.join(" && ");
-            Some(format!("{EXCEPTION}{conditions} && args.{name} <= {})", usual_most(&cases)?))
+            Some(format!("{}{conditions} && args.{name} <= {})", Rule::EXCEPTION, usual_most(&cases)?))
         };
         let exceptions = String::from_iter(threshold::by_currency(&paths, cases.iter()).filter_map(exception));
         let why = format!(

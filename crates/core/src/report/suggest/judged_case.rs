@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::threshold::{comparison_of, names_a_currency};
+use super::threshold::names_a_currency;
 use crate::base::ids::ActionId;
 use crate::base::json::leaves;
 use crate::model::action::Action;
@@ -55,7 +55,11 @@ impl JudgedCase {
         let bindings = Bindings::new(&typed, &action.call.run, &action.call.environment);
         let currency = |argument: &ArgumentRules| Some((argument.name.clone(), argument.money.currency(bindings)?));
         let currencies = currencies(tool, &arguments);
-        let compared = tool.rules.iter().filter_map(comparison_of).filter(|_| currencies.is_some());
+        let compared = tool
+            .rules
+            .iter()
+            .filter_map(|rule| rule.threshold().map(|it| (it.argument, it.amount)))
+            .filter(|_| currencies.is_some());
         Some(Self {
             id: action.id(),
             tenant: action.call.run.tenant.clone(),

@@ -11,15 +11,12 @@ use serde_json::Value;
 use super::judged_case::JudgedCase;
 use super::{MIN_AGREEING, Suggestion, SuggestionBasis};
 use crate::policy::expression::Expression;
-use crate::policy::{Rule, Tool};
+use crate::policy::{Rule, Threshold, Tool};
 use crate::values::amount::{Amount, Currency};
-
-/// The text that starts each exception that a suggestion appends to a rule.
-pub(super) const EXCEPTION: &str = " && !(";
 
 /// Returns the suggestions for one rule, at most one for each currency.
 pub(super) fn suggestions(basis: &SuggestionBasis<'_>, rule: &Rule) -> Vec<Suggestion> {
-    let Some((name, _)) = comparison_of(rule) else { return Vec::new() };
+    let Some(Threshold { argument: name, .. }) = rule.threshold() else { return Vec::new() };
     let paths = currency_paths(basis.tool, name, basis.all);
     let groups = by_currency(&paths, basis.tenant_cases());
     groups.filter_map(|cases| in_one_currency(basis, rule, &paths, &cases)).collect()
@@ -36,16 +33,6 @@ pub(super) fn by_currency<'a>(
         groups.entry(Vec::from_iter(paths.iter().map(code))).or_default().push(case);
     }
     groups.into_values()
-}
-
-/// Returns the argument's name and the threshold, if the rule is a single comparison that is followed only by
-/// exceptions.
-pub(super) fn comparison_of(rule: &Rule) -> Option<(&str, Amount)> {
-    let source = rule.when.source();
-    let (comparison, exceptions) = source.split_once(EXCEPTION).unwrap_or((source, ""));
-    let (left, right) =
-        comparison.split_once('>').filter(|_| !exceptions.contains("||") && !exceptions.contains('?'))?;
-    Some((left.trim().strip_prefix("args.")?, Amount::parse(right.trim_start_matches('=').trim())?))
 }
 
 /// Returns whether an argument's name suggests that it holds a currency.
@@ -73,7 +60,7 @@ fn in_one_currency(
     paths: &BTreeSet<&str>,
     cases: &[&JudgedCase],
 ) -> Option<Suggestion> {
-    let (name, _) = comparison_of(rule)?;
+    let name = rule.threshold()?.argument;
     let amounts = Vec::from_iter(cases.iter().filter_map(|case| Some((case.amounts.get(name)?, *case))));
     let lowest_wrong = amounts.iter().filter(|(_, case)| !case.is_legitimate).map(|(amount, _)| *amount).min();
     let mut needless = Vec::from_iter(amounts.iter().copied().filter(|(amount, case)| {
@@ -88,11 +75,11 @@ fn in_one_currency(
     let mut conditions = paths.iter().map(|path| currency_condition(path, cases)).collect::<Option<Vec<_>>>()?;
     conditions.extend(tenant_condition(basis));
     let source = rule.when.source();
-    let when = if conditions.is_empty() && !source.contains(EXCEPTION) {
+    let when = if conditions.is_empty() && !source.contains(Rule::EXCEPTION) {
         format!("args.{name} > {highest}")
     } else {
         conditions.push(format!("args.{name} <= {highest}"));
-        format!("{source}{EXCEPTION}{})", conditions.join(" && "))
+        format!("{source}{}{})", Rule::EXCEPTION, conditions.join(" && "))
     };
     // Give up if the new expression does not compile, for example because it has become too long.
     Expression::compile(&when, &["args", "run"]).ok()?;
@@ -109,7 +96,7 @@ fn in_one_currency(
     } else {
         format!("The rule caught {count} calls that nobody judged wrong, and {highest} is a usual amount. {wrong}")
     };
-    let appended_text = when.strip_prefix(source).filter(|rest| rest.starts_with(EXCEPTION)).map(str::to_owned);
+    let appended_text = when.strip_prefix(source).filter(|rest| rest.starts_with(Rule::EXCEPTION)).map(str::to_owned);
     let evidence = needless.iter().map(|(_, case)| case.id).collect();
     let mut suggestion = Suggestion::new(basis.tool, &["rules", &rule.name, "when"], when.into(), why, evidence);
     suggestion.appended_text = appended_text;

@@ -12,8 +12,7 @@ pub fn diff(diff: &TextDiff) -> Markup {
         @if diff.is_cut {
             p.note.warn { "This change is too large to show in full here. " a href="?exact=1#exact" { "Read all that will be sent" } "." }
         }
-        @if diff.is_coarse { p.note { "The texts differ too much to compare, so some lines marked as changed may be the same." } }
-        @if diff.is_white_space_only && !diff.is_unchanged() { p.note { "Only white space or line ends change." } }
+        @for remark in diff.remarks() { p.note { (remark) } }
         @if !diff.rows.is_empty() {
             div.diff translate="no" {
                 @for row in &diff.rows {
