@@ -12,7 +12,7 @@ use trainstop_core::{ActionId, Status};
 pub enum StoreError {
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
-    #[error("the state folder {} is locked by another `trainstop serve`; stop that one, with `trainstop serve --stop` if it runs in the background, or give this one its own --state", .0.display())]
+    #[error("the state folder {} is locked by another `trainstop serve`; stop that one, with `trainstop serve --stop` if it runs in the background, or give a second gate its own --state", .0.display())]
     Locked(PathBuf),
     #[error("there is no store in {0}; check --state, --config and --database")]
     Missing(String),

@@ -97,9 +97,9 @@ pub(crate) fn lock_if_outdated(folder: &Path) -> Result<Option<File>, StoreError
         return Ok(None);
     }
     match lock(folder) {
-        Err(StoreError::Locked(_)) => {
-            Err(StoreError::Unsupported("an older gate is serving this store; restart it with this version first"))
-        }
+        Err(StoreError::Locked(_)) => Err(StoreError::Unsupported(
+            "the store is in an older format, and in use; unless its gate is just starting, restart it with this version",
+        )),
         locked => locked.map(Some),
     }
 }

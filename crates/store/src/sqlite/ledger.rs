@@ -29,6 +29,11 @@ const PUT_ENTRY: &str = "
 impl Ledger for Sqlite {
     fn begin(&mut self, known: Option<JournalMark>) -> Result<(StoredHead, Vec<JournalRow>), StoreError> {
         self.run("BEGIN IMMEDIATE", [])?;
+        // A command that was open during a rotation of the key must not commit under the old key.
+        let mut is_same_key = self.connection.prepare_cached("SELECT 1 FROM store WHERE key_check = ?")?;
+        if !is_same_key.exists([&self.key_check])? {
+            return Err(StoreError::WrongKey);
+        }
         Ok((super::read_stored_head(&self.connection)?, self.journal_from(known)?))
     }
 
@@ -39,8 +44,7 @@ impl Ledger for Sqlite {
         let JournalRow { mark, last_seq, events, sealed } = &commit.journal;
         let row = params![mark.number, mark.stamp, last_seq.cast_signed(), events, sealed];
         self.run("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", row)?;
-        // The `probes` column is the count of commits.
-        self.run("UPDATE store SET probes = probes + 1, head_seal = coalesce(?, head_seal)", [&commit.head_seal])?;
+        self.run("UPDATE store SET commits = commits + 1, head_seal = coalesce(?, head_seal)", [&commit.head_seal])?;
         self.run("COMMIT", [])
     }
 

@@ -81,7 +81,7 @@ impl Sqlite {
             }
         }
         change.execute(
-            "UPDATE store SET key_check = ?, lookup_key = ?, probes = 0",
+            "UPDATE store SET key_check = ?, lookup_key = ?, commits = 0",
             params![new.key_check, old.seal_lookup_key_with(new)?],
         )?;
 

@@ -47,6 +47,8 @@ pub(crate) struct Sqlite {
     has_shrunk: bool,
     /// Whether the store is known to have a journal. A reader does not migrate the store, so it may have none yet.
     is_known_to_have_journal: Cell<bool>,
+    /// The check value of the key under which this connection writes, once [`Sqlite::bind_key`] has found it.
+    key_check: Option<[u8; 32]>,
 }
 
 impl Sqlite {
@@ -68,12 +70,24 @@ impl Sqlite {
             migration.pragma_update(None, "user_version", number)?;
         }
         migration.commit()?;
-        Ok(Self { connection, path: path.to_owned(), has_shrunk: false, is_known_to_have_journal: true.into() })
+        Ok(Self {
+            connection,
+            path: path.to_owned(),
+            has_shrunk: false,
+            is_known_to_have_journal: true.into(),
+            key_check: None,
+        })
     }
 
     pub fn open_reader(path: &Path) -> Result<Self, StoreError> {
         let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        Ok(Self { connection, path: path.to_owned(), has_shrunk: false, is_known_to_have_journal: false.into() })
+        Ok(Self {
+            connection,
+            path: path.to_owned(),
+            has_shrunk: false,
+            is_known_to_have_journal: false.into(),
+            key_check: None,
+        })
     }
 
     /// Returns whether an older version of trainstop wrote the store.
@@ -112,6 +126,7 @@ impl Sqlite {
             ],
         )?;
         change.commit()?;
+        self.key_check = Some(keys.key_check);
         Ok(keys)
     }
 }
@@ -123,14 +138,15 @@ fn companion_path(database: &Path, suffix: &str) -> PathBuf {
     path.into()
 }
 
+/// Reads the end of the audit chain. A reader does not migrate the store, so the `commits` column may not exist.
 fn read_stored_head(connection: &Connection) -> Result<StoredHead, StoreError> {
-    let sql = "SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1), head_seal, probes FROM store";
+    let sql = "SELECT (SELECT line FROM events ORDER BY seq DESC LIMIT 1), head_seal, * FROM store";
     Ok(connection.prepare_cached(sql)?.query_row([], |row| {
         Ok(StoredHead {
             line: row.get(0)?,
             seal: row.get(1)?,
             now: crate::clock::system_time(),
-            commits: row.get::<_, i64>(2)?.cast_unsigned(),
+            commits: row.get::<_, i64>("commits").unwrap_or_default().cast_unsigned(),
         })
     })?)
 }

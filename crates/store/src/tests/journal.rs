@@ -106,6 +106,15 @@ fn a_command_does_not_migrate_a_store_that_an_older_gate_is_serving() {
 }
 
 #[tokio::test]
+async fn a_command_that_was_open_during_a_rotation_of_the_key_commits_nothing() {
+    let (_copy, location) = StoreFixture::new().crashed_copy();
+    let command = Store::open(&location, None, StoreAccess::Maintenance, policy()).unwrap();
+    location.rotate_key(None, None).unwrap();
+    assert!(command.submit(&command.slot().unwrap(), Command::Checkpoint).await.is_err());
+    assert!(ReadOnlyStore::open(&location, None).unwrap().is_chain_head_intact().unwrap());
+}
+
+#[tokio::test]
 async fn lists_and_events_are_the_same_before_and_after_a_fold() {
     let fixture = StoreFixture::new();
     // The ids in the tables and in the journal alternate, and some actions are in both with different statuses.

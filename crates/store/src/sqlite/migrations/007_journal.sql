@@ -7,8 +7,9 @@ CREATE TABLE journal (
     sealed   BLOB NOT NULL
 ) STRICT;
 
--- The count of commits is now the number of the journal's last row, or 0 while the journal is empty.
-UPDATE store SET probes = 0;
+-- The number of the journal's last row, or 0 while the journal is empty.
+ALTER TABLE store ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE store DROP COLUMN probes;
 
 -- The compressed lines of the events that come just before this row's. `backend/events.rs` explains it.
 ALTER TABLE events ADD COLUMN earlier BLOB;
