@@ -9,13 +9,13 @@
 //! own, called a *lane*. A request holds its lane until the head of its response arrives.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use http::Version;
 use http::header::CONNECTION;
 use reqwest::{Client, ClientBuilder, Request, Response};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
 use tower::BoxError;
 use tower::util::MapFutureLayer;
@@ -39,8 +39,19 @@ pub struct KeptConnections {
     lanes: Vec<Lane>,
     /// The client that reuses a connection only within [`SAFE_IDLE_TIME`].
     unkept: Client,
-    history: std::sync::Mutex<ProbeHistory>,
+    history: SharedHistory,
 }
+
+/// The right to send one request, on a connection that the server has just used or on a new one.
+pub struct ReadyConnection {
+    client: Client,
+    /// The hold on the lane, unless the client is the one that keeps no connections.
+    last_taken_at: Option<OwnedMutexGuard<Option<Instant>>>,
+    /// The server's history, if the connection has just answered a probe.
+    probed: Option<SharedHistory>,
+}
+
+type SharedHistory = Arc<std::sync::Mutex<ProbeHistory>>;
 
 /// What the server has done with probes so far.
 #[derive(Default)]
@@ -65,7 +76,7 @@ enum ProbeResult {
 struct Lane {
     client: Client,
     /// When the last request took its connection from the pool. Whatever is in the pool has been idle for no longer.
-    last_taken_at: Mutex<Option<Instant>>,
+    last_taken_at: Arc<Mutex<Option<Instant>>>,
     /// While this is set, the client opens no connection. A probe on a new connection would only add a round trip.
     is_probing: Arc<AtomicBool>,
 }
@@ -79,7 +90,7 @@ impl KeptConnections {
         let lane = |_| {
             let is_probing = Arc::<AtomicBool>::default();
             let client = build(&|builder| for_lane(builder, is_probing.clone()))?;
-            Ok(Lane { client, last_taken_at: None.into(), is_probing })
+            Ok(Lane { client, last_taken_at: Arc::default(), is_probing })
         };
         let lanes = (0..LANES).map(lane).collect::<Result<_, E>>()?;
         Ok(Self { lanes, unkept: build(&|builder| builder)?, history: Default::default() })
@@ -90,40 +101,35 @@ impl KeptConnections {
         &self.unkept
     }
 
-    /// Sends the request once. `probe` is called only if a probe is needed. It must give a request to the same server that
-    /// has no effect, or `None` if it cannot.
-    pub async fn execute(&self, request: Request, probe: impl Fn() -> Option<Request>) -> reqwest::Result<Response> {
-        let is_worthwhile = self.history().given_up_at.is_none_or(|at| at.elapsed() > GIVE_UP_FOR);
+    /// Gets a connection ready for one request. This can take a second, so check a permit and start a timeout only
+    /// afterwards. `probe` must give a request to the same server that has no effect, or `None` if there is none.
+    pub async fn get_ready(&self, probe: impl Fn() -> Option<Request>) -> ReadyConnection {
+        let unkept = || ReadyConnection { client: self.unkept.clone(), last_taken_at: None, probed: None };
+        let is_worthwhile =
+            with_history(&self.history, |it| it.given_up_at.is_none_or(|at| at.elapsed() > GIVE_UP_FOR));
         let mut lanes = self.lanes.iter().filter(|_| is_worthwhile);
-        let Some((lane, mut last_taken_at)) = lanes.find_map(|lane| Some((lane, lane.last_taken_at.try_lock().ok()?)))
-        else {
-            return self.unkept.execute(request).await;
-        };
-        let mut follows_probe = false;
+        let free = lanes.find_map(|lane| Some((lane, lane.last_taken_at.clone().try_lock_owned().ok()?)));
+        let Some((lane, last_taken_at)) = free else { return unkept() };
+        let mut probed = None;
         if last_taken_at.is_some_and(|at| at.elapsed() > SAFE_IDLE_TIME) {
-            let Some(probes) = probe().zip(probe()) else { return self.unkept.execute(request).await };
+            let Some(probes) = probe().zip(probe()) else { return unkept() };
             lane.is_probing.store(true, Ordering::SeqCst);
-            follows_probe = Box::pin(self.test_connection(&lane.client, probes)).await;
+            let result = Box::pin(self.test_connection(&lane.client, probes)).await;
+            probed = (result == ProbeResult::Answered).then(|| self.history.clone());
         }
         // The pool is now empty, or holds a connection that the server has just used.
         lane.is_probing.store(false, Ordering::SeqCst);
-        *last_taken_at = Some(Instant::now());
-        let response = lane.client.execute(request).await;
-        if follows_probe && response.as_ref().is_err_and(|error| !error.is_connect()) {
-            self.history().is_trusted = false;
-        }
-        response
+        ReadyConnection { client: lane.client.clone(), last_taken_at: Some(last_taken_at), probed }
     }
 
-    /// Probes the client's connection, twice if the server is not trusted yet. Returns whether it is still open.
-    async fn test_connection(&self, client: &Client, (first, second): (Request, Request)) -> bool {
-        let is_trusted = self.history().is_trusted;
+    /// Probes the client's connection, twice if the server is not trusted yet.
+    async fn test_connection(&self, client: &Client, (first, second): (Request, Request)) -> ProbeResult {
+        let is_trusted = with_history(&self.history, |history| history.is_trusted);
         let mut result = send_probe(client, first).await;
         if result == ProbeResult::Answered && !is_trusted && send_probe(client, second).await != ProbeResult::Answered {
             result = ProbeResult::Futile;
         }
-        let mut history = self.history();
-        match result {
+        with_history(&self.history, |history| match result {
             ProbeResult::Answered => *history = ProbeHistory { is_trusted: true, ..ProbeHistory::default() },
             ProbeResult::FoundClosed => {}
             ProbeResult::Futile => {
@@ -131,13 +137,27 @@ impl KeptConnections {
                 let given_up_at = (futile_probes >= MAX_FUTILE_PROBES).then(Instant::now);
                 *history = ProbeHistory { is_trusted: false, futile_probes, given_up_at };
             }
-        }
-        result == ProbeResult::Answered
+        });
+        result
     }
+}
 
-    fn history(&self) -> MutexGuard<'_, ProbeHistory> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+impl ReadyConnection {
+    /// Sends the request once.
+    pub async fn execute(mut self, request: Request) -> reqwest::Result<Response> {
+        if let Some(last_taken_at) = &mut self.last_taken_at {
+            **last_taken_at = Some(Instant::now());
+        }
+        let response = self.client.execute(request).await;
+        if let Some(history) = self.probed.filter(|_| response.as_ref().is_err_and(|error| !error.is_connect())) {
+            with_history(&history, |history| history.is_trusted = false);
+        }
+        response
     }
+}
+
+fn with_history<T>(history: &SharedHistory, use_it: impl FnOnce(&mut ProbeHistory) -> T) -> T {
+    use_it(&mut history.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 async fn send_probe(client: &Client, probe: Request) -> ProbeResult {

@@ -314,6 +314,6 @@ fn could_start_link(word: &str, after: &str) -> bool {
         end.starts_with(|next: char| is_word(next) && !next.is_ascii_digit()) || end.contains('/')
     };
     after.starts_with("://")
-        || word == "mailto"
+        || word == "mailto" && after.starts_with(':')
         || word.split_once('.').is_some_and(is_dotted) && !word.split('/').next().is_some_and(|host| host.contains('@'))
 }

@@ -108,9 +108,9 @@ fn describe_outcome(answer: &Answer) -> String {
             }
             Reason::SignInRequired => format!("Action {id} failed, and changed nothing.{detail}"),
             Reason::Resolved => {
-                format!("A person confirmed that action {id} took no effect. You may propose it again.")
+                format!("A person confirmed that action {id} took no effect. {}", retry_advice(action))
             }
-            _ => format!("Action {id} failed, and changed nothing.{detail} You may propose it again."),
+            _ => format!("Action {id} failed, and changed nothing.{detail} {}", retry_advice(action)),
         },
         Status::Unknown if action.call.is_run_by_caller() => format!(
             "Action {id} was allowed to run, and its outcome was never reported, so it may or may not have taken effect. \
@@ -120,6 +120,14 @@ fn describe_outcome(answer: &Answer) -> String {
             "Action {id} was sent, and may or may not have taken effect.{detail} \
              Do not repeat it: tell the user that a person must check and resolve it."
         ),
+    }
+}
+
+/// Says how to try a failed call again. Under the same `action_id`, the agent would only get this failure again.
+fn retry_advice(action: &Action) -> &'static str {
+    match action.call.action_id {
+        Some(_) => "You may propose it again, with a new `action_id`.",
+        None => "You may propose it again.",
     }
 }
 

@@ -57,7 +57,7 @@ impl HttpUpstream {
             .into_iter()
             .chain(key)
             .chain(outbound.traceparent.map(|trace| ("traceparent".to_owned(), trace.to_owned())));
-        let (client, is_at_root) = (self.connections.client(), url.path() == "/");
+        let client = self.connections.client();
         let mut outgoing =
             headers.fold(client.request(method, url), |outgoing, (name, value)| outgoing.header(name, value));
         outgoing = request
@@ -65,13 +65,14 @@ impl HttpUpstream {
             .into_iter()
             .fold(outgoing.headers(authorization.clone()), |outgoing, body| outgoing.body(body));
 
+        // HTTP defines OPTIONS as a request that has no effect, but a hook may act on any request. So only a server that
+        // wants a credential is probed, and the probe has none.
+        let probe_url = || self.base_url.join(PROBE_PATH).ok().filter(|_| !authorization.is_empty());
+        let connection =
+            self.connections.get_ready(|| client.request(Method::OPTIONS, probe_url()?).build().ok()).await;
+
         let mut timer = ResponseTimer::new(outbound.deadline()?, outbound.memory);
-        // HTTP defines OPTIONS as a request that has no effect, but a hook may act on any method. So the probe has no
-        // credential and a path of its own. A server whose tool is at `/` may act on any path too, and gets no probe.
-        let probe = || {
-            client.request(Method::OPTIONS, self.base_url.join(PROBE_PATH).ok().filter(|_| !is_at_root)?).build().ok()
-        };
-        let sending = async { self.connections.execute(outgoing.build()?, probe).await };
+        let sending = async { connection.execute(outgoing.build()?).await };
         let response = timer.run(sending).await.ok_or_else(timed_out)?;
         let mut response = response.map_err(|error| no_response_outcome(outbound, error))?;
         if let Some(exchange) = outbound.exchange() {

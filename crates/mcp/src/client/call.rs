@@ -68,18 +68,25 @@ impl McpClient {
         }
     }
 
-    /// Sends a prepared call once, and returns its result. If `authorization` is given, it replaces the connection's
-    /// own credential. Dropping the future cancels the request.
+    /// Gives a prepared call its credential and its connection. If `authorization` is given, it replaces the
+    /// connection's own credential, and `is_reusable` says whether it may be sent with a second request.
+    pub async fn get_ready(&self, call: &mut PreparedRequest, authorization: Option<Header>, is_reusable: bool) {
+        call.authorization = authorization;
+        if let Transport::Http(http) = &self.transport {
+            http.get_ready(call, is_reusable).await;
+        }
+    }
+
+    /// Sends a call that is ready, once, and returns its result. Dropping the future cancels the request.
     pub async fn call(
         &self,
         call: PreparedRequest,
-        authorization: Option<Header>,
         sink: NotificationSink,
         deadline: Instant,
     ) -> Result<Json, McpFailure> {
         let mut cancel_on_drop = CancelOnDrop { client: self, id: Some(call.id) };
         let strays = self.signals.stray_questions();
-        let answer = self.request_unparsed(PreparedRequest { authorization, sink: Some(sink), deadline, ..call }).await;
+        let answer = self.request_unparsed(PreparedRequest { sink: Some(sink), deadline, ..call }).await;
         let has_timed_out = matches!(answer, Err(McpFailure::Doubtful(_))) && Instant::now() >= deadline;
         if !has_timed_out {
             cancel_on_drop.id = None;

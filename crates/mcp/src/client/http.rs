@@ -16,7 +16,7 @@ use url::Url;
 use super::{ConnectionSignals, McpFailure, NotificationSink, PreparedRequest, not_received, quote_error, timed_out};
 use crate::error::TransferError;
 use crate::headers::MirroredHeaders;
-use crate::kept::KeptConnections;
+use crate::kept::{KeptConnections, ReadyConnection};
 use crate::memory::ResponseMemory;
 use crate::message::ServerMessage;
 use crate::timer::ResponseTimer;
@@ -71,7 +71,7 @@ pub(super) struct HttpTransport {
 
 /// The method with which a kept connection is tested. The modern revision has no `ping`.
 #[derive(Clone, Copy)]
-pub(super) enum ProbeMethod {
+enum ProbeMethod {
     Ping,
     Discover,
 }
@@ -96,14 +96,16 @@ impl HttpTransport {
     }
 
     /// Sends a request once, and returns the JSON-RPC response to it.
-    pub async fn exchange(&self, request: PreparedRequest) -> Result<ServerMessage, McpFailure> {
+    pub async fn exchange(&self, mut request: PreparedRequest) -> Result<ServerMessage, McpFailure> {
         let (id, deadline, is_legacy) = (request.id, request.deadline, request.mirror.is_none());
         let (sink, memory) = (request.sink.clone(), request.memory.clone());
         let exchange = async {
-            // Before a legacy handshake there is no session in which to send a probe.
-            let probe =
-                if is_legacy { self.version.get().map(|_| ProbeMethod::Ping) } else { Some(ProbeMethod::Discover) };
-            let mut response = self.post_request(request, probe).await?;
+            if request.connection.is_none() {
+                self.add_own_credential(&mut request).await?;
+                let is_reusable = self.remote.credential.as_ref().is_some_and(|own| own.is_reusable());
+                Box::pin(self.get_ready(&mut request, is_reusable)).await;
+            }
+            let mut response = self.post_request(request).await?;
             if let Some(session) = response.headers().get(headers::SESSION).filter(|_| is_legacy) {
                 self.session.get_or_init(|| session.clone());
             }
@@ -130,29 +132,36 @@ impl HttpTransport {
         ResponseTimer::new(deadline, &memory).run(exchange).await.unwrap_or_else(|| Err(timed_out()))
     }
 
-    /// Posts a request once, and returns the HTTP response without reading its body. With a `probe`, the request can use
-    /// a kept connection.
-    pub async fn post_request(
-        &self,
-        PreparedRequest { body, mirror, authorization, is_authorization_reusable, traceparent, sink, memory, .. }: PreparedRequest,
-        probe: Option<ProbeMethod>,
-    ) -> Result<Response, McpFailure> {
+    /// Gets a kept connection ready for the request. No credential is fetched for a probe. It shares the request's, if
+    /// `is_reusable` says that it may.
+    pub async fn get_ready(&self, request: &mut PreparedRequest, is_reusable: bool) {
+        // Before a legacy handshake there is no session in which to send a probe.
+        let legacy = || self.version.get().map(|_| ProbeMethod::Ping);
+        let Some(method) = request.mirror.as_ref().map(|_| ProbeMethod::Discover).or_else(legacy) else { return };
+        let probe = || self.probe_request(method, request.authorization.clone().filter(|_| is_reusable));
+        request.connection = Some(self.remote.connections.get_ready(probe).await);
+    }
+
+    /// Posts a request once, and returns the HTTP response without reading its body.
+    pub async fn post_request(&self, mut request: PreparedRequest) -> Result<Response, McpFailure> {
+        self.add_own_credential(&mut request).await?;
+        let PreparedRequest { body, mirror, authorization, connection, traceparent, sink, memory, .. } = request;
         let mut headers = self.session_headers();
         headers.extend(traceparent.map(|trace| (HeaderName::from_static("traceparent"), trace)));
         if let Some(mirror) = &mirror {
             mirror.write(&mut headers);
         }
-        let post = transfer::with_message(self.remote.connections.client().post(self.remote.url.clone()), body)
-            .headers(headers);
-        let (authorization, is_reusable) = match (authorization, &self.remote.credential) {
-            (None, Some(own)) => (Some(own.header().await.map_err(McpFailure::NotSent)?), own.is_reusable()),
-            (given, _) => (given, is_authorization_reusable),
-        };
-        // No credential is fetched for a probe. It shares the request's, unless that is good for only one use.
-        let shared = authorization.clone().filter(|_| is_reusable);
-        let build_probe = || self.probe_request(probe?, shared.clone());
-        let probe = probe.map(|_| &build_probe as _);
-        self.send(post.headers(HeaderMap::from_iter(authorization)), probe, sink.as_ref(), &memory).await
+        let post = transfer::with_message(self.remote.connections.client().post(self.remote.url.clone()), body);
+        let post = post.headers(headers).headers(HeaderMap::from_iter(authorization));
+        self.send(post, connection, sink.as_ref(), &memory).await
+    }
+
+    /// Gives the request the connection's credential, unless it has one of its own.
+    async fn add_own_credential(&self, request: &mut PreparedRequest) -> Result<(), McpFailure> {
+        if let (None, Some(own)) = (&request.authorization, &self.remote.credential) {
+            request.authorization = Some(own.header().await.map_err(McpFailure::NotSent)?);
+        }
+        Ok(())
     }
 
     /// Builds the request that tests a kept connection. Any answer will do, even an error.
@@ -267,15 +276,15 @@ impl HttpTransport {
     async fn send(
         &self,
         request: RequestBuilder,
-        probe: Option<&(dyn Fn() -> Option<Request> + Sync)>,
+        connection: Option<ReadyConnection>,
         sink: Option<&NotificationSink>,
         memory: &ResponseMemory,
     ) -> Result<Response, McpFailure> {
         let (client, request) = request.build_split();
         let request = request.map_err(|error| McpFailure::NotSent(transfer::cause(error)))?;
         let sent = self.remote.credential.as_ref().map(|credential| (credential, request.headers().clone()));
-        let response = match probe {
-            Some(probe) => self.remote.connections.execute(request, probe).await,
+        let response = match connection {
+            Some(connection) => connection.execute(request).await,
             None => client.execute(request).await,
         };
         let response = response.map_err(|error| {

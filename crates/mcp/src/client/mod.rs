@@ -24,6 +24,7 @@ use trainstop_core::Json;
 
 use crate::error::TransferError;
 use crate::headers::MirroredHeaders;
+use crate::kept::ReadyConnection;
 use crate::memory::ResponseMemory;
 use crate::message::{ServerMessage, parse_result};
 use crate::shares::ShareOwner;
@@ -103,8 +104,8 @@ pub struct PreparedRequest {
     body: Vec<u8>,
     mirror: Option<MirroredHeaders>,
     authorization: Option<Header>,
-    /// Whether `authorization` may also be sent with another request.
-    pub is_authorization_reusable: bool,
+    /// The connection on which to send it, if one has been got ready.
+    connection: Option<ReadyConnection>,
     traceparent: Option<::http::HeaderValue>,
     sink: Option<NotificationSink>,
     /// An identifier of the caller. A server's question about one call may be passed to another call only if both have
@@ -254,7 +255,7 @@ impl McpClient {
             body,
             mirror,
             authorization: None,
-            is_authorization_reusable: false,
+            connection: None,
             traceparent: None,
             sink: None,
             owner: String::new(),

@@ -58,7 +58,7 @@ impl SseTransport {
 
     /// Sends a request once, and returns the JSON-RPC response to it.
     pub async fn exchange(&self, request: PreparedRequest) -> Result<ServerMessage, McpFailure> {
-        self.pending.exchange(request, async |request| self.posts.post_request(request, None).await.map(drop)).await
+        self.pending.exchange(request, async |request| self.posts.post_request(request).await.map(drop)).await
     }
 }
 

@@ -122,6 +122,7 @@ fn verify(VerifyArgs { file, checkpoint, public_key: given }: &VerifyArgs, optio
     }
     print_stdout(&format!("The chain of {events} events is intact, and ends at {hash}."))?;
     print_stdout(&match verifier.last_signed_seq {
+        0 if archive.is_some() && checkpoint.is_none() => format!("No checkpoint vouches for any of the {events} yet."),
         0 => format!(
             "No checkpoint vouches for any of the {events}. One counts only under a key given by --public-key or --checkpoint."
         ),

@@ -34,7 +34,7 @@ pub fn rotate_key(options: &GlobalOptions) -> Result<()> {
     let next = if new.is_some() {
         "Start the gate with the new key in TRAINSTOP_KEY."
     } else {
-        "The key file has the new key, and the old one is beside it, as key.old-TIME."
+        "The key file has the new key, and the old one is beside it, in a file whose name starts with key.old-."
     };
     Ok(print_stdout(&format!("The store is sealed anew. {next} Backups made before now still need the old one."))?)
 }

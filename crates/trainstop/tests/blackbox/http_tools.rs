@@ -158,6 +158,15 @@ fn an_idle_connection_that_the_upstream_closes_costs_no_call() {
     assert_eq!((api.lines().len(), api.connections(), api.probes()), (4, 4, 0));
 }
 
+/// Starts a gate whose upstream has a credential, without which it gets no probes.
+fn start_with_credential() -> (HttpMock, Gate) {
+    let api = HttpMock::new();
+    let policy =
+        POLICY.replace("$READ", "").replace("$WRITE", "").replace(r#""$API" }"#, r#""$API" }, credential: key"#);
+    let gate = Gate::start(&api.policy(&(policy + "credentials: { key: { grant: { audience: shop } } }\n")));
+    (api, gate)
+}
+
 /// Makes eight side effects, with a pause before each that is long enough for a connection to count as idle.
 fn refund_with_pauses(gate: &Gate) {
     for number in 0..8 {
@@ -168,7 +177,7 @@ fn refund_with_pauses(gate: &Gate) {
 
 #[test]
 fn calls_with_pauses_between_them_share_a_connection_that_is_tested_before_each() {
-    let (api, gate) = start("", "");
+    let (api, gate) = start_with_credential();
     refund_with_pauses(&gate);
     assert_eq!(api.lines().len(), 8);
     // On a busy machine, a probe can time out, or a call can overtake its connection's return to the pool.
@@ -179,17 +188,15 @@ test_each!(a_server_that_does_not_take_probes_well_loses_no_call_and_is_soon_spa
     it_closes = crate::rig::Reply::bytes(501, &[], b""), it_never_answers = crate::rig::Reply::HANG,
     it_closes_without_saying_so = crate::rig::Reply::RawThenClose("HTTP/1.1 405 No\r\ncontent-length: 0\r\n\r\n".into()));
 fn a_server_that_does_not_take_probes_well_loses_no_call_and_is_soon_spared_them(reply: Reply) {
-    let (api, gate) = start("", "");
+    let (api, gate) = start_with_credential();
     api.replies("OPTIONS", &[reply]);
     refund_with_pauses(&gate);
     assert_eq!((api.lines().len(), api.probes()), (8, 3));
 }
 
 #[test]
-fn a_hook_at_the_root_of_its_server_is_never_probed() {
-    let api = HttpMock::new();
-    let policy = POLICY.replace("/refunds/{args.order_id}", "/").replace("$READ", "").replace("$WRITE", "");
-    let gate = Gate::start(&api.policy(&policy));
+fn a_server_that_needs_no_credential_is_never_probed() {
+    let (api, gate) = start("", "");
     refund_with_pauses(&gate);
     assert_eq!((api.lines().len(), api.probes()), (8, 0));
 }

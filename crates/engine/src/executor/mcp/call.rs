@@ -79,16 +79,17 @@ async fn attempt(
             }
         };
         let mut request = link.client.prepare_call(&call);
-        request.is_authorization_reusable = credential.is_some_and(ConnectionCredential::is_reusable);
         let credential_request = CredentialRequest { body: Some(request.body()), ..outbound.credential_request() };
         let authorization = outbound.authorize(credential, &credential_request, &mut scrubber).await.map_err(failed)?;
+        link.client
+            .get_ready(&mut request, authorization, credential.is_some_and(CredentialProvider::is_reusable))
+            .await;
         let deadline = first_deadline.map_or_else(|| outbound.deadline(), Ok)?;
         if first_deadline.replace(deadline).is_some() && deadline <= tokio::time::Instant::now() {
             return Err(timed_out());
         }
-        let answer = relay
-            .send_and_relay(&link.client, &scrubber, |sink| link.client.call(request, authorization, sink, deadline))
-            .await;
+        let answer =
+            relay.send_and_relay(&link.client, &scrubber, |sink| link.client.call(request, sink, deadline)).await;
         let result = answer.map_err(|failure| match failure {
             McpFailure::NotSent(_) => failed(Outcome::unreachable()),
             McpFailure::Refused(refusal, why) => failed(outbound.refusal_outcome(refusal, &scrubber.text(why))),

@@ -51,6 +51,10 @@ def result_of(method, params, wanted, headers):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def setup(self):
+        super().setup()
+        self.protocol_version = "HTTP/1.1" if habits().get("keeps_connections") else "HTTP/1.0"
+
     def do_POST(self):
         message, wanted = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), habits()
         session = str(wanted.get("session", 0))
@@ -95,6 +99,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in (headers or {}).items():
             self.send_header(name, value)
+        if self.protocol_version == "HTTP/1.1":
+            self.send_header("Content-Length", len(body.encode()))
         self.end_headers()
         self.wfile.write(body.encode())
 

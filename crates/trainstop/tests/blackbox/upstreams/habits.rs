@@ -87,6 +87,23 @@ fn a_child_starts_in_its_folder_with_the_usual_variables_and_gets_whole_numbers_
 }
 
 #[test]
+fn an_idle_connection_is_pinged_with_the_calls_credential_unless_that_is_good_only_once() {
+    for (source, is_shared) in [("static: { file: key }", true), ("grant: { audience: notes }", false)] {
+        let upstream = "upstreams:\n  notes: { mcp: { url: 'http://127.0.0.1:PORT/mcp' }, credential: key }";
+        let sections = format!("{upstream}\ncredentials: {{ key: {{ {source} }} }}");
+        let server = Habits::over_http(&json!({ "keeps_connections": true }), &sections);
+        for number in 0..3 {
+            // The connection has to be idle for a while, which takes real time.
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            server.save(json!({ "text": number.to_string() }));
+        }
+        let pings = server.logged("ping");
+        assert!(!pings.is_empty() && server.logged("tools/call").len() == 3);
+        assert!(pings.iter().all(|ping| ping["headers"]["authorization"].is_string() == is_shared), "{pings:?}");
+    }
+}
+
+#[test]
 fn a_list_ends_at_a_cursor_that_repeats_or_that_is_empty_and_refused() {
     for cursor in ["repeats", "refused"] {
         Habits::over_stdio(&json!({ "cursor": cursor }), "").save(json!({}));
