@@ -1,5 +1,6 @@
 //! The client side of MCP's Streamable HTTP transport, in which each request is one POST.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -129,7 +130,7 @@ impl HttpTransport {
                 response = resumed.ok_or(ending)?;
             }
         };
-        ResponseTimer::new(deadline, &memory).run(exchange).await.unwrap_or_else(|| Err(timed_out()))
+        ResponseTimer::new(deadline, &memory).run(pin!(exchange)).await.unwrap_or_else(|| Err(timed_out()))
     }
 
     /// Gets a kept connection ready for the request. No credential is fetched for a probe. It shares the request's, if

@@ -11,7 +11,7 @@ use crate::backend::backfill::index_older_rows;
 use crate::clock;
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, KeyBinding, RootKey};
-use crate::sqlite::Sqlite;
+use crate::sqlite::{CommitSignal, Sqlite};
 
 const DATABASE_FILE: &str = "trainstop.db";
 const KEY: &str = "key";
@@ -89,6 +89,11 @@ pub(crate) fn lock(folder: &Path) -> Result<File, StoreError> {
         Err(TryLockError::WouldBlock) => Err(StoreError::Locked(folder.to_owned())),
         Err(TryLockError::Error(cause)) => Err(StoreError::Io { path: folder.to_owned(), cause }),
     }
+}
+
+/// Returns the signal by which commands announce their commits. It uses the lock's file, which has no other content.
+pub(crate) fn commit_signal(folder: &Path) -> CommitSignal {
+    CommitSignal::new(folder.join(LOCK_FILE))
 }
 
 /// Takes the server's lock if opening the store would migrate it. An older server could no longer commit after that.

@@ -4,7 +4,7 @@ use rusqlite::blob::ZeroBlob;
 use rusqlite::{MAIN_DB, Params, params};
 use trainstop_core::Timestamp;
 
-use super::Sqlite;
+use super::{CommitSignal, Sqlite};
 use crate::backend::events::EventRow;
 use crate::backend::{
     ActionRow, EntryRow, JournalMark, JournalRow, Ledger, LedgerCommit, RowSource, TableRows, due_ms,
@@ -45,7 +45,8 @@ impl Ledger for Sqlite {
         let row = params![mark.number, mark.stamp, last_seq.cast_signed(), events, sealed];
         self.run("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", row)?;
         self.run("UPDATE store SET commits = commits + 1, head_seal = coalesce(?, head_seal)", [&commit.head_seal])?;
-        self.run("COMMIT", [])
+        self.run("COMMIT", [])?;
+        self.signal.as_ref().map_or(Ok(()), CommitSignal::announce)
     }
 
     fn latest_time_seen(&self) -> Timestamp {

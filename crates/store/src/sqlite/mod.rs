@@ -7,6 +7,7 @@ mod maintenance;
 mod query;
 mod server_ledger;
 mod shrink;
+mod signal;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, pa
 
 pub(crate) use self::files::OpenFiles;
 pub(crate) use self::server_ledger::ServerLedger;
+pub(crate) use self::signal::CommitSignal;
 use crate::chain::StoredHead;
 use crate::error::StoreError;
 use crate::keys::{DerivedKeys, KeyBinding};
@@ -49,6 +51,8 @@ pub(crate) struct Sqlite {
     is_known_to_have_journal: Cell<bool>,
     /// The check value of the key under which this connection writes, once [`Sqlite::bind_key`] has found it.
     key_check: Option<[u8; 32]>,
+    /// Where to announce each commit, if the writer is a command-line tool.
+    pub signal: Option<CommitSignal>,
 }
 
 impl Sqlite {
@@ -76,6 +80,7 @@ impl Sqlite {
             has_shrunk: false,
             is_known_to_have_journal: true.into(),
             key_check: None,
+            signal: None,
         })
     }
 
@@ -87,6 +92,7 @@ impl Sqlite {
             has_shrunk: false,
             is_known_to_have_journal: false.into(),
             key_check: None,
+            signal: None,
         })
     }
 

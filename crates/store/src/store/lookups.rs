@@ -63,7 +63,7 @@ impl Store {
     ) -> Result<T, StoreError> {
         // A commit that reported an error may have happened.
         if self.state.is_failing.load(std::sync::atomic::Ordering::Relaxed) {
-            self.catch_up_now()?;
+            self.read_journal()?;
         }
         Ok(lookup(&CachedRecords { memory: &self.state.memory, tables: TableLoads { store: self } })?)
     }
@@ -87,6 +87,10 @@ impl Store {
 
     /// Works like [`Store::catch_up`], for code that is not async.
     pub fn catch_up_now(&self) -> Result<(), StoreError> {
+        self.signal.as_ref().map_or_else(|| self.read_journal(), |signal| signal.if_announced(|| self.read_journal()))
+    }
+
+    fn read_journal(&self) -> Result<(), StoreError> {
         self.readers.with_connection(|rows| self.state.memory.catch_up(rows, &self.keys))
     }
 }

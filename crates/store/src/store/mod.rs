@@ -27,7 +27,7 @@ use crate::journal::reader::StoreReader;
 use crate::keys::{DerivedKeys, RootKey};
 use crate::location::{Location, folder};
 use crate::postgres::Postgres;
-use crate::sqlite::{OpenFiles, ServerLedger};
+use crate::sqlite::{CommitSignal, OpenFiles, ServerLedger};
 use crate::statuses::is_approval_outdated;
 use crate::writer::counts::CommittedCounts;
 use crate::writer::job::{Committed, Slot, WriterJob};
@@ -57,9 +57,10 @@ pub struct Store {
     readers: ReaderPool,
     latest_catch_up: tokio::sync::Mutex<Option<CatchUpAttempt>>,
     writer: Option<(mpsc::Sender<WriterJob>, JoinHandle<()>)>,
-    /// The SQLite files, which are checked for having been replaced. Only the server of a state folder has this value
-    /// and the folder's lock.
+    /// The SQLite files, which are checked for having been replaced. Only the server of a state folder has this value,
+    /// the signal and the folder's lock.
     files: Option<Arc<OpenFiles>>,
+    signal: Option<CommitSignal>,
     _lock: Option<File>,
 }
 
@@ -94,22 +95,23 @@ impl Store {
         let state = Arc::<WriterState>::default();
         let is_server = access == StoreAccess::Server;
         let is_shared = location.is_shared();
-        let mut files = None;
+        let (mut files, mut signal) = (None, None);
         let (lock, ledger, keys): (_, Box<dyn Ledger>, _) = match location {
             Location::Folder(path) => {
                 folder::create_private_folder(path)?;
                 let lock = is_server.then(|| folder::lock(path)).transpose()?;
                 let migration_lock = if is_server { None } else { folder::lock_if_outdated(path)? };
-                let (sqlite, keys) = folder::open(path, key)?;
+                let (mut sqlite, keys) = folder::open(path, key)?;
                 drop(migration_lock);
                 if !is_server && sqlite.is_migrated()? {
                     return Err(StoreError::Unsupported("this store has been migrated to PostgreSQL; give --database"));
                 }
                 if is_server {
                     let served = ServerLedger::new(sqlite)?;
-                    files = Some(served.files());
+                    (files, signal) = (Some(served.files()), Some(folder::commit_signal(path)));
                     (lock, Box::new(served), keys)
                 } else {
+                    sqlite.signal = Some(folder::commit_signal(path));
                     (lock, Box::new(sqlite), keys)
                 }
             }
@@ -147,6 +149,7 @@ impl Store {
             latest_catch_up: None.into(),
             writer: Some((queue, thread.map_err(|_| StoreError::Stopped)?)),
             files,
+            signal,
             _lock: lock,
         })
     }

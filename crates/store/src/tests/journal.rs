@@ -115,6 +115,23 @@ async fn a_command_that_was_open_during_a_rotation_of_the_key_commits_nothing() 
 }
 
 #[tokio::test]
+async fn a_server_sees_a_commands_commit_at_once_even_if_the_signals_file_is_replaced() {
+    let fixture = StoreFixture::new();
+    let location = Location::Folder(fixture.folder.path().into());
+    let command = Store::open(&location, None, StoreAccess::Maintenance, policy()).unwrap();
+    for number in 1..=3 {
+        fixture.store.catch_up_now().unwrap();
+        assert!(fixture.store.action(id(number)).unwrap().is_none());
+        if number == 3 {
+            std::fs::remove_file(fixture.folder.path().join("serve.lock")).unwrap();
+        }
+        drop(command.submit(&command.slot().unwrap(), pay(number, &number.to_string())).await.unwrap());
+        fixture.store.catch_up_now().unwrap();
+        assert!(fixture.store.action(id(number)).unwrap().is_some());
+    }
+}
+
+#[tokio::test]
 async fn lists_and_events_are_the_same_before_and_after_a_fold() {
     let fixture = StoreFixture::new();
     // The ids in the tables and in the journal alternate, and some actions are in both with different statuses.
